@@ -12,7 +12,8 @@ await build({
   input: Object.fromEntries(ENTRIES.map((name) => [name, `./${name}.ts`])),
   platform: "node",
   external: (name) => !JOINED.test(name) && !isAbsolute(name),
-  transform: { target: "node20" },
+  // The global `Buffer` is a getter, which unoptimized code calls at each use.
+  transform: { target: "node20", inject: { Buffer: ["node:buffer", "Buffer"] } },
   output: { dir: "dist", cleanDir: true, chunkFileNames: "shared/code/[name]-[hash].js", comments: false },
 });
 copyFileSync("node_modules/zod/LICENSE", "dist/LICENSE-zod");

@@ -1,5 +1,5 @@
-import { BTree } from "./btree.ts";
 import { invariant } from "./errors.ts";
+import { SortedMap } from "./sorted-map.ts";
 
 export type Extent = [address: number, size: number];
 
@@ -9,7 +9,7 @@ export function alignUp(address: number, alignment: number): number {
 
 /** A set of addresses, kept as extents with neighbours merged. */
 export class ExtentSet {
-  private readonly sizes = new BTree<number, number>(undefined, (a, b) => a - b);
+  private readonly sizes = new SortedMap<number>();
   /** The sum of the sizes. */
   total = 0;
 
@@ -23,12 +23,12 @@ export class ExtentSet {
 
   /** In address order. */
   toArray(): Extent[] {
-    return this.sizes.toArray();
+    return this.sizes.between(-Infinity, Infinity);
   }
 
   /** The last extent that starts before `address`. */
   before(address: number): Extent | undefined {
-    return this.sizes.nextLowerPair(address);
+    return this.sizes.before(address);
   }
 
   contains(address: number, size: number): boolean {
@@ -97,7 +97,8 @@ const MISFITS_TRIED = 32;
 
 /** An extent set that also finds the best fit. */
 export class FreeList extends ExtentSet {
-  private readonly bySize = new BTree<Extent, undefined>(undefined, (a, b) => a[1] - b[1] || a[0] - b[0]);
+  /** For each size, the addresses of the extents that have it. */
+  private readonly bySize = new SortedMap<SortedMap<undefined>>();
 
   // Takes no extents, since its own index does not exist while the base class is made.
   constructor() {
@@ -106,14 +107,16 @@ export class FreeList extends ExtentSet {
 
   /** The smallest extent of at least `size` bytes. */
   smallest(size: number): Extent | undefined {
-    return this.bySize.nextHigherKey([-1, size]);
+    const alike = this.bySize.from(size);
+    const first = alike?.[1].from(0);
+    return alike && first && [first[0], alike[0]];
   }
 
   /** Whether the extents of at least `least` bytes add up to `total`. */
   offers(total: number, least: number): boolean {
     let sum = 0;
-    for (let at = this.bySize.maxKey(); at && at[1] >= least; at = this.bySize.nextLowerKey(at)) {
-      if ((sum += at[1]) >= total) return true;
+    for (let at = this.bySize.before(Infinity); at && at[0] >= least; at = this.bySize.before(at[0])) {
+      if ((sum += at[0] * at[1].size) >= total) return true;
     }
     return false;
   }
@@ -127,20 +130,32 @@ export class FreeList extends ExtentSet {
         this.remove(address, size);
         return address;
       }
-      extent =
-        tried < MISFITS_TRIED ? this.bySize.nextHigherKey(extent) : this.smallest(size + alignment - 1);
+      extent = tried < MISFITS_TRIED ? this.nextBySize(extent) : this.smallest(size + alignment - 1);
     }
     return undefined;
   }
 
   protected override link(address: number, size: number, replaced: number): void {
     super.link(address, size, replaced);
-    if (replaced > 0) this.bySize.delete([address, replaced]);
-    this.bySize.set([address, size], undefined);
+    if (replaced > 0) this.unindex(address, replaced);
+    let alike = this.bySize.get(size);
+    if (!alike) this.bySize.set(size, (alike = new SortedMap()));
+    alike.set(address, undefined);
   }
 
   protected override unlink(address: number, size: number): void {
     super.unlink(address, size);
-    this.bySize.delete([address, size]);
+    this.unindex(address, size);
+  }
+
+  private unindex(address: number, size: number): void {
+    const alike = this.bySize.get(size);
+    if (alike?.size === 1) this.bySize.delete(size);
+    else alike?.delete(address);
+  }
+
+  private nextBySize([address, size]: Extent): Extent | undefined {
+    const next = this.bySize.get(size)?.from(address + 1);
+    return next ? [next[0], size] : this.smallest(size + 1);
   }
 }

@@ -1,5 +1,5 @@
-import { BTree } from "./btree.ts";
 import type { Extent } from "./extents.ts";
+import { SortedMap } from "./sorted-map.ts";
 
 /** About what a piece takes beside its bytes. */
 const PIECE_OVERHEAD = 128;
@@ -8,42 +8,46 @@ export type Piece = [address: number, bytes: Uint8Array];
 
 /** Bytes at addresses, with gaps. It keeps copies, and the newest write wins. */
 export class RangeMap {
-  private readonly tree = new BTree<number, Uint8Array>(undefined, (a, b) => a - b);
+  private readonly pieces = new SortedMap<Uint8Array>();
   /** How many bytes it holds. */
   size = 0;
 
   /** The memory that it takes, roughly. */
   get weight(): number {
-    return this.size + PIECE_OVERHEAD * this.tree.size;
+    return this.size + PIECE_OVERHEAD * this.pieces.size;
   }
 
   /** In address order. The bytes are views, which a later `set` may change. */
   toArray(): Piece[] {
-    return this.tree.toArray();
+    return this.pieces.between(-Infinity, Infinity);
   }
 
   /** The parts that lie in the range, in address order and as views. */
   within(address: number, length: number): Piece[] {
     const end = address + length;
-    const parts: Piece[] = [];
-    const last = length > 0 ? this.tree.nextLowerPair(end) : undefined;
-    if (!last || last[0] + last[1].length <= address) return parts;
-    const add = (start: number, bytes: Uint8Array): void => {
-      if (start + bytes.length <= address) return;
-      if (start >= address && start + bytes.length <= end) parts.push([start, bytes]);
-      else parts.push([Math.max(start, address), bytes.subarray(Math.max(0, address - start), end - start)]);
-    };
-    if (last[0] <= address) add(last[0], last[1]);
-    else this.tree.forRange(this.tree.nextLowerKey(address) ?? address, end, false, add);
+    const last = length > 0 ? this.pieces.before(end) : undefined;
+    if (!last || last[0] + last[1].length <= address) return [];
+    const first = last[0] <= address ? last : this.pieces.before(address + 1);
+    const from = first && first[0] + first[1].length > address ? first[0] : address;
+    const parts = first === last ? [last] : this.pieces.between(from, end);
+    const head = parts[0];
+    const tail = parts[parts.length - 1];
+    if (tail[0] + tail[1].length > end) tail[1] = tail[1].subarray(0, end - tail[0]);
+    if (head[0] < address) parts[0] = [address, head[1].subarray(address - head[0])];
     return parts;
   }
 
   overlaps(address: number, length: number): boolean {
-    const last = this.tree.nextLowerPair(address + length);
+    const last = this.pieces.before(address + length);
     return length > 0 && last !== undefined && last[0] + last[1].length > address;
   }
 
   set(address: number, bytes: Uint8Array): void {
+    if (bytes.length === 0) return;
+    const end = address + bytes.length;
+    const last = this.pieces.before(end);
+    if (!last || last[0] + last[1].length <= address) return this.insert(address, bytes);
+    if (last[0] <= address && last[0] + last[1].length >= end) return last[1].set(bytes, address - last[0]);
     const parts = this.within(address, bytes.length);
     for (const [start, old] of parts) {
       old.set(
@@ -61,8 +65,8 @@ export class RangeMap {
   delete(address: number, length: number): void {
     const end = address + length;
     while (this.overlaps(address, length)) {
-      const [start, bytes] = this.tree.nextLowerPair(end) as Piece;
-      this.tree.delete(start);
+      const [start, bytes] = this.pieces.before(end) as Piece;
+      this.pieces.delete(start);
       this.size -= bytes.length;
       if (start < address) this.insert(start, bytes.subarray(0, address - start));
       if (start + bytes.length > end) this.insert(end, bytes.subarray(end - start));
@@ -81,7 +85,7 @@ export class RangeMap {
   private insert(address: number, bytes: Uint8Array): void {
     const copy = Buffer.allocUnsafe(bytes.length);
     copy.set(bytes);
-    this.tree.set(address, copy);
+    this.pieces.set(address, copy);
     this.size += bytes.length;
   }
 }

@@ -7,6 +7,9 @@ import { type Piece, RangeMap } from "../../shared/range-map.ts";
 import type { Pool } from "./pool.ts";
 import type { StagedExtent } from "./staging.ts";
 
+/** Each further entry costs every party more work than this many unchanged bytes do. */
+const LONGEST_GAP_SENT = 256;
+
 export interface Step {
   readonly kind: ChangeKind;
   readonly object: number;
@@ -67,18 +70,16 @@ function writeDifference(
   known: readonly Piece[],
 ): void {
   let from = 0;
-  const skip = (start: number, end: number): void => {
-    // An equal run in the middle must be worth the entry that follows it.
-    if (end - start <= (start === from || end === bytes.length ? 0 : ENTRY_BYTES)) return;
-    if (start > from) out.write(object, address + from, bytes.subarray(from, start));
-    from = end;
-  };
   for (const [start, old] of known) {
     const offset = start - address;
     for (let at = 0; at < old.length; at++) {
-      const equalFrom = at;
+      const equalFrom = offset + at;
       while (at < old.length && old[at] === bytes[offset + at]) at++;
-      if (at > equalFrom) skip(offset + equalFrom, offset + at);
+      const equalTo = offset + at;
+      const isAtEdge = equalFrom === from || equalTo === bytes.length;
+      if (equalTo - equalFrom <= (isAtEdge ? 0 : LONGEST_GAP_SENT)) continue;
+      if (equalFrom > from) out.write(object, address + from, bytes.subarray(from, equalFrom));
+      from = equalTo;
     }
   }
   if (from < bytes.length) out.write(object, address + from, from === 0 ? bytes : bytes.subarray(from));

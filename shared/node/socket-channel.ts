@@ -17,7 +17,7 @@ const NORMAL_CLOSURE = 1000;
 export const MESSAGE_TOO_BIG = 1009;
 
 export class SocketChannel implements Channel {
-  onFrame: (frame: Uint8Array) => void = ignore;
+  onFrame: Channel["onFrame"] = ignore;
   onClose: (reason: string) => void = ignore;
   private readonly webSocket: WebSocket;
   private readonly socket: Socket;

@@ -20,6 +20,7 @@ export class Outbox {
 
   /** The message must not change until the next turn. */
   send(message: Message): void {
+    if (this.channel.post) return this.channel.post(message);
     if (this.queue.length === 0) this.clock.soon(this.flush);
     this.queue.push(message);
     this.bulk += message.bytes?.length ?? 0;

@@ -10,7 +10,7 @@ type Delivery = Uint8Array | string;
 
 /** One end of a simulated connection. */
 export class SimChannel implements Channel {
-  onFrame: (frame: Uint8Array) => void = ignore;
+  onFrame: Channel["onFrame"] = ignore;
   onClose: (reason: string) => void = ignore;
   readonly process: SimProcess;
   /** The other end. */

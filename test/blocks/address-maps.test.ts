@@ -1,0 +1,86 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { FreeList } from "../../shared/extents.ts";
+import { RangeMap } from "../../shared/range-map.ts";
+import { SortedMap } from "../../shared/sorted-map.ts";
+
+const SPAN = 2000;
+const place = fc.nat(SPAN - 1);
+const holds = (property) => fc.assert(property, { seed: 20_261, numRuns: 30 });
+
+test("a SortedMap answers like a sorted list, while stretches of keys come and go", () => {
+  const steps = fc.array(fc.tuple(fc.boolean(), place, fc.nat(400), fc.integer({ min: 1, max: 3 }), place), {
+    minLength: 20,
+    maxLength: 40,
+  });
+  holds(
+    fc.property(steps, (list) => {
+      const map = new SortedMap();
+      const model = new Map();
+      for (const [round, [adds, first, length, stride, probe]] of list.entries()) {
+        for (let key = first; key < first + length; key += stride) {
+          for (const each of [map, model]) {
+            if (adds) each.set(key, round);
+            else each.delete(key);
+          }
+        }
+        const sorted = [...model].toSorted((a, b) => a[0] - b[0]);
+        expect(map.size).toBe(model.size);
+        expect(map.between(-Infinity, Infinity)).toEqual(sorted);
+        for (const at of [probe, first, first + length]) {
+          expect(map.get(at)).toBe(model.get(at));
+          expect(map.before(at)).toEqual(sorted.findLast(([key]) => key < at));
+          expect(map.from(at)).toEqual(sorted.find(([key]) => key >= at));
+          expect(map.between(at, at + 200)).toEqual(sorted.filter(([key]) => key >= at && key < at + 200));
+        }
+      }
+    }),
+  );
+});
+
+test("a RangeMap holds the newest byte at each address, and nothing in its gaps", () => {
+  const steps = fc.array(fc.tuple(fc.nat(3), place, fc.nat(30), place, fc.nat(60)), {
+    minLength: 400,
+    maxLength: 500,
+  });
+  holds(
+    fc.property(steps, (list) => {
+      const map = new RangeMap();
+      const model = new Uint8Array(SPAN + 100);
+      for (const [round, [kind, address, length, from, count]] of list.entries()) {
+        const bytes = Uint8Array.from({ length }, (_, at) => (kind === 0 ? 0 : 1 + ((round + at) % 255)));
+        if (kind === 0) map.delete(address, length);
+        else map.set(address, bytes);
+        model.set(bytes, address);
+        const seen = Buffer.alloc(count);
+        for (const [start, part] of map.within(from, count)) seen.set(part, start - from);
+        expect(seen.equals(model.subarray(from, from + count))).toBe(true);
+        expect(map.overlaps(from, count)).toBe(seen.some(Boolean));
+      }
+      expect(map.size).toBe(model.filter(Boolean).length);
+    }),
+  );
+});
+
+test("a FreeList hands out the smallest extent that fits, and the lowest of those", () => {
+  const steps = fc.array(fc.tuple(place, fc.integer({ min: 1, max: 8 }), fc.integer({ min: 1, max: 12 })), {
+    minLength: 200,
+    maxLength: 300,
+  });
+  holds(
+    fc.property(steps, (list) => {
+      const free = new FreeList();
+      for (const [address, size, wanted] of list) {
+        free.subtract(address, size);
+        free.add(address, size);
+        const fitting = free.toArray().filter((extent) => extent[1] >= wanted);
+        const total = fitting.reduce((sum, extent) => sum + extent[1], 0);
+        expect([free.offers(Math.max(total, 1), wanted), free.offers(total + 1, wanted)]).toEqual([
+          total > 0,
+          false,
+        ]);
+        expect(free.take(wanted, 1)).toBe(fitting.toSorted((a, b) => a[1] - b[1])[0]?.[0]);
+      }
+    }),
+  );
+});
