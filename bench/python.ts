@@ -3,6 +3,7 @@
 import { rmSync, writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { parseArgs } from "node:util";
+import { connect } from "h5coord";
 import { inProject, inScratchFolder, median, PYTHON, runTool } from "./support.ts";
 import { timePeer, type Workload } from "./writes/measure.ts";
 
@@ -57,6 +58,8 @@ export async function run(args: string[]): Promise<void> {
     // A coordinator of its own, which stops when this folder goes.
     process.env.H5COORD_HOME = join(folder, "home");
     process.env.H5COORD_URL = "local";
+    // Keeps it for all rounds. Or it would depend on the peer's speed whether it has gone idle and left.
+    await using _client = await connect("local");
     const table: Record<string, object> = {};
     for (const row of rows) table[row.title] = await measure(folder, row, Number(values.rounds));
     console.log("Calls per second, or MiB per second for frames");

@@ -17,8 +17,8 @@ interface Run<Value> {
 }
 
 /**
- * Values in the order of their numeric keys. Every commit searches these dozens of times, and a general B-tree's call
- * of a comparator at each step was two fifths of all the calls in the coordinator.
+ * Values in the order of their numeric keys. Every commit searches these dozens of times, so a general B-tree's call
+ * of a comparator at each step would cost the coordinator a quarter of its time.
  */
 export class SortedMap<Value> {
   size = 0;

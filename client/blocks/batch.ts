@@ -207,12 +207,16 @@ export class Batch {
     }
   }
 
+  private get longerLeaseMs(): number {
+    return Math.min(2 * this.leaseMs, LIMITS.leaseMs);
+  }
+
   /** A caller who may give up must not be left in doubt while the answer only waits for locks. */
   private get retry(): { ticket: number; leaseMs: number } | undefined {
     if (!this.writable && this.refusals === 0) return undefined;
     if (this.jobs[0].impatient) return undefined;
     // If the lock that it holds now turns out to have run out, the next must be longer already.
-    const leaseMs = this.ticket === undefined ? this.leaseMs : Math.min(2 * this.leaseMs, LIMITS.leaseMs);
+    const leaseMs = this.ticket === undefined ? this.leaseMs : this.longerLeaseMs;
     return { ticket: (this.awaited = this.place.nextTicket()), leaseMs };
   }
 
@@ -271,7 +275,7 @@ export class Batch {
     attempt.cache.refresh(reply, named);
     this.metOthers = true;
     this.offersErrand = this.errandIfRefused && this.refusals === 0;
-    if (reply.expired) this.leaseMs = Math.min(2 * this.leaseMs, LIMITS.leaseMs);
+    if (reply.expired) this.leaseMs = this.longerLeaseMs;
     this.ticket = reply.granted ? this.awaited : undefined;
     this.awaited = undefined;
     const locks = this.writable || this.refusals > 0;
@@ -304,7 +308,7 @@ export class Batch {
     for (const object of written) list.add(Change.touch, object);
     if (list.length === 0 || this.jobs[0].givenUp) return;
     // We held the lock and were overtaken all the same, so the lease may have been too short.
-    if (this.ticket !== undefined) this.leaseMs = Math.min(2 * this.leaseMs, LIMITS.leaseMs);
+    if (this.ticket !== undefined) this.leaseMs = this.longerLeaseMs;
     const ticket = (this.awaited = this.place.nextTicket());
     try {
       const fields = {

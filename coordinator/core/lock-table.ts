@@ -38,10 +38,6 @@ export class LockTable<Key, Group extends LockGroup<Key>> {
     return this.lines.get(key)?.waiters.size ?? 0;
   }
 
-  isInUse(key: Key): boolean {
-    return this.lines.has(key);
-  }
-
   /** The holders and earlier waiters that stand in the way of a waiting group, or of a new one. May repeat. */
   *blockers(group: Group): Generator<Group> {
     for (const [key, mode] of group.wants) {

@@ -6,14 +6,14 @@ import { SortedMap } from "../../shared/sorted-map.ts";
 
 const SPAN = 2000;
 const place = fc.nat(SPAN - 1);
-const holds = (property) => fc.assert(property, { seed: 20_261, numRuns: 30 });
+const SEEDED = { seed: 20_261, numRuns: 30 };
 
 test("a SortedMap answers like a sorted list, while stretches of keys come and go", () => {
   const steps = fc.array(fc.tuple(fc.boolean(), place, fc.nat(400), fc.integer({ min: 1, max: 3 }), place), {
     minLength: 20,
     maxLength: 40,
   });
-  holds(
+  fc.assert(
     fc.property(steps, (list) => {
       const map = new SortedMap();
       const model = new Map();
@@ -35,6 +35,7 @@ test("a SortedMap answers like a sorted list, while stretches of keys come and g
         }
       }
     }),
+    SEEDED,
   );
 });
 
@@ -43,7 +44,7 @@ test("a RangeMap holds the newest byte at each address, and nothing in its gaps"
     minLength: 400,
     maxLength: 500,
   });
-  holds(
+  fc.assert(
     fc.property(steps, (list) => {
       const map = new RangeMap();
       const model = new Uint8Array(SPAN + 100);
@@ -59,6 +60,7 @@ test("a RangeMap holds the newest byte at each address, and nothing in its gaps"
       }
       expect(map.size).toBe(model.filter(Boolean).length);
     }),
+    SEEDED,
   );
 });
 
@@ -67,7 +69,7 @@ test("a FreeList hands out the smallest extent that fits, and the lowest of thos
     minLength: 200,
     maxLength: 300,
   });
-  holds(
+  fc.assert(
     fc.property(steps, (list) => {
       const free = new FreeList();
       for (const [address, size, wanted] of list) {
@@ -82,5 +84,6 @@ test("a FreeList hands out the smallest extent that fits, and the lowest of thos
         expect(free.take(wanted, 1)).toBe(fitting.toSorted((a, b) => a[1] - b[1])[0]?.[0]);
       }
     }),
+    SEEDED,
   );
 });

@@ -284,19 +284,13 @@ test("chunks are stored and given back as they are, under a filter that we lack 
   await expect(dataset.read()).rejects.toThrow(/bitshuffle \(32008\)/);
 });
 
-test("stored elements and finished chunks go in and out unchanged", async () => {
-  const { dataset, blocks } = await create({ dtype: ">u2", shape: [0], maxShape: [null], chunks: [2] });
+test("stored elements go in and out unchanged", async () => {
+  const { dataset } = await create({ dtype: ">u2", shape: [0], maxShape: [null], chunks: [2] });
   expect(await dataset.appendElements(Uint8Array.of(0, 1, 0, 2))).toBe(0);
-  const chunks = [{ offset: [0], data: Uint8Array.of(0, 3, 0, 0) }];
-  expect(await dataset.commitChunks(chunks, { appendRows: 1 })).toBe(2);
-  await expect(dataset.commitChunks(chunks, { appendRows: 1 })).rejects.toMatchObject({
-    code: "SHAPE_MISMATCH",
-  });
+  expect(await dataset.appendElements(Uint8Array.of(0, 3))).toBe(2);
   await dataset.writeElements([0], Uint8Array.of(1, 0));
   expect(await valuesOf(dataset)).toEqual([256, 2, 3]);
   expect(await dataset.readElements([slice(1)])).toEqual({ bytes: Uint8Array.of(0, 2, 0, 3), shape: [2] });
-  const [{ offset, address, size }] = await dataset.locateChunks([2]);
-  expect([offset, [...blocks.bytes.subarray(address, address + size)]]).toEqual([[2], [0, 3, 0, 0]]);
 });
 
 describe("follow", () => {

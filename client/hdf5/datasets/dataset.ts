@@ -4,7 +4,6 @@ import type { Binding } from "../api/binding.ts";
 import { Handle } from "../api/handle.ts";
 import { attachScale } from "../api/scales.ts";
 import { unsupported } from "../bytes/fields.ts";
-import type { ChunkRecord } from "../structures/chunk-btree.ts";
 import { checkShape } from "../types/dataspace.ts";
 import { type Datatype, holdsAddresses } from "../types/datatype.ts";
 import { elementAt } from "../types/decode-values.ts";
@@ -27,13 +26,7 @@ import { readElements } from "./read-elements.ts";
 import { readValues } from "./read.ts";
 import { resize } from "./resize.ts";
 import { resolveSelection, type Selection, slabSize } from "./selection.ts";
-import {
-  commitChunks,
-  locateChunks,
-  type NewChunk,
-  readStoredChunk,
-  type StoredChunk,
-} from "./stored-chunks.ts";
+import { readStoredChunk, type StoredChunk, writeStoredChunk } from "./stored-chunks.ts";
 import type { StoredDataset } from "./stored-dataset.ts";
 import { write } from "./write.ts";
 
@@ -177,9 +170,9 @@ export class Dataset extends Handle {
       );
     }
     const filterMask = options?.filterMask;
-    const store = (): Promise<number> =>
+    const store = (): Promise<void> =>
       this.binding.stage([asBuffer(bytes)], ([data]) =>
-        this.#access.update((dataset) => commitChunks(dataset, [{ offset, data, filterMask }]), options),
+        this.#access.update((dataset) => writeStoredChunk(dataset, { offset, data, filterMask }), options),
       );
     await this.#appender.between(bytes.byteLength, store, options);
   }
@@ -225,26 +218,6 @@ export class Dataset extends Handle {
   /** @internal Like `append`, with elements as they are stored. */
   async appendElements(bytes: Uint8Array, options?: WaitOptions): Promise<number> {
     return this.#appender.append(this.#asPrepared(bytes), options);
-  }
-
-  /** @internal Where the selection's stored chunks lie now. A later commit may move them and reuse their space. */
-  locateChunks(selection?: Selection, options?: WaitOptions): Promise<ChunkRecord[]> {
-    return this.#view(
-      0,
-      (dataset) => locateChunks(dataset, resolveSelection(selection, dataset.shape).slab),
-      options,
-    );
-  }
-
-  /**
-   * @internal Makes filtered chunks, which may be staged, part of the dataset in one commit. With `appendRows`
-   * it first grows by that many rows; offsets then count from the old end, which is returned.
-   */
-  async commitChunks(
-    chunks: readonly NewChunk[],
-    options?: WaitOptions & { appendRows?: number },
-  ): Promise<number> {
-    return this.#update((dataset) => commitChunks(dataset, chunks, options?.appendRows), options);
   }
 
   async #view<T>(bytes: number, step: DatasetStep<T>, options?: WaitOptions): Promise<T> {

@@ -1,15 +1,12 @@
 // Chunks as they are stored, past the filters.
 import { H5CoordError } from "../../../shared/errors.ts";
 import { unsupported } from "../bytes/fields.ts";
-import type { ChunkRecord } from "../structures/chunk-btree.ts";
 import { checkShape } from "../types/dataspace.ts";
 import { holdsAddresses } from "../types/datatype.ts";
 import { show } from "../types/numbers.ts";
-import { piecesOf } from "./chunk-grid.ts";
 import { type ChunkData, ChunkStore } from "./chunk-store.ts";
 import type { ChunkedLayout } from "./messages/layout.ts";
-import { resize } from "./resize.ts";
-import { type Hyperslab, showShape } from "./selection.ts";
+import { showShape } from "./selection.ts";
 import type { StoredDataset } from "./stored-dataset.ts";
 
 /** A chunk's bytes as the file holds them. */
@@ -19,7 +16,7 @@ export interface StoredChunk {
   filterMask: number;
 }
 
-export interface NewChunk {
+interface NewChunk {
   readonly offset: readonly number[];
   readonly data: ChunkData;
   readonly filterMask?: number;
@@ -73,42 +70,15 @@ export async function readStoredChunk(
   return { bytes: await store.readStored(record), filterMask };
 }
 
-/** The stored chunks that a slab falls on, with their addresses in the logical file. */
-export async function locateChunks(dataset: StoredDataset, slab: Hyperslab): Promise<ChunkRecord[]> {
+export async function writeStoredChunk(dataset: StoredDataset, chunk: NewChunk): Promise<void> {
   const layout = chunkedLayout(dataset);
-  const store = await ChunkStore.open(dataset, layout);
-  const offsets = Array.from(piecesOf(slab, layout.chunks, layout.elementSize), (piece) => piece.offset);
-  const records = (await store.find(offsets)).filter((record) => record !== undefined);
-  return records.map((record) => ({ ...record, address: record.address + dataset.ctx.base }));
-}
-
-/** With `appendRows`, the dataset grows by that many, and offsets count from its old end, which is given. */
-export async function commitChunks(
-  dataset: StoredDataset,
-  chunks: readonly NewChunk[],
-  appendRows?: number,
-): Promise<number> {
-  const chunkRows = chunkedLayout(dataset).chunks[0];
   dataset.assertEditable();
   if (holdsAddresses(dataset.datatype)) {
     throw unsupported(
       "Chunks of variable-length values or references point into their own file. Use write or copy.",
     );
   }
-  const start = appendRows === undefined ? 0 : dataset.shape[0];
-  if (start % chunkRows !== 0) {
-    throw new H5CoordError("SHAPE_MISMATCH", `Whole chunks of ${chunkRows} rows cannot follow ${start} rows`);
-  }
-  if (appendRows !== undefined)
-    await resize(dataset, checkShape(dataset.shape.with(0, start + appendRows), "shape"));
-  const store = await ChunkStore.edit(dataset, chunkedLayout(dataset));
-  for (const chunk of chunks) {
-    const offset = checkOffset(
-      store,
-      start === 0 ? chunk.offset : chunk.offset.with(0, start + chunk.offset[0]),
-    );
-    const record = await store.put(offset, chunk.data, checkChunk(store, chunk));
-    if (await store.set(record)) dataset.ctx.tx.touch(dataset.guard);
-  }
-  return start;
+  const store = await ChunkStore.edit(dataset, layout);
+  const record = await store.put(checkOffset(store, chunk.offset), chunk.data, checkChunk(store, chunk));
+  if (await store.set(record)) dataset.ctx.tx.touch(dataset.guard);
 }
