@@ -31,7 +31,8 @@ test("the command waits its turn, and gets its token, arguments and input; its s
 
 test("signals are passed on, and death by one gives a shell's status", async () => {
   const server = await startServer();
-  const script = 'trap "echo usr1" USR1; echo ready; for i in $(seq 600); do sleep 0.1; done';
+  // The signal goes to the whole group, so `seq` must be over by then.
+  const script = 'trap "echo usr1" USR1; turns=$(seq 600); echo ready; for i in $turns; do sleep 0.1; done';
   const { child, output, exited } = await underLock(server, script);
   child.kill("SIGUSR1");
   await expect.poll(() => output.stdout, SLOW).toBe("ready\nusr1\n");
