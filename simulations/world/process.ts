@@ -37,10 +37,12 @@ const MOST_DRIFT = 0.05;
 export class SimProcess {
   readonly world: World;
   readonly name: string;
+  /** @internal */
   readonly host: Host;
   readonly spared: boolean;
-  /** All that h5coord takes from the outside, simulated. */
+  /** @internal All that h5coord takes from the outside, simulated. */
   readonly env: ClientEnvironment;
+  /** @internal */
   readonly disk: SimDisk;
   readonly ended: Promise<Ending>;
   alive = true;
@@ -91,7 +93,7 @@ export class SimProcess {
     return new Promise((resolve) => this.env.clock.after(ms, resolve));
   }
 
-  /** Accepts connections to `url` until the process ends or the result is called. */
+  /** @internal Accepts connections to `url` until the process ends or the result is called. */
   listen(url: string, accept: (channel: Channel) => void): Cancel {
     return this.world.network.listen(this, url, accept);
   }

@@ -60,9 +60,12 @@ const MOST_STEPS = 3_000_000;
 export class World {
   readonly seed: number;
   readonly random: SeededRandom;
+  /** @internal */
   readonly files = new FileSystem();
+  /** @internal */
   readonly network = new SimNetwork(this);
   readonly faults: Faults;
+  /** @internal */
   readonly pace: Pace;
   /** Those that are alive. */
   readonly processes = new Set<SimProcess>();
@@ -104,7 +107,7 @@ export class World {
     return START_OF_TIME + this.now;
   }
 
-  /** The host of that name. */
+  /** @internal The host of that name. */
   host(name: string): Host {
     let host = this.hosts.get(name);
     if (!host) {

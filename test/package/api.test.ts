@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { publicNames } from "./declarations.ts";
+import { bare, publicNames, referredTo } from "./declarations.ts";
 import { pages } from "./pages.ts";
 import { ERROR_CODES } from "../../shared/errors.ts";
 
@@ -7,11 +7,9 @@ const names = publicNames();
 
 // After adding to the API, update the snapshot with `npx vitest run test/package -u`. Nothing may leave it.
 test("the public API is that of the snapshot", async () => {
-  const bare = (text) => text.replace(/^ *(\/\*\*[^]*?\*\/|private .*|#private;)\n/gm, "");
   const lines = names.map(({ entry, text }) => `// ${entry}\n${bare(text)}\n`);
-  await expect(
-    `${lines.join("")}// error codes\n${Object.keys(ERROR_CODES).join("\n")}\n`,
-  ).toMatchFileSnapshot("api.txt");
+  lines.push(...referredTo(names).map((text) => `// referred to\n${bare(text)}\n`));
+  await expect(lines.join("")).toMatchFileSnapshot("api.txt");
 });
 
 test("each public name has a doc comment", () => {

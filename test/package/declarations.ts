@@ -10,7 +10,7 @@ const STATEMENT =
 const DECLARED = /^(?:export )?(?:declare )?(?:abstract )?(?:class|interface|type|function|const) (\w+)/;
 const LISTED = /^(export|import) (?:type )?\{([^}]*)\}(?: from "(.*)")?/;
 
-/** Each name that a module exports, with its doc comment and its declaration. */
+/** Each name that a module exports, with its doc comment, its declaration and the names that are known there. */
 function exportsOf(path) {
   const known = new Map();
   const exported = new Map();
@@ -23,10 +23,11 @@ function exportsOf(path) {
     else if (name) {
       const earlier = known.get(name)?.();
       known.set(name, () =>
-        earlier ? { doc: earlier.doc, text: `${earlier.text}\n${text}` } : { doc, text },
+        earlier ? { ...earlier, text: `${earlier.text}\n${text}` } : { doc, text, known },
       );
       if (text.startsWith("export")) exported.set(name, known.get(name));
     }
+    if (from && !from.startsWith(".")) continue;
     for (const item of list?.match(/\w[^,]*/g) ?? []) {
       const [inner, outer = inner] = item
         .trim()
@@ -48,4 +49,20 @@ export function publicNames() {
         .sort(([a], [b]) => (a < b ? -1 : 1))
         .map(([name, find]) => ({ entry: join("h5coord", entry), name, ...find() })),
     );
+}
+
+export const bare = (text) => text.replace(/^ *(\/\*\*[^]*?\*\/|private .*|#private;)\n/gm, "");
+
+/** The declarations that are not exported, and that programs depend on through those that are. */
+export function referredTo(names) {
+  const all = new Map(names.map((found) => [found.text, found]));
+  for (const { text, known } of all.values()) {
+    for (const word of bare(text).match(/\w+/g)) {
+      const found = known.get(word)?.();
+      if (found && !all.has(found.text)) all.set(found.text, found);
+    }
+  }
+  return [...all.keys()]
+    .filter((text) => !names.some((name) => name.text === text))
+    .sort((a, b) => (a < b ? -1 : 1));
 }
