@@ -23,7 +23,8 @@ export const ERROR_CODES = {
   OWNED_ELSEWHERE: "Another coordinator owns the file.",
   SETTINGS_CONFLICT: "The file is open, or was stored, with settings that contradict these.",
   DUMP_BLOCKED: "Committed changes cannot be written to the file for now.",
-  JOURNAL_DAMAGED: "A journal is damaged before its end, or was written by a newer release.",
+  JOURNAL_DAMAGED: "A journal is damaged before its end.",
+  NEWER_FORMAT: "A newer release wrote it. Upgrade; nothing is changed or given up.",
   INVALID_EXTENT: "A range that is freed or written is not allocated.",
   OUT_OF_SPACE: "The address space is used up.",
   LIMIT_EXCEEDED: "A stated limit was passed.",
@@ -77,6 +78,12 @@ export function toWireError(error: unknown): WireError {
 
 export function fromWireError({ code, message }: WireError): H5CoordError {
   return new H5CoordError(code, message);
+}
+
+/** Not damage, so that neither `force` nor mode "w" gives up what a newer release can still recover. */
+export function newerFormat(what: string, version: number | string): H5CoordError {
+  const message = `${what} has format ${version}, from a newer release. Upgrade h5coord. It has been left as it is.`;
+  return new H5CoordError("NEWER_FORMAT", message);
 }
 
 /** For our own invariants, never for input. */

@@ -1,7 +1,7 @@
 // The record in a file's `.coord` folder that names its coordinator and its journal.
 import { readWhole, withFile } from "../../shared/disk-io.ts";
 import type { Disk } from "../../shared/environment.ts";
-import { H5CoordError, hasCode } from "../../shared/errors.ts";
+import { H5CoordError, hasCode, newerFormat } from "../../shared/errors.ts";
 import { type Owner, ownerFolder } from "../../shared/protocol/owner.ts";
 
 export const OWNER_RECORD_VERSION = 1;
@@ -47,9 +47,8 @@ export async function readOwnerRecord(disk: Disk, path: string): Promise<OwnerRe
     throw error;
   }
   const record = parse(bytes);
-  if (Number(record?.version) > OWNER_RECORD_VERSION) {
-    throw new H5CoordError("JOURNAL_DAMAGED", `${recordPath} was written by a newer release of h5coord`);
-  }
+  const version = Number(record?.version);
+  if (version > OWNER_RECORD_VERSION) throw newerFormat(recordPath, version);
   if (
     record?.version !== OWNER_RECORD_VERSION ||
     !isOwner(record.owner) ||

@@ -1,5 +1,5 @@
 // The 32 bytes past a file's end that tie it to its journal: "h5coord", a version, the life, the dump's number.
-import { H5CoordError, hasCode } from "../../shared/errors.ts";
+import { H5CoordError, hasCode, newerFormat } from "../../shared/errors.ts";
 import { alignUp } from "../../shared/extents.ts";
 import { ownerFolder, STAMP_BYTES } from "../../shared/protocol/owner.ts";
 import type { ClientEnvironment } from "../environment.ts";
@@ -26,6 +26,7 @@ export async function readStamp(
 ): Promise<{ life: string; number: number } | undefined> {
   const bytes = await readRange(storage, address, STAMP_BYTES);
   if (bytes.length < STAMP_BYTES || bytes.toString("latin1", 0, 7) !== MAGIC) return undefined;
+  if (bytes[7] > STAMP_VERSION) throw newerFormat("The stamp at the file's end", bytes[7]);
   return { life: bytes.toString("hex", 8, 24), number: bytes.readUIntLE(24, 6) };
 }
 

@@ -1,5 +1,5 @@
 // A file's whole state as journal records, and back.
-import { H5CoordError, invariant, messageOf } from "../../shared/errors.ts";
+import { H5CoordError, hasCode, invariant, messageOf, newerFormat } from "../../shared/errors.ts";
 import { alignUp, type Extent, type ExtentSet } from "../../shared/extents.ts";
 import { Change, ChangeWriter, decodeChanges, writtenBytes } from "../../shared/protocol/changes.ts";
 import { STAMP_BYTES } from "../../shared/protocol/owner.ts";
@@ -142,12 +142,13 @@ function replay(first: FileRecord, records: readonly StateRecord[]): FileState {
 
 export function restoreState(path: string, encoded: readonly Uint8Array[]): FileState {
   try {
-    const [first, ...rest] = encoded.map(decodeRecord);
+    const [first] = encoded.slice(0, 1).map(decodeRecord);
     if (first?.type !== "file") throw new Error("it does not begin with a file");
-    if (first.version !== FILE_JOURNAL_VERSION)
-      throw new Error(`its version ${first.version} needs a newer h5coord`);
-    return replay(first, rest as StateRecord[]);
+    if (first.version > FILE_JOURNAL_VERSION) throw newerFormat(`The journal of ${path}`, first.version);
+    if (first.version !== FILE_JOURNAL_VERSION) throw new Error("it has no version");
+    return replay(first, encoded.slice(1).map(decodeRecord) as StateRecord[]);
   } catch (error) {
+    if (hasCode(error, "NEWER_FORMAT")) throw error;
     throw new H5CoordError(
       "JOURNAL_DAMAGED",
       `The journal of ${path} cannot be replayed: ${messageOf(error)}`,

@@ -21,7 +21,7 @@ export interface JournalStore {
   create(name: string, records: readonly Uint8Array[], sync: boolean): Promise<Journal>;
   /**
    * Undefined when there is none. The records that it gives are durable, and opening needs no free space.
-   * A torn tail is dropped; damage before it, or a newer format, is `JOURNAL_DAMAGED`.
+   * A torn tail is dropped; damage before it is `JOURNAL_DAMAGED`.
    */
   open(name: string): Promise<{ journal: Journal; records: Uint8Array[] } | undefined>;
 }

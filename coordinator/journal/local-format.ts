@@ -4,8 +4,9 @@
 //   batch   salt, sequence number, flags, body length, body checksum, checksum of these; then the body
 //
 // A batch's checksums start from the salt and its own position, so bytes from another file or place never pass.
+// Every version keeps this header, so that a newer journal is told from a damaged one.
 import { crc32 } from "node:zlib";
-import type { H5CoordError } from "../../shared/errors.ts";
+import { type H5CoordError, newerFormat } from "../../shared/errors.ts";
 import { checksum, journalDamaged, packRecords, totalLength, unpackRecords } from "./records.ts";
 
 const SIGNATURE = Buffer.from("\x89H5CJ\r\n\x1a", "latin1");
@@ -85,10 +86,10 @@ function decodeSalt(bytes: Buffer, path: string): number {
   if (bytes.length < HEADER_BYTES || !SIGNATURE.equals(bytes.subarray(0, 8))) {
     throw journalDamaged(path, "does not start as a journal does");
   }
-  const version = bytes.readUInt32LE(8);
-  if (version > VERSION) throw journalDamaged(path, `has format ${version}, which needs a newer h5coord`);
   if (bytes.readUInt32LE(16) !== crc32(bytes.subarray(0, 16)))
     throw journalDamaged(path, "has a damaged header");
+  const version = bytes.readUInt32LE(8);
+  if (version > VERSION) throw newerFormat(`The journal ${path}`, version);
   return bytes.readUInt32LE(12);
 }
 

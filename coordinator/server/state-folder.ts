@@ -2,7 +2,7 @@
 import { existsSync, mkdirSync, readFileSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import type { Disk, DiskFile, Environment } from "../../shared/environment.ts";
-import { H5CoordError } from "../../shared/errors.ts";
+import { H5CoordError, newerFormat } from "../../shared/errors.ts";
 import { diskError } from "../../shared/node/disk.ts";
 import { ensureOwnFolder, PRIVATE_FOLDER, writePrivateFile } from "../../shared/node/own-folder.ts";
 import { type ServeState, STATE_FILE, STATE_VERSION, TOKEN_FILE } from "../../shared/node/serve-state.ts";
@@ -25,11 +25,9 @@ function readState(path: string): ServeState | undefined {
   const { version = 0, name, urls } = parseState(readFileSync(path, "utf8")) ?? {};
   if (version === STATE_VERSION && typeof name === "string" && Array.isArray(urls))
     return { version, name, urls };
-  const why =
-    version > STATE_VERSION
-      ? "was written by a newer release. Upgrade"
-      : "is damaged, or is not h5coord's. Restore it";
-  throw new H5CoordError("JOURNAL_DAMAGED", `${path} ${why}, or choose another folder with --state.`);
+  if (version > STATE_VERSION) throw newerFormat(path, version);
+  const advice = "Restore it, or choose another folder with --state";
+  throw new H5CoordError("JOURNAL_DAMAGED", `${path} is damaged, or is not h5coord's. ${advice}.`);
 }
 
 export class StateFolder {

@@ -5,7 +5,7 @@
 //    was held back is then given if its change turns out to be there, and is the write's error if not.
 // 3. While the journal cannot be read, nothing is known: the answer is NOT_ACTIVE, and clients send again.
 import type { z } from "zod";
-import { H5CoordError, hasCode, messageOf, toWireError } from "../../shared/errors.ts";
+import { H5CoordError, hasCode, messageOf, toWireError, newerFormat } from "../../shared/errors.ts";
 import { decodeFrame, encodeFrame, type Message } from "../../shared/protocol/frame.ts";
 import type { Access } from "../../shared/protocol/session.ts";
 import { ignore } from "../../shared/wait.ts";
@@ -71,7 +71,7 @@ export class Ledger<Entry extends { type: string }> {
   /** A journal that is missing is not made before the first request. */
   async start(): Promise<void> {
     await this.load();
-    if (hasCode(this.fault, "JOURNAL_DAMAGED")) throw this.fault;
+    if (hasCode(this.fault, "JOURNAL_DAMAGED", "NEWER_FORMAT")) throw this.fault;
   }
 
   tick(elapsedMs: number): void {
@@ -140,12 +140,12 @@ export class Ledger<Entry extends { type: string }> {
   }
 
   private entries(records: Uint8Array[]): Entry[] {
-    const [header, ...entries] = records.flatMap(decodeFrame);
-    if (header?.type === this.name && header.version === VERSION) return entries as unknown[] as Entry[];
-    throw new H5CoordError(
-      "JOURNAL_DAMAGED",
-      `it has version ${String(header?.version)}, and this release reads version ${VERSION}. Upgrade h5coord.`,
-    );
+    const [header] = records.slice(0, 1).flatMap(decodeFrame);
+    if (header?.type === this.name && header.version === VERSION)
+      return records.slice(1).flatMap(decodeFrame) as unknown[] as Entry[];
+    const version = Number(header?.version);
+    if (version > VERSION) throw newerFormat("it", version);
+    throw new H5CoordError("JOURNAL_DAMAGED", "it does not begin with its name and version");
   }
 
   private note(error: unknown, verb: string): H5CoordError {

@@ -18,7 +18,7 @@ export class Outbox {
     this.onUnsendable = onUnsendable;
   }
 
-  /** The message must not change until the next turn. */
+  /** The message must not change afterwards: a receiver in this process gets the very object. */
   send(message: Message): void {
     if (this.channel.post) return this.channel.post(message);
     if (this.queue.length === 0) this.clock.soon(this.flush);

@@ -142,7 +142,7 @@ test("keys of another format are refused, and left alone", async () => {
   const { start, put, store } = scene();
   const { revision } = put("/h5coord/format", "2");
   await expect(start()).rejects.toMatchObject({
-    code: "JOURNAL_DAMAGED",
+    code: "NEWER_FORMAT",
     message: expect.stringMatching(/have format "2".*Upgrade h5coord/),
   });
   expect(store.revision).toBe(revision);

@@ -1,3 +1,4 @@
+import { crc32 } from "node:zlib";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { decodeJournal, encodeBatch, encodeHeader } from "../../coordinator/journal/local-format.ts";
@@ -31,10 +32,12 @@ test("format 1 stays as it is", () => {
   expect(outcome(Buffer.from(stored, "hex"))).toEqual(["a", "bc", ""]);
 });
 
-test("a newer format is named", () => {
+test("a newer format is told from a damaged version", () => {
   const { file } = build(sample);
   file.writeUInt32LE(2, 8);
-  expect(() => decodeJournal(file, "j")).toThrow(/format 2, which needs a newer h5coord/);
+  expect(outcome(file)).toBe("JOURNAL_DAMAGED");
+  file.writeUInt32LE(crc32(file.subarray(0, 16)), 16);
+  expect(outcome(file)).toBe("NEWER_FORMAT");
 });
 
 test("every flipped bit is damage, or a torn tail if it is in the last batch", () => {

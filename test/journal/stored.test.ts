@@ -1,14 +1,21 @@
 // What earlier releases left behind is still read. Each folder in stored/ is one set of formats; see make.ts there.
-import { chmodSync, cpSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { chmodSync, cpSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
+import { crc32 } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { serve } from "../../cli/server.ts";
 import { OWNER_RECORD_VERSION } from "../../client/blocks/owner-record.ts";
 import { connect, open } from "../../client/index.ts";
-import { decodeRecord, FILE_JOURNAL_VERSION } from "../../coordinator/files/records.ts";
+import { recoverFile } from "../../client/blocks/recover.ts";
+import { hdf5Format } from "../../client/hdf5/structures/superblock.ts";
+import { nodeEnvironment } from "../../client/node-environment.ts";
+import { FileStorage } from "../../client/storage/file-storage.ts";
+import { readStub } from "../../client/storage/striped/stub.ts";
+import { decodeRecord, encodeRecord, FILE_JOURNAL_VERSION } from "../../coordinator/files/records.ts";
 import { restoreState } from "../../coordinator/files/snapshot.ts";
-import { decodeJournal, encodeHeader } from "../../coordinator/journal/local-format.ts";
+import { decodeJournal, encodeBatch, encodeHeader } from "../../coordinator/journal/local-format.ts";
+import { withFile } from "../../shared/disk-io.ts";
 import { readTree } from "../support/libhdf5.ts";
 import { scratchFolder } from "../support/scratch.ts";
 
@@ -27,8 +34,9 @@ function copyOf(set) {
   return String(statSync(`${folder}/${OWNER_FOLDER}`).ino) === folderInode ? copyOf(set) : folder;
 }
 
-async function serveCopy(set) {
+async function serveCopy(set, edit = () => {}) {
   const folder = copyOf(set);
+  edit(folder);
   chmodSync(`${folder}/state`, 0o700);
   const server = await serve({ port: 0, state: `${folder}/state`, root: `${folder}/data` });
   onTestFinished(() => server.close());
@@ -80,6 +88,83 @@ test("the newest set has the formats that are written today", () => {
   expect(decodeRecord(records[0])).toMatchObject({ version: FILE_JOURNAL_VERSION });
 });
 
+function rewrite(path, change) {
+  const bytes = readFileSync(path);
+  writeFileSync(path, change(bytes) ?? bytes);
+}
+
+/** Gives the first record of a journal a later version, and follows it with one that this release cannot decode. */
+function withNewerRecords(bytes) {
+  const first = decodeRecord(decodeJournal(bytes, "journal").records[0]);
+  const header = encodeHeader(1);
+  const records = [encodeRecord({ ...first, version: first.version + 1 }), Buffer.from("?")];
+  return Buffer.concat([
+    header,
+    ...encodeBatch({ salt: 1, sequence: 0, position: header.length }, records, true),
+  ]);
+}
+
+describe("what a newer release left", () => {
+  const journal = `${OWNER_FOLDER}/journal-${newestOwnerFolder().owner.life}`;
+  // Opening a journal that this release can read cuts off the zeros that were written ahead.
+  const withoutPadding = (bytes) => bytes.subarray(0, bytes.findLastIndex(Boolean) + 1);
+  const contents = (folder) =>
+    readdirSync(`${folder}/data`, { recursive: true, encoding: "utf8" })
+      .map((name) => `${folder}/data/${name}`)
+      .filter((path) => statSync(path).isFile())
+      .map((path) => [path, crc32(withoutPadding(readFileSync(path)))]);
+
+  test.each([
+    [
+      "owner record",
+      `${OWNER_FOLDER}/owner.json`,
+      (bytes) => JSON.stringify({ ...JSON.parse(bytes), version: 99 }),
+    ],
+    ["stamp", "data/crashed.h5", (bytes) => void bytes.writeUInt8(2, bytes.lastIndexOf("h5coord") + 7)],
+    ["journal's records", journal, withNewerRecords],
+    [
+      "journal's header",
+      journal,
+      (bytes) => {
+        bytes[8]++;
+        bytes.writeUInt32LE(crc32(bytes.subarray(0, 16)), 16);
+      },
+    ],
+  ])("is refused and never given up, if it shows in the %s", async (_, name, change) => {
+    const { folder, client } = await serveCopy(sets.at(-1), (copy) => rewrite(`${copy}/${name}`, change));
+    const path = `${folder}/data/crashed.h5`;
+    const before = contents(folder);
+    const refusal = { code: "NEWER_FORMAT", message: expect.stringContaining("Upgrade h5coord") };
+    for (const mode of ["r", "a", "w"])
+      await expect(open(path, mode, { coordinator: client })).rejects.toMatchObject(refusal);
+    const forced = recoverFile(nodeEnvironment(), path, hdf5Format, { force: true, coordinator: client });
+    await expect(forced).rejects.toMatchObject(refusal);
+    expect(contents(folder)).toEqual(before);
+  });
+
+  test("keeps the coordinator from starting, if it is the journal of locks", async () => {
+    const starting = serveCopy(sets.at(-1), (copy) =>
+      rewrite(`${copy}/state/journals/locks`, withNewerRecords),
+    );
+    await expect(starting).rejects.toMatchObject({ code: "NEWER_FORMAT" });
+  });
+});
+
+test("a stub's note of version 1 is read, and a later one is not taken for an ordinary file", async () => {
+  const path = `${scratchFolder()}/stub`;
+  const read = (text) => {
+    writeFileSync(path, text);
+    return withFile(nodeEnvironment().disk, path, "read", (file) =>
+      readStub(new FileStorage(file), text.length),
+    );
+  };
+  expect(await read("h5coord striped file, version 1\n/configs\n")).toEqual({
+    mirrored: 0,
+    configFolder: "/configs",
+  });
+  await expect(read("h5coord striped file, version 2\n\n")).rejects.toMatchObject({ code: "NEWER_FORMAT" });
+});
+
 test("records that are damaged behind good checksums replay, or give a typed error", () => {
   const { records } = newestOwnerFolder();
   const edit = fc.tuple(fc.nat(records.length - 1), fc.nat(), fc.option(fc.nat(255), { freq: 10 }));
@@ -94,7 +179,7 @@ test("records that are damaged behind good checksums replay, or give a typed err
     try {
       restoreState("a.h5", damaged);
     } catch (error) {
-      expect(error).toMatchObject({ code: "JOURNAL_DAMAGED" });
+      expect(["JOURNAL_DAMAGED", "NEWER_FORMAT"]).toContain(error.code);
       refused++;
     }
   });

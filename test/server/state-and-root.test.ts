@@ -71,12 +71,12 @@ test("a state folder or port that is in use is refused, and a failed start holds
 
 test("a state that is newer or damaged is refused and left alone", async () => {
   const state = scratchFolder();
-  for (const [text, why] of [
-    ['{"version":2}', "newer release"],
-    ["{", "damaged"],
+  for (const [text, code, why] of [
+    ['{"version":2}', "NEWER_FORMAT", "newer release"],
+    ["{", "JOURNAL_DAMAGED", "damaged"],
   ]) {
     writeFileSync(join(state, "state.json"), text);
-    await expect(start({ state })).rejects.toMatchObject(refusal("JOURNAL_DAMAGED", why));
+    await expect(start({ state })).rejects.toMatchObject(refusal(code, why));
     expect(readFileSync(join(state, "state.json"), "utf8")).toBe(text);
   }
 });

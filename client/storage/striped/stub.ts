@@ -2,6 +2,7 @@
 // superblock, and so too short to be an HDF5 file. A note follows where that does not tell enough:
 // - when the config is in another folder, so that later opens need no environment variables;
 // - when the logical file is not HDF5, so that there is no superblock to know the stub by.
+import { newerFormat } from "../../../shared/errors.ts";
 import { readRange } from "../requests.ts";
 import type { Storage } from "../storage.ts";
 
@@ -11,7 +12,8 @@ const DRIVER_NAME = "Subfilin";
 const DRIVER_HEADER_BYTES = 16;
 /** Where the driver information has the config folder's length, and its text. */
 const DRIVER_PREFIX = { length: 28, text: 36 };
-const NOTE_START = "h5coord striped file, version 1\n";
+const NOTE_VERSION = 1;
+const NOTE_START = `h5coord striped file, version ${NOTE_VERSION}\n`;
 /** Room for a superblock, the driver information and a note. */
 const WINDOW_BYTES = 8192;
 
@@ -65,6 +67,8 @@ export async function readStub(file: Storage, size: number): Promise<Stub | unde
   if (stub.mirrored === size) return size > 0 ? stub : undefined;
   if (size - stub.mirrored > WINDOW_BYTES) return undefined;
   const note = (await readRange(file, stub.mirrored, WINDOW_BYTES)).toString();
+  const version = Number(/^h5coord striped file, version (\d+)\n/.exec(note)?.[1]);
+  if (version > NOTE_VERSION) throw newerFormat("The striped file's stub", version);
   if (!note.startsWith(NOTE_START)) return undefined;
   return { mirrored: stub.mirrored, configFolder: note.slice(NOTE_START.length).split("\n")[0] || undefined };
 }

@@ -46,7 +46,7 @@ export class Roster {
     const format = await this.#agree(`${this.#prefix}/format`, FORMAT);
     if (format === FORMAT) return;
     throw new H5CoordError(
-      "JOURNAL_DAMAGED",
+      Number(format) > Number(FORMAT) ? "NEWER_FORMAT" : "JOURNAL_DAMAGED",
       `The keys under ${this.#prefix} in etcd have format ${JSON.stringify(format.slice(0, 40))}, and this release ` +
         `knows ${FORMAT}. Upgrade h5coord, or choose another --etcd-prefix`,
     );
