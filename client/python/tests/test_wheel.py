@@ -67,8 +67,18 @@ def test_the_job_array_example(python, path):
             assert energy == pytest.approx(np.square(f[f"traces/{task}"]).sum())
 
 
+def first_example(page):
+    return re.findall(r"```python\n(.*?)```", (PROJECT / page).read_text(), re.DOTALL)[0]
+
+
+def test_the_readme_s_example(python, tmp_path):
+    for _ in range(2):
+        run(python, "-c", first_example("README.md"), cwd=tmp_path)
+    with h5py.File(tmp_path / "run.h5") as f:
+        np.testing.assert_array_equal(f["entry/frames"], np.ones((2, 512, 512), "u2"))
+
+
 def test_the_manual_s_first_example(python, tmp_path):
-    manual = (PROJECT / "docs/python.md").read_text()
-    run(python, "-c", re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[0], cwd=tmp_path)
+    run(python, "-c", first_example("docs/python.md"), cwd=tmp_path)
     with h5py.File(tmp_path / "run.h5") as f:
         assert (f["entry/frames"].shape, f["entry/frames"].attrs["units"]) == ((1, 512, 512), "counts")
