@@ -32,10 +32,10 @@ async function dump(seat: Seat, held: HeldFile): Promise<void> {
   await waitForFlock(seat, held, () => held.share());
   await held.verify();
   const { stamp } = await call("beginDump", { path });
-  if (stamp) {
-    await held.writeStamp(stamp);
+  if (stamp && stamp.address !== held.journal.stamp?.address) {
     // The stored end must never lead to a stamp that a power cut has lost.
-    if (stamp.address !== held.journal.stamp?.address) await held.sync();
+    await held.writeStamp(stamp);
+    await held.sync();
   }
   const writes = await fetchWrites(seat);
   await waitForFlock(seat, held, () => held.exclude());

@@ -78,6 +78,8 @@ export class HeldFile {
     const { end } = this.format;
     await end?.write(storage, undefined);
     await storage.write(writes);
+    // Until the flock was ours alone, a stopped predecessor could still put its older stamp there.
+    if (stamp) await this.writeStamp(stamp);
     await end?.write(storage, stamp?.address);
   }
 

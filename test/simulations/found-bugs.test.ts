@@ -107,22 +107,26 @@ test("a flush fails where the folder was taken away before the dumper died", () 
     expect(await world.run("writer", write, where)).toBe("FILE_CHANGED");
   }));
 
-/** Runs `scene` once for each disk call of the named process, which is blocked for 8 s as it makes that call. */
+/** Runs `scene` twice for each disk call of the named process, which is blocked for 8 s before or as it makes that call. */
 async function blockingEachCall(name, scene) {
   const call = Reflect.get(SimDisk.prototype, "call");
   let countdown;
+  let before;
   const spy = vi.spyOn(SimDisk.prototype, "call").mockImplementation(function (...args) {
-    if (this.process.name === name && countdown-- === 0) this.process.freeze("blocked", 8000);
-    return call.apply(this, args);
+    if (this.process.name !== name || countdown-- !== 0) return call.apply(this, args);
+    this.process.freeze("blocked", 8000);
+    return before ? this.process.sleep(1).then(() => call.apply(this, args)) : call.apply(this, args);
   });
   onTestFinished(() => spy.mockRestore());
-  let step = 0;
-  do {
-    countdown = step++;
-    await passes(scene);
-    spy.mockClear();
-  } while (countdown < 0);
-  expect(step).toBeGreaterThan(20);
+  for (before of [false, true]) {
+    let step = 0;
+    do {
+      countdown = step++;
+      await passes(scene);
+      spy.mockClear();
+    } while (countdown < 0);
+    expect(step).toBeGreaterThan(20);
+  }
 }
 
 const setAnswer = async (process) => {
@@ -138,6 +142,21 @@ test("wherever the first dumper stops, its successor leaves a file that opens", 
     await Promise.all(hosts.map((host) => world.run(host, setAnswer, { variables, host })));
     await world.sleep(30_000);
     await world.run("last", setAnswer, { variables });
+  }));
+
+test("wherever a dumper stops and wakes, its successor's file is not taken for edited", () =>
+  blockingEachCall("dumper", async (world) => {
+    const { variables } = deploy(world, "serve");
+    await world.sleep(100);
+    const write = async (process) => {
+      const file = await open(process, PATH, "a");
+      for (let answer = 0; answer < 3; answer++) {
+        await file.attrs.set("answer", answer);
+        await file.flush();
+      }
+      await file.close();
+    };
+    await world.run("writer", write, { variables });
   }));
 
 test("wherever a finishing coordinator stops, a reader is not told that another program writes", () =>

@@ -120,6 +120,7 @@ export const plantedBugs = [
         "writeDump",
         async function (_, writes, stamp) {
           await this.data.storage.write(writes);
+          await this.writeStamp(stamp);
           await this.format.end.write(this.data.storage, stamp.address);
         },
       ],

@@ -44,7 +44,7 @@ test.each([
   ],
   ["hdf5", [35, 3127, 50717]],
   ["takeover", [3514, 4261, 46783]],
-  ["failover", [45205]],
+  ["failover", [32125, 45205]],
 ])("the seeds of %s that once failed pass", async (name, seeds) => {
   await runSeeds(name, seeds);
 });
