@@ -2,6 +2,7 @@
 
     peers.py time WORKLOAD PEER WRITERS COUNT FILE   prints the seconds, from a barrier until the file is closed
     peers.py verify WORKLOAD COUNT FILE              fails unless the file holds exactly the workload's result
+    peers.py warm WORKLOAD COUNT FILE                readies the machine's memory, as `time` does before it starts
     peers.py frames FILE                             stores the frames that writers cycle through, as raw uint16
 
 Each workload works on an object named "x". No peer syncs.
@@ -13,6 +14,7 @@ import os
 import pickle
 import subprocess
 import sys
+import tempfile
 import time
 import zlib
 from pathlib import Path
@@ -31,6 +33,8 @@ def expect(condition, what):
 
 class Create:
     """A dataset of 64 float64 with one attribute, in one group."""
+
+    item_bytes = 1024
 
     def __init__(self, count):
         self.count = count
@@ -95,6 +99,7 @@ class Frames:
     """A frame of 1 MiB as one chunk, which h5py's writers hand over ready for the disk."""
 
     filters: dict = {}
+    item_bytes = 1 << 20
 
     def __init__(self, count):
         self.count = count
@@ -235,6 +240,18 @@ def be_rank(work, path):
         print(seconds)
 
 
+def warm(work, path):
+    """Writes and removes twice the workload's bytes, so that every contender fills pages that were just in use.
+
+    A virtual machine may hand memory back to its host seconds after it was freed. Filling such pages is ten times
+    slower, so rates would tell only how long ago the last file was removed.
+    """
+    block = bytes(1 << 20)
+    with tempfile.TemporaryFile(dir=Path(path).parent) as scratch:
+        for _ in range(2 * work.count * work.item_bytes // len(block)):
+            scratch.write(block)
+
+
 def verify(work, path):
     with h5py.File(path) as file:
         work.verify(file["x"])
@@ -251,11 +268,14 @@ def main(command, *args):
     work, path = WORKLOADS[args[0]](int(args[-2])), args[-1]
     if command == "verify":
         verify(work, path)
+    elif command == "warm":
+        warm(work, path)
     elif command == "rank":
         be_rank(work, path)
     else:
         with h5py.File(path, "w") as file:
             work.prepare(file)
+        warm(work, path)
         print(PEERS[args[1]](work, args[1], int(args[2]), path))
         if args[1] != "pwrite":
             verify(work, path)

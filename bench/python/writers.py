@@ -50,6 +50,7 @@ def main(workload, writers, count, path, variant=None):
 
     with h5coord.File(path, "w", durability="process") as file:
         work.prepare(file)
+    peers.warm(work, path)
     seconds = peers.race(*(lambda writer=writer: get_ready(writer) for writer in range(int(writers))))
     received = coordinator_reads() - reads.get()
     peers.verify(work, path)

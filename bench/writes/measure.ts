@@ -79,6 +79,7 @@ export async function timeOurs(
   );
   try {
     await Promise.all(children.map(report));
+    await peers("warm", trial.workload, trial.count, path);
     const began = process.hrtime.bigint();
     for (const child of children) child.send("go");
     const reports = await Promise.all(
