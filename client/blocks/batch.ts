@@ -171,33 +171,24 @@ export class Batch {
 
   /** Gives whether it was committed. Only an attempt that has read nothing, and made only new objects, can be sent. */
   private async sendErrand(attempt: Attempt, errand: Errand): Promise<boolean> {
-    const { log, cache, mark } = attempt;
-    const { at, links, rows, parts, placements } = errand;
+    const { log } = attempt;
     const isPlain =
       !errand.isVoid && !attempt.spoiled && attempt.seen.size === 0 && this.jobs.every((job) => !job.failed);
     if (
-      !at ||
       !isPlain ||
       attempt.wanted().length > 0 ||
-      (rows && log.weight > 0) ||
+      (errand.rows && log.weight > 0) ||
       log.weight > 2 * FULL_BYTES
     )
       return false;
-    const list = new ChangeWriter();
-    if (!placements) attempt.encode(list);
-    for (const part of parts) list.append(part);
+    const list = errand.rows || errand.placements ? undefined : new ChangeWriter();
+    if (list) attempt.encode(list);
     this.unlock();
     try {
-      const reply = await this.place.membership.errand(
-        { at, links, rows, placements, bytes: list.finish() },
-        attempt.pool,
-      );
+      const reply = await errand.send(this.place.membership, attempt, list?.finish());
       if (reply.status === "declined") return false;
       log.spend();
-      errand.firstRow = Number(reply.value);
-      mark.life = cache.life;
-      mark.seq = reply.at;
-      if (this.place.membership.current?.cache === cache) cache.learn({ seq: reply.at, dumped: 0 });
+      Object.assign(attempt.mark, errand.mark);
       this.sentErrand = true;
       this.metOthers ||= reply.shared;
       return true;

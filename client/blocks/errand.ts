@@ -1,5 +1,7 @@
-import type { ErrandRequest, Placement } from "../../shared/protocol/errands.ts";
+import type { ErrandReply, ErrandRequest, Placement } from "../../shared/protocol/errands.ts";
 import type { Staged } from "./interface.ts";
+import type { Membership } from "./membership.ts";
+import type { Session } from "./session.ts";
 import { StagedExtent } from "./staging.ts";
 
 /** These keep an errand's fields far from the limit on one message. */
@@ -17,11 +19,13 @@ export class Errand {
   rows?: number[];
   readonly parts: Uint8Array[] = [];
   placements?: Placement[];
-  /** The index that the first row got. Known once the attempt has committed. */
-  firstRow = 0;
+  /** The index that the first row got, or the header's address. Known, like `mark`, once it has been accepted. */
+  value = 0;
+  readonly mark = { life: "", seq: 0 };
   /** Whether the attempt must run again, the usual way. */
   isVoid = false;
   private readonly hold: (extent: StagedExtent) => boolean;
+  private headerPath?: string;
   private text = 0;
   private chunks = 0;
   private placedRows = 0;
@@ -40,6 +44,12 @@ export class Errand {
   link(path: string, address: number): void {
     this.links.push([path, address]);
     if ((this.text += path.length) > MOST_TEXT) this.isVoid = true;
+  }
+
+  /** A new object that is all header, and gets its address there. Only for an errand that is sent alone. */
+  create(path: string, header: Uint8Array): void {
+    this.headerPath = path;
+    this.parts.push(header);
   }
 
   /** Gives the number of rows before these. */
@@ -63,5 +73,24 @@ export class Errand {
     const before = this.placedRows;
     if (!box.within) this.placedRows += box.counts[0];
     return before;
+  }
+
+  /** `changes` make the linked objects. Fails only with `OUTCOME_UNKNOWN`. */
+  async send(
+    membership: Membership,
+    { cache, pool }: Pick<Session, "cache" | "pool">,
+    changes?: Uint8Array,
+  ): Promise<ErrandReply> {
+    const { at, links, headerPath: header, rows, placements, parts, mark } = this;
+    if (!at || this.isVoid) return { status: "declined" };
+    const bytes = changes ?? Buffer.concat(parts);
+    const fields = { at, links: links.length > 0 ? links : undefined, header, rows, placements, bytes };
+    const reply = await membership.errand(fields, pool);
+    if (reply.status === "declined") return reply;
+    this.value = Number(reply.value);
+    mark.life = cache.life;
+    mark.seq = reply.at;
+    if (membership.current?.cache === cache) cache.learn({ seq: reply.at, dumped: 0 });
+    return reply;
   }
 }

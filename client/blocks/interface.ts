@@ -81,7 +81,13 @@ export interface Transaction {
 
 export type Operation<T> = (tx: Transaction) => Promise<T>;
 
-export interface UpdateOptions extends WaitOptions {
+/**
+ * Fills in an errand that is all of an operation, or gives undefined where it cannot. What it gives is called for
+ * the result, once the errand has been accepted.
+ */
+export type LoneErrand<T> = (errand: Errand) => (() => T) | undefined;
+
+export interface UpdateOptions<T = unknown> extends WaitOptions {
   /**
    * Operations with the same lane run in call order, one after the other, and share commits; the failure of
    * one leaves the others alone. They must be short. Without a lane the operation has a commit of its own.
@@ -89,6 +95,8 @@ export interface UpdateOptions extends WaitOptions {
   lane?: ObjectId;
   /** An object that it will read. It is fetched while the operation waits in its lane. */
   uses?: ObjectId;
+  /** Tried in place of the operation, if `wantsErrand` holds for its lane. */
+  alone?: LoneErrand<T>;
 }
 
 /** An open file. */
@@ -100,7 +108,9 @@ export interface Blocks {
   /** Runs a read-only operation on a consistent, durable state no older than the call. */
   view<T>(operation: Operation<T>, options?: WaitOptions): Promise<T>;
   /** Runs an operation exactly once, atomically and durably. */
-  update<T>(operation: Operation<T>, options?: UpdateOptions): Promise<T>;
+  update<T>(operation: Operation<T>, options?: UpdateOptions<T>): Promise<T>;
+  /** Whether nothing runs in the lane, and others compete for its object. */
+  wantsErrand(lane: ObjectId): boolean;
   /**
    * Writes raw bytes to fresh space, outside any lock, and calls `use` with one `Staged` for each. The space
    * of those that no committed transaction has put is given back when `use` settles.

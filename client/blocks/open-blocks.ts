@@ -46,8 +46,12 @@ export class OpenBlocks implements Blocks {
     return (this.reader ?? this.transactions).view(operation, options);
   }
 
-  update<T>(operation: Operation<T>, options?: UpdateOptions): Promise<T> {
+  update<T>(operation: Operation<T>, options?: UpdateOptions<T>): Promise<T> {
     return this.writable ? this.transactions.update(operation, options) : Promise.reject(this.readOnly());
+  }
+
+  wantsErrand(lane: ObjectId): boolean {
+    return this.transactions.wantsErrand(lane);
   }
 
   stage<T>(pieces: readonly Uint8Array[], use: (staged: Staged[]) => Promise<T>): Promise<T> {

@@ -48,7 +48,7 @@ export class Transactions implements Workplace {
     return job.done;
   }
 
-  async update<T>(work: Work<T>, options?: UpdateOptions): Promise<T> {
+  async update<T>(work: Work<T>, options?: UpdateOptions<T>): Promise<T> {
     const job = new Job(this.membership.env.clock, work, options);
     const lane = options?.lane;
     const queue = lane === undefined ? undefined : this.lanes.get(lane);
@@ -59,6 +59,11 @@ export class Transactions implements Workplace {
         ? new Batch(this, [job as Job], true).run()
         : this.runLane(lane, [job as Job]));
     return job.done;
+  }
+
+  wantsErrand(lane: ObjectId): boolean {
+    if (this.lanes.has(lane) || !this.membership.current?.joined.takesErrands) return false;
+    return this.rivalries.get(lane)?.offersErrand ?? false;
   }
 
   async stage<T>(pieces: readonly Uint8Array[], use: (staged: Staged[]) => Promise<T>): Promise<T> {
@@ -155,7 +160,10 @@ export class Transactions implements Workplace {
   }
 
   private async runLane(lane: ObjectId, queue: Job[]): Promise<void> {
+    const [job] = queue;
+    const rivals = job.alone && !job.impatient && this.wantsErrand(lane) && this.rivalries.get(lane);
     this.lanes.set(lane, queue);
+    if (rivals && (await rivals.sendAlone(this.membership, job))) queue.shift();
     for (let first = queue.shift(); first; first = queue.shift()) {
       // One that can be given up must not take others with it.
       const more = first.impatient ? undefined : () => (queue[0]?.impatient ? undefined : queue.shift());
@@ -163,7 +171,7 @@ export class Transactions implements Workplace {
       const rivalry = this.rivalries.get(lane);
       batch.errandIfRefused = !rivalry && !first.impatient;
       await (rivalry && !first.impatient ? rivalry.run(batch) : batch.run());
-      if (!rivalry && batch.metOthers) this.rivalries.set(lane, new Rivalry(batch));
+      if (!rivalry && batch.metOthers) this.rivalries.set(lane, new Rivalry(batch.contention));
     }
     this.lanes.delete(lane);
   }

@@ -56,7 +56,7 @@ async function perform(
   binding: Binding,
   request: ErrandRequest,
 ): Promise<[value: string, Mark]> {
-  const { member, number, ack, at, links = [], rows, placements, bytes } = request;
+  const { member, number, ack, at, links = [], header, rows, placements, bytes } = request;
   const attempt = ctx.tx;
   if (!(attempt instanceof Attempt))
     throw new H5CoordError("UNSUPPORTED", "A file with a user block takes no errands");
@@ -73,6 +73,12 @@ async function perform(
       await placeChunks(dataset, placement, (address, size) =>
         attempt.keepFor(guest, at.address, address, size),
       );
+  } else if (header !== undefined) {
+    const address = await attempt.allocate(bytes.length, "metadata");
+    attempt.create(address);
+    attempt.write(address, address, bytes);
+    await addLink(binding, ctx, parsePath(header), async () => ({ kind: "hard", address }));
+    receipt.value = String(address);
   } else adopt(attempt, guest, bytes);
   for (const [path, address] of links)
     await addLink(binding, ctx, parsePath(path), async () => ({ kind: "hard", address }));

@@ -111,9 +111,9 @@ export function decodeChanges(list: Uint8Array): ChangeEntry[] {
   for (let start = 0; start < list.length;) {
     if (start + ENTRY_BYTES > list.length) throw malformedChanges("it ends inside an entry");
     const kind = list[start] as ChangeKind;
-    const object = view.getFloat64(start + 1, true);
-    const address = view.getFloat64(start + 9, true);
-    const length = view.getFloat64(start + 17, true);
+    const object = unboxed(view.getFloat64(start + 1, true));
+    const address = unboxed(view.getFloat64(start + 9, true));
+    const length = unboxed(view.getFloat64(start + 17, true));
     if (kind < Change.read || kind > Change.retire) throw malformedChanges(`the kind ${kind} is unknown`);
     if (!(isCount(object) && isCount(address) && isCount(length) && isCount(address + length))) {
       throw malformedChanges("a number is negative, fractional or too large");
@@ -124,6 +124,11 @@ export function decodeChanges(list: Uint8Array): ChangeEntry[] {
     start = end;
   }
   return entries;
+}
+
+/** The same number. V8 boxes what it reads as a double, and compiles all code again that such a box reaches. */
+function unboxed(value: number): number {
+  return (value | 0) === value ? value | 0 : value;
 }
 
 function isCount(value: number): boolean {

@@ -31,6 +31,8 @@ export const errandRequests = {
     }),
     /** Paths from that group to new objects. `bytes` is the change list that makes those. */
     links: z.array(z.tuple([text, count])).optional(),
+    /** The path from that group to a new object. `bytes` is its header, which has no address yet and holds none. */
+    header: text.optional(),
     /** The shape of rows for that dataset's end. `bytes` has them as they are stored. */
     rows: lengths.optional(),
     placements: z.array(placement).min(1).optional(),
@@ -43,7 +45,7 @@ export const errandRequests = {
 export type ErrandRequest = z.output<typeof errandRequests.errand>;
 
 export type ErrandReply =
-  /** `value` is the index of the first row. `shared` is whether another member sent the object's last errand. */
+  /** `value` is the first row's index, or the header's address. `shared` is whether another member sent the object's last errand. */
   | { status: "accepted"; at: number; value: string; shared: boolean }
   /** It was not applied, for whatever reason. The client finds that out by doing the work itself. */
   | { status: "declined" };

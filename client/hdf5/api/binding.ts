@@ -2,7 +2,7 @@
 import { H5CoordError } from "../../../shared/errors.ts";
 import type { WaitOptions } from "../../../shared/wait.ts";
 import type { Errand } from "../../blocks/errand.ts";
-import type { Mark, ObjectId, Staged } from "../../blocks/interface.ts";
+import type { LoneErrand, Mark, ObjectId, Staged } from "../../blocks/interface.ts";
 import type { WriteRequest } from "../../storage/storage.ts";
 import type { Context } from "../context.ts";
 import type { HeapContext } from "../types/global-heap.ts";
@@ -12,10 +12,24 @@ import { MAX_SHARED_WEIGHT } from "./shared-updates.ts";
 
 export type ObjectStep<T> = (ctx: HeapContext, address: number) => Promise<T>;
 
-/** A step, perhaps with a second form that leaves the object alone. That gives undefined where it does not apply. */
-export type Change<T> =
-  | ObjectStep<T>
-  | { here: ObjectStep<T>; asErrand: (errand: Errand, ctx: HeapContext) => Promise<T> | undefined };
+/** A step with further forms that leave the object alone. Each gives undefined where it does not apply. */
+interface Forms<T> {
+  here: ObjectStep<T>;
+  /** As a part of an attempt's errand. */
+  asErrand: (errand: Errand, ctx: HeapContext) => Promise<T> | undefined;
+  alone?: LoneErrand<T>;
+}
+
+export type Change<T> = ObjectStep<T> | Forms<T>;
+
+/** For an errand whose result is the same before it is sent, so that it can be a part of an attempt's too. */
+export function eitherWay<T>(here: ObjectStep<T>, alone: LoneErrand<T>): Change<T> {
+  const asErrand = (errand: Errand): Promise<T> | undefined => {
+    const result = alone(errand);
+    return result && Promise.resolve(result());
+  };
+  return { here, asErrand, alone };
+}
 
 export class Binding {
   readonly file: OpenFile;
@@ -115,21 +129,29 @@ export class Binding {
   update<T>(step: Change<T>, options?: WaitOptions, lane: ObjectId | null = this.address): Promise<T> {
     const { file, activeScope } = this;
     const checked = (ctx: HeapContext): Promise<T> => this.run(ctx, step);
-    if (activeScope === undefined)
-      return file.update(
-        lane ?? undefined,
-        checked,
-        options,
-        lane === this.address ? undefined : this.address,
-      );
-    return activeScope.tx.nested((tx) => file.attempt(tx, activeScope.heap, checked));
+    if (activeScope) return activeScope.tx.nested((tx) => file.attempt(tx, activeScope.heap, checked));
+    const alone = typeof step === "function" ? undefined : step.alone;
+    return file.update(checked, {
+      lane: lane ?? undefined,
+      uses: lane === this.address ? undefined : this.address,
+      alone:
+        alone &&
+        ((errand) => {
+          this.aim(errand);
+          return alone(errand);
+        }),
+      signal: options?.signal,
+      timeoutMs: options?.timeoutMs,
+    });
   }
 
   /** An update that adds a member, and writes about `bytes`. Small ones in flight together share their work. */
   add<T>(bytes: number, step: Change<T>, options?: WaitOptions): Promise<T> {
     // One that can be given up must not take others with it.
-    const alone = options?.signal !== undefined || options?.timeoutMs !== undefined;
-    if (alone || bytes > MAX_SHARED_WEIGHT || this.inTransaction) return this.update(step, options);
+    const isImpatient = options?.signal !== undefined || options?.timeoutMs !== undefined;
+    const goesAlone = typeof step !== "function" && step.alone && this.file.blocks.wantsErrand(this.address);
+    if (isImpatient || goesAlone || bytes > MAX_SHARED_WEIGHT || this.inTransaction)
+      return this.update(step, options);
     return this.file.shared.run(this.address, (ctx) => this.run(ctx, step));
   }
 
@@ -167,12 +189,16 @@ export class Binding {
     throw new H5CoordError("NOT_FOUND", `${this.path} has been deleted from ${this.file.blocks.path}`);
   }
 
+  private aim(errand: Errand): void {
+    errand.aim({ address: this.address, path: this.path, mark: this.mark });
+  }
+
   private async run<T>(ctx: HeapContext, step: Change<T>): Promise<T> {
     if (typeof step !== "function") {
       const { errand } = ctx.tx;
       const sent = errand && step.asErrand(errand, ctx);
       if (!errand || !sent) return this.run(ctx, step.here);
-      errand.aim({ address: this.address, path: this.path, mark: this.mark });
+      this.aim(errand);
       return sent;
     }
     if (this.mark !== undefined) await this.assertStanding(ctx);

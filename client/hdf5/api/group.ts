@@ -1,9 +1,10 @@
 import { H5CoordError } from "../../../shared/errors.ts";
 import type { WaitOptions } from "../../../shared/wait.ts";
 import type { Errand } from "../../blocks/errand.ts";
+import type { LoneErrand } from "../../blocks/interface.ts";
 import { corrupt } from "../bytes/fields.ts";
 import type { Context } from "../context.ts";
-import { type CreateDataset, prepareDataset } from "../datasets/create.ts";
+import { type CreateDataset, prepareDataset, wholeHeader } from "../datasets/create.ts";
 import { Dataset } from "../datasets/dataset.ts";
 import { assertCompatible, type DatasetOptions, planDataset } from "../datasets/options.ts";
 import { StoredDataset } from "../datasets/stored-dataset.ts";
@@ -15,8 +16,8 @@ import { decodeDatatype } from "../types/datatype-message.ts";
 import type { Data } from "../types/encode-values.ts";
 import { show } from "../types/numbers.ts";
 import { Reference } from "../types/reference.ts";
-import { createWithAttributes, planAttributes, weightOfPlans } from "./attribute-values.ts";
-import type { Binding } from "./binding.ts";
+import { createWithAttributes, planAttributes, weightOfPlans, wholeMessages } from "./attribute-values.ts";
+import { Binding } from "./binding.ts";
 import { copyObject, type CopyOptions } from "./copy.ts";
 import { deletePath } from "./delete.ts";
 import { Handle } from "./handle.ts";
@@ -244,6 +245,18 @@ export class Group extends Handle {
       await addLink(binding, ctx, path, async () => ({ kind: "hard", address: stored.header.address }));
       return open(stored);
     };
+    const alone: LoneErrand<Dataset> = (errand) => {
+      const { file } = binding;
+      const extra = wholeMessages(attributes, file.geometry);
+      const whole = extra && wholeHeader(plan, extra, file.geometry);
+      if (!whole) return undefined;
+      errand.create(text, whole.header);
+      const stored = { description: whole.description, shape: plan.shape, nullSpace: false };
+      return () => {
+        const place = { address: errand.value, path: shown, mark: errand.mark };
+        return new Dataset(new Binding(file, undefined, place), stored);
+      };
+    };
     if (mayExist && !binding.file.blocks.writable) return binding.read(find, options) as Promise<Dataset>;
     binding.assertWritable();
     const weight = plan.weight + weightOfPlans(attributes);
@@ -255,7 +268,7 @@ export class Group extends Handle {
           errand.link(text, stored.header.address);
           return open(stored);
         };
-        return binding.add(weight, mayExist ? here : { here, asErrand }, options);
+        return binding.add(weight, mayExist ? here : { here, asErrand, alone }, options);
       });
     return binding.call(weight, work, options);
   }

@@ -2,7 +2,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { H5CoordError } from "../../../shared/errors.ts";
 import { ignore, onGiveUp, type WaitOptions } from "../../../shared/wait.ts";
-import type { Blocks, ObjectId, Transaction } from "../../blocks/interface.ts";
+import type { Blocks, ObjectId, Transaction, UpdateOptions } from "../../blocks/interface.ts";
 import { type Geometry, makeContext } from "../context.ts";
 import type { HeapContext, HeapCursor } from "../types/global-heap.ts";
 import { SharedUpdates } from "./shared-updates.ts";
@@ -147,15 +147,11 @@ export class OpenFile {
   }
 
   /** Without a lane, the step has a commit of its own. */
-  update<T>(lane: ObjectId | undefined, step: Step<T>, options?: WaitOptions, uses?: ObjectId): Promise<T> {
+  update<T>(step: Step<T>, options: UpdateOptions<T>): Promise<T> {
+    const { lane } = options;
     if (lane !== undefined) this.shared.close(lane);
     return this.withCursor(lane ?? Symbol(), (heap) =>
-      this.blocks.update((tx) => this.attempt(tx, heap, step), {
-        lane,
-        uses,
-        signal: options?.signal,
-        timeoutMs: options?.timeoutMs,
-      }),
+      this.blocks.update((tx) => this.attempt(tx, heap, step), options),
     );
   }
 

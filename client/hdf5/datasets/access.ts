@@ -16,7 +16,7 @@ export class Access {
   /** The shape that an attempt last saw. Only a guess, for work that is done ahead. */
   lastShape: readonly number[];
 
-  constructor(binding: Binding, { description, shape }: StoredDataset) {
+  constructor(binding: Binding, { description, shape }: Pick<StoredDataset, "description" | "shape">) {
     this.binding = binding;
     const pipeline = pipelineOf(description, binding.file.blocks.env.threads);
     this.description = descriptionOf(description, description.fill, description.messages, pipeline);

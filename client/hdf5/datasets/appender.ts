@@ -2,6 +2,8 @@
 import { H5CoordError } from "../../../shared/errors.ts";
 import { deferred, type WaitOptions } from "../../../shared/wait.ts";
 import type { Errand } from "../../blocks/errand.ts";
+import type { LoneErrand } from "../../blocks/interface.ts";
+import { eitherWay } from "../api/binding.ts";
 import type { HeapContext } from "../types/global-heap.ts";
 import { type Prepared, storeValues } from "../types/values.ts";
 import type { Access } from "./access.ts";
@@ -99,15 +101,13 @@ function addToErrand(
   errand: Errand,
   members: readonly Prepared[],
   row: readonly number[],
-): Promise<Sent> | undefined {
+): (() => Sent) | undefined {
   const counts = members.map((member) => countRows(member, row));
   const fits = ({ pending, bytes }: Prepared, at: number): boolean =>
     pending.length === 0 && bytes.length > 0 && bytes.length <= RIDE_LIMIT && typeof counts[at] === "number";
   if (!members.every(fits)) return undefined;
-  return Promise.resolve({
-    errand,
-    places: members.map(({ bytes }, at) => errand.append(counts[at] as number, row, bytes)),
-  });
+  const places = members.map(({ bytes }, at) => errand.append(counts[at] as number, row, bytes));
+  return () => ({ errand, places });
 }
 
 export class Appender {
@@ -192,18 +192,18 @@ export class Appender {
           close();
           return appendAll(dataset, members, early);
         });
-      const asErrand = (errand: Errand): Promise<Sent> | undefined => {
+      const alone: LoneErrand<Sent> = (errand) => {
         close();
         if (!early) return addToErrand(errand, members, access.lastShape.slice(1));
         const place = offerChunks(errand, early);
-        return place === undefined ? undefined : Promise.resolve({ errand, places: [place] });
+        return place === undefined ? undefined : () => ({ errand, places: [place] });
       };
-      const result = access.binding.update<Outcome[] | Sent>({ here, asErrand }, options);
+      const result = access.binding.update(eitherWay<Outcome[] | Sent>(here, alone), options);
       pass();
       const outcomes = await result;
       return Array.isArray(outcomes)
         ? outcomes
-        : outcomes.places.map((place) => outcomes.errand.firstRow + place);
+        : outcomes.places.map((place) => outcomes.errand.value + place);
     };
     this.#inFlight++;
     try {

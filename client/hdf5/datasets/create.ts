@@ -1,8 +1,9 @@
 // Makes a planned dataset's header and storage.
 import type { Binding } from "../api/binding.ts";
 import type { Sizes } from "../context.ts";
+import { encodeChunk } from "../structures/header-chunks.ts";
 import { MessageFlag, MessageType, type NewMessage } from "../structures/messages.ts";
-import { ObjectHeader } from "../structures/object-header.ts";
+import { layOutHeader, ObjectHeader } from "../structures/object-header.ts";
 import { encodeDataspace } from "../types/dataspace.ts";
 import { encodeDatatype } from "../types/datatype-message.ts";
 import type { HeapContext } from "../types/global-heap.ts";
@@ -15,7 +16,7 @@ import { encodeFilters } from "./messages/filter-pipeline.ts";
 import { encodeLayout, type WritableLayout } from "./messages/layout.ts";
 import type { DatasetPlan } from "./options.ts";
 import { product, wholeSlab } from "./selection.ts";
-import { descriptionOf, pipelineOf, StoredDataset, type Traits } from "./stored-dataset.ts";
+import { type Description, descriptionOf, pipelineOf, StoredDataset, type Traits } from "./stored-dataset.ts";
 import type { EarlyChunks } from "./write-chunks.ts";
 import { writeElements } from "./write-elements.ts";
 
@@ -55,6 +56,40 @@ function fillOf(value: Uint8Array | undefined): Fill {
   return { fillTime: FILL_TIME.onAllocation, defined: true, value: value && Buffer.from(value) };
 }
 
+function describe(
+  plan: DatasetPlan,
+  fill: Fill,
+  layout: WritableLayout,
+  pipeline: Pipeline,
+  sizes: Sizes,
+): { messages: NewMessage[]; description: Description } {
+  const { datatype, shape, maxShape, filters } = plan;
+  const typeBody = encodeDatatype(datatype);
+  const storage = storageMessages({ filters, fill }, layout, product(shape) * datatype.size, sizes);
+  const messages: NewMessage[] = [
+    { type: MessageType.dataspace, body: encodeDataspace({ shape, maxShape }, sizes) },
+    { type: MessageType.datatype, flags: MessageFlag.constant, body: typeBody },
+  ];
+  const describing = [typeBody, storage.at(2)?.body, storage[0].body];
+  return { messages: messages.concat(storage), description: descriptionOf(plan, fill, describing, pipeline) };
+}
+
+/** The header of a dataset that has nothing outside it, and so can lie anywhere. Undefined for any other. */
+export function wholeHeader(
+  plan: DatasetPlan,
+  extra: readonly NewMessage[],
+  sizes: Sizes,
+): { header: Uint8Array; description: Description } | undefined {
+  const { values, fillValue } = plan;
+  const layout = firstLayout(plan, values?.bytes);
+  if ((values && layout.kind !== "compact") || values?.pending.length || fillValue?.pending.length)
+    return undefined;
+  const pipeline = pipelineOf(plan, false);
+  const { messages, description } = describe(plan, fillOf(fillValue?.bytes), layout, pipeline, sizes);
+  const { style, chunk } = layOutHeader(sizes, messages.concat(extra), { spare: HEADER_SPARE });
+  return { header: encodeChunk(style, chunk), description };
+}
+
 async function create(
   ctx: HeapContext,
   plan: DatasetPlan,
@@ -62,25 +97,13 @@ async function create(
   extra: readonly NewMessage[],
   ahead: { early?: EarlyChunks; staged?: ChunkData },
 ): Promise<StoredDataset> {
-  const { datatype, shape, maxShape, filters, values, fillValue } = plan;
+  const { shape, values, fillValue } = plan;
   const fill = fillOf(fillValue && (await storeValues(ctx, fillValue)));
   const bytes = values?.pending.length ? await storeValues(ctx, values) : values?.bytes;
   const layout = firstLayout(plan, bytes);
-  const typeBody = encodeDatatype(datatype);
-  const storage = storageMessages({ filters, fill }, layout, product(shape) * datatype.size, ctx);
-  const header = await ObjectHeader.create(
-    ctx,
-    [
-      { type: MessageType.dataspace, body: encodeDataspace({ shape, maxShape }, ctx) },
-      { type: MessageType.datatype, flags: MessageFlag.constant, body: typeBody },
-      ...storage,
-      ...extra,
-    ],
-    { spare: HEADER_SPARE },
-  );
-  const [fillMessage, , filtersMessage] = storage;
-  const messages = [typeBody, filtersMessage?.body, fillMessage.body];
-  const dataset = new StoredDataset(header, descriptionOf(plan, fill, messages, pipeline), shape, layout);
+  const { messages, description } = describe(plan, fill, layout, pipeline, ctx);
+  const header = await ObjectHeader.create(ctx, messages.concat(extra), { spare: HEADER_SPARE });
+  const dataset = new StoredDataset(header, description, shape, layout);
   if (ahead.staged) {
     await dataset.setLayout({ kind: "contiguous", address: await ctx.tx.put(header.address, ahead.staged) });
   } else if (bytes && layout.kind !== "compact") {

@@ -64,7 +64,7 @@ export class Dataset extends Handle {
   readonly #appender: Appender;
 
   /** @internal */
-  constructor(binding: Binding, stored: StoredDataset) {
+  constructor(binding: Binding, stored: Pick<StoredDataset, "description" | "shape" | "nullSpace">) {
     super(binding);
     this.nullSpace = stored.nullSpace;
     this.#access = new Access(binding, stored);

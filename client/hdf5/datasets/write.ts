@@ -1,8 +1,8 @@
 // A user's `write`: which way the values take to the file.
 import { H5CoordError, hasCode } from "../../../shared/errors.ts";
 import type { WaitOptions } from "../../../shared/wait.ts";
-import type { Errand } from "../../blocks/errand.ts";
-import type { Binding } from "../api/binding.ts";
+import type { LoneErrand } from "../../blocks/interface.ts";
+import { type Binding, eitherWay } from "../api/binding.ts";
 import { usesHeap } from "../types/datatype.ts";
 import type { HeapContext } from "../types/global-heap.ts";
 import { type Prepared, storeValues } from "../types/values.ts";
@@ -128,11 +128,9 @@ export async function write(
   const done = await withEarlyChunks(binding, description, expected, ahead, (early) => {
     const here = (ctx: HeapContext): Promise<boolean> =>
       access.run(ctx, (dataset) => writeAtomically(binding, dataset, selection, values, early));
-    const asErrand = (errand: Errand): Promise<boolean> | undefined =>
-      early && expected && offerChunks(errand, early, expected.shape) !== undefined
-        ? Promise.resolve(true)
-        : undefined;
-    return binding.update({ here, asErrand }, options);
+    const alone: LoneErrand<boolean> = (errand) =>
+      early && expected && offerChunks(errand, early, expected.shape) !== undefined ? () => true : undefined;
+    return binding.update(eitherWay(here, alone), options);
   });
   if (!done) await writeInPlace(access, selection, values, options);
 }

@@ -162,7 +162,10 @@ export function directPrefixSize(header: HeapHeader, sizes: Sizes): number {
 }
 
 export function rowSize({ startSize }: HeapHeader, row: number): number {
-  return row === 0 ? startSize : startSize * 2 ** (row - 1);
+  // Not `**`, whose boxed result would spread to every size and address.
+  let size = startSize;
+  for (let at = 1; at < row; at++) size *= 2;
+  return size;
 }
 
 /** The heap offsets that a table of so many rows covers. */
