@@ -1,6 +1,7 @@
 // Contended appends and creations are done in the coordinator's process. Users must see no difference.
 import { existsSync } from "node:fs";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { Errand } from "../../client/blocks/errand.ts";
 import { Rivalry } from "../../client/blocks/rivalry.ts";
 import { open, slice } from "../../client/index.ts";
 import { faultyLink, startServer } from "../service/support.ts";
@@ -99,6 +100,81 @@ test("datasets of all kinds are created once, and their handles work", async () 
   const { members } = (await finish()).made;
   expect(Object.keys(members)).toHaveLength(28);
   expect(members).toMatchObject(expected);
+});
+
+/** Writers whose next small dataset goes to the coordinator as a finished header. */
+async function rivalCreators() {
+  const all = await rivals();
+  const groups = await Promise.all(all.files.map((file) => file.requireGroup("made")));
+  const headers = vi.spyOn(Errand.prototype, "create");
+  onTestFinished(() => headers.mockRestore());
+  for (const round of range(6))
+    await Promise.all(groups.map((group, at) => group.createDataset(`${round}-${at}`, { data: [round] })));
+  headers.mockClear();
+  return { ...all, groups, headers };
+}
+
+test.each([
+  ["values and attributes", { data: [1, 2], attrs: { gain: 0.5 } }, { value: [1, 2], attrs: { gain: 0.5 } }],
+  ["a fill value", { dtype: "int16", shape: [2], fillValue: 7 }, { value: [7, 7] }],
+  ["filters", { shape: [2], maxShape: [null], compression: "gzip", fillValue: 3 }, { value: [3, 3] }],
+])("a dataset with %s is sent as its header, and its handle works", async (_, options, expected) => {
+  const { groups, headers, errands, finish } = await rivalCreators();
+  const before = await errands();
+  const kept = await groups[0].createDataset("deep/kept", options);
+  const changed = await groups[1].createDataset("changed", options);
+  const deleted = await groups[2].createDataset("deleted", options);
+  expect(headers).toHaveBeenCalledTimes(3);
+  expect(await errands()).toBe(before + 3);
+  expect(kept.path).toBe("/made/deep/kept");
+  expect([...(await kept.read()).data]).toEqual(expected.value);
+  await groups[0].move("changed", "moved");
+  await changed.write([], [8, 9]);
+  await changed.attrs.set("units", "counts");
+  await groups[0].delete("deleted");
+  await groups[0].createDataset("deleted", options);
+  await expect(deleted.read()).rejects.toMatchObject(code("NOT_FOUND", "/made/deleted"));
+  const { members } = (await finish()).made;
+  expect(members.deep.members.kept).toMatchObject(expected);
+  expect(members.moved).toMatchObject({ value: [8, 9], attrs: { ...expected.attrs, units: "counts" } });
+});
+
+test.each([
+  ["strings", { data: ["a", "b"] }, { value: ["a", "b"] }],
+  ["a string attribute", { data: [1], attrs: { units: "m" } }, { attrs: { units: "m" } }],
+  ["a string to fill with", { dtype: "string", shape: [1], fillValue: "-" }, { shape: [1] }],
+  ["contiguous values", { data: [1, 2], chunks: false }, { value: [1, 2] }],
+  ["chunked values", { data: [1, 2], chunks: [1] }, { value: [1, 2] }],
+  ["dense attributes", { data: [1], attrs: { ...range(20) } }, { attrs: { ...range(20) } }],
+])("a dataset with %s has more than a header, and loses none of it", async (_, options, expected) => {
+  const { groups, headers, finish } = await rivalCreators();
+  await groups[0].createDataset("new", options);
+  expect(headers).not.toHaveBeenCalled();
+  expect((await finish()).made.members.new).toMatchObject(expected);
+});
+
+test.each(["replies", "everything"])("a header is linked once over a link that loses %s", async (what) => {
+  const { groups, headers, link, finish } = await rivalCreators();
+  link.lose(what);
+  const inDoubt = groups[0].createDataset("new", { data: [5] });
+  if (what === "replies") await vi.waitFor(async () => expect(await groups[1].has("new")).toBe(true), SLOW);
+  else expect(await groups[1].has("new")).toBe(false);
+  link.heal();
+  await (await inDoubt).attrs.set("seen", 1);
+  expect(headers).toHaveBeenCalledOnce();
+  expect((await finish()).made.members.new).toMatchObject({ value: [5], attrs: { seen: 1 } });
+});
+
+test("a declined header keeps its place before the calls that followed it", async () => {
+  const { groups, headers, finish } = await rivalCreators();
+  const outcomes = await Promise.allSettled([
+    groups[0].createDataset("0-1", { data: [8] }),
+    groups[0].move("0-1", "old"),
+    groups[0].createDataset("0-1", { data: [9] }),
+  ]);
+  expect(headers).toHaveBeenCalledOnce();
+  expect(outcomes.map(({ reason }) => reason?.code)).toEqual(["EXISTS", undefined, undefined]);
+  expect((await finish()).made.members).toMatchObject({ old: { value: [0] }, "0-1": { value: [9] } });
 });
 
 const WIDTH = 5000;

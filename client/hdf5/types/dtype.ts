@@ -70,11 +70,13 @@ function parseSpelling(kind: string, size: number, bigEndian: boolean): Datatype
   return packedCompound(Object.entries({ r: part, i: part }));
 }
 
+/** By name and by NumPy's usual spelling. Each is made once, so that it is also encoded once. */
 const NAMED_NUMBERS = new Map<string, Datatype | undefined>(
   Object.entries(SIZES).flatMap(([kind, sizes]) =>
-    (sizes ?? []).map(
-      (size) => [`${KIND_NAMES[kind]}${size * 8}`, parseSpelling(kind, size, false)] as const,
-    ),
+    (sizes ?? []).flatMap((size) => {
+      const type = parseSpelling(kind, size, false);
+      return [`${KIND_NAMES[kind]}${size * 8}`, `<${kind}${size}`].map((name) => [name, type] as const);
+    }),
   ),
 );
 
