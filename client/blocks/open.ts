@@ -1,8 +1,6 @@
 // Opening a file of any format.
 import { dirname } from "node:path";
-import { sleep } from "../../shared/environment.ts";
 import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
-import { ownerFolder } from "../../shared/protocol/owner.ts";
 import { ignore, onGiveUp } from "../../shared/wait.ts";
 import type { ClientEnvironment } from "../environment.ts";
 import { type DataFile, openDataFile } from "../storage/data-file.ts";
@@ -17,6 +15,7 @@ import { Membership } from "./membership.ts";
 import { OpenBlocks } from "./open-blocks.ts";
 import type { FileOptions, OpenMode } from "./open-options.ts";
 import { Reader } from "./reader.ts";
+import { despiteRemoval } from "./removal.ts";
 import { Transactions } from "./transactions.ts";
 
 export type OpenFileOptions = FileOptions & { coordinator?: CoordinatorChoice };
@@ -27,9 +26,6 @@ interface Progress {
   membership?: Membership;
 }
 
-/** How long a dumper may take to notice that its file was removed. */
-const REMOVAL_PATIENCE_MS = 5000;
-const REMOVAL_PAUSE_MS = 100;
 const STORAGE_METHODS = ["read", "write", "size", "truncate", "sync", "close"] as const;
 
 function wrapped({ storage }: DataFile, { wrapStorage }: FileOptions): Storage {
@@ -49,11 +45,6 @@ async function checkPlace({ disk }: ClientEnvironment, path: string, mode: OpenM
     throw new H5CoordError("NOT_FOUND", `Cannot open ${path}: the folder ${dirname(path)} does not exist`);
   }
   if (mode === "r" || mode === "r+") throw new H5CoordError("NOT_FOUND", `${path} does not exist`);
-}
-
-/** Whether it was removed while it had an owner, which may not know yet. */
-async function isRemoved({ disk }: ClientEnvironment, path: string): Promise<boolean> {
-  return !(await disk.status(path)) && (await disk.status(ownerFolder(path))) !== undefined;
 }
 
 async function attach(membership: Membership, format: FileFormat, options: FileOptions): Promise<OpenBlocks> {
@@ -95,7 +86,7 @@ async function connect(
   const { stripes } = options;
   const subfiling = subfilingVariables(env);
   const terms = { path, mode, format: format.name, durability, settings, stripes, subfiling };
-  for (let waitedMs = 0; ; waitedMs += REMOVAL_PAUSE_MS) {
+  return despiteRemoval(env, path, mode, async () => {
     const membership = (progress.membership = new Membership(env, finder, terms));
     if (progress.givenUp) membership.drop();
     try {
@@ -103,12 +94,9 @@ async function connect(
     } catch (error) {
       if (membership.current && !hasCode(error, "UNREACHABLE")) await membership.leave().catch(ignore);
       membership.drop();
-      const mayBeStale =
-        mode !== "r" && mode !== "r+" && hasCode(error, "NOT_FOUND", "EXISTS", "FILE_IN_USE");
-      if (!mayBeStale || waitedMs >= REMOVAL_PATIENCE_MS || !(await isRemoved(env, path))) throw error;
+      throw error;
     }
-    await sleep(env.clock, REMOVAL_PAUSE_MS);
-  }
+  });
 }
 
 /** What to fail with where an open is given up after the coordinator has had its request. */

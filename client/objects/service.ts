@@ -12,6 +12,7 @@ import {
 } from "../../shared/protocol/objects.ts";
 import type { Access } from "../../shared/protocol/session.ts";
 import { deferred, ignore } from "../../shared/wait.ts";
+import { despiteRemoval } from "../blocks/removal.ts";
 import type { Connection } from "../connection.ts";
 import type { Call, Operations } from "./call.ts";
 import { datasetViews } from "./dataset-reads.ts";
@@ -144,10 +145,9 @@ export class ObjectService {
     const left = this.leaving.get(member);
     return this.takeTurn(visit, async () => {
       await left;
-      const { guest, answer } = await Guest.open(
-        this.hosts,
-        { name: caller.name, process: caller.process },
-        request,
+      const { env } = this.connection;
+      const { guest, answer } = await despiteRemoval(env, await env.disk.realPath(path), mode, () =>
+        Guest.open(this.hosts, { name: caller.name, process: caller.process }, request),
       );
       visit.guest = guest;
       return answer;

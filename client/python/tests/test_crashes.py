@@ -9,7 +9,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from support import assert_sound, command, kill_local_coordinator, wait_until
+from support import assert_sound, command, kill_local_coordinator, python, wait_until
 
 import h5coord
 from h5coord._link import Link, Lost
@@ -153,3 +153,15 @@ def test_three_python_writers_and_one_in_node(path, request, serve, monkeypatch,
                 and dataset.attrs["by"] == f"writer {int(name) // 10**6}"
             )
     print(f"{len(acknowledged)} calls of {len(everyone)} processes")
+
+
+@pytest.mark.parametrize("mode", ["a", "x", "w"])
+def test_a_file_that_was_removed_a_moment_ago_is_made_anew(path, mode):
+    code = "f = h5coord.File(sys.argv[1], 'x'); f['old'] = 1; f.flush(); print('done'); input()"
+    with python(code, path) as former:
+        assert former.stdout.readline() == "done\n"
+        Path(path).unlink()
+        with h5coord.File(path, mode) as f:
+            f["new"] = 2
+    with h5py.File(path) as f:
+        assert list(f) == ["new"]

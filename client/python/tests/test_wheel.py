@@ -67,18 +67,37 @@ def test_the_job_array_example(python, path):
             assert energy == pytest.approx(np.square(f[f"traces/{task}"]).sum())
 
 
-def first_example(page):
-    return re.findall(r"```python\n(.*?)```", (PROJECT / page).read_text(), re.DOTALL)[0]
+def examples(page):
+    return re.findall(r"```python\n(.*?)```", (PROJECT / page).read_text(), re.DOTALL)
 
 
 def test_the_readme_s_example(python, tmp_path):
     for _ in range(2):
-        run(python, "-c", first_example("README.md"), cwd=tmp_path)
+        run(python, "-c", examples("README.md")[0], cwd=tmp_path)
     with h5py.File(tmp_path / "run.h5") as f:
         np.testing.assert_array_equal(f["entry/frames"], np.ones((2, 512, 512), "u2"))
 
 
 def test_the_manual_s_first_example(python, tmp_path):
-    run(python, "-c", first_example("docs/python.md"), cwd=tmp_path)
+    run(python, "-c", examples("docs/python.md")[0], cwd=tmp_path)
     with h5py.File(tmp_path / "run.h5") as f:
         assert (f["entry/frames"].shape, f["entry/frames"].attrs["units"]) == ((1, 512, 512), "counts")
+
+
+def test_the_manual_s_transaction_and_lock(python, tmp_path):
+    setting = """
+import h5coord
+f = h5coord.File("run.h5", "x")
+f.create_dataset("frames", (0, 2), "u2", maxshape=(None, 2))
+f.create_dataset("times", (0,), "f8", maxshape=(None,))
+f.attrs["count"] = 0
+pixels, now = [3, 4], 1.5
+def recalibrate(fencing_token):
+    f.attrs["token"] = fencing_token
+"""
+    _, transaction, lock = examples("docs/python.md")
+    run(python, "-c", f"{setting}{transaction}{lock}f.attrs['row'] = row\nf.close()", cwd=tmp_path)
+    with h5py.File(tmp_path / "run.h5") as f:
+        assert (f["frames"][:].tolist(), f["times"][:].tolist()) == ([[3, 4]], [1.5])
+        assert (f.attrs["count"], f.attrs["row"]) == (1, 0)
+        assert f.attrs["token"] > 0
