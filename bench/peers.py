@@ -231,6 +231,8 @@ def be_rank(work, path):
     world = MPI.COMM_WORLD
     with h5py.File(path, "r+", driver="mpio", comm=world) as file:
         x = file["x"]
+        if world.rank == 0:
+            warm(work, path)
         world.Barrier()
         start = time.monotonic()
         for first in range(0, work.count, world.size):

@@ -6,7 +6,7 @@ import { once } from "node:events";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { Worker } from "node:worker_threads";
-import { inProject, inScratchFolder, median, PYTHON, runTool } from "./support.ts";
+import { inProject, inScratchFolder, median, peers, PYTHON, runTool } from "./support.ts";
 
 /** The least ratio to h5py, by the datasets that the peer makes. */
 const TARGETS = { contiguous: 0.9, gzip: 1.5, "shuffle+gzip": 1.5 };
@@ -53,6 +53,7 @@ export async function run(args: string[]): Promise<void> {
   await inScratchFolder(async (folder) => {
     const path = join(folder, "squares.h5");
     await h5py("make", path, count);
+    const warm = (): Promise<string> => peers("warm", "frames", Math.ceil((8 * count) / 2 ** 20), path);
     for (const [name, target] of Object.entries(TARGETS)) {
       for (const threads of values.threads.split(",").map(Number)) {
         const ours: number[] = [];
@@ -60,7 +61,9 @@ export async function run(args: string[]): Promise<void> {
         while (ours.length < Number(values.rounds)) {
           const cuts = Array.from({ length: threads - 1 }, () => randomInt(count));
           const edges = [0, ...cuts.sort((a, b) => a - b), count];
+          await warm();
           theirs.push(Number(await h5py("read", path, name, ...edges)));
+          await warm();
           ours.push(await readWithThreads(path, name, edges));
         }
         table[`${name}, ${threads} ${threads === 1 ? "thread" : "threads"}`] = {

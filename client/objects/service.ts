@@ -146,9 +146,11 @@ export class ObjectService {
     return this.takeTurn(visit, async () => {
       await left;
       const { env } = this.connection;
-      const { guest, answer } = await despiteRemoval(env, await env.disk.realPath(path), mode, () =>
-        Guest.open(this.hosts, { name: caller.name, process: caller.process }, request),
-      );
+      const { guest, answer } = await despiteRemoval(env, await env.disk.realPath(path), mode, () => {
+        // Or a later try would create or replace the file for nobody.
+        if (this.visits.get(caller) !== visit) throw new H5CoordError("CLOSED", "The client has left");
+        return Guest.open(this.hosts, { name: caller.name, process: caller.process }, request);
+      });
       visit.guest = guest;
       return answer;
     });

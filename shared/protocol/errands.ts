@@ -31,7 +31,7 @@ export const errandRequests = {
     }),
     /** Paths from that group to new objects. `bytes` is the change list that makes those. */
     links: z.array(z.tuple([text, count])).optional(),
-    /** The path from that group to a new object. `bytes` is its header, which has no address yet and holds none. */
+    /** The path from that group to a new object. `bytes` is its header, and it has nothing outside that. */
     header: text.optional(),
     /** The shape of rows for that dataset's end. `bytes` has them as they are stored. */
     rows: lengths.optional(),

@@ -2,8 +2,10 @@
 import { existsSync } from "node:fs";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Errand } from "../../client/blocks/errand.ts";
+import { Membership } from "../../client/blocks/membership.ts";
 import { Rivalry } from "../../client/blocks/rivalry.ts";
 import { open, slice } from "../../client/index.ts";
+import { H5CoordError } from "../../shared/errors.ts";
 import { faultyLink, startServer } from "../service/support.ts";
 import { readTree } from "../support/libhdf5.ts";
 import { scratchFolder } from "../support/scratch.ts";
@@ -139,13 +141,15 @@ test.each([
   expect(members.moved).toMatchObject({ value: [8, 9], attrs: { ...expected.attrs, units: "counts" } });
 });
 
+const MANY = Object.fromEntries(range(20).map((index) => [`a${index}`, index]));
+
 test.each([
   ["strings", { data: ["a", "b"] }, { value: ["a", "b"] }],
   ["a string attribute", { data: [1], attrs: { units: "m" } }, { attrs: { units: "m" } }],
-  ["a string to fill with", { dtype: "string", shape: [1], fillValue: "-" }, { shape: [1] }],
+  ["a string to fill with", { dtype: "string", shape: [1], fillValue: "-" }, { value: ["-"] }],
   ["contiguous values", { data: [1, 2], chunks: false }, { value: [1, 2] }],
   ["chunked values", { data: [1, 2], chunks: [1] }, { value: [1, 2] }],
-  ["dense attributes", { data: [1], attrs: { ...range(20) } }, { attrs: { ...range(20) } }],
+  ["dense attributes", { data: [1], attrs: MANY }, { attrs: MANY }],
 ])("a dataset with %s has more than a header, and loses none of it", async (_, options, expected) => {
   const { groups, headers, finish } = await rivalCreators();
   await groups[0].createDataset("new", options);
@@ -243,7 +247,8 @@ test.each([{}, { compression: "gzip" }])(
       batch.offersErrand = true;
       return batch.run();
     });
-    onTestFinished(() => eager.mockRestore());
+    const offers = vi.spyOn(Rivalry.prototype, "offersErrand", "get").mockReturnValue(true);
+    onTestFinished(() => [eager, offers].forEach((spy) => spy.mockRestore()));
     const { files, errands, finish } = await rivals();
     const width = 1500;
     const layout = { dtype: "int32", shape: [4, width], maxShape: [null, width], chunks: [4, width] };
@@ -276,3 +281,22 @@ test.each([{}, { compression: "gzip" }])(
     ).toBe(true);
   },
 );
+
+test("the space of a lone chunk whose outcome is unknown is not used again", async () => {
+  const { datasets, finish } = await rivalFramers({ shape: [15, WIDTH], chunks: [1, WIDTH] });
+  const write = (dataset, row) => dataset.write([row], frameOf(row + 1));
+  for (const round of range(4))
+    await Promise.all(datasets.map((dataset, at) => write(dataset, 3 * round + at)));
+  const alone = vi.spyOn(Rivalry.prototype, "sendAlone");
+  const unanswered = vi.spyOn(Membership.prototype, "errand").mockImplementationOnce(async function (
+    ...call
+  ) {
+    await this.errand(...call);
+    throw new H5CoordError("OUTCOME_UNKNOWN", "by the test");
+  });
+  onTestFinished(() => [alone, unanswered].forEach((spy) => spy.mockRestore()));
+  await expect(write(datasets[0], 12)).rejects.toMatchObject(code("OUTCOME_UNKNOWN"));
+  for (const row of [13, 14]) await write(datasets[0], row);
+  expect(alone.mock.settledResults.map(({ value }) => value)).toEqual([true, true, true]);
+  expect(firstColumn((await finish()).frames)).toEqual(range(15).map((row) => row + 1));
+});
