@@ -109,7 +109,7 @@ export interface Blocks {
   view<T>(operation: Operation<T>, options?: WaitOptions): Promise<T>;
   /** Runs an operation exactly once, atomically and durably. */
   update<T>(operation: Operation<T>, options?: UpdateOptions<T>): Promise<T>;
-  /** Whether nothing runs in the lane, and others compete for its object. */
+  /** Whether nothing runs in the lane, and others compete for its object, or are expected to. */
   wantsErrand(lane: ObjectId): boolean;
   /**
    * Writes raw bytes to fresh space, outside any lock, and calls `use` with one `Staged` for each. The space

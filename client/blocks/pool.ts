@@ -10,6 +10,8 @@ const EARLY_BYTES = 64 * 1024;
 const AHEAD_SHARE = 32;
 /** Pieces from this size up are reserved ahead only while they are all alike. */
 const LARGE_BYTES = 16 * 1024;
+/** Or the first hundred of them would cost a round trip each. */
+const LARGE_AHEAD_SHARE = 16;
 
 type Reserve = (
   fields: Omit<FileCalls["reserve"]["request"], "member">,
@@ -90,12 +92,12 @@ export class Pool {
     const stock = this.stocks[kind];
     const { lastSize: least } = stock;
     const used = Math.min(stock.used, this.reach);
-    if (stock.ordered || least === 0 || (least >= LARGE_BYTES && !stock.isSteady)) return undefined;
-    let total = Math.floor(
-      Math.min(Math.max(Math.min(used, EARLY_BYTES), used / AHEAD_SHARE), MOST_AHEAD[kind]),
-    );
+    const isLarge = least >= LARGE_BYTES;
+    if (stock.ordered || least === 0 || (isLarge && !stock.isSteady)) return undefined;
+    const share = used / (isLarge ? LARGE_AHEAD_SHARE : AHEAD_SHARE);
+    let total = Math.floor(Math.min(Math.max(Math.min(used, EARLY_BYTES), share), MOST_AHEAD[kind]));
     if (stock.isSteady) total -= total % least;
-    if (total < 2 * least || stock.free.offers(total / 2, least)) return undefined;
+    if (total < (isLarge ? least : 2 * least) || stock.free.offers(total / 2, least)) return undefined;
     stock.ordered = true;
     return { kind, total, least };
   }

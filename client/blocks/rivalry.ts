@@ -14,6 +14,8 @@ export class Rivalry {
   private contention?: Contention;
   private errandsLeft = ERRANDS_ALONE;
   private pause = 0;
+  /** Errands leave the cache behind, so the refusal that follows them is no sign of others. */
+  private lastWasErrand = false;
 
   constructor(contention?: Contention) {
     this.contention = contention;
@@ -27,7 +29,8 @@ export class Rivalry {
     const offered = (batch.offersErrand = this.offersErrand);
     await batch.run(offered ? undefined : this.contention);
     this.contention = batch.contention;
-    this.noteOthers(batch.metOthers);
+    this.noteOthers(batch.metOthers && (batch.sentErrand || !this.lastWasErrand));
+    this.lastWasErrand = batch.sentErrand;
     this.pause = offered && !batch.sentErrand ? BATCHES_WITHOUT : Math.max(0, this.pause - 1);
   }
 
@@ -48,6 +51,7 @@ export class Rivalry {
       }
       this.contention = undefined;
       this.noteOthers(reply.shared);
+      this.lastWasErrand = true;
       job.outcome = outcome();
       job.finish();
     } catch (error) {

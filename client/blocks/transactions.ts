@@ -62,8 +62,9 @@ export class Transactions implements Workplace {
   }
 
   wantsErrand(lane: ObjectId): boolean {
-    if (this.lanes.has(lane) || !this.membership.current?.joined.takesErrands) return false;
-    return this.rivalries.get(lane)?.offersErrand ?? false;
+    const joined = this.membership.current?.joined;
+    if (this.lanes.has(lane) || !joined?.takesErrands) return false;
+    return this.rivalries.get(lane)?.offersErrand ?? joined.shared === true;
   }
 
   async stage<T>(pieces: readonly Uint8Array[], use: (staged: Staged[]) => Promise<T>): Promise<T> {
@@ -159,11 +160,19 @@ export class Transactions implements Workplace {
       .finally(() => this.prefetching.delete(object));
   }
 
+  private async sendAlone(lane: ObjectId, job: Job): Promise<boolean> {
+    const rivalry = this.rivalries.get(lane) ?? new Rivalry();
+    const settled = await rivalry.sendAlone(this.membership, job);
+    // A job that could not be an errand has told nothing of its lane.
+    if (settled || !rivalry.offersErrand) this.rivalries.set(lane, rivalry);
+    return settled;
+  }
+
   private async runLane(lane: ObjectId, queue: Job[]): Promise<void> {
     const [job] = queue;
-    const rivals = job.alone && !job.impatient && this.wantsErrand(lane) && this.rivalries.get(lane);
+    const goesAlone = job.alone && !job.impatient && this.wantsErrand(lane);
     this.lanes.set(lane, queue);
-    if (rivals && (await rivals.sendAlone(this.membership, job))) queue.shift();
+    if (goesAlone && (await this.sendAlone(lane, job))) queue.shift();
     for (let first = queue.shift(); first; first = queue.shift()) {
       // One that can be given up must not take others with it.
       const more = first.impatient ? undefined : () => (queue[0]?.impatient ? undefined : queue.shift());

@@ -356,8 +356,14 @@ export class OwnedFile {
         this.openers.delete(opener);
         this.joining.add(opener);
         file.journal.whenDurable(() => {
-          if (this.joining.delete(opener))
-            reply.ok({ ...joined, recovered: this.recovered, takesErrands: this.context.takesErrands });
+          if (!this.joining.delete(opener)) return;
+          const { takesErrands } = this.context;
+          reply.ok({
+            ...joined,
+            recovered: this.recovered,
+            takesErrands,
+            shared: file.state.writers.size > 1,
+          });
         });
       } catch (error) {
         if (!(error instanceof H5CoordError) || hasCode(error, "INTERNAL")) throw error;

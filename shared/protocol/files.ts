@@ -120,6 +120,8 @@ export interface Joined extends Progress {
   /** Whether the file had been left open by processes that are gone. */
   recovered: boolean;
   takesErrands?: boolean;
+  /** Whether the file had other writers then. */
+  shared?: boolean;
   /** For a guest: the values of its commits that it has not acknowledged, as JSON pairs of number and value. */
   bytes?: Uint8Array;
 }

@@ -29,7 +29,8 @@ async function rivals() {
     expect(existsSync(`${path}.coord`)).toBe(false);
     return (await readTree(path)).members;
   };
-  return { files, link, errands, finish };
+  const join = () => open(path, "a", { coordinator: clients[1], durability: "process" });
+  return { files, link, errands, join, finish };
 }
 
 async function rivalAppenders(options = {}) {
@@ -55,6 +56,20 @@ test.each([{}, { compression: "gzip" }])(
     expect((await finish()).rows.value).toEqual(rows);
   },
 );
+
+test("a writer that joined others begins with errands, and stops where it meets nobody", async () => {
+  const { files, errands, join, finish } = await rivals();
+  await files[0].createDataset("rows", { dtype: "int32", shape: [0], maxShape: [null] });
+  const late = await join();
+  const rows = await late.dataset("rows");
+  const before = await errands();
+  await rows.append([0]);
+  expect(await errands()).toBe(before + 1);
+  for (const value of range(40)) await rows.append([value + 1]);
+  expect(await errands()).toBeLessThan(before + 20);
+  await late.close();
+  expect((await finish()).rows.value).toEqual(range(41));
+});
 
 test.each(["replies", "everything"])("an append is done once over a link that loses %s", async (what) => {
   const { datasets, rows, append, link, finish } = await rivalAppenders();

@@ -273,6 +273,10 @@ export class MemoryBlocks {
     return this.inTurn(() => this.attempt(operation, true, this.rerun), options);
   }
 
+  wantsErrand() {
+    return false;
+  }
+
   async stage(pieces, use) {
     const staged = pieces.map((piece) => ({ bytes: new Uint8Array(piece), usable: true }));
     try {
