@@ -278,6 +278,8 @@ export class Attempt implements Transaction {
 
   private assertRunning(): void {
     if (this.spoiled) throw new Spoiled();
+    // Or an operation that tries again would wait for a lost coordinator each time, and fail all the same.
+    if (this.failure !== undefined) throw this.failure;
     if (this.over)
       throw new H5CoordError("IN_TRANSACTION", "The transaction is over. Await every call in its callback.");
   }
@@ -358,7 +360,7 @@ export class Attempt implements Transaction {
   }
 
   private keep(address: number, length: number, from: SpaceKind): number {
-    if (this.over || this.spoiled) this.pool.give(address, length, from);
+    if (this.over || this.spoiled || this.failure !== undefined) this.pool.give(address, length, from);
     this.assertRunning();
     this.log.add({ kind: Change.keep, object: 0, address, length, bytes: undefined, from });
     return address;

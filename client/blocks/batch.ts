@@ -48,6 +48,8 @@ export class Batch {
   /** Whether it has sent one, and whether others were after the same objects. */
   sentErrand = false;
   metOthers = false;
+  /** Set if it has waited for a coordinator in vain. */
+  unreachable?: unknown;
   private readonly place: Workplace;
   private readonly jobs: Job[];
   private readonly writable: boolean;
@@ -76,6 +78,7 @@ export class Batch {
       this.unlock();
     } catch (error) {
       this.unlock();
+      if (hasCode(error, "UNREACHABLE")) this.unreachable = error;
       for (const job of jobs) {
         if (mayBeOnesFault(error) && jobs.length > 1) await new Batch(this.place, [job], this.writable).run();
         else job.fail(error);
@@ -132,8 +135,8 @@ export class Batch {
         // What a spoiled attempt wanted to change tells which locks it needs.
         if (!attempt.spoiled) log.rollBack(savepoint);
       }
-      const next =
-        at === jobs.length - 1 && at < MOST_JOBS && log.weight < FULL_BYTES ? this.more?.() : undefined;
+      const hasRoom = at === jobs.length - 1 && at < MOST_JOBS && log.weight < FULL_BYTES;
+      const next = hasRoom && attempt.failure === undefined ? this.more?.() : undefined;
       if (next) jobs.push(next);
     }
     attempt.stop();

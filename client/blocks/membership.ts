@@ -14,6 +14,8 @@ import { isInterruption, Session } from "./session.ts";
 /** How long two coordinators may take to agree which of them owns a file. */
 const OWNER_PATIENCE_MS = 3000;
 const LONGEST_PAUSE_MS = 250;
+/** A call that comes later than this into another's wait for a coordinator is owed a wait of its own. */
+const SHARED_WAIT_MS = 1000;
 
 export type Terms = Omit<OpenRequest, "member"> & { member?: string };
 export type CommitFields = Omit<CommitRequest, "receipts">;
@@ -33,6 +35,7 @@ export class Membership {
   private listeners: Cancel[] = [];
   private session?: Session;
   private joining?: Promise<Session | undefined>;
+  private joiningSince = 0;
   private closed = false;
   private lastNumber = 0;
   private sentErrands = false;
@@ -63,7 +66,16 @@ export class Membership {
 
   /** Undefined for a reader, or for recovery, where nobody writes the file. */
   async tryJoin(): Promise<Session | undefined> {
-    return this.current ?? (this.joining ??= this.enter().finally(() => (this.joining = undefined)));
+    if (this.current) return this.current;
+    const now = this.env.clock.now();
+    if (!this.joining) this.joiningSince = now;
+    const isLate = now - this.joiningSince > SHARED_WAIT_MS;
+    try {
+      return await (this.joining ??= this.enter().finally(() => (this.joining = undefined)));
+    } catch (error) {
+      if (isLate && hasCode(error, "UNREACHABLE")) return this.tryJoin();
+      throw error;
+    }
   }
 
   async join(): Promise<Session> {

@@ -179,7 +179,11 @@ export class Transactions implements Workplace {
       const batch = new Batch(this, [first], true, more);
       const rivalry = this.rivalries.get(lane);
       batch.errandIfRefused = !rivalry && !first.impatient;
+      const last = queue.at(-1);
       await (rivalry && !first.impatient ? rivalry.run(batch) : batch.run());
+      // Those that were queued when it began have waited as long as it has.
+      if (batch.unreachable && last)
+        for (const waiting of queue.splice(0, queue.indexOf(last) + 1)) waiting.fail(batch.unreachable);
       if (!rivalry && batch.metOthers) this.rivalries.set(lane, new Rivalry(batch.contention));
     }
     this.lanes.delete(lane);
