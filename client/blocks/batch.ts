@@ -92,7 +92,7 @@ export class Batch {
     const checkpoint =
       !this.writable && this.mayNarrow ? (attempt: Attempt) => this.checkpoint(attempt) : undefined;
     const around: Surroundings = { membership, io, checkpoint };
-    const session: Session = membership.current ?? (await membership.join());
+    const session: Session = membership.current ?? (await membership.join(() => !first.givenUp));
     if (first.givenUp) return true;
     const attempt = new Attempt(around, session, this.writable);
     if (this.offersErrand && session.joined.takesErrands)

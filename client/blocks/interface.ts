@@ -99,6 +99,9 @@ export interface UpdateOptions<T = unknown> extends WaitOptions {
   alone?: LoneErrand<T>;
 }
 
+/** Calls that are made within this time may share one wait for a lost coordinator. A later one is owed its own. */
+export const SHARED_WAIT_MS = 1000;
+
 /** An open file. */
 export interface Blocks {
   readonly env: ClientEnvironment;

@@ -8,14 +8,13 @@ import { type Connection, DEFAULT_RECONNECT_MS } from "../connection.ts";
 import type { ClientEnvironment } from "../environment.ts";
 import { Cache } from "./cache.ts";
 import type { Finder, Line } from "./discovery.ts";
+import { SHARED_WAIT_MS } from "./interface.ts";
 import { Pool } from "./pool.ts";
 import { isInterruption, Session } from "./session.ts";
 
 /** How long two coordinators may take to agree which of them owns a file. */
 const OWNER_PATIENCE_MS = 3000;
 const LONGEST_PAUSE_MS = 250;
-/** A call that comes later than this into another's wait for a coordinator is owed a wait of its own. */
-const SHARED_WAIT_MS = 1000;
 
 export type Terms = Omit<OpenRequest, "member"> & { member?: string };
 export type CommitFields = Omit<CommitRequest, "receipts">;
@@ -65,7 +64,7 @@ export class Membership {
   }
 
   /** Undefined for a reader, or for recovery, where nobody writes the file. */
-  async tryJoin(): Promise<Session | undefined> {
+  async tryJoin(isAwaited = (): boolean => true): Promise<Session | undefined> {
     if (this.current) return this.current;
     const now = this.env.clock.now();
     if (!this.joining) this.joiningSince = now;
@@ -73,13 +72,13 @@ export class Membership {
     try {
       return await (this.joining ??= this.enter().finally(() => (this.joining = undefined)));
     } catch (error) {
-      if (isLate && hasCode(error, "UNREACHABLE")) return this.tryJoin();
+      if (isLate && hasCode(error, "UNREACHABLE") && isAwaited()) return this.tryJoin(isAwaited);
       throw error;
     }
   }
 
-  async join(): Promise<Session> {
-    const session = await this.tryJoin();
+  async join(isAwaited?: () => boolean): Promise<Session> {
+    const session = await this.tryJoin(isAwaited);
     if (!session) throw new H5CoordError("CONNECTION_LOST", `Nobody writes ${this.path} any more`);
     return session;
   }
@@ -279,7 +278,7 @@ export class Membership {
   private listen(connection: Connection): Cancel[] {
     // An idle writer comes back by itself, so that its commits are dumped and other programs stay out.
     const rejoin = (): void => {
-      if (this.writable && this.session && !this.terms.guest) this.tryJoin().catch(ignore);
+      if (this.writable && this.session && !this.terms.guest) this.tryJoin(() => false).catch(ignore);
     };
     return [
       connection.on("lost", () => this.session?.end()),

@@ -106,7 +106,7 @@ export class ErrandRunner {
     let sender = this.senders.get(member);
     if (!sender) this.senders.set(member, (sender = { post: this.use(joined), running: 0, idleMs: 0 }));
     const { post } = sender;
-    const shared = post.lastSenders.get(at.address) !== member;
+    const shared = (post.lastSenders.get(at.address) ?? member) !== member;
     post.lastSenders.set(at.address, member);
     sender.running++;
     try {

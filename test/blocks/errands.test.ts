@@ -57,6 +57,19 @@ test.each([{}, { compression: "gzip" }])(
   },
 );
 
+test("the first errand on an object is no sign of others", async () => {
+  const { files, join, finish } = await rivals();
+  await files[0].createDataset("rows", { data: [0], maxShape: [null] });
+  const late = await join();
+  const rows = await late.get("rows");
+  const errand = vi.spyOn(Membership.prototype, "errand");
+  onTestFinished(() => errand.mockRestore());
+  await rows.append([1]);
+  expect(errand.mock.settledResults).toMatchObject([{ value: { status: "accepted", shared: false } }]);
+  await late.close();
+  expect((await finish()).rows.value).toEqual([0, 1]);
+});
+
 test("a writer that joined others begins with errands, and stops where it meets nobody", async () => {
   const { files, errands, join, finish } = await rivals();
   await files[0].createDataset("rows", { dtype: "int32", shape: [0], maxShape: [null] });

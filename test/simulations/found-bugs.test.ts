@@ -3,15 +3,9 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { StorageTrace } from "../../client/storage/trace.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import { superviseServe } from "../../simulations/coordinators.ts";
-import { deploy, open, simulate } from "../../simulations/index.ts";
+import { deploy, open } from "../../simulations/index.ts";
 import { SimDisk } from "../../simulations/world/disk.ts";
-
-const PATH = "/data/run.h5";
-
-async function passes(run) {
-  const { failure } = await simulate({ name: "directed", run }, { seed: 0, faults: [] });
-  expect(failure?.message).toBeUndefined();
-}
+import { passes, PATH } from "./directed.ts";
 
 function unlessDiskFails(error) {
   if (!(error instanceof H5CoordError) || !["IO_ERROR", "OUTCOME_UNKNOWN"].includes(error.code)) throw error;
@@ -170,65 +164,6 @@ test("wherever a finishing coordinator stops, a reader is not told that another 
     const write = (process) => setAnswer(process).catch(unlessUnreachable);
     await Promise.all([world.run("writer", write, { variables }), world.run("reader", read, { variables })]);
   }));
-
-function blockServe(world, ms) {
-  for (const process of world.processes) if (process.name === "serve") process.freeze("blocked", ms);
-}
-
-const outcomeOf = (call) =>
-  call.then(
-    () => "done",
-    (error) => error.code,
-  );
-
-test("a call made just before a long outage ends does not share the failure of earlier calls", async () => {
-  const earlier = [];
-  for (let outageMs = 60_000; outageMs <= 160_000; outageMs += 5000) {
-    await passes(async (world) => {
-      const where = deploy(world, "serve --root");
-      await world.sleep(100);
-      const write = async (process) => {
-        const file = await open(process, PATH, "a", { durability: "process" });
-        blockServe(world, outageMs);
-        // The first waits outside its lane, and the second within it.
-        const first = [
-          file.createDataset("first", { data: new Float64Array(2100) }),
-          file.attrs.set("first", "text"),
-        ].map(outcomeOf);
-        await process.sleep(outageMs - 3000);
-        const late = await Promise.all(
-          [file.createDataset("late", { data: [1] }), file.attrs.set("late", 1)].map(outcomeOf),
-        );
-        earlier.push(...(await Promise.all(first)));
-        return late;
-      };
-      expect(await world.run("writer", write, where), `${outageMs} ms`).toEqual(["done", "done"]);
-    });
-  }
-  expect(earlier).toEqual(expect.arrayContaining(["done", "UNREACHABLE"]));
-});
-
-test.each([
-  ["appends", (file, rows, at) => rows.append([at])],
-  ["small creations", (file, rows, at) => file.createDataset(`d${at}`, { data: [at] })],
-  ["large creations", (file, rows, at) => file.createDataset(`d${at}`, { data: new Float64Array(1100) })],
-  ["groups", (file, rows, at) => file.createGroup(`g${at}`)],
-  ["attributes", (file, rows, at) => file.attrs.set(`a${at}`, "text")],
-  ["resizes", (file, rows, at) => rows.resize([at + 2])],
-])("500 %s in flight wait out a lost coordinator together, not in turn", (_, call) =>
-  passes(async (world) => {
-    const where = deploy(world, "serve --root");
-    await world.sleep(100);
-    const write = async (process) => {
-      const file = await open(process, PATH, "a");
-      const rows = await file.createDataset("rows", { data: [0], maxShape: [null] });
-      blockServe(world, 36_000_000);
-      return Promise.all(Array.from({ length: 500 }, (_, at) => outcomeOf(call(file, rows, at))));
-    };
-    const outcomes = await world.within(180_000, "the calls' failure", world.run("writer", write, where));
-    expect(outcomes.filter((code) => code !== "UNREACHABLE" && code !== "OUTCOME_UNKNOWN")).toEqual([]);
-  }),
-);
 
 function unlessUnreachable(error) {
   if (error.code !== "UNREACHABLE") throw error;

@@ -58,12 +58,17 @@ export class OpenFile {
   /** Lanes in flight together fill different heap collections, or their commits would refuse each other. */
   private readonly busyCursors = new Map<ObjectId | symbol, { users: number; cursor: HeapCursor }>();
   private readonly idleCursors: HeapCursor[] = [];
-  readonly shared = new SharedUpdates((lane, operation) =>
-    this.withCursor(lane, (heap) =>
-      this.blocks.update((tx) => operation((step) => tx.nested((inner) => this.attempt(inner, heap, step))), {
-        lane,
-      }),
-    ),
+  readonly shared = new SharedUpdates(
+    () => this.blocks.env.clock.now(),
+    (lane, operation) =>
+      this.withCursor(lane, (heap) =>
+        this.blocks.update(
+          (tx) => operation((step) => tx.nested((inner) => this.attempt(inner, heap, step))),
+          {
+            lane,
+          },
+        ),
+      ),
   );
 
   constructor(blocks: Blocks, geometry: Geometry, settings: FileSettings = {}) {

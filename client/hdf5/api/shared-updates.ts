@@ -1,7 +1,7 @@
 // Small creations in flight together in one lane run as one operation, which reads and writes their group's
 // heap and indexes once for all of them.
 import { H5CoordError } from "../../../shared/errors.ts";
-import type { ObjectId } from "../../blocks/interface.ts";
+import { type ObjectId, SHARED_WAIT_MS } from "../../blocks/interface.ts";
 import { holdingLinks } from "../structures/links.ts";
 import type { HeapContext } from "../types/global-heap.ts";
 
@@ -16,6 +16,7 @@ type Outcomes = unknown[];
 
 interface Batch {
   readonly steps: Step<unknown>[];
+  readonly since: number;
   readonly outcomes: Promise<Outcomes>;
 }
 
@@ -44,16 +45,19 @@ async function runAll(steps: readonly Step<unknown>[], isolate: Isolate): Promis
 }
 
 export class SharedUpdates {
+  private readonly now: () => number;
   private readonly submit: Submit;
   /** Each lane's latest batch, until it starts or something else follows it. */
   private readonly open = new Map<ObjectId, Batch>();
 
-  constructor(submit: Submit) {
+  constructor(now: () => number, submit: Submit) {
+    this.now = now;
     this.submit = submit;
   }
 
   async run<T>(lane: ObjectId, step: Step<T>): Promise<T> {
-    const batch = this.open.get(lane) ?? this.start(lane);
+    const open = this.open.get(lane);
+    const batch = open && this.now() - open.since <= SHARED_WAIT_MS ? open : this.start(lane);
     const place = batch.steps.push(step) - 1;
     if (batch.steps.length === MAX_STEPS) this.close(lane);
     const outcome = (await batch.outcomes)[place];
@@ -77,7 +81,7 @@ export class SharedUpdates {
       close();
       return runAll(steps, isolate);
     };
-    const batch = { steps, outcomes: this.submit(lane, operation).finally(close) };
+    const batch = { steps, since: this.now(), outcomes: this.submit(lane, operation).finally(close) };
     this.open.set(lane, batch);
     return batch;
   }

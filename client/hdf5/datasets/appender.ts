@@ -2,7 +2,7 @@
 import { H5CoordError } from "../../../shared/errors.ts";
 import { deferred, type WaitOptions } from "../../../shared/wait.ts";
 import type { Errand } from "../../blocks/errand.ts";
-import type { LoneErrand } from "../../blocks/interface.ts";
+import { type LoneErrand, SHARED_WAIT_MS } from "../../blocks/interface.ts";
 import { eitherWay } from "../api/binding.ts";
 import type { HeapContext } from "../types/global-heap.ts";
 import { type Prepared, storeValues } from "../types/values.ts";
@@ -29,6 +29,7 @@ interface Sent {
 interface Batch {
   readonly members: Prepared[];
   weight: number;
+  readonly since: number;
   readonly outcomes: Promise<Outcome[]>;
 }
 
@@ -135,7 +136,8 @@ export class Appender {
       !binding.inTransaction &&
       !isWorthStaging(description, values.count);
     const open = this.#open;
-    if (shares && open && open.weight + values.weight <= RIDE_LIMIT) {
+    const now = binding.file.blocks.env.clock.now();
+    if (shares && open && open.weight + values.weight <= RIDE_LIMIT && now - open.since <= SHARED_WAIT_MS) {
       binding.file.assertOpen();
       binding.file.assertOutsideTransaction();
       const place = open.members.push(values) - 1;
@@ -145,7 +147,7 @@ export class Appender {
     }
     const members = [values];
     const outcomes = binding.call(values.weight, () => this.#run(members, options), options);
-    this.#open = shares ? { members, weight: values.weight, outcomes } : undefined;
+    this.#open = shares ? { members, weight: values.weight, since: now, outcomes } : undefined;
     return outcomes.then((all) => indexOrThrow(all[0]));
   }
 
