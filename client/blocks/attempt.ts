@@ -360,8 +360,12 @@ export class Attempt implements Transaction {
   }
 
   private keep(address: number, length: number, from: SpaceKind): number {
-    if (this.over || this.spoiled || this.failure !== undefined) this.pool.give(address, length, from);
-    this.assertRunning();
+    try {
+      this.assertRunning();
+    } catch (error) {
+      this.pool.give(address, length, from);
+      throw error;
+    }
     this.log.add({ kind: Change.keep, object: 0, address, length, bytes: undefined, from });
     return address;
   }

@@ -8,3 +8,9 @@ export async function passes(run) {
   const { failure } = await simulate({ name: "directed", run }, { seed: 0, faults: [] });
   expect(failure?.message).toBeUndefined();
 }
+
+export const outcomeOf = (call) =>
+  call.then(
+    () => "done",
+    (error) => error.code,
+  );

@@ -5,7 +5,7 @@ import { H5CoordError } from "../../shared/errors.ts";
 import { superviseServe } from "../../simulations/coordinators.ts";
 import { deploy, open } from "../../simulations/index.ts";
 import { SimDisk } from "../../simulations/world/disk.ts";
-import { passes, PATH } from "./directed.ts";
+import { outcomeOf, passes, PATH } from "./directed.ts";
 
 function unlessDiskFails(error) {
   if (!(error instanceof H5CoordError) || !["IO_ERROR", "OUTCOME_UNKNOWN"].includes(error.code)) throw error;
@@ -93,10 +93,7 @@ test("a flush fails where the folder was taken away before the dumper died", () 
       await file.attrs.set("answer", 42);
       world.files.rename(`${PATH}.coord`, "/data/elsewhere");
       for (const other of world.processes) if (other.name === "dumper") other.kill();
-      return file.flush().then(
-        () => "flushed",
-        (error) => error.code,
-      );
+      return outcomeOf(file.flush());
     };
     expect(await world.run("writer", write, where)).toBe("FILE_CHANGED");
   }));

@@ -1,17 +1,11 @@
 // How long calls wait for a coordinator that does not answer, on virtual time.
 import { expect, test } from "vitest";
 import { deploy, open } from "../../simulations/index.ts";
-import { passes, PATH } from "./directed.ts";
+import { outcomeOf, passes, PATH } from "./directed.ts";
 
 function blockServe(world, ms) {
   for (const process of world.processes) if (process.name === "serve") process.freeze("blocked", ms);
 }
-
-const outcomeOf = (call) =>
-  call.then(
-    () => "done",
-    (error) => error.code,
-  );
 
 test("a call made just before a long outage ends does not share the failure of earlier calls", async () => {
   const earlier = [];

@@ -64,9 +64,7 @@ export class OpenFile {
       this.withCursor(lane, (heap) =>
         this.blocks.update(
           (tx) => operation((step) => tx.nested((inner) => this.attempt(inner, heap, step))),
-          {
-            lane,
-          },
+          { lane },
         ),
       ),
   );
