@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from ._errors import failure
+from ._errors import disk_errors, failure
 from ._link import Buffer, Message
 
 Extent = tuple[int, int]
@@ -19,6 +19,7 @@ _MOST_EXTENTS = 64
 class Disk:
     def __init__(self, descriptor: int, opened: Message) -> None:
         self._descriptor = descriptor
+        self._path = opened["path"]
         self._syncs = opened["durability"] == "power"
         self._aligns = opened["aligned"]
         self._free: list[Extent] = []
@@ -46,21 +47,24 @@ class Disk:
     def read(self, address: int, into: memoryview) -> int:
         """Gives the count of bytes, which is short only at the end of the file."""
         done = 0
-        while done < len(into) and (count := os.preadv(self._descriptor, [into[done:]], address + done)):
-            done += count
+        with disk_errors(self._path):
+            while done < len(into) and (count := os.preadv(self._descriptor, [into[done:]], address + done)):
+                done += count
         return done
 
     def stage(self, data: Buffer, reserve: Reserve) -> Extent:
         rest = memoryview(data)
         extent = (self._take(len(rest), reserve), len(rest))
         self._staged.append(extent)
-        while rest:
-            rest = rest[os.pwrite(self._descriptor, rest, sum(extent) - len(rest)) :]
+        with disk_errors(self._path):
+            while rest:
+                rest = rest[os.pwrite(self._descriptor, rest, sum(extent) - len(rest)) :]
         return extent
 
     def sync(self) -> None:
         if self._syncs and self._staged:
-            getattr(os, "fdatasync", os.fsync)(self._descriptor)
+            with disk_errors(self._path):
+                getattr(os, "fdatasync", os.fsync)(self._descriptor)
 
     def staged_count(self) -> int:
         return len(self._staged)

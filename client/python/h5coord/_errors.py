@@ -1,7 +1,8 @@
 """Failures are the built-in exceptions that h5py raises, with h5coord's code in the attribute `code`."""
 
+import contextlib
 import errno
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 Raises = Mapping[str, type[Exception]]
 
@@ -26,6 +27,7 @@ _TYPES: Raises = {
     "INTERNAL": RuntimeError,
 }
 _ERRNOS: Mapping[type[Exception], int] = {FileNotFoundError: errno.ENOENT, FileExistsError: errno.EEXIST}
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def failure(code: str, message: str, raises: Raises | None = None) -> Exception:
@@ -35,6 +37,17 @@ def failure(code: str, message: str, raises: Raises | None = None) -> Exception:
     error = kind(number, message) if number else kind(message)
     error.__dict__["code"] = code
     return error
+
+
+@contextlib.contextmanager
+def disk_errors(path: str) -> Iterator[None]:
+    """Gives the system's errors the file's name, and the code that they would have from the coordinator."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = path
+        error.__dict__["code"] = "DISK_FULL" if error.errno in _NO_ROOM else "IO_ERROR"
+        raise
 
 
 def code_of(error: BaseException) -> object:

@@ -7,6 +7,7 @@ from ._group import Group
 from ._locks import DEFAULT_LEASE_SECONDS, Lock, LockNames, acquire
 from ._route import Route
 from ._session import Session, Settings
+from ._signals import defers_signals
 
 T = TypeVar("T")
 
@@ -21,6 +22,7 @@ class File(Group):
     nothing is synced, so what was written survives killed processes but not a power cut.
     """
 
+    @defers_signals
     def __init__(
         self,
         name: str | bytes | os.PathLike[str],
@@ -85,6 +87,7 @@ class File(Group):
         """Afterwards other HDF5 programs see all that this process has written."""
         self._session.flush()
 
+    @defers_signals
     def close(self) -> None:
         """Flushes and closes. It warns if another program holds the flush up, which then follows by itself."""
         self._session.close()

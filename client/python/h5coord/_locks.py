@@ -1,6 +1,7 @@
 """Named locks. While any is held or wanted, one thread keeps the connection and renews the leases."""
 
 import contextlib
+import itertools
 import os
 import threading
 import time
@@ -11,6 +12,7 @@ from typing import Literal, Self
 from ._errors import failure
 from ._link import BEAT_SECONDS, PATIENCE_BEATS, Link, Lost, Message
 from ._route import Dialer, Route
+from ._signals import defers_signals
 
 LockNames = str | Iterable[str] | Mapping[str, Literal["read", "write"]]
 
@@ -62,35 +64,45 @@ class _Keeper:
         self._route = route
         self._dialer = Dialer()
         self._sent: dict[int, _Sent] = {}
-        self._last_number = 0
+        self._numbers = itertools.count(1)
         self._running = False
 
     def acquire(self, locks: list[Message], timeout: float | None, lease: float) -> int:
-        thread = threading.get_ident()
-        with self.changed:
-            number = self._last_number = self._last_number + 1
-            within = [held for held, request in self.requests.items() if request.thread == thread]
-            fields = {"request": number, "locks": locks, "leaseMs": round(lease * 1000), "wait": timeout != 0}
-            request = self.requests[number] = _Request(
-                {**fields, "scoped": True, "within": within}, thread, lease
-            )
-            try:
-                self._ask(number)
-                if not self._running:
-                    self._running = True
-                    threading.Thread(target=self._keep, name="h5coord locks", daemon=True).start()
+        number = next(self._numbers)
+        try:
+            request = self._enqueue(number, locks, timeout != 0, lease)
+            # This wait may have no end, so signal handlers run in it.
+            with self.changed:
                 if not self.changed.wait_for(lambda: request.confirmed or request.error, timeout or None):
                     raise failure("TIMEOUT", f"The lock {_show(locks)} was not free within {timeout} seconds")
                 if request.error:
                     raise request.error
-            except BaseException:
-                self.release(number, wait=False)
-                raise
+        except BaseException:
+            self.release(number, wait=False)
+            raise
         return number
 
+    @defers_signals
+    def _enqueue(self, number: int, locks: list[Message], wait: bool, lease: float) -> _Request:
+        thread = threading.get_ident()
+        with self.changed:
+            within = [held for held, request in self.requests.items() if request.thread == thread]
+            fields = {"request": number, "locks": locks, "leaseMs": round(lease * 1000), "wait": wait}
+            request = self.requests[number] = _Request(
+                {**fields, "scoped": True, "within": within}, thread, lease
+            )
+            self._ask(number)
+            if not self._running:
+                self._running = True
+                threading.Thread(target=self._keep, name="h5coord locks", daemon=True).start()
+        return request
+
+    @defers_signals
     def release(self, number: int, *, wait: bool) -> None:
         with self.changed:
-            request = self.requests.pop(number)
+            request = self.requests.pop(number, None)
+            if request is None:
+                return
             request.released = True
             sent = self._send("release", [number], {"request": number})
             if wait:

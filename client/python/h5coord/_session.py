@@ -21,6 +21,7 @@ from ._disk import Disk, Extent
 from ._errors import Raises, code_of, failure
 from ._link import Buffer, Link, Lost, Message
 from ._route import RECONNECT_SECONDS, Dialer, Route
+from ._signals import defers_signals
 
 T = TypeVar("T")
 
@@ -92,6 +93,7 @@ class Channel:
             if resource:
                 resource.close()
 
+    @defers_signals
     def abandon(self, wait: bool) -> None:
         if self.link:
             with contextlib.suppress(Lost):
@@ -147,6 +149,7 @@ class Session:
         self._connected()
         return self._channel.disk
 
+    @defers_signals
     def run(self, call: Callable[[], T]) -> T:
         """Runs one whole call of the user's, again if need be."""
         with self._mutex:
@@ -212,6 +215,7 @@ class Session:
 
         self.run(flush)
 
+    @defers_signals
     def close(self) -> None:
         with self._mutex:
             if self.closed:

@@ -121,6 +121,8 @@ armed = False
 def interrupt(*_):
     if armed:
         raise KeyboardInterrupt
+# Only the default handler cuts a call short, so this one passes for it.
+signal.default_int_handler = interrupt
 signal.signal(signal.SIGINT, interrupt)
 with h5coord.File(sys.argv[1], "a", durability="process") as f:
     rows, interrupts, number = f["rows"], 0, 0
