@@ -40,7 +40,8 @@ function giveUp(why: string): void {
 }
 
 export async function serveCommand(flags: Flags): Promise<void> {
-  const server = await serve({ ...flags, etcd: etcdOptions(flags) });
+  const own = Object.entries(flags).filter(([name]) => !name.startsWith("etcd"));
+  const server = await serve({ ...Object.fromEntries(own), etcd: etcdOptions(flags) });
   let signalled = false;
   const stop = (): void => {
     if (signalled) giveUp("by a second signal");

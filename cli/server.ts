@@ -11,6 +11,7 @@ import { openRoot } from "../coordinator/server/root.ts";
 import { StateFolder } from "../coordinator/server/state-folder.ts";
 import { authorizer, cleanToken, readTokenFor } from "../coordinator/server/tokens.ts";
 import { H5CoordError } from "../shared/errors.ts";
+import { checkSettings, type OptionTypes } from "../shared/options.ts";
 import { defaultStateFolder } from "../shared/node/serve-state.ts";
 import type { Owner } from "../shared/protocol/owner.ts";
 import { deferred } from "../shared/wait.ts";
@@ -55,8 +56,36 @@ interface Stoppable {
   stop(how: { graceful: boolean }): Promise<void>;
 }
 
+const OPTION_TYPES: OptionTypes<ServeOptions> = {
+  host: "any",
+  port: "any",
+  advertise: "any",
+  tlsCert: "any",
+  tlsKey: "any",
+  insecure: "boolean",
+  state: "any",
+  root: "any",
+  token: "any",
+  readToken: "any",
+  etcd: "any",
+  logLevel: "any",
+};
+const ETCD_OPTION_TYPES: OptionTypes<EtcdOptions> = {
+  urls: "any",
+  prefix: "any",
+  ca: "any",
+  cert: "any",
+  key: "any",
+  user: "any",
+  password: "any",
+  leaseSeconds: "any",
+  compact: "boolean",
+};
+
 /** Starts a coordinator, and resolves when it takes clients. */
 export async function serve(options: ServeOptions = {}): Promise<Server> {
+  checkSettings("serve", options, OPTION_TYPES);
+  checkSettings("etcd", options.etcd, ETCD_OPTION_TYPES);
   const env = nodeEnvironment();
   const log = serverLog(options.logLevel ?? "warn");
   const closed = deferred();

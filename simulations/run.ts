@@ -1,3 +1,4 @@
+import { checkSettings } from "../shared/options.ts";
 import { launcherFor } from "./coordinators.ts";
 import { traceMessages } from "./report/messages.ts";
 import type { FaultKind } from "./world/faults.ts";
@@ -41,6 +42,7 @@ export interface RunResult {
 
 /** Runs one seed of a scenario. Run one at a time: a rejection that nobody handles fails every run under way. */
 export async function simulate(scenario: Scenario, options: RunOptions): Promise<RunResult> {
+  checkSettings("simulate", options, { seed: "any", detailed: "boolean", faults: "any" });
   const world = new World({ ...options, launcherFor });
   if (world.detailed) traceMessages(world);
   const failure = await world.play(() => scenario.run(world));

@@ -1,5 +1,6 @@
 // A file of any format, with transactions on its bytes.
 import { H5CoordError } from "../../shared/errors.ts";
+import { checkWaitOptions } from "../../shared/options.ts";
 import type { Frontiers } from "../../shared/protocol/files.ts";
 import { deferred, onGiveUp, type WaitOptions, waitFor } from "../../shared/wait.ts";
 import type { ClientEnvironment } from "../environment.ts";
@@ -34,6 +35,7 @@ export class BlockFile {
     callback: (tx: BlockTransaction) => T | Promise<T>,
     options: WaitOptions = {},
   ): Promise<T> {
+    checkWaitOptions(options);
     if (typeof callback !== "function") throw invalid("transaction takes a function", callback);
     const blocks = this.#blocks;
     const { signal, timeoutMs } = options;
@@ -56,6 +58,7 @@ export class BlockFile {
 
   /** As `readRaw`, into the caller's arrays. */
   async readRawVector(requests: readonly ReadRequest[], options?: WaitOptions): Promise<void> {
+    checkWaitOptions(options);
     for (const { address, into } of requests) checkBytes(address, into);
     const blocks = this.#blocks;
     await blocks.admit(0, () =>
@@ -70,6 +73,7 @@ export class BlockFile {
 
   /** As `writeRaw`, for ranges that do not overlap. */
   async writeRawVector(requests: readonly WriteRequest[], options?: WaitOptions): Promise<void> {
+    checkWaitOptions(options);
     for (const { address, bytes } of requests) checkBytes(address, bytes);
     const sorted = requests.filter(({ bytes }) => bytes.length > 0).sort((a, b) => a.address - b.address);
     const clash = sorted.find(
@@ -85,6 +89,7 @@ export class BlockFile {
 
   /** The end of the allocated space (`eoa`), and the next free addresses in the metadata and small-data blocks. */
   async getEoa(options: WaitOptions = {}): Promise<Frontiers> {
+    checkWaitOptions(options);
     const { membership, io } = this.#blocks.transactions;
     const ask = async (): Promise<Frontiers> => {
       // For a reader, this joins the file's owner if there is one.
@@ -119,12 +124,14 @@ export class BlockFile {
   }
 
   /** Afterwards the file itself holds all that this client committed. */
-  flush(options?: WaitOptions): Promise<void> {
+  async flush(options?: WaitOptions): Promise<void> {
+    checkWaitOptions(options);
     return this.#blocks.flush(options);
   }
 
   /** Waits for the calls made so far, flushes and closes. `flushed` is false if the file will be brought up to date later. */
-  close(options?: WaitOptions): Promise<{ flushed: boolean }> {
+  async close(options?: WaitOptions): Promise<{ flushed: boolean }> {
+    checkWaitOptions(options);
     return this.#blocks.close(options).finally(this.#onClosed);
   }
 
@@ -135,6 +142,7 @@ export class BlockFile {
 
   /** The call goes on when its caller gives up. */
   #movingEnd(what: string, options: WaitOptions, call: () => Promise<Frontiers>): Promise<Frontiers> {
+    checkWaitOptions(options);
     return new Promise((resolve, reject) => {
       const stopWaiting = onGiveUp(this.#blocks.env.clock, options, what, (cause) =>
         reject(

@@ -1,4 +1,5 @@
 import type { AllocatorSettings } from "../../shared/allocation.ts";
+import type { OptionTypes } from "../../shared/options.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
 import type { Storage, Stripes } from "../storage/storage.ts";
 
@@ -19,3 +20,16 @@ export interface FileOptions extends WaitOptions, Partial<AllocatorSettings> {
   /** @internal Takes the durability of the file's other writers, if there are any. */
   followDurability?: boolean;
 }
+
+/** @internal */
+export const FILE_OPTION_TYPES: OptionTypes<FileOptions> = {
+  durability: "any",
+  followDurability: "boolean",
+  stripes: "any",
+  wrapStorage: "function",
+  metaBlockSize: "any",
+  smallDataBlockSize: "any",
+  alignment: "any",
+  threshold: "any",
+  maxAddress: "any",
+};

@@ -1,11 +1,12 @@
 import { H5CoordError } from "../../shared/errors.ts";
+import { checkOptions, checkWaitOptions } from "../../shared/options.ts";
 import type { LocksStatus } from "../../shared/protocol/locks.ts";
 import type { Status } from "../../shared/protocol/session.ts";
 import type { SpacesStatus } from "../../shared/protocol/spaces.ts";
 import type { TeamsStatus } from "../../shared/protocol/teams.ts";
 import { ignore, waitFor, type WaitOptions } from "../../shared/wait.ts";
 import type { BlockFile } from "../blocks/block-file.ts";
-import type { FileOptions, OpenMode } from "../blocks/open-options.ts";
+import { FILE_OPTION_TYPES, type FileOptions, type OpenMode } from "../blocks/open-options.ts";
 import { Connection } from "../connection.ts";
 import type { ClientEnvironment } from "../environment.ts";
 import { configuredUrl, type Credentials, routeTo } from "../route.ts";
@@ -90,11 +91,13 @@ export class Client implements AsyncDisposable {
 
   /** Resolves once all ranks have joined the team of that name. */
   async join(name: string, options: JoinOptions = {}): Promise<Team> {
+    checkOptions("join", options, { size: "any", rank: "any", patienceMs: "any" });
     return Team.join(this.#teams, name, placeOf(this.connection.env, options), options);
   }
 
   /** Opens a file of any format, for transactions on its bytes. */
   async openBlocks(path: string, mode: OpenMode = "r", options: FileOptions = {}): Promise<BlockFile> {
+    checkOptions("openBlocks", options, FILE_OPTION_TYPES);
     if (this.#closing) throw closedError();
     const opening = import("../blocks/block-file.ts").then(({ openBlockFile }) =>
       openBlockFile(this.connection.env, path, mode, { ...options, coordinator: this }),
@@ -107,6 +110,7 @@ export class Client implements AsyncDisposable {
 
   /** Clients, locks and their waiters, spaces, teams and files. */
   async status(options: WaitOptions = {}): Promise<CoordinatorStatus> {
+    checkWaitOptions(options);
     const ask = (): Promise<Status> => this.connection.status();
     return (await this.#requester.persist("Asking for the status", options, ask)) as CoordinatorStatus;
   }
@@ -139,6 +143,14 @@ export async function connectClient(
   url: string | readonly string[] | undefined,
   options: ConnectOptions = {},
 ): Promise<Client> {
+  checkOptions("connect", options, {
+    name: "any",
+    leaseMs: "any",
+    reconnectTimeoutMs: "any",
+    token: "any",
+    ca: "any",
+    stateFolder: "any",
+  });
   const { name, leaseMs, reconnectTimeoutMs } = options;
   const target = url ?? configuredUrl(env);
   if (target === undefined) {

@@ -2,6 +2,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { Cancel } from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
+import { checkOptions, checkSettings, checkWaitOptions } from "../../shared/options.ts";
 import type { LockCalls, WantedLock } from "../../shared/protocol/locks.ts";
 import { DEFAULT_LEASE_MS, SERVICE_LIMITS } from "../../shared/service-limits.ts";
 import { ignore, type WaitOptions } from "../../shared/wait.ts";
@@ -34,7 +35,9 @@ function wanted(names: LockNames): WantedLock[] {
     throw new H5CoordError("LIMIT_EXCEEDED", message);
   }
   return group.map((lock) => {
-    const { name, mode = "write" } = typeof lock === "object" && lock !== null ? lock : { name: lock };
+    const entry = typeof lock === "object" && lock !== null ? lock : { name: lock };
+    checkSettings("a lock's entry", entry, { name: "any", mode: "any" });
+    const { name, mode = "write" } = entry;
     if (mode !== "read" && mode !== "write") throw invalid("A lock's mode", '"read" or "write"', mode);
     return { name: checkName("A lock's name", name), mode };
   });
@@ -109,6 +112,7 @@ export class LockClient {
     options: LockOptions,
     manner: Pick<Acquire, "wait" | "scoped">,
   ): Promise<Lease | undefined> {
+    checkOptions("a lock", options, { leaseMs: "any", independent: "boolean" });
     const locks = wanted(names);
     const leaseMs = checkLease(options.leaseMs ?? this.leaseMs);
     const request = ++this.lastRequest;
@@ -171,6 +175,7 @@ export class LockClient {
   }
 
   private async isHeld(lease: Lease, options: WaitOptions): Promise<boolean> {
+    checkWaitOptions(options);
     if (lease.ended) return false;
     await this.requester.persist("Checking the lock", options, () => this.renew([lease], false, this.call));
     return !lease.ended;

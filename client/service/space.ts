@@ -1,4 +1,5 @@
 import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
+import { checkOptions, checkWaitOptions } from "../../shared/options.ts";
 import type { ChangeReply, SpaceCalls } from "../../shared/protocol/spaces.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
 import type { Call } from "../connection.ts";
@@ -48,6 +49,7 @@ export class SpaceClient {
   }
 
   async open(name: string, options: SpaceOptions): Promise<Space> {
+    checkOptions("a space", options, { alignment: "any", maxAddress: "any" });
     const { call, requester } = this;
     const { alignment, maxAddress } = options;
     checkName("A space's name", name);
@@ -71,8 +73,10 @@ export class SpaceClient {
           call("space.free", { ...common, space, ...range }),
         );
       },
-      getEoa: async (wait = {}) =>
-        (await requester.persist(`Reading ${of}`, wait, () => call("space.eoa", { space }))).eoa,
+      getEoa: async (wait = {}) => {
+        checkWaitOptions(wait);
+        return (await requester.persist(`Reading ${of}`, wait, () => call("space.eoa", { space }))).eoa;
+      },
       delete: async (wait = {}) => {
         await this.change(`Deleting ${of}`, wait, (common) => call("space.delete", { ...common, space }));
       },
@@ -89,6 +93,7 @@ export class SpaceClient {
     options: WaitOptions,
     send: (envelope: Envelope) => Promise<ChangeReply>,
   ): Promise<number> {
+    checkWaitOptions(options);
     const sequence = ++this.lastSequence;
     /** The registration under which it may have taken effect. */
     let sentUnder: number | undefined;

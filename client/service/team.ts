@@ -1,5 +1,6 @@
 import { deserialize, serialize } from "node:v8";
 import { fromWireError, H5CoordError, messageOf, toWireError, type WireError } from "../../shared/errors.ts";
+import { checkWaitOptions } from "../../shared/options.ts";
 import type { Collective, RoundReply } from "../../shared/protocol/teams.ts";
 import { SERVICE_LIMITS } from "../../shared/service-limits.ts";
 import { ignore, type WaitOptions } from "../../shared/wait.ts";
@@ -158,6 +159,7 @@ export class Team implements AsyncDisposable {
   async #collect(call: Collective, options: WaitOptions, bytes?: Uint8Array): Promise<RoundReply> {
     if (this.#failure) throw this.#failure.error;
     const what = `${call.kind}() of the team ${JSON.stringify(this.name)}`;
+    checkWaitOptions(options);
     this.#client.checkOptions(what, options);
     const at = { member: this.#member, round: ++this.#round };
     try {

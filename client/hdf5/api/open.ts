@@ -2,7 +2,7 @@ import { basename, dirname, resolve } from "node:path";
 import { ignore } from "../../../shared/wait.ts";
 import type { CoordinatorChoice } from "../../blocks/discovery.ts";
 import type { Blocks } from "../../blocks/interface.ts";
-import type { FileOptions, OpenMode } from "../../blocks/open-options.ts";
+import { FILE_OPTION_TYPES, type FileOptions, type OpenMode } from "../../blocks/open-options.ts";
 import { lateGiveUp, openFile } from "../../blocks/open.ts";
 import type { ClientEnvironment } from "../../environment.ts";
 import type { Client } from "../../service/client.ts";
@@ -24,18 +24,10 @@ export interface OpenOptions extends FileOptions {
 type Options = Omit<OpenOptions, "coordinator"> & { coordinator?: CoordinatorChoice };
 
 const OPTION_TYPES: OptionTypes<Options> = {
+  ...FILE_OPTION_TYPES,
   coordinator: "any",
-  durability: "any",
-  followDurability: "boolean",
-  stripes: "any",
-  wrapStorage: "function",
   externalLinks: "boolean",
   externalStorage: "boolean",
-  metaBlockSize: "any",
-  smallDataBlockSize: "any",
-  alignment: "any",
-  threshold: "any",
-  maxAddress: "any",
 };
 
 /** As libhdf5 does, looks beside the linking file for one whose absolute path is out of date. */

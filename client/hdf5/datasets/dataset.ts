@@ -1,4 +1,5 @@
 import { H5CoordError } from "../../../shared/errors.ts";
+import { checkOptions, checkWaitOptions } from "../../../shared/options.ts";
 import type { WaitOptions } from "../../../shared/wait.ts";
 import type { Binding } from "../api/binding.ts";
 import { Handle } from "../api/handle.ts";
@@ -8,6 +9,7 @@ import { checkShape } from "../types/dataspace.ts";
 import { type Datatype, holdsAddresses } from "../types/datatype.ts";
 import { elementAt } from "../types/decode-values.ts";
 import { describeDatatype, type Dtype } from "../types/dtype.ts";
+import { assertRowsAreClear } from "../types/encode-values.ts";
 import { asBuffer, show } from "../types/numbers.ts";
 import {
   type Data,
@@ -98,12 +100,14 @@ export class Dataset extends Handle {
   }
 
   /** The present shape. */
-  shape(options?: WaitOptions): Promise<number[]> {
+  async shape(options?: WaitOptions): Promise<number[]> {
+    checkWaitOptions(options);
     return this.#view(0, async ({ shape }) => [...shape], options);
   }
 
   /** What elements read as until they are written. */
-  fillValue(options?: WaitOptions): Promise<Value> {
+  async fillValue(options?: WaitOptions): Promise<Value> {
+    checkWaitOptions(options);
     const decode: DatasetStep<Value> = async ({ ctx, datatype, fill }) => {
       const bytes = fill.value ? Uint8Array.from(fill.value) : new Uint8Array(datatype.size);
       return elementAt(datatype, await decodeValues(ctx, datatype, bytes), 0, 1);
@@ -118,7 +122,8 @@ export class Dataset extends Handle {
   ): Promise<ReadResult<T>>;
   /** Reads the selected values, by default all, as they were at one moment. */
   read(selection?: Selection, options?: ReadOptions): Promise<ReadResult>;
-  read(selection?: Selection, options?: ReadOptions): Promise<ReadResult> {
+  async read(selection?: Selection, options?: ReadOptions): Promise<ReadResult> {
+    checkOptions("read", options, { out: "any" });
     const step: DatasetStep<ReadResult> = async (dataset) => {
       const { slab, shape } = resolveSelection(selection, dataset.shape);
       return {
@@ -131,6 +136,7 @@ export class Dataset extends Handle {
 
   /** Overwrites the selected values. A lone value is written to them all. */
   async write(selection: Selection, data: Data, options?: WaitOptions): Promise<void> {
+    checkWaitOptions(options);
     if (data === undefined) {
       throw new H5CoordError(
         "INVALID_ARGUMENT",
@@ -142,17 +148,21 @@ export class Dataset extends Handle {
 
   /** Adds any whole number of rows along the first axis, and gives the index of the first of them. */
   async append(rows: Data, options?: WaitOptions): Promise<number> {
+    checkWaitOptions(options);
+    assertRowsAreClear(this.datatype, rows);
     return await this.#appender.append(this.#prepare(rows), options);
   }
 
   /** Sets the shape. New elements read as the fill value, and those that are cut off are lost. */
   async resize(shape: readonly number[], options?: WaitOptions): Promise<void> {
+    checkWaitOptions(options);
     const wanted = checkShape(shape, "shape");
     return this.#update((dataset) => resize(dataset, wanted), options);
   }
 
   /** The stored bytes of the chunk whose first element is at `offset`, or null if it was never written. */
-  readChunk(offset: readonly number[], options?: WaitOptions): Promise<StoredChunk | null> {
+  async readChunk(offset: readonly number[], options?: WaitOptions): Promise<StoredChunk | null> {
+    checkWaitOptions(options);
     const { chunkBytes } = this.#access.description.pipeline;
     return this.#view(chunkBytes, (dataset) => readStoredChunk(dataset, offset), options);
   }
@@ -163,6 +173,7 @@ export class Dataset extends Handle {
     bytes: ArrayBufferView,
     options?: WriteChunkOptions,
   ): Promise<void> {
+    checkOptions("writeChunk", options, { filterMask: "any" });
     if (!ArrayBuffer.isView(bytes) || bytes.byteLength === 0) {
       throw new H5CoordError(
         "INVALID_ARGUMENT",
@@ -179,11 +190,13 @@ export class Dataset extends Handle {
 
   /** Gives the rows in order, then each new one as it is committed. It ends when the file is closed. */
   follow(options: FollowOptions = {}): AsyncGenerator<Rows, void> {
+    checkOptions("follow", options, { from: "any" });
     return follow(this.#access, options);
   }
 
   /** Makes `scale` a dimension scale, if it is none yet, and attaches it to an axis of this dataset. */
   async attachScale(axis: number, scale: Dataset, options?: WaitOptions): Promise<void> {
+    checkWaitOptions(options);
     if (!(scale instanceof Dataset))
       throw new H5CoordError("WRONG_KIND", `A scale is a Dataset, not ${show(scale)}`);
     return attachScale(this.binding, axis, scale.binding, options);

@@ -1,6 +1,6 @@
 // Checks a new dataset's options and encodes its data, before any operation starts.
 import { H5CoordError } from "../../../shared/errors.ts";
-import type { WaitOptions } from "../../../shared/wait.ts";
+import { checkWait, type WaitOptions } from "../../../shared/wait.ts";
 import { checkShape } from "../types/dataspace.ts";
 import type { Datatype } from "../types/datatype.ts";
 import type { Home } from "../types/decode-values.ts";
@@ -76,7 +76,7 @@ function checkNames(options: DatasetOptions): void {
     throw invalidOption(`A dataset needs options such as { data } or { shape, dtype }, not ${show(options)}`);
   }
   const unknown = Object.keys(options).find((name) => !OPTION_NAMES.includes(name));
-  if (unknown === undefined) return;
+  if (unknown === undefined) return checkWait(options);
   throw invalidOption(
     `A dataset has no option ${show(unknown)}. The options are ${OPTION_NAMES.join(", ")}.`,
   );

@@ -118,8 +118,17 @@ function namedEntries<T>(dtype: Dtype, record: Record<string, T>): [string, T][]
   return entries;
 }
 
+const COMPOSITE_KEYS = [["fields"], ["enum", "base"], ["array", "shape"], ["vlen"]];
+
 function parseComposite(dtype: Exclude<Dtype, string>, sizes: Sizes, depth: number): Datatype {
   const parsePart = (part: Dtype): Datatype => parseDtype(part, sizes, depth + 1);
+  const keys = Object.entries(dtype).flatMap(([key, value]) => (value === undefined ? [] : [key]));
+  if (!COMPOSITE_KEYS.some((known) => keys.every((key) => known.includes(key)))) {
+    throw invalid(
+      dtype,
+      "a composite is { fields }, { enum, base }, { array, shape } or { vlen }, with no other key",
+    );
+  }
   if ("fields" in dtype) {
     return packedCompound(namedEntries(dtype, dtype.fields).map(([name, field]) => [name, parsePart(field)]));
   }

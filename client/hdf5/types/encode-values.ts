@@ -16,7 +16,7 @@ import {
   type StringType,
 } from "./datatype.ts";
 import type { Home } from "./decode-values.ts";
-import { decodeNumbers, encodeNumbers, mismatch, type NumericArray, show } from "./numbers.ts";
+import { decodeNumbers, encodeNumbers, mismatch, numberArrayOf, type NumericArray, show } from "./numbers.ts";
 import { encodeReference, Reference } from "./reference.ts";
 
 /** What can be written: one value, a typed array, or plain arrays nested to any depth. */
@@ -73,6 +73,27 @@ function isOneValue(type: Datatype, list: List): boolean {
   return isTypedArray(list) || list.length === 0 || !isList(list[0]) || isOneValue(leaf, list[0]);
 }
 
+/** A `Buffer` may hold one small number in each byte, or the bytes of wider ones. Nothing tells which. */
+function assertNotBytes(leaf: Datatype, list: unknown): void {
+  if (!Buffer.isBuffer(list) || leaf.size === 1 || !("precision" in leaf || leaf.class === "enum")) return;
+  const { name } = numberArrayOf(leaf.class === "enum" ? leaf.base : leaf) ?? Uint8Array;
+  throw new H5CoordError(
+    "TYPE_MISMATCH",
+    `A Buffer is ambiguous for a dtype of ${leaf.size} bytes. If it holds the bytes of such values, pass a ` +
+      `typed array over them, such as new ${name}(new Uint8Array(buffer).buffer). If each byte is a value, ` +
+      "pass new Uint8Array(buffer).",
+  );
+}
+
+/** Where a list is one row, `[]` may be an empty row or no rows, and a wrong guess shifts all later ones. */
+export function assertRowsAreClear(type: Datatype, rows: Data): void {
+  if (type.class !== "vlen" || !Array.isArray(rows) || rows.length > 0) return;
+  throw new H5CoordError(
+    "SHAPE_MISMATCH",
+    "[] is ambiguous for a dataset of sequences. Append [[]] for one empty sequence, and skip the call for none.",
+  );
+}
+
 function flatten(leaf: Datatype, data: unknown): { items: List; shape: number[] } {
   const isAxis = (value: unknown): value is List => isList(value) && !isOneValue(leaf, value);
   const shape: number[] = [];
@@ -82,6 +103,7 @@ function flatten(leaf: Datatype, data: unknown): { items: List; shape: number[] 
     if (shape.push(first.length) > 2 * MAX_RANK)
       throw new H5CoordError("SHAPE_MISMATCH", "The data is nested too deep");
   }
+  if (shape.length > 0) assertNotBytes(leaf, data);
   if (shape.length <= 1) return { items: shape.length === 0 ? [data] : (data as List), shape };
   const items: unknown[] = [];
   const descend = (value: unknown, axis: number): void => {
@@ -89,6 +111,7 @@ function flatten(leaf: Datatype, data: unknown): { items: List; shape: number[] 
       const problem = `${show(value)} stands where an array of ${shape[axis]} belongs`;
       throw new H5CoordError("SHAPE_MISMATCH", `The data is ragged: ${problem}`);
     }
+    assertNotBytes(leaf, value);
     for (let i = 0; i < value.length; i++) {
       if (axis + 1 < shape.length) descend(value[i], axis + 1);
       else items.push(value[i]);
@@ -231,6 +254,7 @@ function outerShape(shape: number[], inner: number[]): number[] {
 /** Checks and encodes data. The bytes may be a view of a typed array that was given. */
 export function prepareValues(type: Datatype, data: Data, home: Home): Prepared {
   if ("precision" in type && isTypedArray(data)) {
+    assertNotBytes(type, data);
     const bytes = encodeNumbers(type, data);
     return { bytes, pending: [], count: data.length, shape: [data.length], weight: bytes.length };
   }

@@ -14,7 +14,7 @@ from ._object import Object
 from ._reading import Reader
 from ._selection import Selection, Shape, is_anchored, per_axis, whole
 from ._session import Place
-from ._values import Decoder, cast, element_shape
+from ._values import Decoder, assert_rows_are_clear, cast, element_shape
 from ._writing import Batch, Writer, commit
 
 if TYPE_CHECKING:
@@ -178,6 +178,7 @@ class Dataset(Object):
         """Adds one row, or an array of rows, along the first axis. Gives the index of the first of them."""
         self._session.assert_writable()
         self._assert_chunked()
+        assert_rows_are_clear(rows, self.dtype)
         array = cast(rows, self.dtype)
         shape = element_shape(array, self.dtype)
         if len(shape) == self.ndim - 1:

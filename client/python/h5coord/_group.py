@@ -1,3 +1,4 @@
+import inspect
 import json
 import posixpath
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
@@ -170,6 +171,8 @@ class Group(Object, MutableMapping[str, Any]):
 
         One that exists must have this shape or the `maxshape` given, and a dtype that holds this one.
         """
+        # An unknown keyword is refused also where the dataset exists.
+        inspect.signature(self.create_dataset).bind(name, shape, dtype, **kwds)
         created: list[Dataset] = []
 
         def create() -> Dataset:

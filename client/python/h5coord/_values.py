@@ -4,6 +4,7 @@ Elements with no object in them travel as NumPy holds them. Others travel by col
 for strings and sequences all the lengths (32 bits, little-endian) and then all the contents.
 """
 
+import reprlib
 from itertools import accumulate, pairwise
 from math import prod
 from typing import Any
@@ -15,6 +16,7 @@ from ._errors import failure
 from ._link import Buffer
 
 _LENGTHS = np.dtype("<u4")
+_PLAIN = frozenset((bool, int, float, complex))
 
 
 def infer(data: Any) -> tuple[Array, Dtype]:
@@ -43,10 +45,27 @@ def _mismatch(source: Dtype, dtype: Dtype) -> Exception:
     return failure("TYPE_MISMATCH", f"Values of the dtype {source} cannot be stored as {dtype}")
 
 
+def _is_bytes(data: Any) -> bool:
+    if isinstance(data, memoryview):
+        return data.format in "Bc" and not isinstance(data.obj, np.ndarray)
+    return isinstance(data, bytes | bytearray)
+
+
 def _numbers(data: Any, dtype: Dtype) -> Array:
-    if not isinstance(data, np.ndarray | np.generic):
-        return np.asarray(data, dtype)
+    if isinstance(data, list | tuple):
+        # NumPy would wrap the values of arrays in a list, and read bytes as digits.
+        plain = _PLAIN.issuperset(map(type, data))
+        return np.asarray(data if plain else [_numbers(item, dtype) for item in data], dtype)
+    if _is_bytes(data) and (dtype.itemsize > 1 or isinstance(data, bytes)):
+        raise failure(
+            "TYPE_MISMATCH",
+            f"Bytes are ambiguous for the dtype {dtype}. If they are the bytes of such values, pass "
+            f'np.frombuffer(data, "{dtype.str}"). If each byte is a value, pass np.frombuffer(data, "u1").',
+        )
     array = np.asarray(data)
+    native = not isinstance(data, np.ndarray | np.generic)
+    if native and (array.ndim == 0 or array.dtype.kind == "O"):
+        return np.asarray(data, dtype)
     if array.dtype.kind not in ("biufc" if dtype.kind == "c" else "biuf"):
         raise _mismatch(array.dtype, dtype)
     if dtype.kind in "iu" and array.size and not np.can_cast(array.dtype, dtype):
@@ -80,8 +99,40 @@ def _sequences(data: Any, base: Dtype) -> Array:
     return _objects(list(array.reshape(prod(array.shape[:-1]), array.shape[-1])), array.shape[:-1])
 
 
+def _no_record(value: Any, dtype: Dtype) -> Exception:
+    """NumPy would store a lone value in every field, and so make a record of each entry of a list."""
+    return failure(
+        "TYPE_MISMATCH",
+        f"{reprlib.repr(value)} is no record of the fields {dtype.names}. Write one record as a tuple with a value "
+        "for each field, and several as a list of tuples.",
+    )
+
+
+def _as_tuples(data: Any, dtype: Dtype) -> Any:
+    """Leaves nothing to NumPy that it would spread over the fields, match by position or wrap."""
+    names = dtype.names or ()
+    if isinstance(data, list):
+        return [_as_tuples(item, dtype) for item in data]
+    if hasattr(data, "__array__") and np.asarray(data).dtype.names:
+        return _records(np.asarray(data), dtype)
+    if len(names) == 1 and not isinstance(data, tuple):
+        data = (data,)
+    if not isinstance(data, tuple) or len(data) != len(names):
+        raise _no_record(data, dtype)
+    if _PLAIN.issuperset(map(type, data)):
+        return data
+    return tuple(
+        cast(value, dtype[name]) if dtype[name].base.names or dtype[name].base.kind in "biufc" else value
+        for name, value in zip(names, data, strict=True)
+    )
+
+
 def _records(data: Any, dtype: Dtype) -> Array:
-    array = np.asarray(data) if isinstance(data, np.ndarray | np.generic) else np.array(data, dtype)
+    if hasattr(data, "__array__"):
+        array = np.asarray(data)
+    else:
+        # As in NumPy, a lone number is for every field.
+        array = np.array(data if type(data) in _PLAIN else _as_tuples(data, dtype), dtype)
     if set(array.dtype.names or ()) != set(dtype.names or ()):
         raise _mismatch(array.dtype, dtype)
     result = np.zeros(array.shape, dtype)
@@ -117,6 +168,19 @@ def cast(data: Any, dtype: Dtype) -> Array:
     if base.kind != "V" or array.dtype.kind not in "SV" or array.itemsize != base.itemsize:
         raise _mismatch(array.dtype, base)
     return array.view(base)
+
+
+def assert_rows_are_clear(rows: Any, dtype: Dtype) -> None:
+    """Refuses what `append` could take for two different numbers of rows, or spread over a record's fields."""
+    if len(dtype.names or ()) > 1 and type(rows) in _PLAIN:
+        raise _no_record(rows, dtype)
+    sequences = check_vlen_dtype(dtype) is not None and not check_string_dtype(dtype)
+    if sequences and isinstance(rows, list | tuple) and not rows:
+        raise failure(
+            "SHAPE_MISMATCH",
+            "[] is ambiguous for a dataset of sequences. Append [[]] for one empty sequence, "
+            "and skip the call for none.",
+        )
 
 
 def element_shape(array: Array, dtype: Dtype) -> tuple[int, ...]:
