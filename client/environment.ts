@@ -1,4 +1,4 @@
-import type { Environment } from "../shared/environment.ts";
+import type { Cancel, Environment } from "../shared/environment.ts";
 
 /** How to reach one coordinator, or a group of which one is active. */
 export interface Endpoint {
@@ -22,10 +22,22 @@ export interface Launcher {
   savedToken(urls: readonly string[], stateFolder?: string): string | undefined;
 }
 
+/** What another process needs to close a writer's file for it. */
+export interface LeftOpen {
+  path: string;
+  inode: string;
+  /** Absent where the writer must keep its space. Its commits are then only dumped. */
+  member?: string;
+  /** Absent for a local coordinator, which the file's folder names. */
+  endpoint?: Endpoint;
+}
+
 export interface ClientEnvironment extends Environment {
   readonly launcher: Launcher;
   /** Whether work such as compression may run on other threads, which makes its timing unrepeatable. */
   readonly threads: boolean;
+  /** Has a file closed when the process exits, unless this is cancelled first. */
+  readonly closeAtExit?: (describe: () => LeftOpen | undefined) => Cancel;
   /** A hint that all of this memory is about to be written. */
   readonly willFill?: (bytes: Uint8Array) => void;
 }

@@ -21,6 +21,10 @@ export class DataIo {
     this.syncs = syncs;
   }
 
+  get isWriting(): boolean {
+    return this.running.size > 0;
+  }
+
   async write(requests: readonly WriteRequest[]): Promise<void> {
     if (this.stopped) throw new H5CoordError("CLOSED", `${this.path} has been closed`);
     const writing = this.storage.write(requests);

@@ -5,7 +5,7 @@ import type { ErrandReply, ErrandRequest } from "../../shared/protocol/errands.t
 import type { CommitRequest, FileCalls, Joined, OpenRequest, Receipt } from "../../shared/protocol/files.ts";
 import { ignore } from "../../shared/wait.ts";
 import { type Connection, DEFAULT_RECONNECT_MS } from "../connection.ts";
-import type { ClientEnvironment } from "../environment.ts";
+import type { ClientEnvironment, LeftOpen } from "../environment.ts";
 import { Cache } from "./cache.ts";
 import type { Finder, Line } from "./discovery.ts";
 import { SHARED_WAIT_MS } from "./interface.ts";
@@ -169,6 +169,18 @@ export class Membership {
     } finally {
       this.drop();
     }
+  }
+
+  /** Undefined where no other process could reach the coordinator now. */
+  leftOpen(isWriting: boolean): LeftOpen | undefined {
+    const { path, session, line } = this;
+    if (!session || !line) return undefined;
+    // A write that is under way may land after a close, in space that is no longer ours.
+    const file = { path, inode: session.joined.inode, member: isWriting ? undefined : this.id };
+    const { route, connected } = line.connection;
+    if (route.starts) return file;
+    const endpoint = route.endpoint();
+    return connected && endpoint.urls.length > 0 ? { ...file, endpoint } : undefined;
   }
 
   /** Without a word to the coordinator. */

@@ -1,5 +1,5 @@
 // An open file, as formats see it.
-import { sleep } from "../../shared/environment.ts";
+import { type Cancel, sleep } from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import { type WaitOptions, waitFor } from "../../shared/wait.ts";
 import type { ClientEnvironment } from "../environment.ts";
@@ -34,12 +34,16 @@ export class OpenBlocks implements Blocks {
   readonly transactions: Transactions;
   private readonly reader?: Reader;
   private readonly admission = new Admission();
+  private readonly cancelCloseAtExit?: Cancel;
   private closing?: Promise<{ flushed: boolean }>;
 
   constructor(transactions: Transactions, reader: Reader | undefined) {
     ({ env: this.env, path: this.path, writable: this.writable } = transactions.membership);
     this.transactions = transactions;
     this.reader = reader;
+    const { membership, io } = transactions;
+    if (this.writable)
+      this.cancelCloseAtExit = this.env.closeAtExit?.(() => membership.leftOpen(io.isWriting));
   }
 
   view<T>(operation: Operation<T>, options?: WaitOptions): Promise<T> {
@@ -126,6 +130,7 @@ export class OpenBlocks implements Blocks {
         );
       return { flushed };
     } finally {
+      this.cancelCloseAtExit?.();
       await io.storage.close();
     }
   }

@@ -6,6 +6,7 @@ export const PROGRAMS = [
   "cli/main",
   "cli/local-coordinator",
   "cli/dumper",
+  "cli/closer",
   "cli/file-commands/merge-worker",
   "simulations/simulate",
   "simulations/worker",
