@@ -88,6 +88,6 @@ export function runDumper(
   path: string,
 ): Promise<void> {
   const name = `dumper on ${env.processes.self.host}`;
-  const connection = new Connection(env, routeTo(env, urls, { token, ca }), { name, expected: true });
+  const connection = new Connection(env, routeTo(env, urls, { token, ca }), { name });
   return dumpFile(connection, path, { formats: FORMATS });
 }

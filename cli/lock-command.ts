@@ -3,7 +3,10 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { constants, hostname } from "node:os";
 import { basename } from "node:path";
-import { type Client, connect, type Lock } from "../client/service/index.ts";
+import { nodeEnvironment } from "../client/node-environment.ts";
+import { configuredUrl } from "../client/route.ts";
+import { type Client, connectClient, type ConnectOptions } from "../client/service/client.ts";
+import type { Lock } from "../client/service/lock.ts";
 import { H5CoordError, hasCode, messageOf } from "../shared/errors.ts";
 import { DEFAULT_LEASE_MS } from "../shared/service-limits.ts";
 import { ignore } from "../shared/wait.ts";
@@ -15,6 +18,8 @@ const STATUS_CANNOT_RUN = 126;
 const STATUS_NOT_FOUND = 127;
 /** The signal aborts with a tenth of the lease left, so the command is dead before the lock can pass on. */
 const GRACE_PER_LEASE = 1 / 20;
+/** How far past `-w` an attempt to connect may run. */
+const LAST_DIAL_MS = 1000;
 
 /** Times are in milliseconds. */
 interface LockFlags {
@@ -25,6 +30,22 @@ interface LockFlags {
   conflictExitCode: number;
   lease?: number;
   killAfter?: number;
+}
+
+/** The wait for a coordinator that is down counts as a part of the wait for the lock. */
+async function connectWithin(options: ConnectOptions, flags: LockFlags): Promise<Client> {
+  const env = nodeEnvironment();
+  const { url = configuredUrl(env), timeout } = flags;
+  if (flags.nonblock || timeout === 0) return connectClient(env, url, options, 0);
+  if (timeout === undefined || url?.trim() === "local") return connectClient(env, url, options);
+  const began = performance.now();
+  try {
+    return await connectClient(env, url, { ...options, timeoutMs: timeout + LAST_DIAL_MS }, timeout);
+  } catch (error) {
+    if (!hasCode(error, "UNREACHABLE", "TIMEOUT") || performance.now() - began < timeout) throw error;
+    process.exitCode = flags.conflictExitCode;
+    throw new H5CoordError("TIMEOUT", messageOf(error), { cause: error });
+  }
 }
 
 async function take(client: Client, name: string, flags: LockFlags): Promise<Lock> {
@@ -102,10 +123,12 @@ export async function lockCommand(name: string, command: string[], flags: LockFl
   if (command[0] === "") throw new H5CoordError("INVALID_ARGUMENT", "The command is empty");
   const leaseMs = flags.lease ?? DEFAULT_LEASE_MS;
   const clientName = `${basename(command[0]).slice(0, 64)} on ${hostname()}:${process.pid}`;
-  const client = await connect(flags.url, { name: clientName, leaseMs });
+  const began = performance.now();
+  const client = await connectWithin({ name: clientName, leaseMs }, flags);
+  const timeout = flags.timeout && Math.max(0, Math.round(flags.timeout - (performance.now() - began)));
   try {
     process.exitCode = await run(
-      await take(client, name, flags),
+      await take(client, name, { ...flags, timeout }),
       command,
       flags.killAfter ?? leaseMs * GRACE_PER_LEASE,
     );

@@ -3,14 +3,15 @@ import { type Cancel, sleep } from "../shared/environment.ts";
 import { H5CoordError, hasCode, messageOf } from "../shared/errors.ts";
 import { type Message, PROTOCOL_VERSION } from "../shared/protocol/frame.ts";
 import type { Access, Status, Welcome } from "../shared/protocol/session.ts";
+import { UntrustedServer } from "../shared/untrusted-server.ts";
 import { type Deferred, deferred, ignore } from "../shared/wait.ts";
 import type { ClientEnvironment } from "./environment.ts";
 import { Link } from "./link.ts";
 import type { Route } from "./route.ts";
 
 export const DEFAULT_RECONNECT_MS = 60_000;
-/** How long a first connection waits for a standby to become active, or for a local coordinator to start. */
-const FIRST_CONTACT_MS = 15_000;
+/** After this long, the user is told why a first connection takes its time. */
+const NOTICE_MS = 1000;
 const FIRST_PATIENCE_MS = 3000;
 const LONGEST_PATIENCE_MS = 60_000;
 const LONGEST_DIAL_MS = 12_000;
@@ -21,8 +22,8 @@ export interface ConnectionOptions {
   name?: string;
   /** How long a call waits for a lost coordinator before it fails with `UNREACHABLE`. */
   reconnectTimeoutMs?: number;
-  /** Whether the first connection is waited for like a lost one. */
-  expected?: boolean;
+  /** The same for the first connection to a `serve`, where that differs. With 0, each address is tried once. */
+  firstWaitMs?: number;
 }
 
 /** Sends one typed request. */
@@ -45,11 +46,12 @@ export class Connection {
   /** What the token allows, once connected. */
   access: Access = "read";
   private readonly reconnectMs: number;
+  private readonly firstWaitMs: number;
   private readonly listeners = new Map<string, Set<(event: Message) => void>>();
   private waiters: Waiter[] = [];
   private link?: Link;
   private connecting = false;
-  private expected: boolean;
+  private wasConnected = false;
   private closed = false;
   private attempt = 0;
   private nextUrl = 0;
@@ -66,7 +68,7 @@ export class Connection {
     this.session = env.random.hex(16);
     this.name = options.name ?? `${env.processes.self.host}:${env.processes.self.pid}`;
     this.reconnectMs = options.reconnectTimeoutMs ?? DEFAULT_RECONNECT_MS;
-    this.expected = options.expected ?? false;
+    this.firstWaitMs = route.starts ? this.reconnectMs : (options.firstWaitMs ?? this.reconnectMs);
   }
 
   get connected(): boolean {
@@ -77,7 +79,7 @@ export class Connection {
   ready(): Promise<void> {
     if (this.closed) return Promise.reject(new H5CoordError("CLOSED", "The client is closed"));
     if (this.link) return Promise.resolve();
-    const waiter = { ...deferred(), leftMs: this.expected ? this.reconnectMs : FIRST_CONTACT_MS };
+    const waiter = { ...deferred(), leftMs: this.wasConnected ? this.reconnectMs : this.firstWaitMs };
     this.waiters.push(waiter);
     this.holdProcess();
     void this.connect();
@@ -155,12 +157,17 @@ export class Connection {
     if (this.connecting) return;
     this.connecting = true;
     const { clock, random } = this.env;
-    for (let round = 0; !this.closed && !this.link && (this.expected || this.waiters.length > 0); round++) {
+    let noticeAt = this.wasConnected || this.route.starts ? Infinity : clock.now() + NOTICE_MS;
+    for (
+      let round = 0;
+      !this.closed && !this.link && (this.wasConnected || this.waiters.length > 0);
+      round++
+    ) {
       const began = clock.now();
       const failure = await this.tryEachUrl();
       if (failure === undefined) continue;
       if (!failure.passing) this.settle(() => true, failure.error);
-      if (!this.expected && this.waiters.length === 0) break;
+      if (!this.wasConnected && this.waiters.length === 0) break;
       await sleep(clock, Math.min(LONGEST_PAUSE_MS, 10 * 2 ** round) * (0.5 + random.fraction()), true);
       // Capped, since a pause of our own is no reason to give up.
       const spent = Math.min(clock.now() - began, this.dialMs * this.route.size + 1000);
@@ -170,6 +177,12 @@ export class Connection {
         ? new H5CoordError("UNREACHABLE", `No coordinator is active: ${cause}`)
         : this.route.unreachable(cause);
       this.settle((waiter) => waiter.leftMs <= 0, error);
+      if (this.waiters.length === 0 || clock.now() < noticeAt) continue;
+      noticeAt = Infinity;
+      const { urls } = this.route.endpoint();
+      this.env.warn(
+        `Waiting up to ${this.firstWaitMs / 1000} s for the coordinator at ${urls.join(", ")} (${cause})`,
+      );
     }
     this.connecting = false;
   }
@@ -191,10 +204,9 @@ export class Connection {
     if (answered) return { error: answered, passing: true };
     if (refusal) return { error: refusal, passing: false };
     // A missing coordinator refuses at once. A silent one may be busy with a crowd, which haste would only swell.
-    if (this.env.clock.now() - began > this.dialMs / 2 && this.slowRounds++ === 0 && !this.expected) {
-      for (const waiter of this.waiters) waiter.leftMs = this.reconnectMs;
-    }
-    if (this.expected || this.route.starts || this.slowRounds > 0) return { error: errors[0], passing: true };
+    if (this.env.clock.now() - began > this.dialMs / 2) this.slowRounds++;
+    if (this.wasConnected || !errors.every((error) => error instanceof UntrustedServer))
+      return { error: errors[0], passing: true };
     return { error: this.route.unreachable(errors.map(messageOf).join("; ")), passing: false };
   }
 
@@ -227,7 +239,7 @@ export class Connection {
     }
     this.link = link;
     this.slowRounds = 0;
-    this.expected = true;
+    this.wasConnected = true;
     this.emit({ type: "connected" });
     this.settle(() => true);
   }

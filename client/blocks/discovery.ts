@@ -3,7 +3,7 @@ import { hasCode } from "../../shared/errors.ts";
 import { Connection } from "../connection.ts";
 import type { ClientEnvironment } from "../environment.ts";
 import { configuredUrl, localRoute, type Route, routeTo } from "../route.ts";
-import { ownerRecordPath, readOwnerRecord } from "./owner-record.ts";
+import { readOwnerRecord } from "./owner-record.ts";
 
 export type CoordinatorChoice = string | { readonly connection: Connection };
 
@@ -21,11 +21,11 @@ export interface Finder {
 
 const shared = new WeakMap<ClientEnvironment, Map<string, { connection: Connection; users: number }>>();
 
-function lineTo(env: ClientEnvironment, route: Route, expected: boolean): Line {
+function lineTo(env: ClientEnvironment, route: Route): Line {
   const connections = shared.get(env) ?? new Map<string, { connection: Connection; users: number }>();
   shared.set(env, connections);
   const key = JSON.stringify(route.endpoint());
-  const entry = connections.get(key) ?? { connection: new Connection(env, route, { expected }), users: 0 };
+  const entry = connections.get(key) ?? { connection: new Connection(env, route), users: 0 };
   connections.set(key, entry);
   entry.users++;
   return {
@@ -59,13 +59,7 @@ export function finderFor(
   }
   if (choice !== undefined) {
     const route = routeTo(env, choice);
-    return {
-      fixed: true,
-      async find() {
-        // The owner of a file is expected back, so it is waited for while it is down.
-        return lineTo(env, route, (await env.disk.status(ownerRecordPath(path))) !== undefined);
-      },
-    };
+    return { fixed: true, find: async () => lineTo(env, route) };
   }
   return {
     fixed: false,
@@ -74,7 +68,7 @@ export function finderFor(
       const owner = await routeToOwner(env, path).catch((error: unknown) => {
         if (!hasCode(error, "JOURNAL_DAMAGED")) throw error;
       });
-      return owner ? lineTo(env, owner, !owner.starts) : lineTo(env, routeTo(env, "local"), false);
+      return lineTo(env, owner ?? routeTo(env, "local"));
     },
   };
 }

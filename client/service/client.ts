@@ -28,7 +28,7 @@ export interface ConnectOptions extends WaitOptions, Credentials {
   name?: string;
   /** The lease of this client's locks. Default 4000. */
   leaseMs?: number;
-  /** How long a call waits for a lost coordinator before it fails with `UNREACHABLE`. Default 60,000. */
+  /** How long a call waits for a coordinator that is down before it fails with `UNREACHABLE`. Default 60,000. */
   reconnectTimeoutMs?: number;
 }
 
@@ -137,11 +137,12 @@ export class Client implements AsyncDisposable {
   }
 }
 
-/** `connect`, in any environment. */
+/** `connect`, in any environment. `firstWaitMs` takes the place of `reconnectTimeoutMs` for the first connection. */
 export async function connectClient(
   env: ClientEnvironment,
   url: string | readonly string[] | undefined,
   options: ConnectOptions = {},
+  firstWaitMs?: number,
 ): Promise<Client> {
   checkOptions("connect", options, {
     name: "any",
@@ -163,7 +164,11 @@ export async function connectClient(
   if (reconnectTimeoutMs !== undefined && !(reconnectTimeoutMs >= 0)) {
     throw invalid("reconnectTimeoutMs", "a number from 0 up", reconnectTimeoutMs);
   }
-  const connection = new Connection(env, routeTo(env, target, options), { name, reconnectTimeoutMs });
+  const connection = new Connection(env, routeTo(env, target, options), {
+    name,
+    reconnectTimeoutMs,
+    firstWaitMs,
+  });
   try {
     const client = Client.over(connection, leaseMs);
     await waitFor(env.clock, options, "Connecting", () => connection.ready());

@@ -1,8 +1,10 @@
 import { existsSync, readFileSync } from "node:fs";
 import type { Socket } from "node:net";
+import type { TLSSocket } from "node:tls";
 import type { ClientOptions } from "ws";
 import type { Channel, Network } from "../environment.ts";
 import { H5CoordError } from "../errors.ts";
+import { UntrustedServer } from "../untrusted-server.ts";
 import { diskError } from "./disk.ts";
 import { socketPathOf } from "./local-home.ts";
 import { SocketChannel, WEB_SOCKET_OPTIONS } from "./socket-channel.ts";
@@ -37,19 +39,20 @@ async function connect(url: string, { ca, timeoutMs }: { ca?: string; timeoutMs:
     throw new H5CoordError("UNREACHABLE", `there is no socket at ${socketPath}`);
   const { WebSocket } = loadWs();
   const net = await import("node:net");
+  let socket: Socket & Partial<Pick<TLSSocket, "authorizationError">>;
   const options: ClientOptions = {
     ...WEB_SOCKET_OPTIONS,
     // Masking guards proxies against web pages. With a key of zeros, neither end spends time on it.
     generateMask: (key) => void key.fill(0),
     ...(/^wss:/i.test(url) && { ca: ca ?? configuredCa() }),
     ...(socketPath !== undefined && { createConnection: () => net.connect(socketPath) }),
-    finishRequest: (request) => void request.once("socket", (socket) => socket.unref()).end(),
+    finishRequest: (request) => void request.once("socket", (dialed) => (socket = dialed.unref())).end(),
   };
   return new Promise((resolve, reject) => {
     const webSocket = new WebSocket(socketPath === undefined ? url : "ws://localhost", options);
-    const fail = (why: string): void => {
+    const fail = (why: string, untrusted = false): void => {
       clearInterval(timer);
-      reject(new H5CoordError("UNREACHABLE", why));
+      reject(untrusted ? new UntrustedServer(why) : new H5CoordError("UNREACHABLE", why));
     };
     let steps = 0;
     const timer = setInterval(() => {
@@ -57,9 +60,9 @@ async function connect(url: string, { ca, timeoutMs }: { ca?: string; timeoutMs:
       fail(`no answer from ${url} in ${timeoutMs} ms`);
       webSocket.terminate();
     }, timeoutMs / TIMEOUT_STEPS).unref();
-    let socket: Socket;
-    webSocket.on("error", (error) => fail(explain(error)));
-    webSocket.once("upgrade", (response) => (socket = response.socket));
+    webSocket.on("error", (error: NodeJS.ErrnoException) =>
+      fail(explain(error), error.code === "EPROTO" || Boolean(socket?.authorizationError)),
+    );
     webSocket.once("open", () => {
       clearInterval(timer);
       socket.ref();

@@ -196,7 +196,9 @@ test("with TLS, clients must trust the certificate, and plain ones get nowhere",
   const { url, token } = server;
   expect(url).toMatch(/^wss:/);
   await expect(statusOf(url, { token })).rejects.toMatchObject(refusal("UNREACHABLE", "H5COORD_CA"));
-  await expect(statusOf(url.replace("wss", "ws"), { token })).rejects.toMatchObject({ code: "UNREACHABLE" });
+  await expect(statusOf(url.replace("wss", "ws"), { token, reconnectTimeoutMs: 50 })).rejects.toMatchObject({
+    code: "UNREACHABLE",
+  });
   vi.stubEnv("H5COORD_CA", tlsCert);
   onTestFinished(() => void vi.unstubAllEnvs());
   expect((await statusOf(url, { token })).pid).toBe(process.pid);

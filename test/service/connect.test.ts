@@ -10,7 +10,9 @@ test("with no URL, connect fails", async () => {
 test("a coordinator that is not there is reported by its URL", async () => {
   const server = await startServer();
   await server.close();
-  await expect(connect(server.url)).rejects.toMatchObject(refusal("UNREACHABLE", server.url));
+  await expect(connect(server.url, { reconnectTimeoutMs: 50 })).rejects.toMatchObject(
+    refusal("UNREACHABLE", server.url),
+  );
 });
 
 test("a coordinator that is too busy to answer the first attempt is tried again", async () => {

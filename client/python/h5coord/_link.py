@@ -34,6 +34,10 @@ class Lost(Exception):
     """The connection could not be made, or has ended."""
 
 
+class Untrusted(Lost):
+    """Something answers at the address, and fails the TLS handshake. Waiting will not change that."""
+
+
 def _open_socket(url: str) -> socket.socket:
     patience = BEAT_SECONDS * PATIENCE_BEATS
     if url.startswith(UNIX_SCHEME):
@@ -51,7 +55,11 @@ def _open_socket(url: str) -> socket.socket:
     if not uri.secure:
         return plain
     with plain:
-        context = ssl.create_default_context(cafile=os.environ.get("H5COORD_CA") or None)
+        ca = os.environ.get("H5COORD_CA") or None
+        try:
+            context = ssl.create_default_context(cafile=ca)
+        except OSError as error:
+            raise Untrusted(f"cannot read the certificate that H5COORD_CA names, {ca}: {error}") from None
         return context.wrap_socket(plain, server_hostname=uri.host)
 
 
@@ -70,7 +78,9 @@ class Link:
         try:
             self._socket = _open_socket(url)
         except OSError as error:
-            raise Lost(f"{url}: {error}") from None
+            # The other TLS errors are those of a connection that was cut, as by a server that stops.
+            untrusted = type(error) in (ssl.SSLCertVerificationError, ssl.SSLError)
+            raise (Untrusted if untrusted else Lost)(f"{url}: {error}") from None
         self._socket.settimeout(BEAT_SECONDS)
         self._poll = select.poll()
         self._poll.register(self._socket, select.POLLIN)

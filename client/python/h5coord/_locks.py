@@ -146,8 +146,18 @@ class _Keeper:
                     self._running = False
                     return
 
+    def _unreachable(self, error: Exception) -> None:
+        """Fails the requests that asked not to wait, and stops the dialing when no others are left."""
+        with self.changed:
+            for request in self.requests.values():
+                if not request.fields["wait"] and not request.confirmed:
+                    request.error = request.error or error
+            self.changed.notify_all()
+            if all(request.error for request in self.requests.values()):
+                raise Lost
+
     def _connect(self) -> Link:
-        link = self._dialer.connect(self._route)
+        link = self._dialer.connect(self._route, self._unreachable)
         with self.changed:
             self.link = link
             self._renew(only=True)

@@ -1,6 +1,7 @@
 """Finding a coordinator, starting the local one, and the handshake."""
 
 import json
+import logging
 import os
 import random
 import secrets
@@ -10,6 +11,7 @@ import stat
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
@@ -18,13 +20,13 @@ from websockets.exceptions import InvalidURI
 from websockets.uri import parse_uri
 
 from ._errors import failure
-from ._link import UNIX_SCHEME, Link, Lost, Message
+from ._link import UNIX_SCHEME, Link, Lost, Message, Untrusted
 
 PROTOCOL_VERSION = 1
-#: How long a lost coordinator is waited for.
+#: How long a coordinator is waited for.
 RECONNECT_SECONDS = 60.0
-#: How long a first connection waits for a standby to become active, or the local coordinator to start.
-_FIRST_CONTACT_SECONDS = 15.0
+#: After this long, the user is told why a first connection takes its time.
+_NOTICE_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 0.4
 
 
@@ -127,18 +129,20 @@ class Dialer:
         self._next_url = 0
         self._was_connected = False
 
-    def connect(self, route: Route) -> Link:
-        patience = RECONNECT_SECONDS if self._was_connected else _FIRST_CONTACT_SECONDS
-        deadline = time.monotonic() + patience
+    def connect(self, route: Route, on_failure: Callable[[Exception], None] | None = None) -> Link:
+        """`on_failure` hears of each round in which no `serve` answered, and may raise to end the wait."""
+        began = time.monotonic()
+        notice_due = bool(route.urls) and not self._was_connected
         pause = 0.01
         while True:
             causes = []
-            expected = self._was_connected or not route.urls
+            expected = self._was_connected
             for _ in route.urls or ("local",):
                 try:
                     link, answer = self._greet(route)
                 except Lost as lost:
                     causes.append(str(lost))
+                    expected |= not isinstance(lost, Untrusted)
                     continue
                 if answer["type"] == "ok":
                     self._was_connected = True
@@ -148,10 +152,18 @@ class Dialer:
                     raise failure(answer["code"], answer["message"])
                 causes.append(answer["message"])
                 expected = True
-            if not expected or time.monotonic() > deadline:
-                advice = 'Start it with "h5coord serve", on the state that it had.' if route.urls else ""
-                raise failure(
-                    "UNREACHABLE", f"No coordinator answers ({'; '.join(causes)}). {advice}".strip()
+            cause, waited = "; ".join(causes), time.monotonic() - began
+            advice = 'Start it with "h5coord serve", on the state that it had.' if route.urls else ""
+            error = failure("UNREACHABLE", f"No coordinator answers ({cause}). {advice}".strip())
+            if not expected or waited > RECONNECT_SECONDS:
+                raise error
+            if on_failure and route.urls:
+                on_failure(error)
+            if notice_due and waited > _NOTICE_SECONDS:
+                notice_due = False
+                # Not `warnings`, whose filters could turn the notice into a failure.
+                logging.getLogger("h5coord").warning(
+                    "Waiting up to %g s for the h5coord coordinator (%s)", RECONNECT_SECONDS, cause
                 )
             # Not the global generator, whose sequence belongs to the application.
             time.sleep(pause * random.SystemRandom().uniform(0.5, 1.5))

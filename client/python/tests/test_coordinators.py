@@ -69,10 +69,12 @@ def test_a_reader_follows_an_owner_that_comes_later(path, serve):
             assert "x" in reader and "x" not in stock
 
 
-def test_the_next_url_is_tried(path, serve):
+def test_the_next_url_is_tried(path, serve, monkeypatch):
     gone, server = serve(), serve("--root", path.parent)
     gone.kill()
-    assert code_of(h5coord.File, path, "a", **gone.options) == "UNREACHABLE"
+    with monkeypatch.context() as patch:
+        patch.setattr("h5coord._route.RECONNECT_SECONDS", 0.05)
+        assert code_of(h5coord.File, path, "a", **gone.options) == "UNREACHABLE"
     with h5coord.File(path, "a", coordinator=f"{gone.url},{server.url}", token=server.token) as f:
         f["x"] = 1
         server.restart()
