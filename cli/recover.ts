@@ -3,6 +3,7 @@ import { hdf5Format } from "../client/hdf5/structures/superblock.ts";
 import { nodeEnvironment } from "../client/node-environment.ts";
 import { H5CoordError } from "../shared/errors.ts";
 import { assertWhole, withLocked } from "./file-commands/at-rest.ts";
+import { mendHeaders } from "./file-commands/mend-headers.ts";
 import { printable } from "./terminal.ts";
 
 export async function recover(
@@ -17,10 +18,11 @@ export async function recover(
       `${file} is still open. It becomes a plain file when its last writer has left; "h5coord status" on it shows who is there.`,
     );
   }
+  const path = await env.disk.realPath(file);
   if (!recovered) {
-    // With no journal nothing can be mended, but a truncated file must not pass for a good one.
-    const path = await env.disk.realPath(file);
+    // A truncated file must not pass for a good one.
     await withLocked(env, path, "shared", (data) => assertWhole(path, data));
   }
-  console.log(`${printable(file)} ${recovered ? "is recovered" : "needs no recovery"}`);
+  const mended = await mendHeaders(env, path, url);
+  console.log(`${printable(file)} ${recovered || mended > 0 ? "is recovered" : "needs no recovery"}`);
 }

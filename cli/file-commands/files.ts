@@ -7,7 +7,7 @@ import { ignore } from "../../shared/wait.ts";
 import { metered } from "./meter.ts";
 import type { Advance } from "./output.ts";
 
-async function closingAfter<T>(file: File, use: (file: File) => Promise<T>): Promise<T> {
+export async function closingAfter<T>(file: File, use: (file: File) => Promise<T>): Promise<T> {
   let result: T;
   try {
     result = await use(file);

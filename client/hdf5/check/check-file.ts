@@ -135,6 +135,11 @@ class Check {
     const header = await ObjectHeader.load(ctx, address);
     if (header.kind === undefined) throw corrupt("the object", "is no group, dataset or datatype");
     object.storedLinks = header.linkCount;
+    if (header.hasBadNulls) {
+      this.result.faults.push(
+        `${path}: its header has over 64 KiB free in one piece, which libhdf5 cannot handle. Run "h5coord recover" to mend it.`,
+      );
+    }
     await this.attempt(path, async () => {
       for (const { name, target } of header.kind === "group" ? await listLinks(header) : []) {
         if (target.kind === "hard") this.reach(target.address, `${path === "/" ? "" : path}/${name}`);

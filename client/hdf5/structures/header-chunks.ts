@@ -1,4 +1,5 @@
 // The bytes of an object header's first chunk and continuation chunks, in both versions.
+import { invariant } from "../../../shared/errors.ts";
 import { storeChecksum, verifyChecksum } from "../bytes/checksum.ts";
 import { corrupt, hasSignature, roundUp, setUint } from "../bytes/fields.ts";
 import { Reader } from "../bytes/reader.ts";
@@ -33,7 +34,15 @@ export interface Chunk {
   stored: number;
   /** The continuation message that leads here. */
   link?: Message;
+  /** Whether the file holds a run of null messages here that is too long to be one, or what libhdf5 made of such a run. */
+  hasBadNulls?: boolean;
 }
+
+/**
+ * The most room that a chunk may have. When libhdf5 writes, it joins adjacent null messages into one, and
+ * stores the sum of their sizes in 16 bits whether or not it fits.
+ */
+export const MAX_ROOM = MAX_MESSAGE_SIZE;
 
 /** No header is shorter than the first of these, and no prefix longer than the second. */
 export const SHORTEST_HEADER = 32;
@@ -98,6 +107,16 @@ export function roomIn(style: HeaderStyle, chunk: Chunk): number {
   return room;
 }
 
+/** Cuts a chunk down to `size`. The size of a later chunk is in its continuation message, which the caller changes. */
+export function truncateChunk(style: HeaderStyle, chunk: Chunk, size: number): void {
+  const { prefix } = chunk;
+  chunk.size = size;
+  if (chunk.link) return;
+  if (style.version === 1) return setUint(prefix, 8, 4, size - prefix.length);
+  const width = 1 << (style.flags & 3);
+  setUint(prefix, prefix.length - width, width, size - prefix.length - 4);
+}
+
 export function decodeChunk(
   style: HeaderStyle,
   address: number,
@@ -111,20 +130,35 @@ export function decodeChunk(
   const headerSize = messageHeaderSize(style);
   const messages: Message[] = [];
   let stored = 0;
+  let nullsFrom = prefixSize;
+  let hasBadNulls = false;
   for (let at = prefixSize; at + headerSize <= end; stored++) {
     const type = old ? bytes.readUInt16LE(at) : bytes[at];
     const fields = at + (old ? 2 : 1);
     const start = at + headerSize;
     at = start + bytes.readUInt16LE(fields);
     if (at > end) throw corrupt(what, "holds a message that runs past its end");
-    if (type === MessageType.nil) continue;
+    if (type === MessageType.nil) {
+      // After a size that has wrapped around, stray bytes are taken for flags, or end in a gap.
+      const isMisread = !old && (bytes[fields + 2] !== 0 || (at < end && at + headerSize > end));
+      hasBadNulls ||= isMisread || at - nullsFrom - headerSize > 0xffff;
+      continue;
+    }
+    nullsFrom = at;
     const order = headerSize === 6 ? bytes.readUInt16LE(fields + 3) : 0;
     messages.push({ type, flags: bytes[fields + 2], order, body: bytes.subarray(start, at) });
   }
-  return { address, size: bytes.length, prefix: bytes.subarray(0, prefixSize), messages, stored };
+  return {
+    address,
+    size: bytes.length,
+    prefix: bytes.subarray(0, prefixSize),
+    messages,
+    stored,
+    hasBadNulls,
+  };
 }
 
-/** Packs the messages at the front and null messages behind them, and counts them in `chunk.stored`. */
+/** Packs the messages at the front and one null message behind them, and counts them in `chunk.stored`. */
 export function encodeChunk(style: HeaderStyle, chunk: Chunk): Buffer {
   const old = style.version === 1;
   const headerSize = messageHeaderSize(style);
@@ -142,12 +176,13 @@ export function encodeChunk(style: HeaderStyle, chunk: Chunk): Buffer {
     at += size;
   }
   chunk.stored = chunk.messages.length;
+  chunk.hasBadNulls = false;
+  const room = chunk.size - (old ? 0 : 4) - at;
+  invariant(room <= MAX_ROOM, "a chunk's room fits one null message");
   // libhdf5 allows a gap, shorter than a message header, only in a chunk with no null message.
-  for (let room = chunk.size - (old ? 0 : 4) - at; room >= headerSize; chunk.stored++) {
-    const size = room <= MAX_MESSAGE_SIZE ? room : MAX_MESSAGE_SIZE - 8;
-    setUint(bytes, at + typeWidth, 2, size - headerSize);
-    at += size;
-    room -= size;
+  if (room >= headerSize) {
+    setUint(bytes, at + typeWidth, 2, room - headerSize);
+    chunk.stored++;
   }
   if (!old) storeChecksum(bytes);
   return bytes;

@@ -15,9 +15,11 @@ import {
   HeaderFlag,
   type HeaderStyle,
   LONGEST_PREFIX,
+  MAX_ROOM,
   messageSize,
   roomIn,
   SHORTEST_HEADER,
+  truncateChunk,
 } from "./header-chunks.ts";
 import {
   DEFAULT_MAX_COMPACT,
@@ -37,7 +39,7 @@ export interface HeaderOptions {
   trackAttributeOrder?: boolean;
 }
 
-/** The room that a new continuation chunk has beyond its messages. */
+/** The room that a new continuation chunk, or one that was cut down, has beyond its messages. */
 const CONTINUATION_SPARE = 128;
 /** The first chunk must be able to give way to a continuation message. */
 const LEAST_ROOM = 24;
@@ -155,6 +157,11 @@ export class ObjectHeader {
     return message ? new Reader(message.body, this.ctx, "a link count", 1).u32() : 1;
   }
 
+  /** Whether libhdf5 would destroy this header by changing it, or has. `assertEditable` mends that. */
+  get hasBadNulls(): boolean {
+    return this.chunks.some((chunk) => chunk.hasBadNulls);
+  }
+
   find(type: number): Message | undefined {
     for (const { messages } of this.chunks) {
       for (const message of messages) if (message.type === type) return message;
@@ -174,9 +181,13 @@ export class ObjectHeader {
     return this.chunks.map(({ address, size }) => ({ address, size }));
   }
 
-  /** Fails if an unknown message forbids changing the object, and marks those that ask to be told. */
+  /**
+   * Precedes every change to the object. Fails if an unknown message forbids that, marks those that ask to be
+   * told, and mends long runs of null messages.
+   */
   assertEditable(): void {
     for (const chunk of this.chunks) {
+      if (chunk.hasBadNulls) this.save(chunk);
       for (const message of chunk.messages) {
         if (isKnownType(message.type)) continue;
         if (forbidsWriting(message)) {
@@ -277,14 +288,19 @@ export class ObjectHeader {
     }
     // The last continuation moves to a larger place, so chains stay short however often a header grows.
     const last = chunks.length > 1 ? chunks[chunks.length - 1] : this.splitFirstChunk();
-    invariant(last.link, "a later chunk has a continuation message");
     if (last.size > 0) ctx.tx.free(this.address, last.address, last.size);
     last.messages = last.messages.concat(messages);
     last.size = roundUp(last.size - roomIn(style, last) + CONTINUATION_SPARE, 8);
     last.address = await ctx.tx.allocate(last.size, "metadata");
-    last.link.body = new Writer(ctx).address(last.address).length(last.size).finish();
     this.save(last);
-    this.save(this.chunkOf(last.link));
+    this.saveLink(last);
+  }
+
+  /** Makes a chunk's continuation message, if it has one, say where the chunk now lies. */
+  private saveLink({ link, address, size }: Chunk): void {
+    if (!link) return;
+    link.body = new Writer(this.ctx).address(address).length(size).finish();
+    this.save(this.chunkOf(link));
   }
 
   /** Adds a chunk that has no place yet, and moves into it what must make way for its continuation message. */
@@ -305,8 +321,15 @@ export class ObjectHeader {
   }
 
   private save(chunk: Chunk): void {
+    const room = roomIn(this.style, chunk);
     // Only a damaged version 1 header, with messages that are not padded, can fail this.
-    if (roomIn(this.style, chunk) < 0) throw corrupt(`the object header at ${this.address}`, "is misaligned");
+    if (room < 0) throw corrupt(`the object header at ${this.address}`, "is misaligned");
+    if (room > MAX_ROOM) {
+      const size = roundUp(chunk.size - room + CONTINUATION_SPARE, 8);
+      this.ctx.tx.free(this.address, chunk.address + size, chunk.size - size);
+      truncateChunk(this.style, chunk, size);
+      this.saveLink(chunk);
+    }
     this.ctx.tx.write(this.address, chunk.address, encodeChunk(this.style, chunk));
     if (this.version === 1) this.saveOldPrefix();
   }
@@ -327,7 +350,7 @@ export function layOutHeader(
 ): { style: HeaderStyle; chunk: Chunk } {
   const orderFlags = trackAttributeOrder ? ORDER_FLAGS : 0;
   const ordered: HeaderStyle = { version: 2, flags: orderFlags };
-  let room = spare;
+  let room = Math.min(spare, MAX_ROOM);
   for (const { body } of messages) room += messageSize(ordered, body.length);
   room = Math.max(room, LEAST_ROOM);
   const flags = orderFlags | (room > 0xffff ? 2 : room > 0xff ? 1 : 0);
