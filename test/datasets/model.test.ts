@@ -51,6 +51,15 @@ function select(entries, shape) {
   });
 }
 
+/** The collection of a string's fill value outlasts its dataset, since a copy that libhdf5 made may share it. */
+function fillHeapBytes({ binding }) {
+  return binding.view(async (ctx, address) => {
+    const { datatype, fill } = await StoredDataset.load(await ObjectHeader.load(ctx, address));
+    const [size = 0] = fill.value ? (await heapCollectionsOf(ctx, datatype, fill.value)).values() : [];
+    return size;
+  });
+}
+
 /** Runs every operation twice, and accounts for every byte. */
 async function inMemory() {
   const { file, blocks } = await memoryFile(undefined, { rerun: true });
@@ -60,8 +69,9 @@ async function inMemory() {
     async finish() {
       const { bytes, usedBytes } = await checkedFile(blocks);
       expect(usedBytes).toBe(blocks.allocatedBytes);
+      const kept = await fillHeapBytes(await file.dataset("x"));
       await file.delete("x");
-      expect(blocks.allocatedBytes).toBe(emptySize);
+      expect(blocks.allocatedBytes).toBe(emptySize + kept);
       return bytes;
     },
   };

@@ -1,38 +1,20 @@
 // h5py and h5coord take turns at random edits of one file, and both must read what a plain model holds.
-import { spawn } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
-import { createInterface } from "node:readline";
-import { text } from "node:stream/consumers";
-import { fileURLToPath } from "node:url";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { hdf5Format } from "../../client/hdf5/structures/superblock.ts";
 import { open } from "../../client/index.ts";
 import { Model } from "../structures/model.ts";
 import { applyBurst, check, describeFile, fixture, seedsFrom } from "../structures/support.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { hdf5New, hdf5Old, runTool } from "../support/tools.ts";
+import { startH5py } from "./h5py-turns.ts";
 
-const SCRIPT = fileURLToPath(new URL("alternate.py", import.meta.url));
 const ROUNDS = 5;
-
-/** Gives a function that has h5py make edits, and gives what it reads afterwards. */
-function startH5py(judge, path, libver) {
-  const child = spawn(judge.python, [SCRIPT, path, libver]);
-  onTestFinished(() => void child.kill());
-  const errors = text(child.stderr);
-  const answers = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
-  return async (edits) => {
-    child.stdin.write(`${JSON.stringify(edits)}\n`);
-    const { value, done } = await answers.next();
-    if (done) throw new Error(`h5py ended: ${await errors}`);
-    return JSON.parse(value);
-  };
-}
 
 async function alternate(judge, libver, seed, start?, style?) {
   const path = `${scratchFolder()}/edited.h5`;
   if (start) writeFileSync(path, start);
-  const h5py = startH5py(judge, path, libver);
+  const h5py = startH5py(judge, "alternate.py", path, libver);
   const model = new Model(seed, style);
   const bursts = (forH5py) => Array.from({ length: 5 }, () => model.burst(100, forH5py));
   for (let round = 0; round < ROUNDS; round++) {

@@ -74,7 +74,7 @@ async function appendAll(
   const shape = dataset.shape.with(0, end);
   const values = joined(accepted);
   if (await appendToLastChunk(dataset, layout, shape, values.bytes)) return outcomes;
-  await resize(dataset, shape);
+  await resize(dataset, shape, { willWrite: true });
   const bytes = await storeValues(dataset.ctx, values);
   await writeElements(dataset, rowSlab(shape, start, end - start), { bytes }, { early, added: true });
   return outcomes;

@@ -3,7 +3,6 @@ import { hasCode } from "../../../shared/errors.ts";
 import type { Extent } from "../context.ts";
 import type { ObjectHeader } from "../structures/object-header.ts";
 import { usesHeap } from "../types/datatype.ts";
-import { releaseValues } from "../types/values.ts";
 import { ChunkStore } from "./chunk-store.ts";
 import { externalExtents } from "./external-files.ts";
 import { releaseElements } from "./heap-values.ts";
@@ -56,10 +55,13 @@ export async function forEachStoredBlock(
   }
 }
 
-/** Frees the values, their heap objects and the chunk index, but not the header. */
+/**
+ * Frees the values, their heap objects and the chunk index, but not the header. The fill value's heap objects
+ * stay: a copy that libhdf5 made shares them, and nothing in the file says whether there is one.
+ */
 export async function freeDatasetStorage(header: ObjectHeader): Promise<void> {
   const dataset = await StoredDataset.load(header);
-  const { ctx, datatype, fill } = dataset;
+  const { ctx, datatype } = dataset;
   if (usesHeap(datatype)) {
     try {
       await forEachStoredBlock(dataset, (elements) => releaseElements(dataset, elements));
@@ -67,8 +69,6 @@ export async function freeDatasetStorage(header: ObjectHeader): Promise<void> {
       // Heap objects behind a filter that we lack stay, as libhdf5 leaves them all.
       if (!hasCode(error, "UNSUPPORTED")) throw error;
     }
-    // A file with shared messages may use this fill value for other datasets too.
-    if (fill.value && !ctx.sharedTable) await releaseValues(ctx, datatype, fill.value);
   }
   for (const { address, size } of await extentsOf(dataset)) ctx.tx.free(header.address, address, size);
   ctx.tx.touch(dataset.guard);

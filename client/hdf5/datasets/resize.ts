@@ -1,6 +1,7 @@
 import { H5CoordError } from "../../../shared/errors.ts";
 import type { ChunkRecord } from "../structures/chunk-btree.ts";
 import { usesHeap } from "../types/datatype.ts";
+import { allocateNewChunks } from "./allocate-chunks.ts";
 import { clippedChunk } from "./chunk-grid.ts";
 import { ChunkStore } from "./chunk-store.ts";
 import { ownFillValues, releaseElements } from "./heap-values.ts";
@@ -61,8 +62,12 @@ async function shrink(store: ChunkStore, shape: readonly number[]): Promise<void
   dataset.ctx.tx.touch(dataset.guard);
 }
 
-/** Every change of shape comes through here. */
-export async function resize(dataset: StoredDataset, shape: readonly number[]): Promise<void> {
+/** Every change of shape comes through here. With `willWrite`, the caller goes on to write all that is added. */
+export async function resize(
+  dataset: StoredDataset,
+  shape: readonly number[],
+  { willWrite = false } = {},
+): Promise<void> {
   if (shape.length !== dataset.shape.length) {
     throw new H5CoordError(
       "SHAPE_MISMATCH",
@@ -76,5 +81,6 @@ export async function resize(dataset: StoredDataset, shape: readonly number[]): 
   // The index is converted under the old shape, which tells which edge chunks are unfiltered.
   const store = await ChunkStore.edit(dataset, layout);
   if (shape.some((length, axis) => length < dataset.shape[axis])) await shrink(store, shape);
+  if (dataset.fill.allocatesEarly && !willWrite) await allocateNewChunks(store, shape);
   await dataset.setShape(shape);
 }

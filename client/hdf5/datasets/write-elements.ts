@@ -17,7 +17,7 @@ export function blockSize(elementSize: number): number {
 }
 
 /** `total` bytes of one element over and over, from one block of memory. */
-function* repeatedBlocks(element: Uint8Array | undefined, total: number): Generator<Uint8Array> {
+export function* repeatedBlocks(element: Uint8Array | undefined, total: number): Generator<Uint8Array> {
   const block = repeated(element, Math.min(total, blockSize(element?.length ?? 1)));
   for (let done = 0; done < total; done += block.length) yield block.subarray(0, total - done);
 }

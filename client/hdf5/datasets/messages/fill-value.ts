@@ -3,8 +3,9 @@ import { Reader } from "../../bytes/reader.ts";
 import { Writer } from "../../bytes/writer.ts";
 import type { Sizes } from "../../context.ts";
 
+const EARLY = 1;
 /** When libhdf5 allocates storage. These are its defaults for each layout. */
-export const ALLOCATION_TIME = { compact: 1, contiguous: 2, chunked: 3 } as const;
+export const ALLOCATION_TIME = { compact: EARLY, contiguous: 2, chunked: 3 } as const;
 export const FILL_TIME = { onAllocation: 0, never: 1, ifSet: 2 } as const;
 
 const FLAG = { undefined: 0x10, hasValue: 0x20 };
@@ -15,6 +16,8 @@ export interface Fill {
   readonly defined: boolean;
   /** Absent for zeros. */
   readonly value?: Uint8Array;
+  /** Whether all of the extent has storage at all times, which parallel HDF5 takes for granted. */
+  readonly allocatesEarly?: boolean;
 }
 
 function readValue(reader: Reader): Uint8Array | undefined {
@@ -28,12 +31,13 @@ export function decodeFill(body: Uint8Array, sizes: Sizes): Fill {
   if (reader.version(1, 3) === 3) {
     const flags = reader.u8();
     const value = flags & FLAG.hasValue ? readValue(reader) : undefined;
-    return { fillTime: (flags >> 2) & 3, defined: !(flags & FLAG.undefined), value };
+    const allocatesEarly = (flags & 3) === EARLY;
+    return { fillTime: (flags >> 2) & 3, defined: !(flags & FLAG.undefined), value, allocatesEarly };
   }
-  reader.skip(1);
+  const allocatesEarly = reader.u8() === EARLY;
   const fillTime = reader.u8();
   const defined = reader.u8() !== 0;
-  return { fillTime, defined, value: defined ? readValue(reader) : undefined };
+  return { fillTime, defined, value: defined ? readValue(reader) : undefined, allocatesEarly };
 }
 
 /** The oldest files may have no message at all, which libhdf5 takes as no fill value. */
@@ -42,7 +46,9 @@ export function decodeOldFill(body: Uint8Array | undefined, sizes: Sizes): Fill 
   return { fillTime: FILL_TIME.ifSet, defined: value !== undefined, value };
 }
 
-export function encodeFill({ fillTime, defined, value }: Fill, allocationTime: number, sizes: Sizes): Buffer {
+export function encodeFill(fill: Fill, defaultAllocationTime: number, sizes: Sizes): Buffer {
+  const { fillTime, defined, value, allocatesEarly } = fill;
+  const allocationTime = allocatesEarly ? EARLY : defaultAllocationTime;
   const flags =
     allocationTime | (fillTime << 2) | (defined ? 0 : FLAG.undefined) | (value ? FLAG.hasValue : 0);
   const writer = new Writer(sizes).u8(3).u8(flags);
