@@ -61,12 +61,26 @@ export interface DiskFile {
   status(): Promise<FileStatus>;
   truncate(size: number): Promise<void>;
   sync(): Promise<void>;
-  /** `flock(2)` without waiting. As on Linux, a failed change of mode drops the lock that was held. */
+  /**
+   * `flock(2)` and a record lock, without waiting. As on Linux, a failed change of mode drops the lock that was held.
+   * On a file system that has no locks, a file that is open for reading gets its shared one all the same.
+   */
   tryLock(mode: "shared" | "exclusive"): boolean;
   unlock(): void;
   /** Names the other processes that hold a lock on the file, as far as the system tells. */
   lockHolders(): Promise<string[]>;
   close(): Promise<void>;
+}
+
+/** What a file system is known to give, as it is mounted on this host. */
+export interface FileSystemTraits {
+  name: string;
+  /** Whether this host's kernel has it to itself. */
+  local: boolean;
+  /** Whether hosts see each other's writes, and never undo them by writing nearby. */
+  coherent: boolean;
+  /** Whether a lock that is taken here holds on every host. */
+  sharesLocks: boolean;
 }
 
 /** `create` opens or makes the file; `replace` also empties it. */
@@ -79,6 +93,7 @@ export interface Disk {
   /** The absolute path after symbolic links, dangling ones too. The last part need not exist. */
   realPath(path: string): Promise<string>;
   list(folder: string): Promise<string[]>;
+  fileSystem(folder: string): Promise<FileSystemTraits>;
   /** Makes one folder, unless it is there. */
   makeFolder(path: string): Promise<void>;
   rename(from: string, to: string): Promise<void>;
@@ -95,7 +110,7 @@ export interface Disk {
 export interface ProcessId {
   /** The host's name, for people. */
   host: string;
-  /** Equal for processes that see each other's pids: one boot, one pid namespace. */
+  /** Equal for processes that see each other's pids. Its first word names the boot, and the rest the namespaces. */
   realm: string;
   pid: number;
   /** Tells the process from a later one with its pid. */
@@ -104,6 +119,8 @@ export interface ProcessId {
 
 export interface Processes {
   readonly self: ProcessId;
+  /** When this host started, in milliseconds since 1970. */
+  readonly bootedAt: number;
   /** True only with proof that the process can never write again. */
   isDead(process: ProcessId): boolean;
 }

@@ -6,7 +6,9 @@ import { basename, dirname, isAbsolute, join } from "node:path";
 import { getSystemErrorMap, promisify } from "node:util";
 import type { Disk, DiskFile, FileStatus, OpenFlag } from "../environment.ts";
 import { type ErrorCode, H5CoordError, messageOf } from "../errors.ts";
-import { flock, flockHolders } from "./flock.ts";
+import { FileLock } from "./file-lock.ts";
+import { fileSystemOf } from "./file-system.ts";
+import { flockHolders } from "./flock.ts";
 
 /** Writes get more: those to one file queue in the kernel anyway, so threads gain them nothing. */
 const MAX_SYNCHRONOUS_BYTES = { read: 128 * 1024, write: 2 * 2 ** 20 };
@@ -114,10 +116,11 @@ class NodeFile implements DiskFile {
   readonly #fd: number;
   readonly #path: string;
   readonly #inFlight = new Set<Promise<unknown>>();
-  #locked = false;
+  readonly #lock: FileLock;
   #closing: Promise<void> | undefined;
 
-  constructor(fd: number, path: string) {
+  constructor(fd: number, path: string, writable: boolean) {
+    this.#lock = new FileLock(fd, writable);
     this.#fd = fd;
     this.#path = path;
   }
@@ -146,13 +149,11 @@ class NodeFile implements DiskFile {
   }
 
   tryLock(mode: "shared" | "exclusive"): boolean {
-    this.#locked = this.#now("lock", (fd) => flock(fd, mode));
-    return this.#locked;
+    return this.#now("lock", () => this.#lock.take(mode));
   }
 
   unlock(): void {
-    if (this.#locked) flock(this.#fd, "unlock");
-    this.#locked = false;
+    this.#lock.release();
   }
 
   async lockHolders(): Promise<string[]> {
@@ -215,7 +216,11 @@ async function realPath(path: string): Promise<string> {
 export const nodeDisk: Disk = {
   // Without O_NONBLOCK, opening a named pipe would stop the thread.
   open: (path, flag) =>
-    attempt("open", path, () => new NodeFile(fs.openSync(path, FLAGS[flag] | O_NONBLOCK), path)),
+    attempt(
+      "open",
+      path,
+      () => new NodeFile(fs.openSync(path, FLAGS[flag] | O_NONBLOCK), path, flag !== "read"),
+    ),
   status: (path) =>
     attempt("examine", path, async () => {
       const stats = await unless(["ENOTDIR"], () =>
@@ -225,6 +230,7 @@ export const nodeDisk: Disk = {
     }),
   realPath: (path) => attempt("open", path, () => realPath(path)),
   list: (folder) => attempt("list", folder, () => fs.readdirSync(folder)),
+  fileSystem: (folder) => attempt("examine", folder, () => fileSystemOf(folder)),
   makeFolder: (path) => attempt("make the folder", path, () => unless(["EEXIST"], () => fs.mkdirSync(path))),
   rename: (from, to) => attempt(`rename ${from} to`, to, () => fs.promises.rename(from, to)),
   remove: (path) => attempt("remove", path, () => unless(["ENOENT"], () => fs.promises.unlink(path))),

@@ -1,5 +1,5 @@
 import { existsSync, readFileSync, readlinkSync } from "node:fs";
-import { hostname } from "node:os";
+import { hostname, uptime } from "node:os";
 import type { Processes } from "../environment.ts";
 
 interface ProcStat {
@@ -44,6 +44,9 @@ export function nodeProcesses(): Processes {
   const realm = own ? linuxRealm() : `${process.platform} ${host}`;
   return {
     self: { host, realm, pid: process.pid, started: procIsOurs ? own.started : "unknown" },
+    get bootedAt() {
+      return Date.now() - 1000 * uptime();
+    },
     isDead(other) {
       if (other.realm !== realm || other.pid < 1) return false;
       if (!pidExists(other.pid)) return true;

@@ -1,6 +1,6 @@
 // One process's calls to the shared file system: when they take effect, and how they fail.
 import { posix } from "node:path";
-import type { Disk, DiskFile, FileStatus, OpenFlag } from "../../shared/environment.ts";
+import type { Disk, DiskFile, FileStatus, FileSystemTraits, OpenFlag } from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import { ignore } from "../../shared/wait.ts";
 import { SimFile } from "./file.ts";
@@ -76,6 +76,10 @@ export class SimDisk implements Disk {
 
   list(folder: string): Promise<string[]> {
     return this.call("list", folder, "quiet", () => this.files.list(folder));
+  }
+
+  async fileSystem(): Promise<FileSystemTraits> {
+    return this.files.traits;
   }
 
   makeFolder(path: string): Promise<void> {

@@ -1,5 +1,6 @@
 // The one file system that all hosts share: its names, and which of them a power cut would keep.
 import { posix } from "node:path";
+import type { FileSystemTraits } from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import { Inode } from "./inode.ts";
 import type { SeededRandom } from "./random.ts";
@@ -37,6 +38,13 @@ export function missing(action: string, path: string): H5CoordError {
 export class FileSystem {
   /** While true, whatever needs a new sector or a new name fails with `DISK_FULL`. */
   full = false;
+  /** What it says of itself. Without `sharesLocks`, each host has locks of its own. Its reads are coherent in any case. */
+  traits: FileSystemTraits = {
+    name: "the simulated file system",
+    local: false,
+    coherent: true,
+    sharesLocks: true,
+  };
   /** Each is called when a process has taken a data file's exclusive `flock`, before it writes. */
   readonly dumpObservers: ((path: string) => void)[] = [];
   private readonly root = new Folder(1);

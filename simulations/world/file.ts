@@ -22,6 +22,7 @@ function totalLength(buffers: readonly Uint8Array[]): number {
 /** An open file of a simulated process. */
 export class SimFile implements DiskFile {
   readonly holder: string;
+  readonly host: string;
   private readonly process: SimProcess;
   private readonly inode: Inode;
   private readonly path: string;
@@ -32,6 +33,7 @@ export class SimFile implements DiskFile {
 
   constructor(process: SimProcess, inode: Inode, path: string, writable: boolean) {
     this.holder = process.name;
+    this.host = process.host.name;
     this.process = process;
     this.inode = inode;
     this.path = path;
@@ -111,7 +113,10 @@ export class SimFile implements DiskFile {
     const { locks } = this.inode;
     if (locks.get(this) === mode) return true;
     this.unlock();
-    const free = mode === "exclusive" ? locks.size === 0 : ![...locks.values()].includes("exclusive");
+    const { sharesLocks } = this.process.world.files.traits;
+    const free = [...locks].every(
+      ([{ host }, held]) => (mode === "shared" && held === "shared") || (!sharesLocks && host !== this.host),
+    );
     if (this.process.world.detailed) this.process.trace("disk", `flock ${mode} ${this.path} → ${free}`);
     if (!free) return false;
     locks.set(this, mode);

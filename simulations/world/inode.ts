@@ -40,7 +40,7 @@ const always = (): boolean => true;
 export class Inode {
   readonly number: number;
   /** The holders of `flock`, which are open files. */
-  readonly locks = new Map<{ holder: string }, "shared" | "exclusive">();
+  readonly locks = new Map<{ holder: string; host: string }, "shared" | "exclusive">();
   changedAt = 0;
   /** Counts writes and truncations. */
   changes = 0;

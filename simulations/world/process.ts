@@ -70,7 +70,7 @@ export class SimProcess {
       random: world.random,
       network: { connect: (url, { timeoutMs }) => world.network.connect(this, url, timeoutMs) },
       disk: this.disk,
-      processes: { self, isDead: (other) => this.canProveDead(other) },
+      processes: { self, bootedAt: this.host.bootedAt, isDead: (other) => this.canProveDead(other) },
       variable: (variable) => options.variables?.[variable],
       warn: (message) => void this.trace("note", `warning: ${message}`),
       launcher: world.launcherFor(this),

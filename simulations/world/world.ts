@@ -16,6 +16,8 @@ export interface Host {
   readonly name: string;
   /** Changes when the host starts again. */
   realm: string;
+  /** @internal */
+  bootedAt: number;
   provesDeath: boolean;
   readonly clockErrorMs: number;
 }
@@ -113,7 +115,7 @@ export class World {
     if (!host) {
       const provesDeath = !(this.faults.has("hiddenDeath") && this.random.chance(0.5));
       const clockErrorMs = this.faults.has("drift") ? this.random.int(-5000, 5000) : 0;
-      this.hosts.set(name, (host = { name, realm: name, provesDeath, clockErrorMs }));
+      this.hosts.set(name, (host = { name, realm: name, bootedAt: 0, provesDeath, clockErrorMs }));
     }
     return host;
   }
@@ -154,7 +156,10 @@ export class World {
   cutPower(): void {
     this.trace("fault", "the power is cut");
     for (const process of this.processes) process.end("killed");
-    for (const host of this.hosts.values()) host.realm += "+";
+    for (const host of this.hosts.values()) {
+      host.realm += "+";
+      host.bootedAt = this.wall;
+    }
     this.files.losePower(this.random);
   }
 

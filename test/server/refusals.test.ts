@@ -23,8 +23,8 @@ async function start(options = {}) {
   return server;
 }
 
-async function statusOf(url, credentials) {
-  const connection = new Connection(env, routeTo(env, url, credentials));
+async function statusOf(url, { reconnectTimeoutMs, ...credentials }) {
+  const connection = new Connection(env, routeTo(env, url, credentials), { reconnectTimeoutMs });
   return connection.status().finally(() => connection.close());
 }
 
