@@ -32,7 +32,7 @@ const FORMATS = [hdf5Format, rawFormat];
 
 export async function startCoordinator(assembly: Assembly): Promise<Running> {
   const { env, journals, log, onFatal, owner } = assembly;
-  const context: ServiceContext = { env, journals, log, onFatal };
+  const context: ServiceContext = { env, journals, log, onFatal, reserveTokens: assembly.reserveTokens };
   const route = internalRoute(() => {
     const [near, far] = channelPair(env.clock);
     coordinator.accept(far, true);

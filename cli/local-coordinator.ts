@@ -11,6 +11,7 @@ import { H5CoordError, toWireError } from "../shared/errors.ts";
 import { diskError } from "../shared/node/disk.ts";
 import { inHome, isListening, READY, REPORT_FD } from "../shared/node/local-home.ts";
 import { PRIVATE_FOLDER, writePrivateFile } from "../shared/node/own-folder.ts";
+import { reserveTokens } from "../shared/node/token-marks.ts";
 import { ignore } from "../shared/wait.ts";
 import { startCoordinator } from "./assemble.ts";
 import { closeInheritedDescriptors, writeLog } from "./detached.ts";
@@ -81,6 +82,7 @@ async function run(): Promise<void> {
     env,
     owner: () => ({ kind: "local", home, process: env.processes.self }),
     journals: folderJournals(env, inHome(home, "journals")),
+    reserveTokens,
     // Only this user can reach the socket.
     authorize: () => "write",
     log,

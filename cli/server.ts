@@ -13,6 +13,7 @@ import { authorizer, cleanToken, readTokenFor } from "../coordinator/server/toke
 import { H5CoordError } from "../shared/errors.ts";
 import { checkSettings, type OptionTypes } from "../shared/options.ts";
 import { defaultStateFolder } from "../shared/node/serve-state.ts";
+import { reserveTokens } from "../shared/node/token-marks.ts";
 import type { Owner } from "../shared/protocol/owner.ts";
 import { deferred } from "../shared/wait.ts";
 import { startCoordinator } from "./assemble.ts";
@@ -171,6 +172,7 @@ export async function serve(options: ServeOptions = {}): Promise<Server> {
       const running = await startCoordinator({
         ...term,
         env: confined,
+        reserveTokens,
         owner,
         authorize,
         log,

@@ -78,6 +78,11 @@ export interface ServiceContext {
   readonly env: Environment;
   /** The coordinator's own journals: in its state folder, or in etcd. */
   readonly journals: JournalStore;
+  /**
+   * Sets `count` fencing tokens aside, in a place that outlasts the journals. They follow the number that it
+   * gives, which is `last` or more.
+   */
+  readonly reserveTokens?: (last: number, count: number) => number;
   readonly log: Log;
   /** For a broken invariant outside a handler. The process should end, and start again from its journals. */
   readonly onFatal: (error: unknown) => void;

@@ -4,9 +4,11 @@
 // 2. The end of a grant is journaled before the next grant, or at the next tick, so it costs no sync of its own.
 //    A crash in between revives a lock that nobody renews. That delays others by one short lease at most.
 // 3. A lease never ends sooner than `leaseMs` after the grant, the last renewal or the coordinator's start.
+// 4. A token is above all that the journal knows, all that were ever reserved, and the time of the start in
+//    microseconds. Any one of the three keeps tokens growing when the other two fail.
 import type { z } from "zod";
 import type { ProcessId } from "../../shared/environment.ts";
-import { H5CoordError, invariant } from "../../shared/errors.ts";
+import { H5CoordError, invariant, messageOf } from "../../shared/errors.ts";
 import { type AcquireReply, lockRequests, type LocksStatus } from "../../shared/protocol/locks.ts";
 import { DEFAULT_LEASE_MS, SERVICE_LIMITS } from "../../shared/service-limits.ts";
 import { type LockMode, LockTable } from "../core/lock-table.ts";
@@ -21,8 +23,11 @@ const SILENT_WAITER_MS = 2500;
 const DEADLOCK_CHECK_MS = 250;
 /** Bounds the time of one check. Further cycles are found by the next. */
 const DEADLOCKS_PER_CHECK = 32;
-/** Tokens start at the time in microseconds, so that they grow even when a state folder is lost. */
 const TOKENS_PER_MS = 1000;
+/** A clock that is set past the year 2180 must not take tokens out of the safe integers. */
+const LATEST_START = 1.5 * 2 ** 52;
+/** A second's worth, so that reservations do not carry tokens far ahead of the clock. */
+const TOKENS_PER_RESERVATION = 1_000_000;
 
 interface Grant {
   type: "grant";
@@ -66,13 +71,14 @@ export class LockService implements Service {
   /** Tokens of grants that have ended, which the journal has yet to learn. */
   private ended: number[] = [];
   private lastToken: number;
+  private lastReserved = 0;
   private lockCount = 0;
   private sinceCheckMs = 0;
   private restored = false;
 
   constructor(context: ServiceContext) {
     this.context = context;
-    this.lastToken = Math.floor(context.env.clock.wall()) * TOKENS_PER_MS;
+    this.lastToken = Math.min(Math.floor(context.env.clock.wall()) * TOKENS_PER_MS, LATEST_START);
     const ledger = (this.ledger = new Ledger(context, this.name, {
       restore: (entries) => this.restore(entries),
       snapshot: () => [{ type: "tokens", last: this.lastToken }, ...Array.from(this.table.held, grantEntry)],
@@ -195,12 +201,26 @@ export class LockService implements Service {
   private grant(request: LockRequest): void {
     const { reply } = request.waiting!;
     request.waiting = undefined;
-    request.token = ++this.lastToken;
+    request.token = this.nextToken();
     request.ageMs = 0;
     this.counters.grants++;
     this.journalEnded();
     this.ledger.add(grantEntry(request));
     this.answerGrant(request, reply);
+  }
+
+  private nextToken(): number {
+    const { reserveTokens, log } = this.context;
+    if (reserveTokens && this.lastToken >= this.lastReserved) {
+      try {
+        this.lastToken = reserveTokens(this.lastToken, TOKENS_PER_RESERVATION);
+      } catch (error) {
+        // A home that is read-only, as on many compute nodes, must not stop locks.
+        log.warn({ reason: messageOf(error) }, "fencing tokens rest on the journal and the clock alone");
+      }
+      this.lastReserved = this.lastToken + TOKENS_PER_RESERVATION;
+    }
+    return ++this.lastToken;
   }
 
   private answerGrant(request: LockRequest, reply: Reply<AcquireReply>): void {

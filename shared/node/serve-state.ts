@@ -16,10 +16,14 @@ export interface ServeState {
   urls: string[];
 }
 
+/** Where this user's programs keep what must outlast a reboot. */
+export function userStateHome(): string {
+  return resolve(process.env.XDG_STATE_HOME || join(homedir(), ".local/state"));
+}
+
 export function defaultStateFolder(): string {
-  const { H5COORD_HOME, XDG_STATE_HOME } = process.env;
-  if (H5COORD_HOME) return resolve(H5COORD_HOME, "serve");
-  return resolve(XDG_STATE_HOME || join(homedir(), ".local/state"), "h5coord");
+  const { H5COORD_HOME } = process.env;
+  return H5COORD_HOME ? resolve(H5COORD_HOME, "serve") : join(userStateHome(), "h5coord");
 }
 
 /** Undefined when the folder is not that of a `serve` of this user. */

@@ -12,6 +12,7 @@ vi.mock("../../shared/node/programs.ts", () => ({
 
 const home = mkdtempSync(join(tmpdir(), "h5c-"));
 process.env.H5COORD_HOME = home;
+process.env.XDG_STATE_HOME = join(home, "state");
 delete process.env.H5COORD_URL;
 delete process.env.H5COORD_TOKEN;
 

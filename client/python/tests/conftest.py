@@ -21,6 +21,7 @@ def command():
         patch.setenv("PATH", str(folder), prepend=os.pathsep)
         patch.setenv("PYTHONPATH", str(PROJECT / "client/python"))
         patch.setenv("H5COORD_HOME", str(folder / "home"))
+        patch.setenv("XDG_STATE_HOME", str(folder / "state"))
         patch.delenv("H5COORD_URL", raising=False)
         patch.delenv("H5COORD_TOKEN", raising=False)
         yield main
