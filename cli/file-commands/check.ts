@@ -1,6 +1,6 @@
 // h5coord check
 import { checkFile, type CheckResult } from "../../client/hdf5/check/check-file.ts";
-import { readStoredStripes } from "../../client/hdf5/structures/superblock.ts";
+import { hdf5Format, readStoredStripes } from "../../client/hdf5/structures/superblock.ts";
 import type { DataFile } from "../../client/storage/data-file.ts";
 import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
 import { systemEnvironment } from "../../shared/node/environment.ts";
@@ -41,6 +41,8 @@ export async function check(name: string): Promise<void> {
     const isOwned = await hasOwner(env, path);
     const result = await examine(path, file, isOwned);
     if (isOwned) result.notes.push("The file is open, or waits for recovery. Its last dump was checked.");
+    else if (result.faults.length === 0 && (await hdf5Format.guard!.isIn(file.storage)))
+      result.notes.push('Other programs refuse to write the file until "h5coord recover" has finished it.');
     return result;
   });
   const lines = [...faults.map((fault) => `fault: ${fault}`), ...notes.map((note) => `note: ${note}`)];

@@ -1,4 +1,6 @@
 // h5coord stripe and h5coord fuse. Each builds a whole new file beside the old one, and one rename decides.
+import { isUnfinished, needsRecovery } from "../../client/blocks/stamp.ts";
+import { hdf5Format } from "../../client/hdf5/structures/superblock.ts";
 import { buildDataFile, type Fill } from "../../client/storage/create-file.ts";
 import type { DataFile } from "../../client/storage/data-file.ts";
 import type { Storage, Stripes } from "../../client/storage/storage.ts";
@@ -41,6 +43,15 @@ async function copyBytes(from: Storage, to: Storage, pieceBytes: number, advance
   await to.truncate(size);
 }
 
+/** A file that was cut off at its stored end has lost its stamp, but not its guard. */
+async function removeGuard(copy: Storage, path: string): Promise<void> {
+  const { writes } = await hdf5Format.guard!.remove(copy);
+  if (writes.length === 0) return;
+  const end = await hdf5Format.end!.peek(copy, path);
+  for (const write of writes) await copy.write([write]);
+  await hdf5Format.end!.write(copy, end);
+}
+
 interface Conversion {
   /** Real paths, which may be the same. */
   from: string;
@@ -56,6 +67,9 @@ async function convert(env: Environment, conversion: Conversion): Promise<Stripe
   let made: Stripes | undefined;
   await assertUnowned(env, from);
   await withLocked(env, from, from === to ? "exclusive" : "shared", async (source) => {
+    // Its journal may lie under another name, and would not fit the new file.
+    if (await isUnfinished(source.storage, await hdf5Format.end!.peek(source.storage, from)))
+      throw needsRecovery(from);
     await assertWhole(from, source);
     await assertAllowed?.(source);
     const size = await source.storage.size();
@@ -74,6 +88,7 @@ async function convert(env: Environment, conversion: Conversion): Promise<Stripe
             },
           ),
         );
+        await removeGuard(storage, from);
         if (chosen) await restateStripes(storage, from, chosen);
         await storage.sync();
         signal.throwIfAborted();

@@ -1,5 +1,6 @@
 // What a file format needs from the block layer. Addresses are absolute offsets in the logical file.
 import type { SpaceKind } from "../../shared/allocation.ts";
+import type { Extent } from "../../shared/extents.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
 import type { ClientEnvironment } from "../environment.ts";
 import type { ReadRequest, Storage, Stripes, WriteRequest } from "../storage/storage.ts";
@@ -142,12 +143,34 @@ export interface FileFormat {
   initialBytes(stripes?: Stripes): Uint8Array;
   /** Absent where the file's length is its end. */
   readonly end?: StoredEnd;
+  /** Only where there is a stored end. */
+  readonly guard?: Guard;
+}
+
+/** A change to a file at rest, yet to be made. Its writes apply in order, and the stored end is to be set after them. */
+export interface FileEdit {
+  writes: WriteRequest[];
+  freed: Extent[];
+  /** Where the space that it took ends. */
+  end: number;
+}
+
+/** A mark that makes other programs refuse to write the file, even when no process is left to hold a lock. */
+export interface Guard {
+  isIn(storage: Storage): Promise<boolean>;
+  /** The structure that has the mark, or is to have it. A dump that tears it could hide the mark. */
+  extents(storage: Storage): Promise<Extent[]>;
+  /** Takes any space that it needs from `end` on. Has no writes if the mark is there already. */
+  add(storage: Storage, end: number): Promise<FileEdit>;
+  remove(storage: Storage): Promise<Omit<FileEdit, "end">>;
 }
 
 /** The end-of-file address that a format keeps in its header. Transactions never write that header. */
 export interface StoredEnd {
   /** `address` is undefined in a half-dumped file. Fails if the file is not of this format. Never checks the length. */
   read(storage: Storage, path: string): Promise<{ address: number | undefined; maxAddress: number }>;
+  /** The same address, from that header alone: the rest of the file may be torn by a power cut. */
+  peek(storage: Storage, path: string): Promise<number | undefined>;
   /** In one write. Undefined stores an address that makes other programs refuse the file. */
   write(storage: Storage, address: number | undefined): Promise<void>;
   /** Fails if the file as a whole cannot be edited safely. */

@@ -6,7 +6,7 @@ import { subfilingVariables } from "../storage/striped/settings.ts";
 import { finderFor } from "./discovery.ts";
 import type { FileFormat } from "./interface.ts";
 import { Membership } from "./membership.ts";
-import { isUnfinishedFile, needsRecovery } from "./stamp.ts";
+import { isGuardedFile, isUnfinishedFile, needsRecovery } from "./stamp.ts";
 
 export interface Recovery {
   /** Whether there was anything to do. */
@@ -44,8 +44,9 @@ export async function recoverFile(
   const path = await env.disk.realPath(file);
   if (!(await env.disk.status(ownerFolder(path)))) {
     if (!(await env.disk.status(path))) throw new H5CoordError("NOT_FOUND", `${file} does not exist`);
-    if (!(await isUnfinishedFile(env, path, format))) return { recovered: false, finished: true };
-    if (!force) throw needsRecovery(path);
+    const unfinished = await isUnfinishedFile(env, path, format);
+    if (unfinished && !force) throw needsRecovery(path);
+    if (!unfinished && !(await isGuardedFile(env, path, format))) return { recovered: false, finished: true };
   }
   try {
     return { recovered: true, finished: await joinAndLeave(env, path, force, coordinator) };

@@ -40,16 +40,33 @@ export async function isUnfinished(storage: Storage, end: number | undefined): P
   );
 }
 
-/** False for a file that is missing, or not of that format. */
 export async function isUnfinishedFile(
   env: ClientEnvironment,
   path: string,
-  format: FileFormat,
+  { end }: FileFormat,
 ): Promise<boolean> {
-  if (!format.end || !(await env.disk.status(path))) return false;
+  if (!end) return false;
+  return ask(env, path, async (storage) => isUnfinished(storage, (await end.read(storage, path)).address));
+}
+
+export async function isGuardedFile(
+  env: ClientEnvironment,
+  path: string,
+  { guard }: FileFormat,
+): Promise<boolean> {
+  return guard !== undefined && ask(env, path, (storage) => guard.isIn(storage));
+}
+
+/** False for a file that is missing, or not of the format. */
+async function ask(
+  env: ClientEnvironment,
+  path: string,
+  question: (storage: Storage) => Promise<boolean>,
+): Promise<boolean> {
+  if (!(await env.disk.status(path))) return false;
   const { storage } = await openDataFile(env, path, { writable: false });
   try {
-    return await isUnfinished(storage, (await format.end.read(storage, path)).address);
+    return await question(storage);
   } catch (error) {
     if (hasCode(error, "NOT_HDF5")) return false;
     throw error;

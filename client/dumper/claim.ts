@@ -12,8 +12,15 @@ import {
   type OwnerRecord,
   readOwnerRecord,
 } from "../blocks/owner-record.ts";
-import { assertNotTruncated, isUnfinished, isUnfinishedFile, needsRecovery } from "../blocks/stamp.ts";
+import {
+  assertNotTruncated,
+  isGuardedFile,
+  isUnfinished,
+  isUnfinishedFile,
+  needsRecovery,
+} from "../blocks/stamp.ts";
 import { createDataFile, type DataFile, openDataFile } from "../storage/data-file.ts";
+import { opening } from "./edits.ts";
 import { fileChanged, HeldFile } from "./held-file.ts";
 import type { Seat } from "./seat.ts";
 
@@ -163,7 +170,8 @@ export class Claim {
       if (!journal.ready) await held.sync();
       return held;
     } catch (error) {
-      if (hasCode(error, "FILE_CHANGED") && (!journal.ready || journal.end !== undefined)) return undefined;
+      const isSpare = !journal.ready || journal.unused || journal.end !== undefined;
+      if (isSpare && hasCode(error, "FILE_CHANGED")) return undefined;
       throw error;
     }
   }
@@ -207,8 +215,7 @@ export class Claim {
     const { intent, seat } = this;
     const { env, path, call, folder, adoption } = seat;
     if (!intent || intent.mode === "r") return former && this.assertFinished();
-    if (intent.format === undefined && !intent.force) return this.assertFinished();
-    if (intent.format === undefined && !(await this.isUnfinishedFile())) return undefined;
+    if (intent.format === undefined && !(await this.hasLeftovers())) return undefined;
     const format = seat.format(intent.format);
     const sync = intent.durability !== "process";
     const { owner, journalBesideFile } = adoption;
@@ -225,7 +232,8 @@ export class Claim {
     const { inode } = await data.anchor.status();
     if (inode !== (await env.disk.status(path))?.inode)
       throw new H5CoordError("FILE_IN_USE", `${path} is being replaced`);
-    const { eoa, maxAddress } = await this.measure(data, format);
+    const space = await this.measure(data, format);
+    const beginning = await opening(format, data.storage, path, space);
     if (!written) await folder.write(record, sync);
     const stamped = format.end !== undefined;
     const { journal } = await call("startJournal", {
@@ -233,16 +241,15 @@ export class Claim {
       life,
       format: format.name,
       inode,
-      eoa,
-      maxAddress,
       stamped,
+      ...beginning,
     });
     const held = new HeldFile(env, path, data, format, journal);
     try {
       if (journal.stamp) await held.writeStamp(journal.stamp);
       await held.sync();
     } catch (error) {
-      await data.storage.truncate(eoa).catch(() => (this.stampLeft = true));
+      await data.storage.truncate(space.eoa).catch(() => (this.stampLeft = true));
       throw error;
     }
     await call("ready", { path, inode, creator: record.creator });
@@ -301,6 +308,14 @@ export class Claim {
 
   private isUnfinishedFile(): Promise<boolean> {
     return isUnfinishedFile(this.seat.env, this.seat.path, this.seat.format(undefined));
+  }
+
+  /** Whether a recovery that has no journal finds something to take out of the file. */
+  private async hasLeftovers(): Promise<boolean> {
+    const { env, path } = this.seat;
+    if (!this.intent?.force) await this.assertFinished();
+    else if (await this.isUnfinishedFile()) return true;
+    return isGuardedFile(env, path, this.seat.format(undefined));
   }
 
   private async assertFinished(): Promise<undefined> {

@@ -1,8 +1,8 @@
 // What a dumper does while it holds a file: dumps, and at last the trimming that leaves a plain file.
 import { sleep } from "../../shared/environment.ts";
 import { hasCode } from "../../shared/errors.ts";
-import { decodeChanges, writtenBytes } from "../../shared/protocol/changes.ts";
 import type { WriteRequest } from "../storage/storage.ts";
+import { decodeWrites } from "./edits.ts";
 import type { HeldFile } from "./held-file.ts";
 import type { Seat } from "./seat.ts";
 
@@ -19,8 +19,7 @@ async function fetchWrites({ call, path }: Seat): Promise<WriteRequest[]> {
   const writes: WriteRequest[] = [];
   for (let from: number | undefined = 0; from !== undefined;) {
     const page: { bytes: Uint8Array; next?: number } = await call("dumpRanges", { path, from });
-    for (const entry of decodeChanges(page.bytes))
-      writes.push({ address: entry.address, bytes: writtenBytes(page.bytes, entry) });
+    for (const write of decodeWrites(page.bytes)) writes.push(write);
     from = page.next;
   }
   return writes;
@@ -58,12 +57,16 @@ async function trim(seat: Seat, held: HeldFile): Promise<boolean> {
   const { journal } = held;
   await seat.lockFolder();
   await waitForFlock(seat, held, () => held.exclude());
+  let lastEdit: Uint8Array | undefined;
   if (journal.end === undefined) {
     await held.verify();
-    journal.end = (await call("seal", { path })).end;
-  } else await call("fence", { path });
-  if (journal.end === undefined) return false;
-  await held.trim(journal.end);
+    lastEdit = await held.guardRemoval();
+  }
+  // The journal has the writes before the file does, so that a successor can repeat them.
+  const { end, bytes } = await call("seal", { path, bytes: lastEdit });
+  if (end === undefined) return false;
+  journal.end = end;
+  await held.trim(end, bytes ? decodeWrites(bytes) : []);
   return true;
 }
 

@@ -8,6 +8,10 @@ import { encodeStamp, readStamp } from "../blocks/stamp.ts";
 import type { ClientEnvironment } from "../environment.ts";
 import type { DataFile } from "../storage/data-file.ts";
 import type { WriteRequest } from "../storage/storage.ts";
+import { encodeEdit } from "./edits.ts";
+
+/** What a disk writes whole or not at all. */
+const SECTOR_BYTES = 512;
 
 export function fileChanged(path: string, how: string): H5CoordError {
   return new H5CoordError(
@@ -74,20 +78,24 @@ export class HeldFile {
 
   /** Other programs refuse the file from the first write until the last. */
   async writeDump(writes: readonly WriteRequest[], stamp: Stamp | undefined): Promise<void> {
-    const { storage } = this.data;
-    const { end } = this.format;
-    await end?.write(storage, undefined);
-    await storage.write(writes);
+    await this.writeBehindNoEnd(writes, await this.mayTearGuard(writes));
     // Until the flock was ours alone, a stopped predecessor could still put its older stamp there.
     if (stamp) await this.writeStamp(stamp);
-    await end?.write(storage, stamp?.address);
+    await this.format.end?.write(this.data.storage, stamp?.address);
+  }
+
+  /** The change list that takes the guard out. */
+  async guardRemoval(): Promise<Uint8Array | undefined> {
+    const edit = await this.format.guard?.remove(this.data.storage);
+    return edit && encodeEdit(edit);
   }
 
   /** Makes it a plain file of that length. An earlier try may have got halfway, and others may have edited it since. */
-  async trim(length: number): Promise<void> {
+  async trim(length: number, writes: readonly WriteRequest[]): Promise<void> {
     const { storage } = this.data;
     try {
       await this.verify();
+      if (writes.length > 0) await this.writeBehindNoEnd(writes, !this.isInFirstSector(writes));
       if (this.format.end && (await this.storedEnd()) !== length) {
         await this.format.end.write(storage, length);
         await this.sync();
@@ -105,9 +113,39 @@ export class HeldFile {
     if (this.journal.sync) await this.data.storage.sync();
   }
 
+  /** Leaves the stored end to be set. With `ordered`, not even a power cut shows a part of the writes to others. */
+  private async writeBehindNoEnd(writes: readonly WriteRequest[], ordered: boolean): Promise<void> {
+    const { storage } = this.data;
+    await this.format.end?.write(storage, undefined);
+    if (ordered) await this.sync();
+    await storage.write(writes);
+    if (ordered) await this.sync();
+  }
+
+  private async mayTearGuard(writes: readonly WriteRequest[]): Promise<boolean> {
+    const { guard } = this.format;
+    if (!guard || !this.journal.sync) return false;
+    // An earlier dump was cut short, and may have torn it already.
+    if ((await this.storedEnd()) === undefined) return true;
+    try {
+      return (await guard.extents(this.data.storage)).some(([start, size]) =>
+        writes.some(({ address, bytes }) => address < start + size && start < address + bytes.length),
+      );
+    } catch (error) {
+      if (hasCode(error, "CORRUPT", "UNSUPPORTED")) return true;
+      throw error;
+    }
+  }
+
+  /** That sector has the stored end too, so a power cut keeps these writes in order with it. */
+  private isInFirstSector(writes: readonly WriteRequest[]): boolean {
+    const size = Math.min(SECTOR_BYTES, this.data.stripes?.size ?? Infinity);
+    return writes.every(({ address, bytes }) => address + bytes.length <= size);
+  }
+
   private async storedEnd(): Promise<number | undefined> {
     try {
-      return (await this.format.end?.read(this.data.storage, this.path))?.address;
+      return await this.format.end?.peek(this.data.storage, this.path);
     } catch (error) {
       if (!hasCode(error, "NOT_HDF5", "CORRUPT", "UNSUPPORTED")) throw error;
       throw fileChanged(this.path, `was overwritten (${messageOf(error)})`);

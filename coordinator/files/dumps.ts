@@ -56,7 +56,7 @@ export class Dumps {
     const dirty = state.seq > state.dumped || state.dumping !== undefined;
     if (finishing) return dirty || state.nextSlot() !== undefined ? "dump" : "finish";
     if (!dirty) return "none";
-    const awaited = [...this.waiters.keys()].some((waiter) => waiter.seq > state.dumped);
+    const awaited = state.isOpening || [...this.waiters.keys()].some((waiter) => waiter.seq > state.dumped);
     return hurry || awaited || this.dirtyMs >= this.intervalMs || state.dirtyWeight > DIRTY_THRESHOLD
       ? "dump"
       : "none";

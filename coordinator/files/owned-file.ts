@@ -2,6 +2,7 @@
 import { DEFAULT_ALLOCATOR_SETTINGS } from "../../shared/allocation.ts";
 import type { ProcessId } from "../../shared/environment.ts";
 import { H5CoordError, hasCode, messageOf, toWireError } from "../../shared/errors.ts";
+import { ChangeWriter } from "../../shared/protocol/changes.ts";
 import type { Adoption, DumpCalls, JournalFacts } from "../../shared/protocol/dumps.ts";
 import type { FileCalls, OpenRequest } from "../../shared/protocol/files.ts";
 import { journalName, type Owner, ownerFolder } from "../../shared/protocol/owner.ts";
@@ -169,14 +170,14 @@ export class OwnedFile {
     request: DumpCalls["startJournal"]["request"],
     reply: Reply<DumpCalls["startJournal"]["reply"]>,
   ): void {
-    const { life, format, inode, eoa, stamped } = request;
+    const { life, format, inode, eoa, stamped, bytes } = request;
     const intent = this.intent?.request;
     const settings = { ...DEFAULT_ALLOCATOR_SETTINGS, ...intent?.settings };
     settings.maxAddress = Math.min(settings.maxAddress, request.maxAddress);
     const durability = intent?.durability ?? "power";
     this.step(reply, async () => {
       if (this.run) throw folderRemoved(this.path);
-      const state = newState({ life, format, inode, durability, settings }, eoa, stamped);
+      const state = newState({ life, format, inode, durability, settings }, eoa, stamped, bytes);
       this.halfMade = journalName(life);
       this.install(
         state,
@@ -207,14 +208,18 @@ export class OwnedFile {
     run.roster.removeDead();
   }
 
-  /** Gives the file's final length, unless it is still needed. */
-  seal(): number | undefined {
+  /** Gives the file's final length and its last writes, unless it is still needed. */
+  seal(bytes: Uint8Array | undefined): DumpCalls["seal"]["reply"] {
     const { file, roster, verified } = this.loaded();
     this.dumps.blocker = undefined;
-    if (!verified || roster.hasWriters || this.dumps.task(file, true, true) !== "finish") return undefined;
-    if (file.state.end === undefined) file.record({ type: "seal" });
+    if (file.state.end === undefined) {
+      if (!verified || roster.hasWriters || this.dumps.task(file, true, true) !== "finish") return {};
+      file.record({ type: "seal", bytes });
+    }
     this.detachAll(roster);
-    return file.state.end;
+    const writes = new ChangeWriter();
+    for (const piece of file.state.active.dirty.toArray()) writes.write(0, ...piece);
+    return { end: file.state.end, bytes: writes.finish() };
   }
 
   resign(given: H5CoordError | undefined): void {
@@ -331,7 +336,7 @@ export class OwnedFile {
   }
 
   private facts(): JournalFacts {
-    const { facts, stamp, ready, end } = this.loaded().file.state;
+    const { facts, stamp, ready, end, isOpening, seq, writers } = this.loaded().file.state;
     return {
       life: facts.life,
       format: facts.format,
@@ -339,17 +344,21 @@ export class OwnedFile {
       sync: facts.durability === "power",
       stamp,
       ready,
+      unused: isOpening && seq === 1 && writers.size === 0,
       end,
     };
   }
 
   private admit({ file, roster, creator }: Run): void {
     roster.removeDead();
+    // Only another program's lock is a reason to go ahead: a disk that fails is waited for, and then reported.
+    const holdsWriters = file.state.isOpening && this.dumps.blocker?.code !== "DUMP_BLOCKED";
     for (const opener of this.openers) {
       const { peer, request, reply } = opener;
       try {
         if (request.force) roster.writeOffAbsent();
         if (admission(file.state, roster, request, creator) === "later") continue;
+        if (request.mode !== "r" && holdsWriters) continue;
         // A reader would only be told to leave again.
         if (request.mode === "r" && !roster.hasWriters && !this.dumps.blocker) continue;
         const joined = roster.join(peer, request);

@@ -7,7 +7,8 @@ import type { FormatName, Receipt } from "../../shared/protocol/files.ts";
 import { decodeFrame, encodeFrame, type Message } from "../../shared/protocol/frame.ts";
 import type { Frontier } from "../core/allocator.ts";
 
-export const FILE_JOURNAL_VERSION = 1;
+/** Version 1 is the same without `opening`, and without the bytes of `seal`. */
+export const FILE_JOURNAL_VERSION = 2;
 
 /** What is fixed for a file's life. */
 export interface FileFacts {
@@ -24,6 +25,8 @@ export interface FileRecord extends FileFacts {
   version: number;
   frontier: Frontier;
   ready: boolean;
+  /** Whether the first commit is the dumper's own, which writers wait for. */
+  opening?: boolean;
   seq: number;
   dumped: number;
   forgotten: number;
@@ -60,7 +63,7 @@ export type StateRecord =
   | { type: "grow"; eoa: number }
   | { type: "begin"; slot?: number }
   | { type: "dumped" }
-  | { type: "seal" };
+  | { type: "seal"; bytes?: Uint8Array };
 
 export function encodeRecord(record: FileRecord | StateRecord): Uint8Array {
   return encodeFrame([record as Message]);

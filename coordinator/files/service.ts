@@ -371,9 +371,9 @@ export class FileService implements Service {
       owned.blocked(fromWireError(error));
       reply.ok({});
     });
-    on("seal", (owned, _request, reply) => {
-      const end = owned.seal();
-      owned.loaded().file.answerWhenDurable(reply, { end });
+    on("seal", (owned, { bytes }, reply) => {
+      const sealed = owned.seal(bytes);
+      owned.loaded().file.answerWhenDurable(reply, sealed);
     });
     on("resign", (owned, { error }, reply) => {
       owned.resign(error && fromWireError(error));

@@ -19,8 +19,8 @@ const PART_BYTES = 8 * 2 ** 20;
 
 type Part = Extract<StateRecord, { type: "part" }>;
 
-/** All of the file up to `eoa` counts as live. */
-export function newState(facts: FileFacts, eoa: number, stamped: boolean): FileState {
+/** All of the file up to `eoa` counts as live. The writes in the change list `opening` are its first commit. */
+export function newState(facts: FileFacts, eoa: number, stamped: boolean, opening?: Uint8Array): FileState {
   const address = alignUp(eoa, STAMP_BYTES);
   const counters = { seq: 0, dumped: 0, forgotten: 0, dumpNumber: 0 };
   const state = new FileState(
@@ -37,6 +37,7 @@ export function newState(facts: FileFacts, eoa: number, stamped: boolean): FileS
   );
   state.live.add(0, eoa);
   if (stamped) state.stamps.add(address, STAMP_BYTES);
+  if (opening?.length) state.open(opening);
   return state;
 }
 
@@ -50,8 +51,8 @@ function rangeMaps({ active, frozen }: FileState): Partial<Record<PartName, Rang
 }
 
 export function snapshotOf(state: FileState): Uint8Array[] {
-  const { facts, allocator, ready, seq, dumped, forgotten, dumpNumber, stamp, dumping, end } = state;
-  const progress = { ready, seq, dumped, forgotten, dumpNumber, stamp, dumping, end };
+  const { facts, allocator, ready, opening, seq, dumped, forgotten, dumpNumber, stamp, dumping, end } = state;
+  const progress = { ready, opening, seq, dumped, forgotten, dumpNumber, stamp, dumping, end };
   const records = [
     encodeRecord({
       type: "file",
@@ -145,7 +146,7 @@ export function restoreState(path: string, encoded: readonly Uint8Array[]): File
     const [first] = encoded.slice(0, 1).map(decodeRecord);
     if (first?.type !== "file") throw new Error("it does not begin with a file");
     if (first.version > FILE_JOURNAL_VERSION) throw newerFormat(`The journal of ${path}`, first.version);
-    if (first.version !== FILE_JOURNAL_VERSION) throw new Error("it has no version");
+    if (!(first.version >= 1)) throw new Error("it has no version");
     return replay(first, encoded.slice(1).map(decodeRecord) as StateRecord[]);
   } catch (error) {
     if (hasCode(error, "NEWER_FORMAT")) throw error;

@@ -5,6 +5,7 @@
 // 3. Dirty bytes stay until a dump of them is confirmed. What a begun dump holds is frozen.
 // 4. Reserved space comes back only when its member leaves, which one that vanished does only when proven dead.
 // 5. The newest stamp is the last thing in the file as it is dumped.
+// 6. Once it is sealed, the only dirty bytes are the seal's own. No dump confirms them: they stay with the journal.
 import type { ProcessId } from "../../shared/environment.ts";
 import { H5CoordError, invariant } from "../../shared/errors.ts";
 import { alignUp, type Extent, ExtentSet } from "../../shared/extents.ts";
@@ -40,6 +41,14 @@ export interface Writer {
 export class Layer {
   readonly dirty = new RangeMap();
   readonly freed = new ExtentSet();
+
+  /** For a write or a free. */
+  take(list: Uint8Array, entry: ChangeEntry): void {
+    const { kind, address, length } = entry;
+    if (kind === Change.write) return this.dirty.set(address, writtenBytes(list, entry));
+    this.dirty.delete(address, length);
+    this.freed.add(address, length);
+  }
 }
 
 export class FileState {
@@ -55,6 +64,7 @@ export class FileState {
   active = new Layer();
   frozen = new Layer();
   ready: boolean;
+  opening?: boolean;
   seq: number;
   dumped: number;
   forgotten: number;
@@ -69,6 +79,7 @@ export class FileState {
     this.facts = { life, format, inode, durability, settings };
     this.allocator = new Allocator(settings, record.frontier, free);
     this.ready = record.ready;
+    this.opening = record.opening;
     this.seq = record.seq;
     this.dumped = record.dumped;
     this.forgotten = record.forgotten;
@@ -80,6 +91,18 @@ export class FileState {
 
   get dirtyWeight(): number {
     return this.active.dirty.weight + this.frozen.dirty.weight;
+  }
+
+  /** Whether the dumper's opening writes have yet to reach the file. */
+  get isOpening(): boolean {
+    return this.opening === true && this.dumped === 0;
+  }
+
+  /** Only before the first snapshot is taken. */
+  open(list: Uint8Array): void {
+    this.edit(list);
+    this.opening = true;
+    this.seq++;
   }
 
   writer(member: string): Writer {
@@ -137,6 +160,8 @@ export class FileState {
       case "dumped":
         return this.confirmDump();
       case "seal":
+        if (record.bytes) this.edit(record.bytes);
+        for (const extent of this.active.freed.subtract(0, Infinity)) this.allocator.free(...extent);
         for (const extent of this.stamps.subtract(0, Infinity)) this.allocator.free(...extent);
         this.allocator.releaseBlocks();
         this.end = this.allocator.eoa;
@@ -157,17 +182,13 @@ export class FileState {
     const writers = receipts.map((receipt) => this.writer(receipt.member));
     this.moveSpace(writers, entries);
     const seq = ++this.seq;
-    const { dirty, freed } = this.active;
     const { pins } = writers[0];
     for (const entry of entries) {
       const { kind, object, address, length } = entry;
-      if (kind === Change.write) dirty.set(address, writtenBytes(list, entry));
+      if (kind === Change.write || kind === Change.free) this.active.take(list, entry);
       else if (kind === Change.giveBack) this.allocator.free(address, length);
       else if (kind === Change.retire) this.retire(object, seq);
-      else if (kind === Change.free) {
-        dirty.delete(address, length);
-        freed.add(address, length);
-      } else if (kind === Change.pin) {
+      else if (kind === Change.pin) {
         const { number } = receipts[0];
         if (!pins.has(number)) pins.set(number, []);
         pins.get(number)?.push({ object, address, length });
@@ -179,6 +200,15 @@ export class FileState {
       kept.set(number, { seq, value });
       writers[index].ack = Math.max(writers[index].ack, ack);
     });
+  }
+
+  /** The dumper's own writes and frees, made while there is no writer. Changes nothing when it fails. */
+  private edit(list: Uint8Array): void {
+    const entries = decodeChanges(list);
+    if (entries.some(({ kind }) => kind !== Change.write && kind !== Change.free))
+      throw malformedChanges("a dumper may only write and free");
+    this.moveSpace([], entries);
+    for (const entry of entries) this.active.take(list, entry);
   }
 
   private moveSpace(writers: readonly Writer[], entries: readonly ChangeEntry[]): void {

@@ -2,7 +2,7 @@
 import * as z from "zod";
 import { format, type FormatName, type OpenRequest, path } from "./files.ts";
 import type { Owner } from "./owner.ts";
-import { type Calls, count, name, randomId, wireError } from "./session.ts";
+import { bytes, type Calls, count, name, randomId, wireError } from "./session.ts";
 
 const life = z.string().regex(/^[0-9a-f]{32}$/);
 
@@ -21,6 +21,8 @@ export const dumpRequests = {
     eoa: count,
     maxAddress: count,
     stamped: z.boolean(),
+    /** A change list of writes and frees below `eoa`. It is dumped before writers are let in, unless the dump is blocked. */
+    bytes: bytes.optional(),
   }),
   /** The file carries the journal's stamp, so clients may join. `creator` is the member that made it. */
   ready: z.object({ path, inode: name, creator: randomId.optional() }),
@@ -32,8 +34,11 @@ export const dumpRequests = {
   fence: z.object({ path }),
   confirmDump: z.object({ path, exclusiveMs: z.number().nonnegative() }),
   dumpFailed: z.object({ path, error: wireError }),
-  /** Asked with the exclusive lock held: ends the file's life, unless a writer has joined. */
-  seal: z.object({ path }),
+  /**
+   * Asked with the exclusive lock held: ends the file's life, unless a writer has joined. `bytes` is a change list of
+   * the last writes and frees. Once the file is sealed, each answer is the first one again.
+   */
+  seal: z.object({ path, bytes: bytes.optional() }),
   /** The dumper leaves: the file is plain, or cannot be opened. */
   resign: z.object({ path, error: wireError.optional() }),
 };
@@ -54,6 +59,8 @@ export interface JournalFacts {
   stamp?: Stamp;
   /** Whether clients were ever let in. */
   ready: boolean;
+  /** Whether no writer has got in yet, since the opening writes are still to be dumped. */
+  unused: boolean;
   /** The file's final length, once it is sealed. */
   end?: number;
 }
@@ -79,7 +86,8 @@ interface DumpReplies {
   fence: object;
   confirmDump: object;
   dumpFailed: object;
-  seal: { end?: number };
+  /** With `end` come the last writes, as a change list. */
+  seal: { end?: number; bytes?: Uint8Array };
   resign: object;
 }
 

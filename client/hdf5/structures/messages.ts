@@ -67,7 +67,19 @@ export function isKnownType(type: number): boolean {
   return type <= MessageType.cacheImage && type !== MessageType.bogus;
 }
 
+/** What keeps libhdf5 from writing a file that we have open. Its body tells it from another program's use of the type. */
+export const GUARD_MESSAGE = {
+  type: 0xc5,
+  flags: MessageFlag.failIfUnknownAndWriting,
+  body: Buffer.from("h5coord\x01", "latin1"),
+} as const;
+
+export function isGuard({ type, body }: Message): boolean {
+  return type === GUARD_MESSAGE.type && body.equals(GUARD_MESSAGE.body);
+}
+
 /** Whether a message is unknown to us, and says that those who do not know it must not write. */
-export function forbidsWriting({ type, flags }: Message): boolean {
-  return !isKnownType(type) && (flags & MessageFlag.failIfUnknownAndWriting) !== 0;
+export function forbidsWriting(message: Message): boolean {
+  const { type, flags } = message;
+  return !isKnownType(type) && (flags & MessageFlag.failIfUnknownAndWriting) !== 0 && !isGuard(message);
 }

@@ -243,6 +243,34 @@ export class ObjectHeader {
     this.remove(chunk.link);
   }
 
+  /** Adds a message for a while. Unlike `add`, it frees nothing and moves little, so that `withdraw` can undo it. */
+  async insert(newMessage: NewMessage): Promise<void> {
+    const { style, chunks, ctx } = this;
+    const message = toMessage(newMessage);
+    if (chunks.some((chunk) => roomIn(style, chunk) >= messageSize(style, message.body.length)))
+      return this.place([message]);
+    const chunk = chunks.length > 1 ? this.interposeChunk() : this.splitFirstChunk();
+    chunk.messages.push(message);
+    chunk.size = -roomIn(style, chunk);
+    chunk.address = await ctx.tx.allocate(chunk.size, "metadata");
+    this.save(chunk);
+    this.saveLink(chunk);
+  }
+
+  /** Removes a message, and its chunk too where the rest of that fits in the place of its continuation message. */
+  withdraw(message: Message): void {
+    const chunk = this.chunkOf(message);
+    chunk.messages.splice(chunk.messages.indexOf(message), 1);
+    if (!chunk.link) return this.save(chunk);
+    const parent = this.chunkOf(chunk.link);
+    const messages = parent.messages.flatMap((each) => (each === chunk.link ? chunk.messages : [each]));
+    if (roomIn(this.style, { ...parent, messages }) < 0) return this.save(chunk);
+    parent.messages = messages;
+    this.chunks.splice(this.chunks.indexOf(chunk), 1);
+    this.ctx.tx.free(this.address, chunk.address, chunk.size);
+    this.save(parent);
+  }
+
   async setLinkCount(count: number): Promise<void> {
     this.assertEditable();
     if (this.version === 1) {
@@ -317,6 +345,19 @@ export class ObjectHeader {
     first.messages.push(link);
     const chunk = { address: 0, size: 0, prefix: continuationPrefix(this.style), messages, stored: 0, link };
     this.chunks.push(chunk);
+    return chunk;
+  }
+
+  /** Adds a chunk that has no place yet before the last one, and moves that one's continuation message into it. */
+  private interposeChunk(): Chunk {
+    const onward = this.chunks[this.chunks.length - 1].link;
+    invariant(onward, "a later chunk has a continuation message");
+    const link = { ...onward };
+    const { messages } = this.chunkOf(onward);
+    messages[messages.indexOf(onward)] = link;
+    const prefix = continuationPrefix(this.style);
+    const chunk = { address: 0, size: 0, prefix, messages: [onward], stored: 0, link };
+    this.chunks.splice(-1, 0, chunk);
     return chunk;
   }
 

@@ -76,6 +76,14 @@ export function withEnd(superblock: Superblock, end: number | undefined): Buffer
   return bytes;
 }
 
+/** The bytes of a superblock of version 2 or 3 with another extension. They have no end, as in the middle of a dump. */
+export function withExtension(superblock: Superblock, extension: number | undefined): Buffer {
+  const { endAt, offsetSize } = superblock;
+  const bytes = Buffer.from(superblock.bytes);
+  setAddress(bytes, endAt - offsetSize, offsetSize, extension);
+  return withEnd({ ...superblock, bytes }, undefined);
+}
+
 /** A version 2 superblock. */
 export function encodeSuperblock(
   sizes: Sizes,

@@ -7,6 +7,7 @@ import { Reader } from "../bytes/reader.ts";
 import { Writer } from "../bytes/writer.ts";
 import { type Context, type Extent, type Geometry, makeContext, type Sizes } from "../context.ts";
 import { readBlock } from "./blocks.ts";
+import { hdf5Guard } from "./guard.ts";
 import { encodeChunk } from "./header-chunks.ts";
 import { GROUP_SPARE, groupMessages } from "./links.ts";
 import { forbidsWriting, MessageFlag, MessageType, type NewMessage } from "./messages.ts";
@@ -51,18 +52,20 @@ export const hdf5Format: FileFormat = {
   initialBytes,
   end: {
     async read(storage, path) {
-      const start = await readFileStart(storage, path);
-      await assertWhole(start, path);
-      const { end, offsetSize, lengthSize } = start.superblock;
+      const { end, offsetSize, lengthSize } = await readSuperblock(storage, path);
+      // In the middle of a dump, the extension may be half written.
+      if (end !== undefined) await assertWhole(await readFileStart(storage, path), path);
       const maxAddress = Math.min(256 ** Math.min(offsetSize, lengthSize) - 2, Number.MAX_SAFE_INTEGER);
       return { address: end, maxAddress };
     },
+    peek: async (storage, path) => (await readSuperblock(storage, path)).end,
     async write(storage, address) {
-      const superblock = await findSuperblock(readOnlyTransaction(storage), "The file");
+      const superblock = await readSuperblock(storage);
       await storage.write([{ address: superblock.base, bytes: withEnd(superblock, address) }]);
     },
     assertEditable,
   },
+  guard: hdf5Guard(readSuperblock),
 };
 
 /** What is fixed for the life of a file. */
@@ -114,6 +117,10 @@ function subfilingMessage(stripes: Stripes): NewMessage {
   const info = encodeSubfilingInfo(stripes, NEW_FILE_SIZES);
   const body = new Writer(NEW_FILE_SIZES).u8(0).signature(SUBFILING_DRIVER).u16(info.length).bytes(info);
   return { type: MessageType.driverInfo, flags: MessageFlag.neverShare, body: body.finish() };
+}
+
+function readSuperblock(storage: Storage, path = "The file"): Promise<Superblock> {
+  return findSuperblock(readOnlyTransaction(storage), path);
 }
 
 async function findSuperblock(tx: Transaction, path: string): Promise<Superblock> {
