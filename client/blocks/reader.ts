@@ -1,12 +1,14 @@
 // How a handle in mode "r" gets at its file: through the owner while there is one, else directly.
 import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
+import { ownerFolder } from "../../shared/protocol/owner.ts";
 import { type WaitOptions, waitFor } from "../../shared/wait.ts";
 import type { DataFile } from "../storage/data-file.ts";
 import { readOnlyTransaction, SharedLock } from "./direct-reads.ts";
 import type { FileFormat, Operation } from "./interface.ts";
+import { hasDumper } from "./liveness.ts";
 import { ownerRecordPath } from "./owner-record.ts";
 import { isInterruption } from "./session.ts";
-import { assertNotTruncated, needsRecovery } from "./stamp.ts";
+import { assertNotTruncated, isUnfinished, needsRecovery } from "./stamp.ts";
 import type { Transactions } from "./transactions.ts";
 
 /** How long an owner that cannot be joined is left alone. */
@@ -19,6 +21,8 @@ export class Reader {
   private readonly format: FileFormat;
   private readonly lock: SharedLock;
   private shutOutUntil = -Infinity;
+  /** Why the owner could last not be joined. */
+  private refusal: unknown;
   private warned = false;
   private checked = false;
 
@@ -38,6 +42,7 @@ export class Reader {
 
   private async keepTrying<T>(operation: Operation<T>, options: WaitOptions): Promise<T> {
     const { membership, io } = this.transactions;
+    const { refusal } = this;
     for (;;) {
       try {
         if (membership.current) return await this.transactions.view(operation, options);
@@ -46,7 +51,9 @@ export class Reader {
       }
       if (await this.lock.take(() => this.isOwned())) {
         try {
-          if (await this.check()) return await operation(readOnlyTransaction(io.storage, membership.path));
+          const isCurrent = !this.isShutOut || (await this.isLastDumpCurrent(this.refusal !== refusal));
+          if (isCurrent && (await this.check()))
+            return await operation(readOnlyTransaction(io.storage, membership.path));
         } finally {
           this.lock.release();
         }
@@ -59,9 +66,12 @@ export class Reader {
     return this.transactions.membership.env.clock.now() < this.shutOutUntil;
   }
 
-  /** A file that has taken our file's name is not our concern. */
+  /** Fails if another file has taken our file's name. One that was only removed stays readable. */
   private async isOwned(): Promise<boolean> {
     const { env, path } = this.transactions.membership;
+    const found = await env.disk.status(path);
+    if (!found) return false;
+    if (found.inode !== this.inode) throw replaced(path);
     try {
       if (this.isShutOut || !(await env.disk.status(ownerRecordPath(path)))) return false;
     } catch (error) {
@@ -70,7 +80,37 @@ export class Reader {
       if (isShutOut(error)) this.shutOut(error);
       return false;
     }
-    return (await env.disk.status(path))?.inode === this.inode;
+    return true;
+  }
+
+  /**
+   * For a reader that is shut out: the last dump will do while more follow, but not after a crash.
+   * Gives false where joining is worth another try, since that was last refused before this call.
+   */
+  private async isLastDumpCurrent(isJustRefused: boolean): Promise<boolean> {
+    const { env, path } = this.transactions.membership;
+    const why = messageOf(this.refusal);
+    if (await hasDumper(env, path, this.data.anchor, this.refusal)) {
+      if (!this.warned) env.warn(`${path} is read as of its last dump, without later commits. ${why}`);
+      return (this.warned = true);
+    }
+    if (!(await this.mayLackCommits())) return true;
+    if (!isJustRefused) {
+      this.shutOutUntil = -Infinity;
+      return false;
+    }
+    throw new H5CoordError(
+      "NEEDS_RECOVERY",
+      `${path} was left open, and may lack commits that are only in its journal. Run "h5coord recover" on it as a ` +
+        `user who may write it. A copy of the file alone reads as of its last dump. ${why}`,
+    );
+  }
+
+  private async mayLackCommits(): Promise<boolean> {
+    const { env, path } = this.transactions.membership;
+    const { storage } = this.data;
+    if (this.format.end) return isUnfinished(storage, (await this.format.end.read(storage, path)).address);
+    return !hasCode(this.refusal, "FILE_CHANGED") && (await env.disk.status(ownerFolder(path))) !== undefined;
   }
 
   /** Gives false where the file looks damaged because writers have come meanwhile. */
@@ -101,7 +141,7 @@ export class Reader {
       const session = await membership.tryJoin();
       if (session && session.joined.inode !== this.inode) {
         await membership.leave();
-        throw new H5CoordError("FILE_CHANGED", `${path} was replaced while it was being opened`);
+        throw replaced(path);
       }
       if (session || membership.mayWrite || !(await this.isOwned())) return;
       throw new H5CoordError("READ_ONLY", "The token does not allow loading its journal");
@@ -112,12 +152,13 @@ export class Reader {
   }
 
   private shutOut(cause: unknown): void {
-    const { env, path } = this.transactions.membership;
-    this.shutOutUntil = env.clock.now() + SHUT_OUT_MS;
-    if (!this.warned)
-      env.warn(`${path} is read as of its last dump, without later commits. ${messageOf(cause)}`);
-    this.warned = true;
+    this.shutOutUntil = this.transactions.membership.env.clock.now() + SHUT_OUT_MS;
+    this.refusal = cause;
   }
+}
+
+function replaced(path: string): H5CoordError {
+  return new H5CoordError("FILE_CHANGED", `${path} was replaced while it was open. Open it again.`);
 }
 
 function isShutOut(error: unknown): boolean {

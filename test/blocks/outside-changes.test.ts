@@ -19,8 +19,7 @@ import { open } from "../../client/index.ts";
 import { nodeEnvironment } from "../../client/node-environment.ts";
 import { readTree, withLibhdf5 } from "../support/libhdf5.ts";
 import { scratchFolder } from "../support/scratch.ts";
-import { startNode } from "../support/serve.ts";
-import { code, folderGone, scratchFile } from "./support.ts";
+import { code, crashedFile, folderGone, scratchFile } from "./support.ts";
 
 const recover = (path, force = false) => recoverFile(nodeEnvironment(), path, hdf5Format, { force });
 const names = async (path) => Object.keys((await readTree(path)).members).sort();
@@ -30,27 +29,6 @@ async function openWithMember(path) {
   await file.createDataset("dumped", { data: [1, 2, 3] });
   await file.flush();
   return file;
-}
-
-/** A file with "dumped" in it and "journaled" only in its journal, whose writer and coordinator were killed. */
-async function crashedFile() {
-  const path = scratchFile();
-  const script = `
-    import { readFileSync } from "node:fs";
-    import { open } from "${new URL("../../client/index.ts", import.meta.url)}";
-    import { nodeEnvironment } from "${new URL("../../client/node-environment.ts", import.meta.url)}";
-    const file = await open(process.argv[1], "a");
-    await file.createDataset("dumped", { data: [1, 2, 3] });
-    await file.flush();
-    (await nodeEnvironment().disk.open(process.argv[1], "read")).tryLock("shared");
-    await file.createDataset("journaled", { data: [4] });
-    for (const pid of [readFileSync(process.env.H5COORD_HOME + "/pid", "utf8"), process.pid]) process.kill(Number(pid), "SIGKILL");`;
-  const env = { H5COORD_HOME: scratchFolder() };
-  expect(await startNode(["--input-type=module", "-e", script, path], { env }).exited).toMatchObject({
-    signal: "SIGKILL",
-  });
-  expect(await names(path)).toEqual(["dumped"]);
-  return path;
 }
 
 test.each([
