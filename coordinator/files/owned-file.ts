@@ -351,8 +351,9 @@ export class OwnedFile {
 
   private admit({ file, roster, creator }: Run): void {
     roster.removeDead();
-    // Only another program's lock is a reason to go ahead: a disk that fails is waited for, and then reported.
-    const holdsWriters = file.state.isOpening && this.dumps.blocker?.code !== "DUMP_BLOCKED";
+    // Only another program's lock is a reason to go ahead: a missing dumper or a failing disk is waited for, and then reported.
+    const holdsWriters =
+      file.state.isOpening && !(this.seat.peer && this.dumps.blocker?.code === "DUMP_BLOCKED");
     for (const opener of this.openers) {
       const { peer, request, reply } = opener;
       try {
