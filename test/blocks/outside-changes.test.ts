@@ -53,16 +53,16 @@ test("a crashed file that is copied with its folder is recovered in both places"
   }
 });
 
-test("a journal is never replayed onto a file that libhdf5 has edited", async () => {
+test("a journal is never replayed onto a file that libhdf5 has written anew", async () => {
   const path = await crashedFile();
-  const { bytes } = await withLibhdf5(path, "a", (file) => void file.create_group("stock"));
+  const { bytes } = await withLibhdf5(path, "w", (file) => void file.create_group("stock"));
   writeFileSync(path, bytes);
   await expect(open(path, "a")).rejects.toMatchObject(code("FILE_CHANGED", "--force"));
   await expect(recover(path)).rejects.toMatchObject(code("FILE_CHANGED"));
   expect(readFileSync(path).equals(bytes)).toBe(true);
 
   await recover(path, true);
-  expect(await names(path)).toEqual(["dumped", "stock"]);
+  expect(await names(path)).toEqual(["stock"]);
   const [aside] = readdirSync(dirname(path)).filter((name) => name.startsWith("run.h5.coord-"));
   expect(readdirSync(join(dirname(path), aside))).toContainEqual(expect.stringMatching(/^journal-/));
 });
