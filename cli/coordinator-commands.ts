@@ -31,7 +31,8 @@ export function addCoordinatorCommands(program: Command): void {
     .option("--etcd-user <name>", "the user, whose password is H5COORD_ETCD_PASSWORD")
     .option("--etcd-password-file <file>", "read the password from this file")
     .option("--etcd-lease <seconds>", "for how long a silent member stays active (default: 2)", wholeNumber)
-    .option("--no-etcd-compact", "leave it to others to compact etcd's history")
+    .option("--etcd-compact", "compact etcd's history even if other programs have keys there")
+    .option("--no-etcd-compact", "never compact it")
     .addHelpText(
       "after",
       `

@@ -14,7 +14,7 @@ interface Flags extends Omit<ServeOptions, "etcd"> {
   etcdUser?: string;
   etcdPasswordFile?: string;
   etcdLease?: number;
-  etcdCompact: boolean;
+  etcdCompact?: boolean;
 }
 
 function etcdOptions(flags: Flags): EtcdOptions | undefined {
@@ -27,7 +27,7 @@ function etcdOptions(flags: Flags): EtcdOptions | undefined {
     user: flags.etcdUser,
     password: passwordFile && readSetting(passwordFile, "--etcd-password-file").replace(/\r?\n$/, ""),
     leaseSeconds: flags.etcdLease,
-    compact: flags.etcdCompact ? undefined : false,
+    compact: flags.etcdCompact,
   };
   if (flags.etcd !== undefined) return { urls: flags.etcd, ...details };
   if (Object.values(details).every((value) => value === undefined)) return undefined;

@@ -23,7 +23,7 @@ export interface EtcdOptions {
   password?: string;
   /** For how many seconds a silent member stays active. Default: 2. */
   leaseSeconds?: number;
-  /** Whether to compact etcd's history, which is that of all its keys. Default: true. */
+  /** Whether to compact etcd's history, which is that of all its keys. Default: only if no other program has keys there. */
   compact?: boolean;
 }
 

@@ -86,7 +86,9 @@ export class EtcdStore {
 
   find({ key, end }: KeyRange): Entry[] {
     if (end === undefined) return [this.#entries.get(key) ?? []].flat();
-    const found = [...this.#entries.values()].filter((entry) => entry.key >= key && entry.key < end);
+    const found = [...this.#entries.values()].filter(
+      (entry) => entry.key >= key && (end === "\0" || entry.key < end),
+    );
     return found.sort((a, b) => (a.key < b.key ? -1 : 1));
   }
 

@@ -11,7 +11,7 @@ export interface Entry {
   lease?: string;
 }
 
-/** One key, or with `end` all keys from it up to, but not including, that one. */
+/** One key, or with `end` all keys from it up to, but not including, that one. With "\0" there is no end. */
 export interface KeyRange {
   key: string;
   end?: string;

@@ -1,9 +1,10 @@
 // One member of a group of coordinators on etcd: it stands by, becomes active when nobody is, and is deposed.
 import { type Environment, sleep } from "../../../shared/environment.ts";
-import { H5CoordError, messageOf } from "../../../shared/errors.ts";
+import { H5CoordError } from "../../../shared/errors.ts";
 import { ignore } from "../../../shared/wait.ts";
 import type { Log, Service } from "../../core/service.ts";
 import type { JournalStore } from "../journal.ts";
+import { Compactor } from "./compaction.ts";
 import type { Etcd } from "./etcd.ts";
 import { etcdJournals } from "./journals.ts";
 import { type Candidate, Roster, type View } from "./roster.ts";
@@ -13,8 +14,6 @@ import { Term } from "./term.ts";
 const SHORTEST_LEASE_SECONDS = 2;
 const LONGEST_LEASE_SECONDS = 3600;
 const LOOK_MS = 200;
-/** What was deleted stays readable for at least this long, for others that use the same etcd. */
-const COMPACT_MS = 5000;
 
 export interface GroupOptions {
   env: Environment;
@@ -27,7 +26,7 @@ export interface GroupOptions {
   urls: string[];
   /** For how long a silent member stays active. Default: 2. */
   leaseSeconds?: number;
-  /** Whether to compact etcd's history, which is that of all its keys. Default: true. */
+  /** Whether to compact etcd's history, which is that of all its keys. Default: only if no other program has keys there. */
   compact?: boolean;
 }
 
@@ -71,6 +70,7 @@ export class Group {
   readonly #options: GroupOptions;
   readonly #roster: Roster;
   readonly #self: Candidate;
+  readonly #compactor: Compactor | undefined;
   #wake: () => void = ignore;
   #left = false;
   #view: View;
@@ -80,7 +80,9 @@ export class Group {
   #campaigning: Promise<void> | undefined;
 
   constructor(options: GroupOptions, roster: Roster, name: string, view: View) {
-    const { random, processes } = options.env;
+    const { env, etcd, log, compact } = options;
+    const { random, processes } = env;
+    if (compact !== false) this.#compactor = new Compactor(env.clock, etcd, log, compact === true);
     this.name = name;
     this.#options = options;
     this.#roster = roster;
@@ -187,7 +189,7 @@ export class Group {
     { activate, onFatal }: Campaign,
     { epoch, lease }: { epoch: number; lease: string },
   ): Promise<void> {
-    const { env, etcd, log, compact = true } = this.#options;
+    const { env, etcd, log } = this.#options;
     let running: Stoppable | undefined;
     let stopping: Promise<void> | undefined;
     const onEnd = (reason: string): void => {
@@ -202,7 +204,7 @@ export class Group {
     this.#terms++;
     log.info({ epoch }, "active");
     this.#watch(term).catch(onFatal);
-    if (compact) void this.#compact(term);
+    void this.#compactor?.run(term);
     try {
       const started = await activate({
         journals: etcdJournals(term, root),
@@ -232,26 +234,6 @@ export class Group {
         if (view.leader?.epoch !== term.epoch) term.end("its leader key is gone");
       }
       await sleep(env.clock, LOOK_MS, true);
-    }
-  }
-
-  /** Deleting frees nothing in etcd until it is compacted. */
-  async #compact(term: Term): Promise<void> {
-    const { env, etcd, log } = this.#options;
-    let compacted = 0;
-    let warned = false;
-    while (!term.ended) {
-      const due = term.garbageRevision;
-      await sleep(env.clock, COMPACT_MS, true);
-      if (due === compacted || term.ended) continue;
-      try {
-        await etcd.compact(due, COMPACT_MS);
-        compacted = due;
-      } catch (error) {
-        if (!warned)
-          log.warn({ reason: messageOf(error) }, "cannot compact etcd: it needs --auto-compaction-retention");
-        warned = true;
-      }
     }
   }
 }
