@@ -2,6 +2,7 @@
 import { readWhole, withFile } from "../../shared/disk-io.ts";
 import type { Disk } from "../../shared/environment.ts";
 import { H5CoordError, hasCode, newerFormat } from "../../shared/errors.ts";
+import type { Host } from "../../shared/hosts.ts";
 import { type Owner, ownerFolder } from "../../shared/protocol/owner.ts";
 
 export const OWNER_RECORD_VERSION = 1;
@@ -15,6 +16,8 @@ export interface OwnerRecord {
   folderInode: string;
   /** The member that made the file, so that its `open` can be answered again. */
   creator?: string;
+  /** Where its dumper runs. The first release, which held no record locks, left it out. */
+  host?: Host;
 }
 
 export function ownerRecordPath(path: string): string {

@@ -51,6 +51,7 @@ export class Claim {
     try {
       record = await this.readRecord();
       if (!record && (!intent || intent.mode === "r")) return undefined;
+      await seat.pin.assertMaySucceed(record);
       if (record && !seat.adoption.journalBesideFile) {
         // Without the folder's lock, which a stopped predecessor may hold.
         const held = await this.resume(record, false);
@@ -58,10 +59,14 @@ export class Claim {
       }
       await this.lockFolder();
       record = await this.readRecord();
+      if (record) await seat.pin.assertMaySucceed(record);
       const held = record && (await this.resume(record, true));
       if (held) return held;
     } catch (error) {
-      if (!(await this.mayGiveUpJournal(error))) throw error;
+      if (!(await this.mayGiveUpJournal(error))) {
+        if (hasCode(error, "OWNED_ELSEWHERE")) await seat.pin.takeBack().catch(ignore);
+        throw error;
+      }
       await this.setJournalAside();
       record = undefined;
     }
@@ -146,7 +151,7 @@ export class Claim {
     }
     if (journal.end === undefined)
       await call("ready", { path, inode: journal.inode, creator: record.creator });
-    const updated = { ...record, owner: adoption.owner, folderInode };
+    const updated = { ...record, owner: adoption.owner, folderInode, host: this.seat.pin.host };
     if (JSON.stringify(record) !== JSON.stringify(updated) && (await folder.tryLock())) {
       // It only helps others to find us, so a full disk must not keep the file shut.
       const unchanged = (await readOwnerRecord(env.disk, path))?.life === record.life;
@@ -225,6 +230,7 @@ export class Claim {
       life,
       journalBesideFile,
       folderInode: await folder.inode(),
+      host: seat.pin.host,
     };
     const written = await this.create(intent, format, record, former);
     const data = (this.data = await openDataFile(env, path, { writable: true, stripes: intent.stripes }));

@@ -5,17 +5,20 @@ import type { Disk, DiskFile } from "../../shared/environment.ts";
 import { hasCode } from "../../shared/errors.ts";
 import { ownerFolder } from "../../shared/protocol/owner.ts";
 import { type OwnerRecord, ownerRecordPath } from "../blocks/owner-record.ts";
+import type { HostPin } from "./host-pin.ts";
 
 export class OwnerFolder {
   readonly path: string;
   /** Where a new data file is built. */
   readonly temporary: string;
   private readonly disk: Disk;
+  private readonly pin: HostPin;
   private readonly recordPath: string;
   private readonly lockPath: string;
   private lock?: DiskFile;
 
-  constructor(disk: Disk, file: string) {
+  constructor(disk: Disk, file: string, pin: HostPin) {
+    this.pin = pin;
     this.disk = disk;
     this.path = ownerFolder(file);
     this.temporary = `${this.path}/file.new`;
@@ -31,7 +34,7 @@ export class OwnerFolder {
     return (await this.disk.status(this.path))?.inode ?? "";
   }
 
-  /** Makes the folder if it is missing. */
+  /** Makes the folder if it is missing. Throws where the file is kept to another host. */
   async tryLock(): Promise<boolean> {
     if (this.lock) return true;
     const { disk } = this;
@@ -42,6 +45,7 @@ export class OwnerFolder {
       // Its last holder may have removed it.
       if (
         file.tryLock("exclusive") &&
+        (await this.pin.take()) &&
         (await file.status()).inode === (await disk.status(this.lockPath))?.inode
       ) {
         this.lock = file;
@@ -77,6 +81,7 @@ export class OwnerFolder {
     const { disk, recordPath } = this;
     for (const path of [recordPath, `${recordPath}.new`, this.temporary, this.lockPath])
       await disk.remove(path);
+    await this.pin.remove();
     await disk.removeFolder(this.path);
     await this.unlock();
   }

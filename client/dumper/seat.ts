@@ -5,6 +5,7 @@ import type { Adoption, DumpCalls } from "../../shared/protocol/dumps.ts";
 import type { FileFormat } from "../blocks/interface.ts";
 import type { Call, Connection } from "../connection.ts";
 import type { ClientEnvironment } from "../environment.ts";
+import { HostPin } from "./host-pin.ts";
 import { OwnerFolder } from "./owner-folder.ts";
 
 const FIRST_REPORT_MS = 200;
@@ -15,6 +16,7 @@ export class Seat {
   readonly path: string;
   readonly adoption: Adoption;
   readonly folder: OwnerFolder;
+  readonly pin: HostPin;
   private readonly connection: Connection;
   private readonly formats: readonly FileFormat[];
 
@@ -25,7 +27,8 @@ export class Seat {
     this.path = path;
     this.formats = formats;
     this.adoption = adoption;
-    this.folder = new OwnerFolder(this.env.disk, path);
+    this.pin = new HostPin(this.env, path, adoption.intent?.force === true);
+    this.folder = new OwnerFolder(this.env.disk, path, this.pin);
   }
 
   /** It never waits for a connection: the seat ends with the one that it was taken on. */
