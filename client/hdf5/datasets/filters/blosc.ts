@@ -1,26 +1,62 @@
-import Blosc from "numcodecs/blosc";
+import { deflateSync, inflateSync } from "node:zlib";
 import { asBuffer } from "../../types/numbers.ts";
+import { BLOSC_FLAG, BLOSC_HEADER_SIZE, readBloscHeader, withoutSnappy } from "./blosc-frame.ts";
 import { type Codec, type CodecSettings, expect, looksUnfiltered } from "./codec.ts";
+import { Plugin } from "./plugin.ts";
 
 /** By Blosc's own numbers. */
-const COMPRESSORS = ["blosclz", "lz4", "lz4hc", "snappy", "zlib", "zstd"];
+const COMPRESSOR = { blosclz: 0, lz4: 1, snappy: 3 };
+/** For a dataset whose parameters were stored unfinished. */
+const USUAL_TYPE_SIZE = 4;
+const Z_BUF_ERROR = -5;
+/** A frame that is stored as it is has no blocks, but readers check that their size is plausible. */
+const STORED_BLOCK_SIZE = 1 << 16;
 
-export function createCodec({ parameters, limit }: CodecSettings): Codec {
-  const [clevel = 5, shuffle = 1, compressor = 0] = parameters.slice(4);
-  const blosc = Blosc.fromConfig({ id: "blosc", clevel, shuffle, cname: COMPRESSORS[compressor] });
+// The plugin leaves zlib to the program that loads it.
+const plugin = new Plugin("blosc", (memory) => {
+  const deliver = (output: Uint8Array, to: number, sizeAt: number): number => {
+    if (output.length > memory.word(sizeAt)) return Z_BUF_ERROR;
+    memory.view(to, output.length).set(output);
+    memory.setWord(sizeAt, output.length);
+    return 0;
+  };
   return {
-    async encode(bytes) {
-      const packed = await blosc.encode(bytes);
-      return looksUnfiltered(packed, bytes)
-        ? Blosc.fromConfig({ id: "blosc", clevel: 0 }).encode(bytes)
-        : packed;
+    compress2: (to, sizeAt, from, size, level) =>
+      deliver(deflateSync(memory.view(from, size), { level }), to, sizeAt),
+    uncompress: (to, sizeAt, from, size) =>
+      deliver(inflateSync(memory.view(from, size), { maxOutputLength: memory.word(sizeAt) }), to, sizeAt),
+  };
+});
+
+/** For bytes that Blosc cannot shrink, which the plugin declines. */
+function storedFrame(bytes: Uint8Array, typeSize: number): Uint8Array {
+  const frame = Buffer.concat([Buffer.alloc(BLOSC_HEADER_SIZE), bytes]);
+  frame.set([2, 1, BLOSC_FLAG.stored, typeSize]);
+  frame.writeUInt32LE(bytes.length, 4);
+  frame.writeUInt32LE(Math.min(bytes.length, STORED_BLOCK_SIZE), 8);
+  frame.writeUInt32LE(frame.length, 12);
+  return frame;
+}
+
+export function createCodec({ parameters, chunkBytes, limit }: CodecSettings): Codec {
+  const [storedSize = 0, , level = 5, shuffle = 1, wanted = COMPRESSOR.blosclz] = parameters.slice(2);
+  // Each frame names its own type size and compressor, so readers follow where we must choose another.
+  const typeSize = storedSize > 255 ? 1 : storedSize || USUAL_TYPE_SIZE;
+  const compressor = wanted === COMPRESSOR.snappy ? COMPRESSOR.lz4 : wanted;
+  const settings = [2, 2, typeSize, chunkBytes, level, shuffle, compressor];
+  return {
+    encode(bytes) {
+      const packed = plugin.filter("encode", settings, bytes);
+      return packed && !looksUnfiltered(packed, bytes) ? packed : storedFrame(bytes, typeSize);
     },
     decode(bytes) {
       // The library trusts the sizes in the header.
-      const header = asBuffer(bytes);
-      expect(header.readUInt32LE(12) <= bytes.length, "it is cut short");
-      expect(header.readUInt32LE(4) <= limit, "it is larger than a chunk");
-      return blosc.decode(bytes);
+      const { size, storedBytes } = readBloscHeader(asBuffer(bytes));
+      expect(storedBytes <= bytes.length, "it is cut short");
+      expect(size <= limit, "it is larger than a chunk");
+      const output = plugin.filter("decode", settings.slice(0, 4), withoutSnappy(asBuffer(bytes)));
+      expect(output?.length === size, "it is shorter than its header says");
+      return output;
     },
   };
 }

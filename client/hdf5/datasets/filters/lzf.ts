@@ -1,25 +1,11 @@
-// oxlint-disable-next-line typescript/triple-slash-reference -- lzfjs has no types, and no import can declare them.
-/// <reference path="./lzfjs.d.ts" />
-import lzf from "lzfjs";
-import { H5CoordError } from "../../../../shared/errors.ts";
-import { type Codec, type CodecSettings, expect, looksUnfiltered } from "./codec.ts";
+import { type Codec, type CodecSettings, looksUnfiltered } from "./codec.ts";
+import { Plugin } from "./plugin.ts";
 
-/** lzfjs builds its output in a plain array, and V8 ends the process when one grows much past this. */
-const MAX_CHUNK_BYTES = 64 * 1024 * 1024;
 const LONGEST_LITERAL = 32;
+/** liblzf gives up a few bytes before the end of its room. */
+const SPARE_ROOM = 16;
 
-/** Adds up the lengths of a stream's literals and back references. */
-function decodedSize(bytes: Uint8Array): number {
-  let size = 0;
-  for (let at = 0; at < bytes.length;) {
-    const control = bytes[at++];
-    const length = control >> 5;
-    if (length === 0) size += control + 1;
-    else size += length + 2 + (length === 7 ? bytes[at++] : 0);
-    at += length === 0 ? control + 1 : 1;
-  }
-  return size;
-}
+const plugin = new Plugin("lzf");
 
 function asLiterals(bytes: Uint8Array): Uint8Array {
   const parts: Uint8Array[] = [];
@@ -30,21 +16,18 @@ function asLiterals(bytes: Uint8Array): Uint8Array {
   return Buffer.concat(parts);
 }
 
-export function createCodec({ chunkBytes, limit }: CodecSettings): Codec {
-  if (chunkBytes > MAX_CHUNK_BYTES) {
-    throw new H5CoordError(
-      "UNSUPPORTED",
-      `LZF works on chunks of up to 64 MiB, and these have ${chunkBytes} bytes`,
-    );
-  }
+export function createCodec({ limit }: CodecSettings): Codec {
   return {
     encode(bytes) {
-      const packed = lzf.compress(bytes);
+      const room = bytes.length + Math.ceil(bytes.length / (LONGEST_LITERAL / 2)) + SPARE_ROOM;
+      const packed = plugin.convert(bytes, room, (lzf, from, to) =>
+        lzf.call("lzf_compress", from, bytes.length, to, room),
+      );
       return looksUnfiltered(packed, bytes) ? asLiterals(bytes) : packed;
     },
-    decode(bytes) {
-      expect(decodedSize(bytes) <= limit, "it is larger than a chunk");
-      return lzf.decompress(bytes);
-    },
+    decode: (bytes) =>
+      plugin.convert(bytes, limit, (lzf, from, to) =>
+        lzf.call("lzf_decompress", from, bytes.length, to, limit),
+      ),
   };
 }
