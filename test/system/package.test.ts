@@ -34,6 +34,8 @@ for (const compression of ["blosc", "lz4", "lzf", "zstd"]) {
   if ((await packed.read()).data[998] !== 7) throw new Error(compression);
   await file.delete(compression + process.argv[2]);
 }
+await file.createDataset("zfp" + process.argv[2], { shape: [8], compression: 32013 });
+await file.delete("zfp" + process.argv[2]);
 await file.close();
 `;
 

@@ -148,7 +148,7 @@ class Check {
       this.claim(ctx, path, await structureExtents(header, true));
     });
     if (header.kind === "dataset") this.claim(ctx, path, await datasetExtents(header));
-    await this.attempt(path, () => checkValues(header));
+    await this.attempt(path, () => checkValues(header, (text) => this.result.notes.push(`${path}: ${text}`)));
     const collections = (await heapExtents(header)).filter((extent) => !this.collections.has(extent.address));
     for (const extent of collections) this.collections.add(extent.address);
     this.claim(ctx, "a global heap", collections);

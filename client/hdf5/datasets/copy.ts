@@ -7,6 +7,7 @@ import { storageMessages } from "./create.ts";
 import { contiguousBlocks } from "./extents.ts";
 import type { ExternalAccess } from "./external-files.ts";
 import { Pipeline, UNFILTERED } from "./filters/pipeline.ts";
+import { mendFilter } from "./filters/set-local.ts";
 import type { ChunkedLayout, WritableLayout } from "./messages/layout.ts";
 import { inParallel } from "./parallel.ts";
 import { readElements } from "./read-elements.ts";
@@ -106,7 +107,7 @@ async function copyValues(copy: Copy, size: number): Promise<WritableLayout> {
 
 /**
  * Adds the {@link STORAGE_MESSAGES} to `target`. Without `rewrite`, chunks are copied as they are stored, under
- * any filter. Values in external files come into the copy.
+ * any filter, whose parameters are finished if they were not. Values in external files come into the copy.
  */
 export async function copyDatasetStorage(
   header: ObjectHeader,
@@ -118,7 +119,9 @@ export async function copyDatasetStorage(
   const layout = await copyValues({ source, target, rewrite, external }, size);
   const { value } = source.fill;
   const fill = { ...source.fill, value: value && rewrite ? await rewrite.elements(value) : value };
-  for (const message of storageMessages({ fill, filters: source.filters }, layout, size, target.ctx)) {
+  const form = { datatype: source.datatype, chunks: source.chunks ?? [] };
+  const filters = source.filters.map((filter) => mendFilter(filter, form));
+  for (const message of storageMessages({ fill, filters }, layout, size, target.ctx)) {
     await target.add(message);
   }
 }

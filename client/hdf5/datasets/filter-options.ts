@@ -3,6 +3,7 @@ import { H5CoordError } from "../../../shared/errors.ts";
 import { type Datatype, usesHeap } from "../types/datatype.ts";
 import { show } from "../types/numbers.ts";
 import { type Filter, FILTER, filterName } from "./filters/codec.ts";
+import { finishParameters } from "./filters/set-local.ts";
 
 /** The compressors that h5coord can write. */
 export type Compression = "gzip" | "lzf" | "blosc" | "lz4" | "zstd";
@@ -13,7 +14,7 @@ export interface FilterOptions {
   compression?: Compression | number | null;
   /** gzip: 0 to 9, default 4. Blosc: 0 to 9, default 5. Zstandard: 1 to 22, default 3. */
   compressionLevel?: number;
-  /** The compressor's stored parameters (libhdf5's `cd_values`), in place of `compressionLevel`. */
+  /** The compressor's parameters as libhdf5 takes them (`cd_values`), in place of `compressionLevel`. */
   compressionOptions?: readonly number[];
   /** Groups the elements' bytes by significance before compression, which helps most numeric data. */
   shuffle?: boolean;
@@ -23,29 +24,23 @@ export interface FilterOptions {
 
 interface Compressor {
   readonly levels?: { least: number; most: number; usual: number };
-  /** As the filter's own code would set them. */
-  parameters(level: number, elementSize: number, chunkBytes: number): number[];
+  /** What a user of libhdf5 would give. */
+  parameters(level: number): number[];
 }
 
+/** The two versions, and room for the type size and the chunk's size. */
+const BLOSC_START = [2, 2, 0, 0];
 const BLOSC_SHUFFLE = 1;
 const BLOSC_LZ4 = 1;
 
 const COMPRESSORS = new Map<number, Compressor>([
   [FILTER.gzip, { levels: { least: 0, most: 9, usual: 4 }, parameters: (level) => [level] }],
-  [FILTER.lzf, { parameters: (_level, _size, chunkBytes) => [4, 0x105, chunkBytes] }],
+  [FILTER.lzf, { parameters: () => [] }],
   [
     FILTER.blosc,
     {
       levels: { least: 0, most: 9, usual: 5 },
-      parameters: (level, size, chunkBytes) => [
-        2,
-        2,
-        size > 255 ? 1 : size,
-        chunkBytes,
-        level,
-        BLOSC_SHUFFLE,
-        BLOSC_LZ4,
-      ],
+      parameters: (level) => [...BLOSC_START, level, BLOSC_SHUFFLE, BLOSC_LZ4],
     },
   ],
   [FILTER.lz4, { parameters: () => [0] }],
@@ -74,7 +69,7 @@ function compressorId(compression: string | number): number {
   );
 }
 
-function parametersOf(id: number, options: FilterOptions, elementSize: number, chunkBytes: number): number[] {
+function parametersOf(id: number, options: FilterOptions): number[] {
   const { compressionLevel: level, compressionOptions: given } = options;
   const compressor = COMPRESSORS.get(id);
   const levels = compressor?.levels;
@@ -97,7 +92,7 @@ function parametersOf(id: number, options: FilterOptions, elementSize: number, c
       `The compressionLevel of ${name} is from ${levels.least} to ${levels.most}, not ${show(level)}`,
     );
   }
-  return compressor?.parameters(level ?? levels?.usual ?? 0, elementSize, chunkBytes) ?? [];
+  return compressor?.parameters(level ?? levels?.usual ?? 0) ?? [];
 }
 
 /** Checks what can be checked before the chunk shape is known. */
@@ -115,14 +110,14 @@ export function wantsFilters(options: FilterOptions): boolean {
 }
 
 /** In h5py's order. */
-export function planFilters(options: FilterOptions, datatype: Datatype, chunkBytes: number): Filter[] {
+export function planFilters(options: FilterOptions, datatype: Datatype, chunks: readonly number[]): Filter[] {
   const filters: Filter[] = [];
-  const add = (id: number, parameters: number[], optional = true): void =>
+  const add = (id: number, parameters: readonly number[], optional = true): void =>
     void filters.push({ id, name: filterName(id), optional, parameters });
   if (options.shuffle) add(FILTER.shuffle, [datatype.size]);
   if (options.compression !== undefined && options.compression !== null) {
     const id = compressorId(options.compression);
-    add(id, parametersOf(id, options, datatype.size, chunkBytes));
+    add(id, finishParameters(id, parametersOf(id, options), { datatype, chunks }));
   }
   if (options.fletcher32) {
     if (usesHeap(datatype)) {

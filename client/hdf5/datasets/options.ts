@@ -159,7 +159,7 @@ export function planDataset(options: DatasetOptions, home: Home): DatasetPlan {
     maxShape,
     chunks,
     contiguous: options.chunks === false,
-    filters: chunks ? planFilters(options, datatype, product(chunks) * datatype.size) : [],
+    filters: chunks ? planFilters(options, datatype, chunks) : [],
     values,
     fillValue,
     stated: { dtype: (dtype ?? data) !== undefined, maxShape: Boolean(options.maxShape) },
