@@ -1,6 +1,7 @@
 import { runBlocksWorkload } from "./blocks/workload.ts";
 import { deploy } from "./deployment.ts";
 import { failoverScenario } from "./failover/scenario.ts";
+import { runStockWriter } from "./hdf5/stock-writer.ts";
 import { runHdf5Workload } from "./hdf5/workload.ts";
 import type { Scenario } from "./run.ts";
 import { serviceScenarios } from "./services/scenarios.ts";
@@ -32,6 +33,11 @@ export const scenarios: readonly Scenario[] = [
     name: "takeover",
     description: "One client is killed, paused or cut off, and the others go on within 5 s",
     run: (world) => runBlocksWorkload(world, { ...deploy(world), oneVictim: true }),
+  },
+  {
+    name: "stock-writer",
+    description: "A file is opened and closed through crashes, and after each libhdf5 tries to write it",
+    run: runStockWriter,
   },
   failoverScenario,
   ...serviceScenarios,

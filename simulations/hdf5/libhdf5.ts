@@ -1,5 +1,6 @@
 // libhdf5, compiled to WebAssembly, reads the simulated file.
 import * as h5 from "h5wasm";
+import { messageOf } from "../../shared/errors.ts";
 import type { Call } from "../check/history.ts";
 import { idOf } from "../files/workload.ts";
 import { type Contents, ITEMS, type Layout, sawItem, sawTable } from "./model.ts";
@@ -25,19 +26,37 @@ function readModel(file: h5.File, { series, grid, items, attributes }: Layout, c
   }
 }
 
+/** Calls `use` unless libhdf5 refuses to open the bytes. Gives the bytes that it leaves in either case. */
+export function useLibhdf5(
+  bytes: Buffer,
+  mode: "r" | "a" | "w",
+  use: (file: h5.File) => void,
+  options?: h5.FileOptions,
+): { refusal?: string; bytes: Buffer } {
+  // Its file system keeps a view of a `Buffer`, and would write into that.
+  library.FS.writeFile(JUDGED, mode === "r" ? bytes : new Uint8Array(bytes));
+  const left = (): Buffer => (mode === "r" ? bytes : Buffer.from(library.FS.readFile(JUDGED)));
+  // It puts the time of day into headers, and a seed must always give the same bytes.
+  const { now } = Date;
+  Date.now = () => 0;
+  let file: h5.File | undefined;
+  try {
+    file = new h5.File(JUDGED, mode, options);
+    use(file);
+  } catch (error) {
+    if (file) throw error;
+    return { refusal: messageOf(error), bytes: left() };
+  } finally {
+    try {
+      file?.close();
+    } finally {
+      Date.now = now;
+    }
+  }
+  return { bytes: left() };
+}
+
 /** Gives false if libhdf5 refuses to open the file, and throws if it fails after that. */
 export function readWithLibhdf5(bytes: Buffer, layout: Layout, call: Call): boolean {
-  library.FS.writeFile(JUDGED, bytes);
-  let file: h5.File;
-  try {
-    file = new h5.File(JUDGED, "r");
-  } catch {
-    return false;
-  }
-  try {
-    readModel(file, layout, call);
-    return true;
-  } finally {
-    file.close();
-  }
+  return useLibhdf5(bytes, "r", (file) => readModel(file, layout, call)).refusal === undefined;
 }

@@ -78,6 +78,8 @@ export class World {
   readonly counts: Record<string, number> = {};
   /** @internal */
   readonly scheduler = new Scheduler();
+  /** @internal Each is called whenever a process is killed, by a power cut too. */
+  readonly crashObservers: (() => void)[] = [];
   /** @internal */
   readonly launcherFor: WorldOptions["launcherFor"];
   private readonly hosts = new Map<string, Host>();
@@ -124,7 +126,10 @@ export class World {
   spawn(name: string, options: ProcessOptions, main: Main): SimProcess {
     const process = new SimProcess(this, name, this.nextPid++, options, main);
     this.processes.add(process);
-    process.onEnd(() => this.processes.delete(process));
+    process.onEnd((ending) => {
+      this.processes.delete(process);
+      if (ending === "killed") for (const observe of this.crashObservers) observe();
+    });
     return process;
   }
 

@@ -1,6 +1,7 @@
 // From the first commit to the last close, libhdf5 reads the file and refuses to write it, whoever holds which lock.
 import { copyFileSync, cpSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
 import { copyFile } from "node:fs/promises";
+import h5wasm from "h5wasm/node";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { recoverFile } from "../../client/blocks/recover.ts";
 import { checkFile } from "../../client/hdf5/check/check-file.ts";
@@ -28,18 +29,22 @@ async function expectPlain(path) {
 const fixture = (name) => (path) =>
   copyFile(new URL(`../structures/fixtures/${name}.h5`, import.meta.url), path);
 
-const byLibhdf5 = (attributes) => async (path) => {
-  const { bytes } = await withLibhdf5(undefined, "w", (file) => {
+const byLibhdf5 =
+  (attributes, track_order = false) =>
+  async (path) => {
+    await h5wasm.ready;
+    const file = new h5wasm.File(path, "w", { libver: ["earliest", "latest"], track_order });
     for (let at = 0; at < attributes; at++) file.create_attribute(`a${at}`, at);
-  });
-  writeFileSync(path, bytes);
-};
+    file.close();
+    expect(readFileSync(path)[8], "the superblock's version").toBe(0);
+  };
 
 describe.each([
   ["a file of ours", async (path) => (await open(path, "w")).close()],
   ["superblock 0", fixture("earliest")],
   ["superblock 0, with nothing in it", byLibhdf5(0)],
   ["superblock 0, with a root header in many chunks", byLibhdf5(12)],
+  ["superblock 0, with a root header of version 2", byLibhdf5(3, true)],
   ["superblock 0, behind a user block", fixture("narrow")],
   ["superblock 1", fixture("small-nodes")],
   ["superblock 2", fixture("ordered")],

@@ -3,8 +3,11 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { StorageTrace } from "../../client/storage/trace.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import { superviseServe } from "../../simulations/coordinators.ts";
+import { useLibhdf5 } from "../../simulations/hdf5/libhdf5.ts";
 import { deploy, open } from "../../simulations/index.ts";
 import { SimDisk } from "../../simulations/world/disk.ts";
+import { SimFile } from "../../simulations/world/file.ts";
+import { SECTOR } from "../../simulations/world/inode.ts";
 import { outcomeOf, passes, PATH } from "./directed.ts";
 
 function unlessDiskFails(error) {
@@ -165,3 +168,26 @@ test("wherever a finishing coordinator stops, a reader is not told that another 
 function unlessUnreachable(error) {
   if (error.code !== "UNREACHABLE") throw error;
 }
+
+test("a power cut that keeps only the superblock never leaves it pointing at a guard that is lost", async () => {
+  const fill = (file) => file.create_attribute("wide", new Int32Array(400));
+  const made = useLibhdf5(Buffer.alloc(0), "w", fill, { libver: ["v108", "latest"] }).bytes;
+  const synced = [made];
+  await passes(async (world) => {
+    const { variables } = deploy(world, "local");
+    world.files.writeFile(PATH, made);
+    const sync = Reflect.get(SimFile.prototype, "sync");
+    const spy = vi.spyOn(SimFile.prototype, "sync").mockImplementation(function () {
+      synced.push(world.files.readFile(PATH));
+      return sync.call(this);
+    });
+    onTestFinished(() => spy.mockRestore());
+    await world.run("writer", async (process) => (await open(process, PATH, "a")).close(), { variables });
+  });
+  const refusals = synced.slice(1).map((next, at) => {
+    const torn = Buffer.concat([next.subarray(0, SECTOR), synced[at].subarray(SECTOR)]);
+    const { refusal } = useLibhdf5(torn, "r", (file) => file.keys());
+    return refusal?.includes("truncated file") ? "no end" : refusal;
+  });
+  expect(new Set(refusals)).toEqual(new Set([undefined, "no end"]));
+});

@@ -127,6 +127,52 @@ export const plantedBugs = [
     ],
   },
   {
+    bug: "writers get in before the guard",
+    scenario: "stock-writer",
+    faults: [],
+    verdict: /libhdf5 writes a file that has just had a commit/,
+    replacements: [
+      [
+        FileState,
+        "open",
+        function (open, list) {
+          open(list);
+          this.opening = false;
+        },
+      ],
+    ],
+  },
+  {
+    bug: "a power cut can tear the header that has the guard",
+    scenario: "stock-writer",
+    faults: [],
+    verdict: /Only damage keeps libhdf5 out/,
+    replacements: [[HeldFile, "writeBehindNoEnd", (write, writes) => write(writes, false)]],
+  },
+  {
+    bug: "a successor does not repeat the guard's removal",
+    scenario: "stock-writer",
+    faults: [],
+    verdict: /CORRUPT|fails its check|refuses to write the finished file/,
+    replacements: [
+      [
+        HeldFile,
+        "guardRemoval",
+        function (guardRemoval) {
+          this.isFirst = true;
+          return guardRemoval();
+        },
+      ],
+      [
+        HeldFile,
+        "trim",
+        function (trim, length, writes) {
+          return trim(length, this.isFirst ? writes : []);
+        },
+      ],
+    ],
+  },
+  {
     bug: "locks do not exclude",
     faults: [],
     verdict: /both hold object/,

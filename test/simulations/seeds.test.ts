@@ -33,6 +33,13 @@ test.each([
   expect(notes).toEqual(expect.arrayContaining([...kinds, expect.stringContaining("stripes")]));
 });
 
+test("stock-writer passes 60 seeds", { timeout: 600_000 }, async () => {
+  const results = await runSeeds("stock-writer", Array(60).keys());
+  expect(results.flatMap(({ counts }) => Object.keys(counts))).toEqual(
+    expect.arrayContaining(["stock writes", "stock writes refused", "power cuts near dumps"]),
+  );
+});
+
 // A seed's run changes with the code, so found-bugs.test.ts also makes each of their faults happen on purpose.
 test.each([
   [

@@ -44,8 +44,10 @@ class Draft {
   }
 
   async extents(): Promise<Extent[]> {
+    // The superblock is what leads to a new extension.
+    const superblock = { address: 0, size: this.superblock.bytes.length };
     const chunks = (await this.header())?.extents() ?? [];
-    return chunks.map(({ address, size }) => [this.ctx.base + address, size]);
+    return [superblock, ...chunks].map(({ address, size }) => [this.ctx.base + address, size]);
   }
 
   async add(): Promise<void> {
