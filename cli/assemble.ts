@@ -7,12 +7,12 @@ import { hdf5Format } from "../client/hdf5/structures/superblock.ts";
 import { internalRoute, routeTo } from "../client/route.ts";
 import { Coordinator, type CoordinatorOptions } from "../coordinator/core/coordinator.ts";
 import type { Service, ServiceContext } from "../coordinator/core/service.ts";
+import { EngineService } from "../coordinator/engine/service.ts";
 import { FileService } from "../coordinator/files/service.ts";
 import { clusterServices } from "../coordinator/services/index.ts";
 import { channelPair } from "../shared/channel-pair.ts";
 import { hasCode } from "../shared/errors.ts";
 import type { Owner } from "../shared/protocol/owner.ts";
-import { errandService } from "./errand-service.ts";
 
 export interface Assembly extends ServiceContext, Pick<CoordinatorOptions, "authorize"> {
   env: ClientEnvironment;
@@ -20,7 +20,7 @@ export interface Assembly extends ServiceContext, Pick<CoordinatorOptions, "auth
   /** Present where the coordinator can reach data files. `confine` throws for a real path that it must not touch. */
   files?: { confine: (path: string) => void; journalBesideFile: boolean };
   smallJournalBytes?: number;
-  extraServices?: (connect: () => Connection) => Service[];
+  extraServices?: Service[];
 }
 
 export interface Running {
@@ -38,12 +38,11 @@ export async function startCoordinator(assembly: Assembly): Promise<Running> {
     coordinator.accept(far, true);
     return near;
   });
-  const connect = (name = "coordinator"): Connection => new Connection(env, route, { name });
   const dumpers = new Map<Connection, Promise<void>>();
   let stopped = false;
   const startDumper = (path: string): void => {
     if (stopped) return;
-    const connection = connect("dumper");
+    const connection = new Connection(env, route, { name: "dumper" });
     const dumping = dumpFile(connection, path, {
       formats: FORMATS,
       journalSettled: () => files.settled(path),
@@ -54,17 +53,14 @@ export async function startCoordinator(assembly: Assembly): Promise<Running> {
       dumping.catch(failed).finally(() => dumpers.delete(connection)),
     );
   };
-  // After a failover, nobody could prove the old runner dead, and it would keep its files open.
-  const takesErrands = assembly.files?.journalBesideFile === true;
   const files: FileService = new FileService({
     ...context,
     owner,
-    takesErrands,
     smallJournalBytes: assembly.smallJournalBytes,
     access: assembly.files && { ...assembly.files, startDumper },
   });
-  const services = [...clusterServices(context), files, ...(assembly.extraServices?.(connect) ?? [])];
-  if (takesErrands) services.push(errandService(files, connect()));
+  const engine = new EngineService({ env, files, reachesFiles: assembly.files !== undefined, onFatal });
+  const services = [...clusterServices(context), files, engine, ...(assembly.extraServices ?? [])];
   const coordinator: Coordinator = new Coordinator({ ...context, authorize: assembly.authorize, services });
   await coordinator.start();
   return {

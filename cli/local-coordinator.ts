@@ -15,7 +15,6 @@ import { reserveTokens } from "../shared/node/token-marks.ts";
 import { ignore } from "../shared/wait.ts";
 import { startCoordinator } from "./assemble.ts";
 import { closeInheritedDescriptors, writeLog } from "./detached.ts";
-import { extraServices } from "./extra-services.ts";
 
 const IDLE_MS = 5000;
 const CHECK_MS = 250;
@@ -88,7 +87,6 @@ async function run(): Promise<void> {
     log,
     onFatal,
     files: { confine: ignore, journalBesideFile: true },
-    extraServices,
   });
 
   let idleMs = 0;

@@ -17,7 +17,6 @@ import { reserveTokens } from "../shared/node/token-marks.ts";
 import type { Owner } from "../shared/protocol/owner.ts";
 import { deferred } from "../shared/wait.ts";
 import { startCoordinator } from "./assemble.ts";
-import { extraServices } from "./extra-services.ts";
 import { type EtcdOptions, joinEtcdGroup } from "./server-group.ts";
 import { serverLog } from "./server-log.ts";
 
@@ -177,10 +176,7 @@ export async function serve(options: ServeOptions = {}): Promise<Server> {
         authorize,
         log,
         files: root && { confine: root.confine, journalBesideFile: !group },
-        extraServices: (connect) => [
-          ...(group ? [group.service] : []),
-          ...(root ? extraServices(connect) : []),
-        ],
+        extraServices: group ? [group.service] : [],
       });
       active = running.coordinator;
       const retire = (): void => {

@@ -30,11 +30,20 @@ export const LIMITS = {
   leaseMs: 64_000,
   /** Commits of one open file whose answers it has not acknowledged. */
   openCommits: 8192,
-  /** The value that a guest's receipt carries. */
-  receiptLength: 256,
   /** Space that one request reserves ahead. */
   aheadBytes: 64 * MIB,
   /** One request for dirty bytes. */
   readBytes: 2 * MIB,
   rangesPerRead: 16_384,
+  /** Coordinators that may end under one call before it is no longer sent, since it may be what ends them. */
+  coordinatorsPerCall: 5,
+} as const;
+
+export const OPERATION_LIMITS = {
+  /** Slabs, or chunks, in one message. */
+  parts: 4096,
+  /** The values in one answer. */
+  valueBytes: 32 * MIB,
+  /** The chunks that one `hdf5.locate` falls on. */
+  located: 2 ** 19,
 } as const;

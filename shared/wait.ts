@@ -10,6 +10,10 @@ export interface WaitOptions {
   timeoutMs?: number;
 }
 
+export function isCancellable(options: WaitOptions | undefined): boolean {
+  return options?.signal !== undefined || options?.timeoutMs !== undefined;
+}
+
 export function checkWait({ signal, timeoutMs }: WaitOptions): void {
   if (timeoutMs !== undefined && !(typeof timeoutMs === "number" && timeoutMs >= 0)) {
     throw new H5CoordError(

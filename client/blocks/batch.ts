@@ -6,10 +6,10 @@ import { H5CoordError, hasCode } from "../../shared/errors.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import { Change, ChangeWriter } from "../../shared/protocol/changes.ts";
 import type { Accepted, Refused } from "../../shared/protocol/files.ts";
-import { Attempt, listOf, Spoiled, type Surroundings } from "./attempt.ts";
+import { Stale } from "../../shared/transactions/buffered-transaction.ts";
+import { Attempt, listOf } from "./attempt.ts";
 import type { Cache, ReadSet } from "./cache.ts";
 import type { DataIo } from "./data-io.ts";
-import { Errand } from "./errand.ts";
 import type { ObjectId } from "./interface.ts";
 import type { Job } from "./job.ts";
 import type { CommitReply, Membership } from "./membership.ts";
@@ -34,20 +34,13 @@ export interface Contention {
 }
 
 /** Whether a shared commit that failed so was not applied, and its parts are worth a try each. */
-export function mayBeOnesFault(error: unknown): boolean {
+function mayBeOnesFault(error: unknown): boolean {
   return hasCode(error, "INVALID_EXTENT", "LIMIT_EXCEEDED", "CLOSED");
 }
 
 export class Batch {
   /** Set if the next batch of the lane should lock first. */
   contention?: Contention;
-  /** Whether its operations may send an errand. It ends where that has not worked. */
-  offersErrand = false;
-  /** Whether that begins with its first refusal, for a lane that knows of no rivals yet. */
-  errandIfRefused = false;
-  /** Whether it has sent one, and whether others were after the same objects. */
-  sentErrand = false;
-  metOthers = false;
   /** Set if it has waited for a coordinator in vain. */
   unreachable?: unknown;
   private readonly place: Workplace;
@@ -91,12 +84,9 @@ export class Batch {
     const [first] = this.jobs;
     const checkpoint =
       !this.writable && this.mayNarrow ? (attempt: Attempt) => this.checkpoint(attempt) : undefined;
-    const around: Surroundings = { membership, io, checkpoint };
     const session: Session = membership.current ?? (await membership.join(() => !first.givenUp));
     if (first.givenUp) return true;
-    const attempt = new Attempt(around, session, this.writable);
-    if (this.offersErrand && session.joined.takesErrands)
-      attempt.errand = new Errand((extent) => attempt.hold(extent));
+    const attempt = new Attempt({ membership, io, checkpoint }, session, this.writable);
     first.onGiveUp = () => {
       attempt.stop();
       this.unlock();
@@ -104,16 +94,14 @@ export class Batch {
     try {
       await this.operate(attempt);
       if (attempt.failure !== undefined) throw attempt.failure;
-      if (attempt.unsyncedSince !== undefined && !attempt.spoiled && attempt.log.weight > 0)
-        await io.sync(attempt.unsyncedSince);
+      await attempt.syncData();
       if (first.givenUp) return true;
-      if (await (attempt.errand?.at ? this.sendErrand(attempt, attempt.errand) : this.settle(attempt))) {
+      if (await this.settle(attempt)) {
         for (const callback of attempt.log.callbacks) callback();
         for (const job of this.jobs) job.finish();
         return true;
       }
       if (attempt.guard !== undefined) this.mayNarrow = false;
-      if (attempt.errand?.at) this.offersErrand = false;
       return false;
     } finally {
       attempt.log.rollBack();
@@ -123,17 +111,17 @@ export class Batch {
   private async operate(attempt: Attempt): Promise<void> {
     const { jobs } = this;
     const { log } = attempt;
-    for (let at = 0; at < jobs.length && !attempt.spoiled && attempt.failure === undefined; at++) {
+    for (let at = 0; at < jobs.length && !attempt.stale && attempt.failure === undefined; at++) {
       const job = jobs[at];
-      const { savepoint } = log;
+      const savepoint = log.savepoint();
       try {
         job.outcome = await job.operation(attempt);
         job.failed = false;
       } catch (error) {
         job.outcome = error;
         job.failed = true;
-        // What a spoiled attempt wanted to change tells which locks it needs.
-        if (!attempt.spoiled) log.rollBack(savepoint);
+        // What a stale attempt wanted to change tells which locks it needs.
+        if (!attempt.stale) log.rollBack(savepoint);
       }
       const hasRoom = at === jobs.length - 1 && at < MOST_JOBS && log.weight < FULL_BYTES;
       const next = hasRoom && attempt.failure === undefined ? this.more?.() : undefined;
@@ -146,13 +134,13 @@ export class Batch {
   private async settle(attempt: Attempt): Promise<boolean> {
     const named = attempt.readSet();
     const list = listOf(named);
-    if (attempt.spoiled) {
+    if (attempt.stale) {
       if (this.writable || this.refusals++ > 0) await this.lock(attempt.cache, named, attempt.wanted());
       return false;
     }
     const readBytes = list.length;
     attempt.encode(list);
-    const changes = list.length > readBytes || attempt.log.guests.length > 0;
+    const changes = list.length > readBytes;
     const reply = await (changes ? this.commit(attempt, list) : this.validate(attempt, list));
     if (reply.status !== "accepted") {
       if (reply.status === "refused") await this.refused(attempt, named, reply);
@@ -162,7 +150,6 @@ export class Batch {
     else attempt.cache.advance(named, reply.at);
     attempt.mark.life = attempt.cache.life;
     attempt.mark.seq = changes ? reply.at : reply.at + 1;
-    if (reply.contended) this.metOthers = true;
     if (reply.contended && changes && named.size <= MOST_OBJECTS_FORESEEN) {
       const written = [...attempt.log.objects]
         .filter(([object]) => named.has(object))
@@ -170,35 +157,6 @@ export class Batch {
       this.contention = { read: [...named.keys()], written };
     }
     return true;
-  }
-
-  /** Gives whether it was committed. Only an attempt that has read nothing, and made only new objects, can be sent. */
-  private async sendErrand(attempt: Attempt, errand: Errand): Promise<boolean> {
-    const { log } = attempt;
-    const isPlain =
-      !errand.isVoid && !attempt.spoiled && attempt.seen.size === 0 && this.jobs.every((job) => !job.failed);
-    if (
-      !isPlain ||
-      attempt.wanted().length > 0 ||
-      (errand.rows && log.weight > 0) ||
-      log.weight > 2 * FULL_BYTES
-    )
-      return false;
-    const list = errand.rows || errand.placements ? undefined : new ChangeWriter();
-    if (list) attempt.encode(list);
-    this.unlock();
-    try {
-      const reply = await errand.send(this.place.membership, attempt, list?.finish());
-      if (reply.status === "declined") return false;
-      log.spend();
-      Object.assign(attempt.mark, errand.mark);
-      this.sentErrand = true;
-      this.metOthers ||= reply.shared;
-      return true;
-    } catch (error) {
-      log.spend();
-      throw error;
-    }
   }
 
   private get longerLeaseMs(): number {
@@ -229,7 +187,7 @@ export class Batch {
     let accepted: Accepted | undefined;
     this.jobs[0].inDoubt = true;
     try {
-      const reply = await membership.commit(number, fields, pool, log.guests);
+      const reply = await membership.commit(number, fields, pool);
       if (reply.status !== "accepted") return reply;
       accepted = reply;
       this.ticket = this.awaited = undefined;
@@ -267,8 +225,6 @@ export class Batch {
 
   private async refused(attempt: Attempt, named: ReadSet, reply: Refused): Promise<void> {
     attempt.cache.refresh(reply, named);
-    this.metOthers = true;
-    this.offersErrand = this.errandIfRefused && this.refusals === 0;
     if (reply.expired) this.leaseMs = this.longerLeaseMs;
     this.ticket = reply.granted ? this.awaited : undefined;
     this.awaited = undefined;
@@ -279,11 +235,11 @@ export class Batch {
 
   private async checkpoint(attempt: Attempt): Promise<void> {
     const named = attempt.readSet();
-    const reply = attempt.spoiled ? undefined : await this.validate(attempt, listOf(named));
+    const reply = attempt.stale ? undefined : await this.validate(attempt, listOf(named));
     if (reply?.status === "accepted") return attempt.cache.advance(named, reply.at);
     if (reply?.status === "refused") await this.refused(attempt, named, reply);
-    attempt.spoiled = true;
-    throw new Spoiled();
+    attempt.stale = true;
+    throw new Stale();
   }
 
   private async lockFirst({ read, written }: Contention): Promise<void> {

@@ -2,7 +2,6 @@
 import type { SpaceKind } from "../../shared/allocation.ts";
 import { ExtentSet } from "../../shared/extents.ts";
 import { Change, type ChangeKind, type ChangeWriter, ENTRY_BYTES } from "../../shared/protocol/changes.ts";
-import type { Receipt } from "../../shared/protocol/files.ts";
 import { type Piece, RangeMap } from "../../shared/range-map.ts";
 import type { Pool } from "./pool.ts";
 import type { StagedExtent } from "./staging.ts";
@@ -10,25 +9,29 @@ import type { StagedExtent } from "./staging.ts";
 /** Each further entry costs every party more work than this many unchanged bytes do. */
 const LONGEST_GAP_SENT = 256;
 
-export interface Step {
+interface LogEntry {
   readonly kind: ChangeKind;
   readonly object: number;
   readonly address: number;
   readonly length: number;
-  readonly bytes?: Uint8Array;
-  /** For `keep`: where the space goes back to. Neither is set for a guest's. */
-  readonly from?: SpaceKind | StagedExtent;
+  /** Of a write, until a later one of the same range has taken its place. */
+  bytes: Buffer | undefined;
+  /** For `keep`: where the space goes back to. Not set for space that another member has reserved. */
+  readonly from: SpaceKind | StagedExtent | undefined;
+  /** Its place in the log. */
+  readonly index: number;
 }
 
 export interface Savepoint {
-  readonly steps: number;
-  readonly guests: number;
+  readonly entries: number;
   readonly callbacks: number;
 }
 
-/** The steps that change one object. */
+/** The entries that change one object. */
 class Edits {
-  readonly steps: Step[] = [];
+  readonly entries: LogEntry[] = [];
+  /** The latest write at each address. */
+  readonly writes = new Map<number, LogEntry>();
   created = false;
   retired = false;
   private overlay?: RangeMap;
@@ -37,8 +40,8 @@ class Edits {
   /** All that stays written. */
   get written(): RangeMap {
     const overlay = (this.overlay ??= new RangeMap());
-    for (; this.applied < this.steps.length; this.applied++) {
-      const { kind, address, length, bytes } = this.steps[this.applied];
+    for (; this.applied < this.entries.length; this.applied++) {
+      const { kind, address, length, bytes } = this.entries[this.applied];
       if (bytes) overlay.set(address, bytes);
       else if (kind === Change.free) overlay.delete(address, length);
     }
@@ -47,19 +50,34 @@ class Edits {
 
   /** As `written`, without building a map for a single write. */
   get pieces(): Piece[] {
-    const relevant = this.steps.filter(({ kind }) => kind === Change.write || kind === Change.free);
+    const relevant = this.entries.filter(({ kind, bytes }) => bytes || kind === Change.free);
     if (relevant.length > 1) return this.written.toArray();
     return relevant[0]?.bytes ? [[relevant[0].address, relevant[0].bytes]] : [];
   }
 
   pop(): void {
-    const kind = this.steps.pop()?.kind;
+    const { kind, address } = this.entries.pop() as LogEntry;
+    if (kind === Change.write) this.writes.delete(address);
     if (kind === Change.create) this.created = false;
     if (kind === Change.retire) this.retired = false;
-    if (this.applied <= this.steps.length) return;
+    if (this.applied <= this.entries.length) return;
     this.overlay = undefined;
     this.applied = 0;
   }
+}
+
+/** Adds the entries of one kind, with those joined that follow each other in the file. */
+function addJoined(out: ChangeWriter, wanted: ChangeKind, entries: readonly LogEntry[]): void {
+  let [owner, start, end] = [0, 0, 0];
+  for (const { kind, object, address, length } of entries) {
+    if (kind !== wanted) continue;
+    if (object !== owner || address !== end) {
+      if (end > start) out.add(wanted, owner, start, end - start);
+      [owner, start] = [object, address];
+    }
+    end = address + length;
+  }
+  if (end > start) out.add(wanted, owner, start, end - start);
 }
 
 /** Writes the parts of `bytes` that differ from the known ones. */
@@ -87,74 +105,89 @@ function writeDifference(
 
 export class ChangeLog {
   readonly objects = new Map<number, Edits>();
-  readonly guests: Receipt[] = [];
   readonly callbacks: (() => void)[] = [];
   /** The size of its change list, at most. */
   weight = 0;
-  private readonly steps: Step[] = [];
+  private readonly entries: LogEntry[] = [];
   private readonly pool: Pool;
+  /** No savepoint lies after this many entries. */
+  private saved = 0;
 
   constructor(pool: Pool) {
     this.pool = pool;
   }
 
-  get savepoint(): Savepoint {
-    return { steps: this.steps.length, guests: this.guests.length, callbacks: this.callbacks.length };
+  savepoint(): Savepoint {
+    this.saved = this.entries.length;
+    return { entries: this.saved, callbacks: this.callbacks.length };
   }
 
-  add(step: Step): void {
-    this.steps.push(step);
-    this.weight += ENTRY_BYTES + (step.bytes?.length ?? 0);
-    if (step.kind < Change.create) return;
-    let edits = this.objects.get(step.object);
-    if (!edits) this.objects.set(step.object, (edits = new Edits()));
-    edits.steps.push(step);
-    if (step.kind === Change.create) edits.created = true;
-    if (step.kind === Change.retire) edits.retired = true;
+  add(kind: ChangeKind, object: number, address: number, length: number, from?: LogEntry["from"]): void {
+    this.push({ kind, object, address, length, bytes: undefined, from, index: this.entries.length });
   }
 
-  rollBack({ steps, guests, callbacks }: Savepoint = { steps: 0, guests: 0, callbacks: 0 }): void {
-    while (this.steps.length > steps) {
-      const { kind, object, address, length, bytes, from } = this.steps.pop() as Step;
-      this.weight -= ENTRY_BYTES + (bytes?.length ?? 0);
+  /** An index node is written anew for each record that it gets. Only its last state since a savepoint is kept. */
+  write(object: number, address: number, given: Uint8Array): void {
+    const { length } = given;
+    const former = this.objects.get(object)?.writes.get(address);
+    let bytes: Buffer;
+    if (former?.bytes?.length === length && former.index >= this.saved) {
+      ({ bytes } = former);
+      former.bytes = undefined;
+      this.weight -= ENTRY_BYTES + length;
+    } else bytes = Buffer.allocUnsafe(length);
+    bytes.set(given);
+    const index = this.entries.length;
+    const entry = { kind: Change.write, object, address, length, bytes, from: undefined, index };
+    this.push(entry)?.writes.set(address, entry);
+  }
+
+  /** The objects that it changes, less those that it creates. */
+  changedObjects(): number[] {
+    const changed: number[] = [];
+    for (const [object, { created }] of this.objects) if (!created) changed.push(object);
+    return changed;
+  }
+
+  rollBack({ entries, callbacks }: Savepoint = { entries: 0, callbacks: 0 }): void {
+    while (this.entries.length > entries) {
+      const { kind, object, address, length, bytes, from } = this.entries.pop() as LogEntry;
+      if (bytes || kind !== Change.write) this.weight -= ENTRY_BYTES + (bytes?.length ?? 0);
       if (typeof from === "string") this.pool.give(address, length, from);
       else from?.release();
       const edits = kind >= Change.create ? this.objects.get(object) : undefined;
       edits?.pop();
-      if (edits?.steps.length === 0) this.objects.delete(object);
+      if (edits?.entries.length === 0) this.objects.delete(object);
     }
-    this.guests.length = Math.min(this.guests.length, guests);
+    this.saved = Math.min(this.saved, entries);
     this.callbacks.length = Math.min(this.callbacks.length, callbacks);
   }
 
   /** The commit was applied, or may have been, so its space is never ours again. */
   spend(): void {
-    for (const { from } of this.steps) {
+    for (const { from } of this.entries) {
       if (typeof from !== "object") continue;
       from.spent = true;
       from.release();
     }
-    this.steps.length = 0;
+    this.entries.length = 0;
   }
 
   /** `known` gives an object's present bytes, which need not be sent again. */
   encode(out: ChangeWriter, known: (object: number) => RangeMap | undefined): void {
     const fresh = new ExtentSet();
-    for (const { kind, object, address, length } of this.steps) {
-      if (kind === Change.keep && object === 0) fresh.add(address, length);
-      else if (kind === Change.keep) out.add(kind, object, address, length);
+    const others: LogEntry[] = [];
+    for (const entry of this.entries) {
+      if (entry.kind === Change.keep && entry.object === 0) fresh.add(entry.address, entry.length);
+      else if (entry.kind < Change.create) others.push(entry);
     }
     for (const extent of fresh.toArray()) out.add(Change.keep, 0, ...extent);
-    for (const { kind, object, address, length } of this.steps) {
-      if (kind !== Change.keep && kind < Change.create) out.add(kind, object, address, length);
-    }
+    addJoined(out, Change.keep, others);
+    for (const { kind, object, address, length } of others)
+      if (kind !== Change.keep) out.add(kind, object, address, length);
     for (const [object, edits] of this.objects) {
-      const add = (wanted: ChangeKind): void => {
-        for (const { kind, address, length } of edits.steps)
-          if (kind === wanted) out.add(kind, object, address, length);
-      };
       if (edits.created) out.add(Change.create, object);
-      add(Change.stored);
+      addJoined(out, Change.stored, edits.entries);
       const present = edits.created ? undefined : known(object);
       for (const piece of edits.pieces) {
         const [address, { length }] = piece;
@@ -163,9 +196,23 @@ export class ChangeLog {
           .filter(([start, bytes]) => !fresh.overlaps(start, bytes.length));
         writeDifference(out, object, piece, old ?? []);
       }
-      add(Change.free);
-      if (edits.steps.some(({ kind }) => kind === Change.touch)) out.add(Change.touch, object);
+      addJoined(out, Change.free, edits.entries);
+      if (edits.entries.some(({ kind }) => kind === Change.touch)) out.add(Change.touch, object);
       if (edits.retired) out.add(Change.retire, object);
     }
+  }
+
+  /** Gives the edits of its object, if it changes one. */
+  private push(entry: LogEntry): Edits | undefined {
+    const { kind, object, bytes } = entry;
+    this.entries.push(entry);
+    this.weight += ENTRY_BYTES + (bytes?.length ?? 0);
+    if (kind < Change.create) return undefined;
+    let edits = this.objects.get(object);
+    if (!edits) this.objects.set(object, (edits = new Edits()));
+    edits.entries.push(entry);
+    if (kind === Change.create) edits.created = true;
+    if (kind === Change.retire) edits.retired = true;
+    return edits;
   }
 }

@@ -7,7 +7,7 @@ export class DataIo {
   readonly storage: Storage;
   /** How many syncs have failed. Note it before a write, and pass it to `sync`. */
   failures = 0;
-  private readonly path: string;
+  readonly path: string;
   private readonly syncs: () => boolean;
   private readonly running = new Set<Promise<void>>();
   private lastFailure: unknown;

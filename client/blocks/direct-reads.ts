@@ -1,7 +1,6 @@
 // Reading a file that nobody writes, with no coordinator: under its shared flock, and with nothing cached.
-import { type DiskFile, sleep } from "../../shared/environment.ts";
+import { type DiskFile, type Environment, sleep } from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
-import type { ClientEnvironment } from "../environment.ts";
 import { checkRange } from "../storage/requests.ts";
 import type { Storage } from "../storage/storage.ts";
 import type { Transaction } from "./interface.ts";
@@ -14,6 +13,7 @@ export function readOnlyTransaction(storage: Storage, path = "The file"): Transa
     throw new H5CoordError("READ_ONLY", `${path} is open for reading`);
   };
   const tx: Transaction = {
+    isFull: false,
     mark: { life: "", seq: 0 },
     async read(_, address, length) {
       checkRange(address, length);
@@ -45,12 +45,12 @@ export function readOnlyTransaction(storage: Storage, path = "The file"): Transa
 
 /** One flock for all of a handle's reads that run at once. */
 export class SharedLock {
-  private readonly env: ClientEnvironment;
+  private readonly env: Environment;
   private readonly path: string;
   private readonly anchor: DiskFile;
   private users = 0;
 
-  constructor(env: ClientEnvironment, path: string, anchor: DiskFile) {
+  constructor(env: Environment, path: string, anchor: DiskFile) {
     this.env = env;
     this.path = path;
     this.anchor = anchor;

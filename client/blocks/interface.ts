@@ -4,7 +4,6 @@ import type { Extent } from "../../shared/extents.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
 import type { ClientEnvironment } from "../environment.ts";
 import type { ReadRequest, Storage, Stripes, WriteRequest } from "../storage/storage.ts";
-import type { Errand } from "./errand.ts";
 
 /**
  * The unit of versions, locks and caching: any whole number, by convention the address of the object's
@@ -33,8 +32,8 @@ export interface Staged {
  */
 export interface Transaction {
   readonly mark: Mark;
-  /** Present while others compete for the lane's object. An operation may then fill it in, and leave that object alone. */
-  readonly errand?: Errand;
+  /** Whether work that can go on in another commit should stop, since this one is well filled. */
+  readonly isFull: boolean;
   /** Cached metadata, as a copy that the caller may change. Bytes past the end of the file are zero. */
   read(object: ObjectId, address: number, length: number): Promise<Buffer>;
   /** Raw data, straight into the caller's buffers and not cached. Fails where the file is too short. */
@@ -82,13 +81,7 @@ export interface Transaction {
 
 export type Operation<T> = (tx: Transaction) => Promise<T>;
 
-/**
- * Fills in an errand that is all of an operation, or gives undefined where it cannot. What it gives is called for
- * the result, once the errand has been accepted.
- */
-export type LoneErrand<T> = (errand: Errand) => (() => T) | undefined;
-
-export interface UpdateOptions<T = unknown> extends WaitOptions {
+export interface UpdateOptions extends WaitOptions {
   /**
    * Operations with the same lane run in call order, one after the other, and share commits; the failure of
    * one leaves the others alone. They must be short. Without a lane the operation has a commit of its own.
@@ -96,8 +89,6 @@ export interface UpdateOptions<T = unknown> extends WaitOptions {
   lane?: ObjectId;
   /** An object that it will read. It is fetched while the operation waits in its lane. */
   uses?: ObjectId;
-  /** Tried in place of the operation, if `wantsErrand` holds for its lane. */
-  alone?: LoneErrand<T>;
 }
 
 /** Calls that are made within this time may share one wait for a lost coordinator. A later one is owed its own. */
@@ -112,9 +103,19 @@ export interface Blocks {
   /** Runs a read-only operation on a consistent, durable state no older than the call. */
   view<T>(operation: Operation<T>, options?: WaitOptions): Promise<T>;
   /** Runs an operation exactly once, atomically and durably. */
-  update<T>(operation: Operation<T>, options?: UpdateOptions<T>): Promise<T>;
-  /** Whether nothing runs in the lane, and others compete for its object, or are expected to. */
-  wantsErrand(lane: ObjectId): boolean;
+  update<T>(operation: Operation<T>, options?: UpdateOptions): Promise<T>;
+  /** Whether the coordinator runs this format's operations on the file. */
+  readonly hasEngine: boolean;
+  /**
+   * Has the engine run a change exactly once, and gives its answer. `bulk` follows the pieces that are not in the
+   * file. Gives undefined, with nothing done, if there is no engine any more or the staged space has lapsed.
+   */
+  sendToEngine(
+    type: `hdf5.${string}`,
+    fields: { at: unknown; args: unknown },
+    pieces: readonly (Uint8Array | Staged)[],
+    bulk: readonly Uint8Array[],
+  ): Promise<object | undefined>;
   /**
    * Writes raw bytes to fresh space, outside any lock, and calls `use` with one `Staged` for each. The space
    * of those that no committed transaction has put is given back when `use` settles.

@@ -3,11 +3,10 @@ import type { Cancel, Clock } from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import { onGiveUp } from "../../shared/wait.ts";
 import type { Attempt } from "./attempt.ts";
-import type { LoneErrand, UpdateOptions } from "./interface.ts";
+import type { UpdateOptions } from "./interface.ts";
 
 export class Job<T = unknown> {
   readonly operation: (attempt: Attempt) => Promise<T>;
-  readonly alone?: LoneErrand<T>;
   readonly done: Promise<T>;
   /** Whether its caller may give it up. */
   readonly impatient: boolean;
@@ -23,13 +22,8 @@ export class Job<T = unknown> {
   private reject!: (error: unknown) => void;
   private readonly stopWaiting?: Cancel;
 
-  constructor(
-    clock: Clock,
-    operation: (attempt: Attempt) => Promise<T>,
-    options: UpdateOptions<T> | undefined,
-  ) {
+  constructor(clock: Clock, operation: (attempt: Attempt) => Promise<T>, options: UpdateOptions | undefined) {
     this.operation = operation;
-    this.alone = options?.alone;
     this.done = new Promise((resolve, reject) => {
       this.resolve = resolve;
       this.reject = reject;

@@ -1,8 +1,7 @@
 // An open handle's place at the coordinator, kept through lost connections, restarts and changes of owner.
 import { type Cancel, sleep } from "../../shared/environment.ts";
 import { fromWireError, H5CoordError, hasCode, messageOf, type WireError } from "../../shared/errors.ts";
-import type { ErrandReply, ErrandRequest } from "../../shared/protocol/errands.ts";
-import type { CommitRequest, FileCalls, Joined, OpenRequest, Receipt } from "../../shared/protocol/files.ts";
+import type { CommitRequest, FileCalls, Joined, OpenRequest } from "../../shared/protocol/files.ts";
 import { ignore } from "../../shared/wait.ts";
 import { type Connection, DEFAULT_RECONNECT_MS } from "../connection.ts";
 import type { ClientEnvironment, LeftOpen } from "../environment.ts";
@@ -37,7 +36,6 @@ export class Membership {
   private joiningSince = 0;
   private closed = false;
   private lastNumber = 0;
-  private sentErrands = false;
   /** In the order of their numbers. */
   private readonly unanswered = new Set<number>();
 
@@ -57,6 +55,10 @@ export class Membership {
   /** It can change with the file's life. */
   get durability(): Joined["durability"] | undefined {
     return this.session?.joined.durability;
+  }
+
+  get hasEngine(): boolean {
+    return this.session?.joined.engine === true;
   }
 
   get mayWrite(): boolean {
@@ -112,23 +114,27 @@ export class Membership {
     return this.lastNumber;
   }
 
+  /** The member has seen the answers to all its numbers below this. */
+  get ack(): number {
+    return this.unanswered.values().next().value ?? this.lastNumber + 1;
+  }
+
+  /** It will not be sent again. */
+  settle(number: number): void {
+    this.unanswered.delete(number);
+  }
+
   /** Sends it until it is answered. With any error but `OUTCOME_UNKNOWN`, it was not applied. */
-  async commit(
-    number: number,
-    fields: CommitFields,
-    pool: Pool,
-    guests: readonly Receipt[],
-  ): Promise<CommitReply> {
+  async commit(number: number, fields: CommitFields, pool: Pool): Promise<CommitReply> {
     let fault: H5CoordError | undefined;
     try {
       for (let sent = false; ; sent = true) {
         const session = this.current ?? (await (sent ? this.join().catch(this.unknownOutcome) : this.join()));
         if (session.pool !== pool)
           return sent ? this.unknownOutcome("The file was closed meanwhile") : { status: "outdated" };
-        const [ack] = this.unanswered;
-        const receipts = [{ member: this.id, number, ack }, ...guests];
+        const receipt = { member: this.id, number, ack: this.ack };
         try {
-          const reply = await session.call("commit", { receipts, ...fields });
+          const reply = await session.call("commit", { receipts: [receipt], ...fields });
           if (fault && reply.status === "outdated") throw fault;
           return reply;
         } catch (error) {
@@ -138,31 +144,13 @@ export class Membership {
         }
       }
     } finally {
-      this.unanswered.delete(number);
-    }
-  }
-
-  /** Gives its outcome, or fails with `OUTCOME_UNKNOWN`. */
-  async errand(fields: Omit<ErrandRequest, keyof Receipt>, pool: Pool): Promise<ErrandReply> {
-    const session = this.current;
-    if (session?.pool !== pool) return { status: "declined" };
-    const number = this.nextNumber();
-    const [ack] = this.unanswered;
-    this.sentErrands = true;
-    try {
-      return await session.call("errand", { member: this.id, number, ack, ...fields });
-    } catch {
-      return await this.closeNumber(number, pool).catch(this.unknownOutcome);
-    } finally {
-      this.unanswered.delete(number);
+      this.settle(number);
     }
   }
 
   /** A writer waits until its commits are in the file. */
   async leave(timeoutMs?: number): Promise<FileCalls["close"]["reply"]> {
     try {
-      // Or the runner would have the file open after its last client.
-      if (this.sentErrands) await this.current?.call("endErrands", { member: this.id }).catch(ignore);
       if (this.writable) return await this.call("close", { timeoutMs });
       await this.current?.call("close", { member: this.id }).catch(ignore);
       return { flushed: true, finished: false };
@@ -190,35 +178,10 @@ export class Membership {
     this.useLine(undefined);
   }
 
-  private readonly unknownOutcome = (cause: unknown): never => {
+  readonly unknownOutcome = (cause: unknown): never => {
     const message = `A change to ${this.path} was sent and not answered, so it happened once or not at all. ${messageOf(cause)}`;
     throw new H5CoordError("OUTCOME_UNKNOWN", message, { cause });
   };
-
-  /** An empty commit either is answered from the errand's receipt, or takes its number, so that it can never follow. */
-  private async closeNumber(number: number, pool: Pool): Promise<ErrandReply> {
-    for (;;) {
-      const session = await this.join();
-      if (session.pool !== pool) throw new H5CoordError("CLOSED", "The file was closed meanwhile");
-      const [ack] = this.unanswered;
-      const receipts = [{ member: this.id, number, ack }];
-      try {
-        const reply = await session.call("commit", {
-          receipts,
-          run: session.cache.run,
-          bytes: new Uint8Array(0),
-        });
-        if (reply.status !== "accepted") continue;
-        const { at, value } = reply;
-        return value === undefined
-          ? { status: "declined" }
-          : { status: "accepted", at, value, shared: false };
-      } catch (error) {
-        if (session.fault) throw session.fault;
-        if (!isInterruption(error)) throw error;
-      }
-    }
-  }
 
   private async enter(): Promise<Session | undefined> {
     const { clock } = this.env;
@@ -290,7 +253,7 @@ export class Membership {
   private listen(connection: Connection): Cancel[] {
     // An idle writer comes back by itself, so that its commits are dumped and other programs stay out.
     const rejoin = (): void => {
-      if (this.writable && this.session && !this.terms.guest) this.tryJoin(() => false).catch(ignore);
+      if (this.writable && this.session) this.tryJoin(() => false).catch(ignore);
     };
     return [
       connection.on("lost", () => this.session?.end()),

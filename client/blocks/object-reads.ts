@@ -1,4 +1,5 @@
 // Reads of an object's committed bytes: from the cache, then from the coordinator's dirty bytes, then from the file.
+import { H5CoordError } from "../../shared/errors.ts";
 import type { Extent } from "../../shared/extents.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import { decodeChanges, writtenBytes } from "../../shared/protocol/changes.ts";
@@ -10,6 +11,21 @@ export type AskDirty = (ranges: Extent[]) => Promise<Uint8Array>;
 
 export function paste({ address, into }: ReadRequest, pieces: readonly Piece[]): void {
   for (const [start, bytes] of pieces) into.set(bytes, start - address);
+}
+
+/** Fills the request from the map, if that has all of its bytes. */
+export function fillsRequest(map: RangeMap | undefined, request: ReadRequest): boolean {
+  const pieces = map?.within(request.address, request.into.length);
+  if (!pieces) return false;
+  let length = 0;
+  for (const [, bytes] of pieces) length += bytes.length;
+  if (length < request.into.length) return false;
+  paste(request, pieces);
+  return true;
+}
+
+export function cutShort(path: string, { address }: ReadRequest): H5CoordError {
+  return new H5CoordError("CORRUPT", `${path} ends before its data at ${address} does`);
 }
 
 function* inGroups(extents: readonly Extent[]): Generator<Extent[]> {
@@ -32,8 +48,8 @@ function extentOf({ address, into }: ReadRequest): Extent {
   return [address, into.length];
 }
 
-/** A copy, since the layers may change while we wait. */
-function overlay(extents: readonly Extent[], layers: readonly RangeMap[]): RangeMap {
+/** The layers' bytes in the extents, of which later ones win. A copy, since they may change while we wait. */
+export function overlay(extents: readonly Extent[], layers: readonly RangeMap[]): RangeMap {
   const over = new RangeMap();
   for (const layer of layers) {
     if (layer.size === 0) continue;
@@ -47,17 +63,6 @@ async function addDirty(over: RangeMap, extents: readonly Extent[], askDirty: As
     const list = await askDirty(ranges);
     for (const change of decodeChanges(list)) over.fill(change.address, writtenBytes(list, change));
   }
-}
-
-/** All that `readThrough` would not take from the file, in address order. */
-export async function undumpedPieces(
-  extents: readonly Extent[],
-  layers: readonly RangeMap[],
-  askDirty?: AskDirty,
-): Promise<Piece[]> {
-  const over = overlay(extents, layers);
-  if (askDirty) await addDirty(over, extents, askDirty);
-  return over.toArray();
 }
 
 /**

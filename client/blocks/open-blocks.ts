@@ -5,6 +5,7 @@ import { type WaitOptions, waitFor } from "../../shared/wait.ts";
 import type { ClientEnvironment } from "../environment.ts";
 import type { WriteRequest } from "../storage/storage.ts";
 import { Admission } from "./admission.ts";
+import { sendChange } from "./engine-calls.ts";
 import type { Blocks, Mark, ObjectId, Operation, Staged, UpdateOptions } from "./interface.ts";
 import type { Reader } from "./reader.ts";
 import { isInterruption } from "./session.ts";
@@ -33,11 +34,14 @@ export class OpenBlocks implements Blocks {
   readonly writable: boolean;
   readonly transactions: Transactions;
   private readonly reader?: Reader;
+  private readonly usesEngine: boolean;
   private readonly admission = new Admission();
   private readonly cancelCloseAtExit?: Cancel;
   private closing?: Promise<{ flushed: boolean }>;
 
-  constructor(transactions: Transactions, reader: Reader | undefined) {
+  /** A client with a storage layer of its own does not use the engine, whose I/O would go round that. */
+  constructor(transactions: Transactions, reader: Reader | undefined, usesEngine: boolean) {
+    this.usesEngine = usesEngine;
     ({ env: this.env, path: this.path, writable: this.writable } = transactions.membership);
     this.transactions = transactions;
     this.reader = reader;
@@ -50,13 +54,16 @@ export class OpenBlocks implements Blocks {
     return (this.reader ?? this.transactions).view(operation, options);
   }
 
-  update<T>(operation: Operation<T>, options?: UpdateOptions<T>): Promise<T> {
+  update<T>(operation: Operation<T>, options?: UpdateOptions): Promise<T> {
     return this.writable ? this.transactions.update(operation, options) : Promise.reject(this.readOnly());
   }
 
-  wantsErrand(lane: ObjectId): boolean {
-    return this.transactions.wantsErrand(lane);
+  get hasEngine(): boolean {
+    return this.usesEngine && this.transactions.membership.hasEngine;
   }
+
+  readonly sendToEngine: Blocks["sendToEngine"] = (...change) =>
+    sendChange(this.transactions.membership, ...change);
 
   stage<T>(pieces: readonly Uint8Array[], use: (staged: Staged[]) => Promise<T>): Promise<T> {
     return this.writable ? this.transactions.stage(pieces, use) : Promise.reject(this.readOnly());

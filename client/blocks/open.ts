@@ -14,7 +14,7 @@ import type { FileFormat } from "./interface.ts";
 import { Membership } from "./membership.ts";
 import { OpenBlocks } from "./open-blocks.ts";
 import type { FileOptions, OpenMode } from "./open-options.ts";
-import { Reader } from "./reader.ts";
+import { Reader, type Writers } from "./reader.ts";
 import { despiteRemoval } from "./removal.ts";
 import { Transactions } from "./transactions.ts";
 
@@ -47,6 +47,17 @@ async function checkPlace({ disk }: ClientEnvironment, path: string, mode: OpenM
   if (mode === "r" || mode === "r+") throw new H5CoordError("NOT_FOUND", `${path} does not exist`);
 }
 
+function writersOf(transactions: Transactions): Writers {
+  const { membership } = transactions;
+  return {
+    isJoined: () => membership.current !== undefined,
+    mayLoadJournal: () => membership.mayWrite,
+    join: async () => (await membership.tryJoin())?.joined.inode,
+    leave: () => membership.leave(),
+    view: (operation, options) => transactions.view(operation, options),
+  };
+}
+
 async function attach(membership: Membership, format: FileFormat, options: FileOptions): Promise<OpenBlocks> {
   const { env, path, writable } = membership;
   const joined = writable ? (await membership.join()).joined : undefined;
@@ -63,7 +74,9 @@ async function attach(membership: Membership, format: FileFormat, options: FileO
       membership,
       new DataIo(path, wrapped(data, options), () => writable && membership.durability === "power"),
     );
-    return new OpenBlocks(transactions, writable ? undefined : new Reader(transactions, data, inode, format));
+    const file = { env, path, data, storage: transactions.io.storage, inode, format };
+    const reader = writable ? undefined : new Reader(file, writersOf(transactions));
+    return new OpenBlocks(transactions, reader, options.wrapStorage === undefined);
   } catch (error) {
     await data.storage.close().catch(ignore);
     throw error;

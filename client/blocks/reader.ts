@@ -1,21 +1,47 @@
 // How a handle in mode "r" gets at its file: through the owner while there is one, else directly.
+import type { Environment } from "../../shared/environment.ts";
 import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
 import { ownerFolder } from "../../shared/protocol/owner.ts";
 import { type WaitOptions, waitFor } from "../../shared/wait.ts";
 import type { DataFile } from "../storage/data-file.ts";
+import type { Storage } from "../storage/storage.ts";
 import { readOnlyTransaction, SharedLock } from "./direct-reads.ts";
 import type { FileFormat, Operation } from "./interface.ts";
 import { hasDumper } from "./liveness.ts";
 import { ownerRecordPath } from "./owner-record.ts";
 import { isInterruption } from "./session.ts";
 import { assertNotTruncated, isUnfinished, needsRecovery } from "./stamp.ts";
-import type { Transactions } from "./transactions.ts";
 
 /** How long an owner that cannot be joined is left alone. */
 const SHUT_OUT_MS = 5000;
 
+export interface ReadFile {
+  readonly env: Environment;
+  readonly path: string;
+  readonly data: DataFile;
+  /** That of `data`, or a layer over it. */
+  readonly storage: Storage;
+  readonly inode: string;
+  readonly format: FileFormat;
+}
+
+/** The way to the file's writers, while it has any. */
+export interface Writers {
+  isJoined(): boolean;
+  mayLoadJournal(): boolean;
+  /** Whether a call fails with `OWNED_ELSEWHERE`, where it would otherwise read the last dump. */
+  readonly redirects?: boolean;
+  /** Gives the inode of their file, or undefined if there are none. */
+  join(): Promise<string | undefined>;
+  leave(): Promise<unknown>;
+  view<T>(operation: Operation<T>, options: WaitOptions): Promise<T>;
+}
+
 export class Reader {
-  private readonly transactions: Transactions;
+  private readonly env: Environment;
+  private readonly path: string;
+  private readonly storage: Storage;
+  private readonly writers: Writers;
   private readonly data: DataFile;
   private readonly inode: string;
   private readonly format: FileFormat;
@@ -26,9 +52,11 @@ export class Reader {
   private warned = false;
   private checked = false;
 
-  constructor(transactions: Transactions, data: DataFile, inode: string, format: FileFormat) {
-    const { env, path } = transactions.membership;
-    this.transactions = transactions;
+  constructor({ env, path, data, storage, inode, format }: ReadFile, writers: Writers) {
+    this.env = env;
+    this.path = path;
+    this.storage = storage;
+    this.writers = writers;
     this.data = data;
     this.inode = inode;
     this.format = format;
@@ -36,24 +64,23 @@ export class Reader {
   }
 
   view<T>(operation: Operation<T>, options: WaitOptions = {}): Promise<T> {
-    const { clock } = this.transactions.membership.env;
+    const { clock } = this.env;
     return waitFor(clock, options, "The call", () => this.keepTrying(operation, options));
   }
 
   private async keepTrying<T>(operation: Operation<T>, options: WaitOptions): Promise<T> {
-    const { membership, io } = this.transactions;
-    const { refusal } = this;
+    const { writers, refusal } = this;
     for (;;) {
       try {
-        if (membership.current) return await this.transactions.view(operation, options);
+        if (writers.isJoined()) return await writers.view(operation, options);
       } catch (error) {
-        if (membership.current || !(isInterruption(error) || isShutOut(error))) throw error;
+        if (writers.isJoined() || !(isInterruption(error) || isShutOut(error))) throw error;
       }
       if (await this.lock.take(() => this.isOwned())) {
         try {
           const isCurrent = !this.isShutOut || (await this.isLastDumpCurrent(this.refusal !== refusal));
           if (isCurrent && (await this.check()))
-            return await operation(readOnlyTransaction(io.storage, membership.path));
+            return await operation(readOnlyTransaction(this.storage, this.path));
         } finally {
           this.lock.release();
         }
@@ -63,12 +90,12 @@ export class Reader {
   }
 
   private get isShutOut(): boolean {
-    return this.transactions.membership.env.clock.now() < this.shutOutUntil;
+    return this.env.clock.now() < this.shutOutUntil;
   }
 
   /** Fails if another file has taken our file's name. One that was only removed stays readable. */
   private async isOwned(): Promise<boolean> {
-    const { env, path } = this.transactions.membership;
+    const { env, path } = this;
     const found = await env.disk.status(path);
     if (!found) return false;
     if (found.inode !== this.inode) throw replaced(path);
@@ -88,7 +115,7 @@ export class Reader {
    * Gives false where joining is worth another try, since that was last refused before this call.
    */
   private async isLastDumpCurrent(isJustRefused: boolean): Promise<boolean> {
-    const { env, path } = this.transactions.membership;
+    const { env, path } = this;
     const why = messageOf(this.refusal);
     if (await hasDumper(env, path, this.data.anchor, this.refusal)) {
       if (!this.warned) env.warn(`${path} is read as of its last dump, without later commits. ${why}`);
@@ -107,7 +134,7 @@ export class Reader {
   }
 
   private async mayLackCommits(): Promise<boolean> {
-    const { env, path } = this.transactions.membership;
+    const { env, path } = this;
     const { storage } = this.data;
     if (this.format.end) return isUnfinished(storage, (await this.format.end.read(storage, path)).address);
     return !hasCode(this.refusal, "FILE_CHANGED") && (await env.disk.status(ownerFolder(path))) !== undefined;
@@ -126,7 +153,7 @@ export class Reader {
   }
 
   private async assertWhole(): Promise<void> {
-    const { path } = this.transactions.membership;
+    const { path } = this;
     const { storage, assertComplete } = this.data;
     const stored = await this.format.end?.read(storage, path);
     if (stored && stored.address === undefined) throw needsRecovery(path);
@@ -135,24 +162,23 @@ export class Reader {
   }
 
   private async join(): Promise<void> {
-    const { membership } = this.transactions;
-    const { path } = membership;
+    const { writers } = this;
     try {
-      const session = await membership.tryJoin();
-      if (session && session.joined.inode !== this.inode) {
-        await membership.leave();
-        throw replaced(path);
+      const inode = await writers.join();
+      if (inode !== undefined && inode !== this.inode) {
+        await writers.leave();
+        throw replaced(this.path);
       }
-      if (session || membership.mayWrite || !(await this.isOwned())) return;
+      if (inode !== undefined || writers.mayLoadJournal() || !(await this.isOwned())) return;
       throw new H5CoordError("READ_ONLY", "The token does not allow loading its journal");
     } catch (error) {
-      if (!isShutOut(error)) throw error;
+      if (!isShutOut(error) || (writers.redirects && hasCode(error, "OWNED_ELSEWHERE"))) throw error;
       this.shutOut(error);
     }
   }
 
   private shutOut(cause: unknown): void {
-    this.shutOutUntil = this.transactions.membership.env.clock.now() + SHUT_OUT_MS;
+    this.shutOutUntil = this.env.clock.now() + SHUT_OUT_MS;
     this.refusal = cause;
   }
 }

@@ -1,10 +1,11 @@
 // One stretch of a membership: from an answered `open` until the connection ends or the coordinator lets go.
 import { H5CoordError, hasCode } from "../../shared/errors.ts";
-import type { ErrandCalls } from "../../shared/protocol/errands.ts";
 import type { FileCalls, Joined } from "../../shared/protocol/files.ts";
 import type { Call, Connection } from "../connection.ts";
 import type { Cache } from "./cache.ts";
 import type { Pool } from "./pool.ts";
+
+type SessionCalls = FileCalls & Record<`hdf5.${string}`, { request: object; reply: object }>;
 
 /** Whether opening the file again may help. */
 export function isInterruption(error: unknown): boolean {
@@ -20,17 +21,17 @@ export class Session {
   ended = false;
   /** Why the coordinator let go, if that was a failure. */
   fault?: H5CoordError;
-  private readonly send: Call<FileCalls & ErrandCalls>;
+  private readonly send: Call<SessionCalls>;
   private readonly unanswered = new Set<(error: unknown) => void>();
 
   constructor(connection: Connection, joined: Joined, cache: Cache, pool: Pool) {
-    this.send = connection.calls<FileCalls & ErrandCalls>();
+    this.send = connection.calls<SessionCalls>();
     this.joined = joined;
     this.cache = cache;
     this.pool = pool;
   }
 
-  readonly call: Call<FileCalls & ErrandCalls> = (type, fields) =>
+  readonly call: Call<SessionCalls> = (type, fields) =>
     new Promise((resolve, reject) => {
       if (this.ended) return reject(interrupted());
       this.unanswered.add(reject);

@@ -5,13 +5,12 @@ import { Change } from "../../shared/protocol/changes.ts";
 import { ignore, onGiveUp, type WaitOptions } from "../../shared/wait.ts";
 import type { WriteRequest } from "../storage/storage.ts";
 import type { Attempt } from "./attempt.ts";
-import { Batch, type Workplace } from "./batch.ts";
+import { Batch, type Contention, type Workplace } from "./batch.ts";
 import { Entry } from "./cache.ts";
 import type { DataIo } from "./data-io.ts";
 import type { ObjectId, Staged, UpdateOptions } from "./interface.ts";
 import { Job } from "./job.ts";
 import type { Membership } from "./membership.ts";
-import { Rivalry } from "./rivalry.ts";
 import { isInterruption } from "./session.ts";
 import { INLINE_BYTES, stageAll, type StagedExtent } from "./staging.ts";
 
@@ -29,7 +28,7 @@ export class Transactions implements Workplace {
   readonly membership: Membership;
   readonly io: DataIo;
   private readonly lanes = new Map<ObjectId, Job[]>();
-  private readonly rivalries = new LRUCache<ObjectId, Rivalry>({ max: CONTENDED_LANES });
+  private readonly contended = new LRUCache<ObjectId, Contention>({ max: CONTENDED_LANES });
   private readonly prefetching = new Set<ObjectId>();
   private lastTicket = 0;
 
@@ -48,7 +47,7 @@ export class Transactions implements Workplace {
     return job.done;
   }
 
-  async update<T>(work: Work<T>, options?: UpdateOptions<T>): Promise<T> {
+  async update<T>(work: Work<T>, options?: UpdateOptions): Promise<T> {
     const job = new Job(this.membership.env.clock, work, options);
     const lane = options?.lane;
     const queue = lane === undefined ? undefined : this.lanes.get(lane);
@@ -59,12 +58,6 @@ export class Transactions implements Workplace {
         ? new Batch(this, [job as Job], true).run()
         : this.runLane(lane, [job as Job]));
     return job.done;
-  }
-
-  wantsErrand(lane: ObjectId): boolean {
-    const joined = this.membership.current?.joined;
-    if (this.lanes.has(lane) || !joined?.takesErrands) return false;
-    return this.rivalries.get(lane)?.offersErrand ?? joined.shared === true;
   }
 
   async stage<T>(pieces: readonly Uint8Array[], use: (staged: Staged[]) => Promise<T>): Promise<T> {
@@ -160,31 +153,18 @@ export class Transactions implements Workplace {
       .finally(() => this.prefetching.delete(object));
   }
 
-  private async sendAlone(lane: ObjectId, job: Job): Promise<boolean> {
-    const rivalry = this.rivalries.get(lane) ?? new Rivalry();
-    const settled = await rivalry.sendAlone(this.membership, job);
-    // A job that could not be an errand has told nothing of its lane.
-    if (settled || !rivalry.offersErrand) this.rivalries.set(lane, rivalry);
-    return settled;
-  }
-
   private async runLane(lane: ObjectId, queue: Job[]): Promise<void> {
-    const [job] = queue;
-    const goesAlone = job.alone && !job.impatient && this.wantsErrand(lane);
     this.lanes.set(lane, queue);
-    if (goesAlone && (await this.sendAlone(lane, job))) queue.shift();
     for (let first = queue.shift(); first; first = queue.shift()) {
       // One that can be given up must not take others with it.
       const more = first.impatient ? undefined : () => (queue[0]?.impatient ? undefined : queue.shift());
       const batch = new Batch(this, [first], true, more);
-      const rivalry = this.rivalries.get(lane);
-      batch.errandIfRefused = !rivalry && !first.impatient;
       const last = queue.at(-1);
-      await (rivalry && !first.impatient ? rivalry.run(batch) : batch.run());
+      await batch.run(first.impatient ? undefined : this.contended.get(lane));
       // Those that were queued when it began have waited as long as it has.
       if (batch.unreachable && last)
         for (const waiting of queue.splice(0, queue.indexOf(last) + 1)) waiting.fail(batch.unreachable);
-      if (!rivalry && batch.metOthers) this.rivalries.set(lane, new Rivalry(batch.contention));
+      this.contended.set(lane, batch.contention);
     }
     this.lanes.delete(lane);
   }

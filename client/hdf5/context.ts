@@ -65,6 +65,9 @@ export function makeContext(tx: Transaction, geometry: Geometry): Context {
 /** Moves addresses past the user block. Object ids stay as they are. */
 function shifted(tx: Transaction, base: number): Transaction {
   return {
+    get isFull() {
+      return tx.isFull;
+    },
     get mark() {
       return tx.mark;
     },

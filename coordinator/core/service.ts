@@ -46,10 +46,14 @@ function compile<Schema extends z.ZodType>(schema: Schema): Schema {
   return compiledSchemas.get(schema) as Schema;
 }
 
-export function parser<Schema extends z.ZodType>(schema: Schema): (message: Message) => z.output<Schema> {
+export function parser<Schema extends z.ZodType>(
+  schema: Schema | (() => Schema),
+): (message: Message) => z.output<Schema> {
   let compiled: Schema | undefined;
   return (message) => {
-    const parsed = (compiled ??= compile(schema)).safeParse(message);
+    const parsed = (compiled ??= compile(typeof schema === "function" ? schema() : schema)).safeParse(
+      message,
+    );
     if (parsed.success) return parsed.data;
     const [{ code, path, message: why }] = parsed.error.issues;
     throw new H5CoordError(
@@ -61,7 +65,7 @@ export function parser<Schema extends z.ZodType>(schema: Schema): (message: Mess
 
 /** `access` is what the client's token must allow. */
 export function handler<Schema extends z.ZodType, Result extends object>(
-  schema: Schema,
+  schema: Schema | (() => Schema),
   access: Access,
   handle: Handle<z.output<Schema>, Result>,
 ): Handler {

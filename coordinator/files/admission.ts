@@ -3,7 +3,7 @@ import type { AllocatorSettings } from "../../shared/allocation.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import type { OpenRequest } from "../../shared/protocol/files.ts";
 import type { Roster } from "./roster.ts";
-import type { FileState } from "./state.ts";
+import { type FileState, isEngine } from "./state.ts";
 
 function conflictOf({ facts }: FileState, request: OpenRequest): string | undefined {
   if (request.format !== undefined && request.format !== facts.format) {
@@ -39,7 +39,8 @@ export function admission(
   if (member === creator || (mode !== "x" && mode !== "w")) return "now";
   if (mode === "x") throw new H5CoordError("EXISTS", `${path} exists already`);
   if (!roster.hasWriters && roster.members.size === 0) return "later";
-  const names = new Set([...roster.members.values(), ...state.writers.values()].map(({ name }) => name));
+  const writers = [...state.writers].flatMap(([id, writer]) => (isEngine(id) ? [] : [writer]));
+  const names = new Set([...roster.members.values(), ...writers].map(({ name }) => name));
   throw new H5CoordError(
     "FILE_IN_USE",
     `${path} cannot be replaced while it is open (in ${[...names].slice(0, 5).join(", ")}). Mode "a" joins its writers.`,

@@ -29,7 +29,7 @@ import { JournalWriter } from "../journal/writer.ts";
 import { type LockOwner, ObjectLocks, type Ticket } from "./object-locks.ts";
 import { encodeRecord, type StateRecord } from "./records.ts";
 import { snapshotOf } from "./snapshot.ts";
-import type { FileState } from "./state.ts";
+import { engineIdOf, type FileState } from "./state.ts";
 import { Versions } from "./versions.ts";
 import { Watches } from "./watches.ts";
 
@@ -49,6 +49,7 @@ export class LoadedFile {
   readonly state: FileState;
   readonly journal: JournalWriter;
   readonly run: string;
+  readonly engineId: string;
   readonly locks = new ObjectLocks();
   readonly watches = new Watches();
   readonly loadedAt: number;
@@ -58,6 +59,7 @@ export class LoadedFile {
   constructor(env: Environment, state: FileState, journal: Journal, onFailure: (error: unknown) => void) {
     this.state = state;
     this.run = env.random.hex(8);
+    this.engineId = engineIdOf(this.run);
     this.loadedAt = state.seq;
     this.versions = new Versions(state.seq);
     this.canBeDeposed = journal.confirm !== undefined;
@@ -144,6 +146,18 @@ export class LoadedFile {
     return earlier !== undefined;
   }
 
+  /** Fails for a number whose answer the member has acknowledged, and where it leaves too many unacknowledged. */
+  assertMayCommit({ member, number, ack }: Receipt): void {
+    const writer = this.state.writer(member);
+    if (number < writer.ack) throw new H5CoordError("PROTOCOL", `The number ${number} has been used`);
+    if (number - ack >= LIMITS.openCommits && writer.receipts.size >= LIMITS.openCommits) {
+      throw new H5CoordError(
+        "LIMIT_EXCEEDED",
+        `An open file may have ${LIMITS.openCommits} unacknowledged commits`,
+      );
+    }
+  }
+
   commit(member: Member, request: CommitRequest, reply: Answer<"commit">): void {
     const entries = decodeChanges(request.bytes);
     if (!this.passes(member, request, entries, reply)) return;
@@ -159,7 +173,7 @@ export class LoadedFile {
     if (entries.some((entry) => entry.kind === Change.pin && this.isDirty(entry))) accepted.drain = true;
     if (request.ahead) {
       accepted.ahead = request.ahead.map((ahead) => this.allocateAhead(ahead));
-      this.reserved(member, accepted.ahead.flat());
+      this.reserved(member.id, accepted.ahead.flat());
     }
     this.answerWhenDurable(reply, accepted);
   }
@@ -185,11 +199,15 @@ export class LoadedFile {
       if (entry.kind === Change.stored && this.isDirty(entry)) this.versions.forget(entry.object);
   }
 
-  reserve(member: Member, { size, kind, ahead }: Request<"reserve">, reply: Answer<"reserve">): void {
+  /** The space is the writer's once the journal has that. */
+  reserve(
+    member: string,
+    { size, kind, ahead }: Omit<Request<"reserve">, "member">,
+  ): FileCalls["reserve"]["reply"] {
     const address = this.state.allocator.allocate(size, kind);
     const more = ahead ? this.allocateAhead(ahead) : [];
     this.reserved(member, [[address, size], ...more]);
-    this.answerWhenDurable(reply, { address, ahead: more });
+    return { address, ahead: more };
   }
 
   setEoa(eoa: number): void {
@@ -231,7 +249,7 @@ export class LoadedFile {
     return this.state.allocator.allocateAhead(total, least, kind);
   }
 
-  private reserved({ id }: Member, taken: Extent[]): void {
+  private reserved(id: string, taken: Extent[]): void {
     if (taken.length === 0) return;
     this.state.reserve(id, taken);
     this.journal.add(
@@ -269,7 +287,7 @@ export class LoadedFile {
   }
 
   /** Forgotten versions count as new, which must not hurt one who has had the object locked ever since. */
-  private isStale(object: number, asOf: number, ticket: Ticket | undefined): boolean {
+  isStale(object: number, asOf: number, ticket?: Ticket): boolean {
     if (this.versions.changedAt(object) <= asOf) return false;
     return !(ticket?.grantedAt !== undefined && asOf >= ticket.grantedAt && ticket.wants.has(object));
   }

@@ -2,6 +2,7 @@
 import { DEFAULT_ALLOCATOR_SETTINGS } from "../../shared/allocation.ts";
 import type { ProcessId } from "../../shared/environment.ts";
 import { H5CoordError, hasCode, messageOf, toWireError } from "../../shared/errors.ts";
+import { LIMITS } from "../../shared/limits.ts";
 import { ChangeWriter } from "../../shared/protocol/changes.ts";
 import type { Adoption, DumpCalls, JournalFacts } from "../../shared/protocol/dumps.ts";
 import type { FileCalls, OpenRequest } from "../../shared/protocol/files.ts";
@@ -20,7 +21,6 @@ import type { FileState } from "./state.ts";
 
 export interface FilesContext extends ServiceContext {
   readonly owner: () => Owner;
-  readonly takesErrands?: boolean;
   /** A journal up to this size is not cut back after a dump. */
   readonly smallJournalBytes?: number;
   /** Present where the coordinator can reach data files. */
@@ -46,6 +46,8 @@ export interface Run {
   /** Whether a dumper has found that the journal fits the file. */
   verified: boolean;
   creator?: string;
+  /** Is called when the run ends. */
+  onRelease?: () => void;
 }
 
 export class OwnedFile {
@@ -101,6 +103,7 @@ export class OwnedFile {
     if (run?.verified && run.file.state.end === undefined) {
       if (this.openers.size > 0) this.admit(run);
       const finishing = !run.roster.hasWriters;
+      if (finishing) run.roster.dismissEngine();
       dumps.settle(run.file.state.dumped, finishing);
       if (seat.isAsking) seat.assign(dumps.task(run.file, finishing, this.draining));
     }
@@ -108,6 +111,20 @@ export class OwnedFile {
       const present = [...this.openers, ...(run?.roster.members.values() ?? [])].map(({ peer }) => peer);
       seat.summon([...present, ...dumps.waitingPeers]);
     }
+  }
+
+  /** Answers when the next dump has made room for more dirty bytes. */
+  waitForRoom(peer: Peer, reply: Reply<void>): void {
+    const fail = ({ code, message }: H5CoordError): void =>
+      reply.fail(
+        new H5CoordError(
+          code,
+          `${LIMITS.dirtyBytes} bytes wait to be dumped, which is the limit. ${message}`,
+        ),
+      );
+    if (this.dumps.blocker) return fail(this.dumps.blocker);
+    this.dumps.wait({ peer, seq: this.loaded().file.state.dumped + 1, done: () => reply.ok(), fail });
+    this.advance();
   }
 
   tick(elapsedMs: number): void {
@@ -284,6 +301,7 @@ export class OwnedFile {
     this.run = undefined;
     this.dumps.abandon();
     if (run) this.detachAll(run.roster, fault);
+    run?.onRelease?.();
     return run;
   }
 
@@ -367,13 +385,8 @@ export class OwnedFile {
         this.joining.add(opener);
         file.journal.whenDurable(() => {
           if (!this.joining.delete(opener)) return;
-          const { takesErrands } = this.context;
-          reply.ok({
-            ...joined,
-            recovered: this.recovered,
-            takesErrands,
-            shared: file.state.writers.size > 1,
-          });
+          const engine = this.context.access !== undefined && file.state.facts.format === "hdf5";
+          reply.ok({ ...joined, recovered: this.recovered, engine });
         });
       } catch (error) {
         if (!(error instanceof H5CoordError) || hasCode(error, "INTERNAL")) throw error;

@@ -4,6 +4,7 @@ import { H5CoordError } from "../../shared/errors.ts";
 import type { Joined, OpenRequest } from "../../shared/protocol/files.ts";
 import type { Peer } from "../core/service.ts";
 import type { LoadedFile, Member } from "./loaded-file.ts";
+import { isEngine } from "./state.ts";
 
 /** For how long a vanished writer that may be alive keeps the file open, so that it can learn its outcomes. */
 const GRACE_MS = 120_000;
@@ -11,6 +12,8 @@ const DEATH_CHECK_MS = 500;
 
 export class Roster {
   readonly members = new Map<string, Member>();
+  /** The engine's transactions that are under way and may write. */
+  engineWrites = 0;
   private readonly file: LoadedFile;
   private readonly processes: Processes;
   /** The grace that is left to each writer with no connection. */
@@ -32,27 +35,31 @@ export class Roster {
   /** A vanished writer with a pin counts for ever: a later life would not know to spare that space. */
   get hasWriters(): boolean {
     for (const [id, { pins }] of this.file.state.writers) {
+      if (isEngine(id)) continue;
       if (!this.writtenOff.has(id) && ((this.absent.get(id) ?? 1) > 0 || pins.size > 0)) return true;
     }
-    return false;
+    return this.engineWrites > 0;
   }
 
-  join(peer: Peer, { member: id, mode, guest }: OpenRequest): Omit<Joined, "recovered"> {
+  /** Gives back the space that the engine has reserved. That of an earlier run's waits for proof of its death. */
+  dismissEngine(): void {
+    const { file } = this;
+    if (file.state.writers.has(file.engineId)) file.removeWriter(file.engineId);
+  }
+
+  join(peer: Peer, { member: id, mode }: OpenRequest): Omit<Joined, "recovered"> {
     const { file } = this;
     const { facts, writers } = file.state;
     const writable = mode !== "r";
     const resumed = writers.has(id);
     if (resumed && !writable) throw new H5CoordError("PROTOCOL", "The member was opened for writing");
-    const { name, process } = guest ?? peer;
+    const { name, process } = peer;
     this.detach(id);
     if (writable && !resumed) file.record({ type: "join", member: id, name, process });
     this.absent.delete(id);
     this.writtenOff.delete(id);
     this.members.set(id, { id, peer, name, writable, tickets: new Map(), unanswered: new Set() });
     const { life, inode, durability, settings } = facts;
-    const values =
-      guest && Array.from(writers.get(id)?.receipts ?? [], ([number, { value }]) => [number, value]);
-    const bytes = values && Buffer.from(JSON.stringify(values));
     return {
       joined: true,
       life,
@@ -61,7 +68,6 @@ export class Roster {
       durability,
       settings,
       resumed,
-      bytes,
       ...file.progress,
     };
   }

@@ -16,26 +16,13 @@ import { type Handler, handler, type Peer, type Reply, type Service } from "../c
 import { BLOCKED_PATIENCE_MS } from "./dumps.ts";
 import type { Member } from "./loaded-file.ts";
 import { type FilesContext, lostRun, OwnedFile, type Run } from "./owned-file.ts";
-import type { FileFacts } from "./records.ts";
 import { fileStatus } from "./status.ts";
 
 /** Where a member's request goes. */
-interface Place extends Pick<Run, "file" | "roster"> {
+export interface MemberPlace extends Pick<Run, "file" | "roster"> {
+  run: Run;
   owned: OwnedFile;
   member: Member;
-}
-
-/** A request that is never answered would keep its client's process alive. */
-function tracked<Result>({ unanswered }: Member, reply: Reply<Result>): Reply<Result> {
-  unanswered.add(reply);
-  return {
-    ok(result) {
-      if (unanswered.delete(reply)) reply.ok(result);
-    },
-    fail(error) {
-      if (unanswered.delete(reply)) reply.fail(error);
-    },
-  };
 }
 
 type MemberCall = Exclude<keyof FileCalls, "open" | "commit">;
@@ -70,11 +57,28 @@ export class FileService implements Service {
     await this.files.get(path)?.settled;
   }
 
-  /** Throws unless the connection has that member, and it may write. */
-  fileOfWriter(peer: Peer, member: string): { path: string } & Pick<FileFacts, "life" | "durability"> {
-    const { owned, file } = this.place(peer, member, "write");
-    const { life, durability } = file.state.facts;
-    return { path: owned.path, life, durability };
+  hasMember(peer: Peer, id: string): boolean {
+    return this.files.get(this.paths.get(peer)?.get(id) ?? "")?.run?.roster.members.get(id)?.peer === peer;
+  }
+
+  leave(peer: Peer, id: string): void {
+    const { owned, roster } = this.place(peer, id, "read");
+    this.paths.get(peer)?.delete(id);
+    roster.leave(id);
+    owned.advance();
+  }
+
+  /** A request that is never answered would keep its client's process alive. */
+  tracked<Result>({ unanswered }: Member, reply: Reply<Result>): Reply<Result> {
+    unanswered.add(reply);
+    return {
+      ok(result) {
+        if (unanswered.delete(reply)) reply.ok(result);
+      },
+      fail(error) {
+        if (unanswered.delete(reply)) reply.fail(error);
+      },
+    };
   }
 
   disconnected(peer: Peer): void {
@@ -135,16 +139,14 @@ export class FileService implements Service {
     return owned;
   }
 
-  private open(peer: Peer, request: OpenRequest, reply: Reply<FileCalls["open"]["reply"]>): void {
-    const { path, member, mode, guest, force } = request;
+  open(peer: Peer, request: OpenRequest, reply: Reply<FileCalls["open"]["reply"]>): void {
+    const { path, member, mode, force } = request;
     if (peer.access !== "write" && (mode !== "r" || force)) {
       throw new H5CoordError(
         "READ_ONLY",
         `The token allows reading only, so ${path} cannot be opened for writing`,
       );
     }
-    if (guest && !peer.internal)
-      throw new H5CoordError("PROTOCOL", "Only the coordinator's own process has guests");
     const paths = this.paths.get(peer) ?? new Map<string, string>();
     if (!peer.internal && !paths.has(member) && paths.size >= LIMITS.openFiles) {
       throw new H5CoordError("LIMIT_EXCEEDED", `A client may have ${LIMITS.openFiles} files open`);
@@ -166,23 +168,24 @@ export class FileService implements Service {
     owned.advance();
   }
 
-  private place(peer: Peer, id: string, access: Access): Place {
+  /** Throws unless the connection has that member, with that access. */
+  place(peer: Peer, id: string, access: Access): MemberPlace {
     const path = this.paths.get(peer)?.get(id);
     const owned = this.files.get(path ?? "");
     const member = owned?.run?.roster.members.get(id);
     if (!owned?.run || member?.peer !== peer) throw lostRun(path ?? "the file");
     if (access === "write" && !member.writable)
       throw new H5CoordError("READ_ONLY", `${path} is open for reading`);
-    return { owned, file: owned.run.file, roster: owned.run.roster, member };
+    return { owned, run: owned.run, file: owned.run.file, roster: owned.run.roster, member };
   }
 
   private serve<Result>(
-    place: Place,
+    place: MemberPlace,
     untracked: Reply<Result>,
     handle: (reply: Reply<Result>) => void,
   ): void {
     try {
-      handle(tracked(place.member, untracked));
+      handle(this.tracked(place.member, untracked));
     } catch (error) {
       place.member.unanswered.delete(untracked);
       throw error;
@@ -191,37 +194,21 @@ export class FileService implements Service {
   }
 
   private commit(
-    { owned, file, member }: Place,
+    { owned, file, member }: MemberPlace,
     request: CommitRequest,
     reply: Reply<FileCalls["commit"]["reply"]>,
   ): void {
     const { peer } = member;
     const { state } = file;
     if (file.answerAgain(request.receipts[0], reply)) return;
-    for (const { member: id, number, ack } of request.receipts) {
-      const writer = id === member.id || peer.internal ? state.writers.get(id) : undefined;
-      if (!writer || writer.receipts.has(number) || (id !== member.id && number < writer.ack))
-        throw new H5CoordError("CLOSED", "A guest has left, or has had this commit");
-      if (number - ack >= LIMITS.openCommits && writer.receipts.size >= LIMITS.openCommits) {
-        throw new H5CoordError(
-          "LIMIT_EXCEEDED",
-          `An open file may have ${LIMITS.openCommits} unacknowledged commits`,
-        );
-      }
-    }
+    file.assertMayCommit(request.receipts[0]);
     if (request.bytes.length > LIMITS.commitBytes) {
       throw new H5CoordError("LIMIT_EXCEEDED", `A commit may have ${LIMITS.commitBytes} bytes`);
     }
     if (state.dirtyWeight <= LIMITS.dirtyBytes) file.commit(member, request, reply);
     else {
       file.locks.release(member.tickets.get(request.ticket ?? -1));
-      if (owned.dumps.blocker) throw atDirtyLimit(owned.dumps.blocker);
-      owned.dumps.wait({
-        peer,
-        seq: state.dumped + 1,
-        done: () => reply.ok({ status: "outdated" }),
-        fail: (error) => reply.fail(atDirtyLimit(error)),
-      });
+      owned.waitForRoom(peer, { ok: () => reply.ok({ status: "outdated" }), fail: reply.fail });
     }
   }
 
@@ -230,7 +217,7 @@ export class FileService implements Service {
       type: Type,
       access: Access,
       handle: (
-        place: Place,
+        place: MemberPlace,
         request: z.output<(typeof fileRequests)[Type]>,
         reply: Reply<FileCalls[Type]["reply"]>,
       ) => void,
@@ -246,7 +233,7 @@ export class FileService implements Service {
         },
       );
     };
-    const frontiers = ({ file }: Place, reply: Reply<FileCalls["getEoa"]["reply"]>): void => {
+    const frontiers = ({ file }: MemberPlace, reply: Reply<FileCalls["getEoa"]["reply"]>): void => {
       const [eoa, eoma, , eosda] = file.state.allocator.frontier;
       file.answerWhenDurable(reply, { eoa, eoma, eosda });
     };
@@ -259,7 +246,13 @@ export class FileService implements Service {
     });
     on("validate", "read", ({ file, member }, request, reply) => file.validate(member, request, reply));
     on("watch", "read", ({ file }, request, reply) => file.watch(request, reply));
-    on("reserve", "write", ({ file, member }, request, reply) => file.reserve(member, request, reply));
+    on("reserve", "write", ({ file, member }, request, reply) =>
+      file.answerWhenDurable(reply, file.reserve(member.id, request)),
+    );
+    on("receipt", "write", ({ file, member }, { number }, reply) => {
+      const receipt = file.state.writer(member.id).receipts.get(number);
+      file.answerWhenDurable(reply, { at: receipt?.seq, value: receipt?.value });
+    });
     on("getEoa", "read", (place, _request, reply) => frontiers(place, reply));
     on("setEoa", "write", (place, { eoa }, reply) => {
       place.file.setEoa(eoa);
@@ -278,16 +271,11 @@ export class FileService implements Service {
         fail: (error) => reply.fail(error),
       }),
     );
-    on("detach", "read", ({ roster, member }, _request, reply) => {
-      this.paths.get(member.peer)?.delete(member.id);
-      roster.detach(member.id);
-      reply.ok({});
-    });
     on("close", "read", (place, { timeoutMs }, reply) => this.close(place, timeoutMs, reply));
   }
 
   private close(
-    { owned, file, roster, member }: Place,
+    { owned, file, roster, member }: MemberPlace,
     timeoutMs: number | undefined,
     reply: Reply<FileCalls["close"]["reply"]>,
   ): void {
@@ -380,11 +368,4 @@ export class FileService implements Service {
       reply.ok({});
     });
   }
-}
-
-function atDirtyLimit(cause: H5CoordError): H5CoordError {
-  return new H5CoordError(
-    cause.code,
-    `${LIMITS.dirtyBytes} bytes wait to be dumped, which is the limit. ${cause.message}`,
-  );
 }

@@ -25,6 +25,17 @@ import type { FileFacts, FileRecord, StateRecord } from "./records.ts";
 
 const MOST_RETIRED = 32_768;
 
+const ENGINE_PREFIX = "engine-";
+
+/** An engine reserves space as a writer does, under an id that no client can have. */
+export function engineIdOf(run: string): string {
+  return ENGINE_PREFIX + run;
+}
+
+export function isEngine(id: string): boolean {
+  return id.startsWith(ENGINE_PREFIX);
+}
+
 /** A handle that may write. */
 export interface Writer {
   readonly name: string;
@@ -195,10 +206,11 @@ export class FileState {
       } else if (kind === Change.unpin && pins.delete(address)) this.releaseUnpinned();
     }
     receipts.forEach(({ number, ack, value }, index) => {
-      const kept = writers[index].receipts;
-      for (const old of kept.keys()) if (old < ack) kept.delete(old);
+      const writer = writers[index];
+      const kept = writer.receipts;
+      if (ack > writer.ack) for (const old of kept.keys()) if (old < ack) kept.delete(old);
       kept.set(number, { seq, value });
-      writers[index].ack = Math.max(writers[index].ack, ack);
+      writer.ack = Math.max(writer.ack, ack);
     });
   }
 

@@ -1,7 +1,7 @@
 import type { Extent } from "../../shared/extents.ts";
 import type { FileStatus, SpaceStatus } from "../../shared/protocol/file-status.ts";
 import type { OwnedFile, Run } from "./owned-file.ts";
-import type { FileState } from "./state.ts";
+import { type FileState, isEngine } from "./state.ts";
 
 const SLICES = 64;
 
@@ -45,17 +45,19 @@ function spaceStatus({
 
 export function fileStatus({ path, dumps, seat }: OwnedFile, { file, roster }: Run): FileStatus {
   const { state } = file;
-  const writers = Array.from(state.writers, ([id, { name, process, reserved }]) => {
-    const { host, pid } = process;
-    return {
-      client: name,
-      host,
-      pid,
-      writable: true,
-      connected: roster.members.has(id),
-      reservedBytes: reserved.total,
-    };
-  });
+  const writers = [...state.writers]
+    .filter(([id]) => !isEngine(id))
+    .map(([id, { name, process, reserved }]) => {
+      const { host, pid } = process;
+      return {
+        client: name,
+        host,
+        pid,
+        writable: true,
+        connected: roster.members.has(id),
+        reservedBytes: reserved.total,
+      };
+    });
   const readers = [...roster.members.values()]
     .filter((member) => !member.writable)
     .map(({ name, peer: { process } }) => {

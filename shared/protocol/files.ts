@@ -3,7 +3,7 @@ import * as z from "zod";
 import type { AllocatorSettings } from "../allocation.ts";
 import type { Extent } from "../extents.ts";
 import { LIMITS } from "../limits.ts";
-import { bytes, type Calls, count, name, processId, randomId } from "./session.ts";
+import { bytes, type Calls, count, name, randomId } from "./session.ts";
 
 const size = z.int().positive();
 const kind = z.enum(["metadata", "raw"]);
@@ -21,12 +21,7 @@ export const durability = z.enum(["power", "process"]);
 const ahead = z.object({ kind, total: size.max(LIMITS.aheadBytes), least: size });
 
 /** Makes a commit answerable again. The member has seen the answers to all its numbers below `ack`. */
-const receipt = z.object({
-  member,
-  number: count,
-  ack: count,
-  value: z.string().max(LIMITS.receiptLength).optional(),
-});
+const receipt = z.object({ member, number: count, ack: count });
 
 const checked = {
   /** The run that its versions belong to. */
@@ -61,12 +56,8 @@ export const fileRequests = {
     subfiling: z.record(name, z.string().max(LIMITS.pathLength)).optional(),
     /** Gives up a journal that does not fit the file, or a stamp that has no journal. */
     force: z.boolean().optional(),
-    /** For whom the coordinator's own process opens it. */
-    guest: z.object({ name, process: processId }).optional(),
   }),
   close: z.object(patience),
-  /** Ends a guest's presence, but not its membership. */
-  detach: z.object({ member }),
   flush: z.object(patience),
   refresh: z.object({ member, object: count, asOf: count }),
   read: z.object({ member, ranges: z.array(z.tuple([count, count])).max(LIMITS.rangesPerRead) }),
@@ -81,11 +72,12 @@ export const fileRequests = {
   unlock: z.object({ member, ticket }),
   validate: z.object({ member, ...checked }),
   commit: z.object({
-    /** The first is the sender's own, and the others are its guests'. */
-    receipts: z.array(receipt).min(1).max(LIMITS.openCommits),
+    receipts: z.tuple([receipt]),
     ahead: z.array(ahead).max(2).optional(),
     ...checked,
   }),
+  /** Asked on a new connection, where the change can no longer happen if it has not. */
+  receipt: z.object({ member, number: count }),
   reserve: z.object({ member, kind, size, ahead: ahead.optional() }),
   watch: z.object({ member, object: count, from: count }),
   getEoa: z.object({ member }),
@@ -96,7 +88,8 @@ export const fileRequests = {
 export type OpenRequest = z.output<typeof fileRequests.open>;
 export type CommitRequest = z.output<typeof fileRequests.commit>;
 export type ValidateRequest = z.output<typeof fileRequests.validate>;
-export type Receipt = z.output<typeof receipt>;
+/** For the engine's changes, `value` is their outcome as JSON. */
+export type Receipt = z.output<typeof receipt> & { value?: string };
 export type Ahead = z.output<typeof ahead>;
 export type FormatName = z.output<typeof format>;
 
@@ -119,11 +112,8 @@ export interface Joined extends Progress {
   resumed: boolean;
   /** Whether the file had been left open by processes that are gone. */
   recovered: boolean;
-  takesErrands?: boolean;
-  /** Whether the file had other writers then. */
-  shared?: boolean;
-  /** For a guest: the values of its commits that it has not acknowledged, as JSON pairs of number and value. */
-  bytes?: Uint8Array;
+  /** Whether the coordinator runs HDF5 operations on the file. */
+  engine?: boolean;
 }
 
 /** A change list that brings cached objects up to `seq`. */
@@ -166,7 +156,6 @@ interface FileReplies {
   /** A reader is not joined when nobody writes the file. */
   open: Joined | { joined: false };
   close: { flushed: boolean; finished: boolean; blocker?: string };
-  detach: object;
   flush: object;
   refresh: Refresh;
   read: { bytes: Uint8Array };
@@ -174,6 +163,8 @@ interface FileReplies {
   unlock: object;
   validate: Accepted | Refused | { status: "outdated" };
   commit: Accepted | Refused | { status: "outdated" };
+  /** `at` is absent if there has been no such commit. */
+  receipt: { at?: number; value?: string };
   reserve: { address: number; ahead: Extent[] };
   watch: object;
   getEoa: Frontiers;

@@ -26,13 +26,13 @@ function faultOf({ locks, space }: FileStatus): string | undefined {
 export function auditCoordinator(process: SimProcess, coordinator: Coordinator): void {
   const { world } = process;
   let frames = 0;
-  let errands = 0;
+  let counted = 0;
   world.network.observers.push((receiver) => {
     if (receiver.process !== process || ++frames % FRAMES_PER_AUDIT !== 0) return;
     const status = coordinator.status();
-    const { accepted = 0 } = (status.errands ?? {}) as { accepted?: number };
-    if (accepted > errands) world.count("errands", accepted - errands);
-    errands = accepted;
+    const { operations } = status.engine as { operations: number };
+    if (operations > counted) world.count("engine operations", operations - counted);
+    counted = operations;
     for (const file of (status.files ?? []) as FileStatus[]) {
       world.count("audits");
       const fault = faultOf(file);

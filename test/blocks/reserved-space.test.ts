@@ -1,6 +1,7 @@
 // How much a handle reserves ahead, and what becomes of space that arrives too late for its attempt.
 import { expect, test } from "vitest";
-import { Attempt, Spoiled } from "../../client/blocks/attempt.ts";
+import { Attempt } from "../../client/blocks/attempt.ts";
+import { Stale } from "../../shared/transactions/buffered-transaction.ts";
 import { Pool } from "../../client/blocks/pool.ts";
 
 const MIB = 2 ** 20;
@@ -35,7 +36,7 @@ test("large chunks are not reserved ahead while they are few, or differ in size"
 const lost = new Error("The coordinator is lost");
 
 test.each([
-  ["was spoiled", (attempt) => (attempt.spoiled = true), Spoiled],
+  ["is stale", (attempt) => (attempt.stale = true), Stale],
   ["failed", (attempt) => (attempt.failure = lost), lost],
   ["ended", (attempt) => attempt.stop(), "The transaction is over"],
 ])("space that arrives after its attempt %s goes back to the pool", async (_, interrupt, error) => {

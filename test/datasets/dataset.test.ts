@@ -183,14 +183,24 @@ test("frames go from the caller's array to the block layer without a copy", asyn
 });
 
 describe("appends in flight together", () => {
-  test("are one operation, in which one that is refused leaves the rest alone", async () => {
-    const { dataset, blocks } = await create({ ...table, maxShape: [5, 2] });
+  test("are one operation", async () => {
+    const { dataset, blocks } = await create(table);
     const update = vi.spyOn(blocks, "update");
-    const batches = [range(4), range(3), range(2, 4), range(8), range(4, 6)];
-    const outcomes = await Promise.all(batches.map((rows) => dataset.append(rows).catch(({ code }) => code)));
-    expect(outcomes).toEqual([0, "SHAPE_MISMATCH", 2, "OUT_OF_BOUNDS", 3]);
+    const batches = [range(4), range(2, 4), range(4, 6)];
+    expect(await Promise.all(batches.map((rows) => dataset.append(rows)))).toEqual([0, 2, 3]);
     expect(update).toHaveBeenCalledTimes(1);
     expect(await valuesOf(dataset)).toEqual(range(10));
+  });
+
+  test.each([
+    [5, [0, "SHAPE_MISMATCH", 2, "OUT_OF_BOUNDS", 3], range(10)],
+    [null, [0, "SHAPE_MISMATCH", 2, 3, 7], [...range(6), ...range(8), ...range(4, 6)]],
+  ])("leave the rest alone if one is refused, with a limit of %s rows", async (limit, expected, values) => {
+    const { dataset } = await create({ ...table, maxShape: [limit, 2] });
+    const batches = [range(4), range(3), range(2, 4), range(8), range(4, 6)];
+    const outcomes = await Promise.all(batches.map((rows) => dataset.append(rows).catch(({ code }) => code)));
+    expect(outcomes).toEqual(expected);
+    expect(await valuesOf(dataset)).toEqual(values);
   });
 
   test("do not overtake a resize or a write between them", async () => {

@@ -1,5 +1,4 @@
 // Bugs that the simulator must catch. Each replaces a method of the shipping code.
-import { Attempt } from "../../client/blocks/attempt.ts";
 import { DataIo } from "../../client/blocks/data-io.ts";
 import { HeldFile } from "../../client/dumper/held-file.ts";
 import { LockTable } from "../../coordinator/core/lock-table.ts";
@@ -8,6 +7,7 @@ import { LoadedFile } from "../../coordinator/files/loaded-file.ts";
 import { ObjectLocks } from "../../coordinator/files/object-locks.ts";
 import { Roster } from "../../coordinator/files/roster.ts";
 import { FileState } from "../../coordinator/files/state.ts";
+import { BufferedTransaction } from "../../shared/transactions/buffered-transaction.ts";
 
 const NO_ORDER = /No serial order/;
 const nothing = () => {};
@@ -191,7 +191,7 @@ export const plantedBugs = [
     bug: "space is never freed",
     faults: [],
     verdict: /bytes are live/,
-    replacements: [[Attempt, "free", nothing]],
+    replacements: [[BufferedTransaction, "free", nothing]],
   },
 ];
 

@@ -17,7 +17,7 @@ async function runSeeds(name, seeds) {
 test.each([
   ["blocks", 160, ["audits", "snapshots", "leak checks", "calls unknown"]],
   ["hdf5", 60, ["audits", "snapshots", "calls unknown"]],
-  ["rush", 40, ["errands"]],
+  ["rush", 40, ["engine operations"]],
   ["takeover", 40, ["calls done"]],
 ])("%s passes %i seeds", { timeout: 600_000 }, async (name, count, judged) => {
   const results = await runSeeds(name, Array(count).keys());

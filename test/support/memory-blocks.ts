@@ -166,6 +166,10 @@ class MemoryTransaction {
     this.narrowed = !this.writable;
   }
 
+  get isFull() {
+    return this.written >= this.blocks.maxCommitBytes / 4;
+  }
+
   onCommit(callback) {
     this.callbacks.push(callback);
     this.undo.push(() => this.callbacks.pop());
@@ -173,10 +177,12 @@ class MemoryTransaction {
 
   async nested(operation) {
     const savepoint = this.undo.length;
+    const touchedBefore = this.touched.size;
     try {
       return await operation(this);
     } catch (error) {
       while (this.undo.length > savepoint) this.undo.pop()();
+      this.touched = new Set([...this.touched].slice(0, touchedBefore));
       throw error;
     }
   }
@@ -271,10 +277,6 @@ export class MemoryBlocks {
   async update(operation, options) {
     if (!this.writable) throw new H5CoordError("READ_ONLY", "The file is open for reading");
     return this.inTurn(() => this.attempt(operation, true, this.rerun), options);
-  }
-
-  wantsErrand() {
-    return false;
   }
 
   async stage(pieces, use) {

@@ -120,13 +120,6 @@ function rawAttribute(
   };
 }
 
-/** The messages of attributes that have nothing outside their header. Undefined where any has. */
-export function wholeMessages(plans: readonly AttributePlan[], sizes: Sizes): NewMessage[] | undefined {
-  if (plans.some(({ values }) => values.pending.length > 0)) return undefined;
-  const attributes = plans.map((plan) => rawAttribute(plan, plan.values.bytes, sizes));
-  return attributeMessages(attributes, sizes);
-}
-
 /** Writes the attribute's heap objects. */
 export async function realize(ctx: Context, plan: AttributePlan): Promise<RawAttribute<Uint8Array>> {
   return rawAttribute(plan, await storeValues(ctx, plan.values), ctx);

@@ -1,20 +1,11 @@
-import { H5CoordError } from "../../../shared/errors.ts";
+import { toWireAttribute } from "../../../shared/hdf5/operations/attribute-plans.ts";
 import type { WaitOptions } from "../../../shared/wait.ts";
-import { findAttribute, listAttributes, removeAttribute } from "../structures/attributes.ts";
+import { findAttribute, listAttributes } from "../structures/attributes.ts";
 import { ObjectHeader } from "../structures/object-header.ts";
-import { weightOf } from "../types/addresses.ts";
 import type { Value } from "../types/decode-values.ts";
 import { describeDatatype, type Dtype } from "../types/dtype.ts";
 import type { Data } from "../types/encode-values.ts";
-import {
-  type AttributePlan,
-  attributeValue,
-  parseAttribute,
-  planAttribute,
-  releaseAttribute,
-  type StoredAttribute,
-  writeAttribute,
-} from "./attribute-values.ts";
+import { attributeValue, parseAttribute, planAttribute, type StoredAttribute } from "./attribute-values.ts";
 import type { Binding } from "./binding.ts";
 import { checkOptions, checkWaitOptions } from "./options.ts";
 import { checkText } from "./paths.ts";
@@ -52,11 +43,9 @@ export class Attributes {
   }
 
   /** Whether the attribute exists. */
-  has(name: string, options?: WaitOptions): Promise<boolean> {
-    return this.read(
-      async (header) => !!(await findAttribute(header, checkText(name, "An attribute's name"))),
-      options,
-    );
+  async has(name: string, options?: WaitOptions): Promise<boolean> {
+    checkWaitOptions(options);
+    return (await this.#binding.perform("hasAttribute", { name }, { wait: options })).found;
   }
 
   /** The attribute's dtype and shape, or undefined when there is no such attribute. */
@@ -69,8 +58,9 @@ export class Attributes {
   }
 
   /** The names: in creation order where the object keeps that, and sorted otherwise. */
-  keys(options?: WaitOptions): Promise<string[]> {
-    return this.read(async (header) => (await listAttributes(header)).map(({ name }) => name), options);
+  async keys(options?: WaitOptions): Promise<string[]> {
+    checkWaitOptions(options);
+    return (await this.#binding.perform("attributeNames", {}, { wait: options })).names;
   }
 
   /** Every attribute's value by its name, as of one moment. */
@@ -87,24 +77,16 @@ export class Attributes {
   /** Creates the attribute, or replaces it whatever its dtype and shape were. */
   async set(name: string, value: Data, options?: AttributeOptions): Promise<void> {
     checkOptions("attrs.set", options, { dtype: "any", shape: "any" });
-    return this.store(planAttribute(name, value, this.#binding.file.geometry, options), options);
+    const plan = planAttribute(name, value, this.#binding.file.geometry, options);
+    const settings = { cargo: { values: [plan.values], pieces: [] }, lane: ATTRIBUTE_LANE, wait: options };
+    await this.#binding.perform("setAttribute", { attribute: toWireAttribute(plan) }, settings);
   }
 
   /** Fails with `NOT_FOUND` when there is no such attribute. */
   async delete(name: string, options?: WaitOptions): Promise<void> {
     checkText(name, "An attribute's name");
     checkWaitOptions(options);
-    const remove = async (header: ObjectHeader): Promise<void> => {
-      const removed = await removeAttribute(header, name);
-      if (!removed) throw new H5CoordError("NOT_FOUND", `${this.#binding.path} has no attribute "${name}"`);
-      await releaseAttribute(header.ctx, removed);
-    };
-    return this.change(0, remove, options);
-  }
-
-  /** @internal Sets an attribute whose elements are encoded already. */
-  async store(plan: AttributePlan, options?: WaitOptions): Promise<void> {
-    return this.change(weightOf(plan.values), (header) => writeAttribute(header, plan), options);
+    await this.#binding.perform("deleteAttribute", { name }, { lane: ATTRIBUTE_LANE, wait: options });
   }
 
   /** @internal Gives `use` the attribute's datatype and stored bytes, inside the view. */
@@ -122,21 +104,5 @@ export class Attributes {
   private async read<T>(step: (header: ObjectHeader) => Promise<T>, options?: WaitOptions): Promise<T> {
     checkWaitOptions(options);
     return this.#binding.read(async (ctx, address) => step(await ObjectHeader.load(ctx, address)), options);
-  }
-
-  private change(
-    bytes: number,
-    step: (header: ObjectHeader) => Promise<void>,
-    options?: WaitOptions,
-  ): Promise<void> {
-    const binding = this.#binding;
-    binding.assertWritable();
-    const update = (): Promise<void> =>
-      binding.update(
-        async (ctx, address) => step(await ObjectHeader.load(ctx, address)),
-        options,
-        ATTRIBUTE_LANE,
-      );
-    return binding.call(bytes, update, options);
   }
 }

@@ -1,43 +1,51 @@
-// Ties a handle to one object, and runs operations on it: alone, or as part of a user's transaction.
-import { H5CoordError } from "../../../shared/errors.ts";
-import type { WaitOptions } from "../../../shared/wait.ts";
-import type { Errand } from "../../blocks/errand.ts";
-import type { LoneErrand, Mark, ObjectId, Staged } from "../../blocks/interface.ts";
+// Ties a handle to one object, and runs operations on it: in the engine, or here.
+//
+// A change goes to the engine, unless it is part of a transaction, can be given up, or is more than a small message
+// and a little work. Reads run here, where the values are wanted.
+import { H5CoordError, messageOf } from "../../../shared/errors.ts";
+import type { BoundObject, ObjectStep } from "../../../shared/hdf5/operations/bound-object.ts";
+import type { Call, FollowUp } from "../../../shared/hdf5/operations/operation.ts";
+import { type Cargo, CargoPayload, NO_CARGO, packValues } from "../../../shared/hdf5/operations/payload.ts";
+import {
+  type ArgsOf,
+  type OperationName,
+  operationNamed,
+  type ResultOf,
+} from "../../../shared/hdf5/operations/table.ts";
+import { assertLive, type Target } from "../../../shared/hdf5/operations/target.ts";
+import { OPERATION_LIMITS } from "../../../shared/limits.ts";
+import type { WireTarget } from "../../../shared/protocol/operations.ts";
+import { isCancellable, type WaitOptions } from "../../../shared/wait.ts";
+import type { Mark, ObjectId, Staged } from "../../blocks/interface.ts";
 import type { WriteRequest } from "../../storage/storage.ts";
 import type { Context } from "../context.ts";
+import { weightOf } from "../types/addresses.ts";
 import type { HeapContext } from "../types/global-heap.ts";
 import type { OpenFile, Scope } from "./open-file.ts";
-import { isAt } from "./paths.ts";
 import { MAX_SHARED_WEIGHT } from "./shared-updates.ts";
 
-export type ObjectStep<T> = (ctx: HeapContext, address: number) => Promise<T>;
+/** The elements that one message to the engine carries. */
+const ENGINE_BYTES = 2 ** 20;
 
-/** A step with further forms that leave the object alone. Each gives undefined where it does not apply. */
-interface Forms<T> {
-  here: ObjectStep<T>;
-  /** As a part of an attempt's errand. */
-  asErrand: (errand: Errand, ctx: HeapContext) => Promise<T> | undefined;
-  alone?: LoneErrand<T>;
+export interface ChangeSettings {
+  readonly cargo?: Cargo;
+  /** Whether it is too much work, or has too many arguments, for the engine. */
+  readonly heavy?: boolean;
+  /** Changes with the same one happen in call order. By default it is the object's address. */
+  readonly lane?: ObjectId;
+  /** Whether it adds a member, so that small ones in flight together can share their work. */
+  readonly adds?: boolean;
+  readonly wait?: WaitOptions;
 }
 
-export type Change<T> = ObjectStep<T> | Forms<T>;
+type Marked<Name extends OperationName> = ResultOf<Name> & { mark: Mark };
 
-/** For an errand whose result is the same before it is sent, so that it can be a part of an attempt's too. */
-export function eitherWay<T>(here: ObjectStep<T>, alone: LoneErrand<T>): Change<T> {
-  const asErrand = (errand: Errand): Promise<T> | undefined => {
-    const result = alone(errand);
-    return result && Promise.resolve(result());
-  };
-  return { here, asErrand, alone };
-}
-
-export class Binding {
+export class Binding implements BoundObject {
   readonly file: OpenFile;
   readonly address: number;
-  /** The path by which the object was reached. */
   readonly path: string;
-  /** A moment at which the object was at its address. The root always is. */
-  private readonly mark: Mark | undefined;
+  readonly mark: Mark | undefined;
+  signature: number | undefined;
   private readonly scope: Scope | undefined;
 
   constructor(file: OpenFile, scope?: Scope, place?: { address: number; path: string; mark: Mark }) {
@@ -53,23 +61,26 @@ export class Binding {
     return this.activeScope !== undefined;
   }
 
+  /** How arguments and messages name it. */
+  get wire(): WireTarget {
+    return { address: this.address, path: this.path, mark: this.mark, signature: this.signature };
+  }
+
   private get activeScope(): Scope | undefined {
     return this.scope?.state === "committed" ? undefined : this.scope;
   }
 
-  /** Binds an object that an operation on this one has found or made. */
   reach(ctx: Context, address: number, path: string): Binding {
-    return new Binding(this.file, this.activeScope, { address, path, mark: ctx.tx.mark });
+    return this.reachedAt(ctx.tx.mark, address, path);
+  }
+
+  reachedAt(mark: Mark, address: number, path: string): Binding {
+    return new Binding(this.file, this.activeScope, { address, path, mark });
   }
 
   /** The root group, in the same transaction if there is one. */
   root(): Binding {
     return new Binding(this.file, this.activeScope);
-  }
-
-  /** Whether both can take part in one operation. */
-  sharesScopeWith(other: Binding): boolean {
-    return this.file === other.file && this.activeScope === other.activeScope;
   }
 
   /** Fails unless an operation on this object may use the other one too. */
@@ -80,7 +91,7 @@ export class Binding {
         `${other.path} belongs to another open file. Copy it first.`,
       );
     }
-    if (!this.sharesScopeWith(other)) {
+    if (this.activeScope !== other.activeScope) {
       throw new H5CoordError(
         "IN_TRANSACTION",
         `${this.path} and ${other.path} are not handles of the same transaction. Get both from its group.`,
@@ -89,12 +100,11 @@ export class Binding {
   }
 
   assertWritable(): void {
-    if (!this.file.blocks.writable) {
-      throw new H5CoordError(
-        "READ_ONLY",
-        `${this.file.blocks.path} is open for reading. Open it with "r+" or "a".`,
-      );
-    }
+    if (!this.file.blocks.writable) throw this.readOnly();
+  }
+
+  readOnly(): H5CoordError {
+    return new H5CoordError("READ_ONLY", `${this.file.path} is open for reading. Open it with "r+" or "a".`);
   }
 
   /** Runs one whole call of the user's, which holds about `bytes` of memory. Calls must not nest. */
@@ -113,10 +123,41 @@ export class Binding {
     return this.call(0, () => this.view(step, options), options);
   }
 
-  /** A whole call that is one update. */
-  write<T>(bytes: number, step: ObjectStep<T>, options?: WaitOptions): Promise<T> {
+  /** A whole call that is one operation. */
+  perform<Name extends OperationName>(
+    name: Name,
+    args: ArgsOf<Name>,
+    settings: ChangeSettings = {},
+  ): Promise<ResultOf<Name>> {
+    const { wait, cargo } = settings;
+    if (!operationNamed(name).changes) return this.call(0, () => this.ask(name, args, wait), wait);
     this.assertWritable();
-    return this.call(bytes, () => this.update(step, options), options);
+    return this.call(cargo ? weigh(cargo) : 0, () => this.change(name, args, settings), wait);
+  }
+
+  /** An operation that changes nothing. */
+  ask<Name extends OperationName>(name: Name, args: ArgsOf<Name>, wait?: WaitOptions): Promise<Marked<Name>> {
+    return this.view((ctx) => this.invoke(ctx, name, args, NO_CARGO), wait);
+  }
+
+  change<Name extends OperationName>(
+    name: Name,
+    args: ArgsOf<Name>,
+    settings: ChangeSettings = {},
+  ): Promise<Marked<Name>> {
+    const { cargo = NO_CARGO, lane = this.address, heavy, wait } = settings;
+    if (this.inTransaction) return this.update((ctx) => this.invoke(ctx, name, args, cargo));
+    const { blocks, order } = this.file;
+    const here = (): Promise<Marked<Name>> => this.changeHere(name, args, settings);
+    const isLight = !heavy && cargo.pieces.length <= OPERATION_LIMITS.parts && weigh(cargo) <= ENGINE_BYTES;
+    if (!blocks.hasEngine || !isLight || isCancellable(wait)) return order.run(lane, "client", here, wait);
+    return order.run(lane, "engine", async () => {
+      const parts: Uint8Array[] = [];
+      for (const values of cargo.values) packValues(values, parts);
+      const at = this.mark && this.wire;
+      const answer = await blocks.sendToEngine(`hdf5.${name}`, { at, args }, cargo.pieces, parts);
+      return (answer as Marked<Name> | undefined) ?? here();
+    });
   }
 
   view<T>(step: ObjectStep<T>, options?: WaitOptions): Promise<T> {
@@ -125,34 +166,12 @@ export class Binding {
     return file.blocks.view((tx) => this.run(file.context(tx), step), options);
   }
 
-  /** A `lane` of null gives the operation a commit of its own. */
-  update<T>(step: Change<T>, options?: WaitOptions, lane: ObjectId | null = this.address): Promise<T> {
+  update<T>(step: ObjectStep<T>, options?: WaitOptions, lane?: ObjectId): Promise<T> {
     const { file, activeScope } = this;
     const checked = (ctx: HeapContext): Promise<T> => this.run(ctx, step);
     if (activeScope) return activeScope.tx.nested((tx) => file.attempt(tx, activeScope.heap, checked));
-    const alone = typeof step === "function" ? undefined : step.alone;
-    return file.update(checked, {
-      lane: lane ?? undefined,
-      uses: lane === this.address ? undefined : this.address,
-      alone:
-        alone &&
-        ((errand) => {
-          this.aim(errand);
-          return alone(errand);
-        }),
-      signal: options?.signal,
-      timeoutMs: options?.timeoutMs,
-    });
-  }
-
-  /** An update that adds a member, and writes about `bytes`. Small ones in flight together share their work. */
-  add<T>(bytes: number, step: Change<T>, options?: WaitOptions): Promise<T> {
-    // One that can be given up must not take others with it.
-    const isImpatient = options?.signal !== undefined || options?.timeoutMs !== undefined;
-    const goesAlone = typeof step !== "function" && step.alone && this.file.blocks.wantsErrand(this.address);
-    if (isImpatient || goesAlone || bytes > MAX_SHARED_WEIGHT || this.inTransaction)
-      return this.update(step, options);
-    return this.file.shared.run(this.address, (ctx) => this.run(ctx, step));
+    const uses = lane === this.address ? undefined : this.address;
+    return file.update(checked, { lane, uses, signal: options?.signal, timeoutMs: options?.timeoutMs });
   }
 
   /** Staged space would not outlast the call, so in a transaction the pieces are put as they are. */
@@ -181,27 +200,57 @@ export class Binding {
     return this.file.blocks.changed(this.address, since, options);
   }
 
-  /** Fails if the object has been deleted. */
-  async assertStanding(ctx: Context): Promise<void> {
-    if (this.mark === undefined) return;
-    const standing = await ctx.tx.standing(this.address, this.mark);
-    if (standing === "live" || (standing === "unknown" && (await isAt(ctx, this.path, this.address)))) return;
-    throw new H5CoordError("NOT_FOUND", `${this.path} has been deleted from ${this.file.blocks.path}`);
-  }
-
-  private aim(errand: Errand): void {
-    errand.aim({ address: this.address, path: this.path, mark: this.mark });
-  }
-
-  private async run<T>(ctx: HeapContext, step: Change<T>): Promise<T> {
-    if (typeof step !== "function") {
-      const { errand } = ctx.tx;
-      const sent = errand && step.asErrand(errand, ctx);
-      if (!errand || !sent) return this.run(ctx, step.here);
-      this.aim(errand);
-      return sent;
+  private async changeHere<Name extends OperationName>(
+    name: Name,
+    args: ArgsOf<Name>,
+    { cargo = NO_CARGO, lane = this.address, adds, wait }: ChangeSettings,
+  ): Promise<Marked<Name>> {
+    const { file } = this;
+    const followUps: FollowUp[] = [];
+    const step = (ctx: HeapContext): Promise<Marked<Name>> =>
+      this.invoke(ctx, name, args, cargo, (work) => ctx.tx.onCommit(() => followUps.push(work)));
+    // One that can be given up must not take others with it.
+    const shares =
+      adds && !isCancellable(wait) && cargo.pieces.length === 0 && weigh(cargo) <= MAX_SHARED_WEIGHT;
+    const result = await (shares
+      ? file.shared.run(lane, (ctx) => this.run(ctx, step))
+      : this.update(step, wait, lane));
+    try {
+      for (const work of followUps) {
+        const more = await file.update(work, {});
+        if (more) followUps.push(more);
+      }
+    } catch (error) {
+      file.env.warn(`Not all freed space of ${file.path} was given back: ${messageOf(error)}`);
     }
-    if (this.mark !== undefined) await this.assertStanding(ctx);
+    return result;
+  }
+
+  private async invoke<Name extends OperationName>(
+    ctx: HeapContext,
+    name: Name,
+    args: ArgsOf<Name>,
+    cargo: Cargo,
+    followUp?: Call["followUp"],
+  ): Promise<Marked<Name>> {
+    const locate = (target: WireTarget | null): Target =>
+      target?.mark ? this.reachedAt(target.mark, target.address, target.path) : this.root();
+    const call = { ctx, at: this, payload: new CargoPayload(ctx, cargo), locate, followUp };
+    return Object.assign((await operationNamed(name).run(call, args)) as object, {
+      mark: ctx.tx.mark,
+    }) as Marked<Name>;
+  }
+
+  private async run<T>(ctx: HeapContext, step: ObjectStep<T>): Promise<T> {
+    if (this.mark !== undefined) await assertLive(ctx, this);
     return step(ctx, this.address);
   }
+}
+
+/** The bytes that are not in the file yet. */
+function weigh({ values, pieces }: Cargo): number {
+  let weight = 0;
+  for (const each of values) weight += weightOf(each);
+  for (const piece of pieces) if (piece instanceof Uint8Array) weight += piece.length;
+  return weight;
 }

@@ -1,6 +1,8 @@
 // What a copy does in its destination, as steps that any number of commits can carry.
 import { isDeepStrictEqual } from "node:util";
 import { corrupt } from "../bytes/fields.ts";
+import type { BoundObject } from "../../../shared/hdf5/operations/bound-object.ts";
+import { assertLive } from "../../../shared/hdf5/operations/target.ts";
 import type { Context } from "../context.ts";
 import { copyDatasetStorage, storageMessageRoom } from "../datasets/copy.ts";
 import { externalAccess } from "../datasets/external-files.ts";
@@ -23,7 +25,6 @@ import { decodeDatatype, encodeDatatype } from "../types/datatype-message.ts";
 import { type Datatype, holdsAddresses, holdsReferences, withSizes } from "../types/datatype.ts";
 import { isExternal } from "../types/reference.ts";
 import { attributeValue, parseAttribute, realize } from "./attribute-values.ts";
-import type { Binding } from "./binding.ts";
 import { childPath, exists } from "./paths.ts";
 import { pruneAttachments } from "./scales.ts";
 
@@ -32,7 +33,7 @@ const [HEADER_BYTES, DATASET_BYTES, LINK_BYTES] = [512, 4096, 128];
 
 /** An object of the source. */
 export interface Original {
-  binding: Binding;
+  binding: BoundObject;
   kind: ObjectHeader["kind"];
   links: Link[];
   /** The hard links to it from within the copy. */
@@ -43,8 +44,13 @@ export interface Original {
 export type CopyStep = (from: Context, to: Context) => Promise<number>;
 
 /** The objects that hard links lead to from `top`, by address, with `top` first. */
-export async function survey(top: Binding, ctx: Context): Promise<Map<number, Original>> {
-  const original = (binding: Binding): Original => ({ binding, kind: undefined, links: [], linkCount: 0 });
+export async function survey(top: BoundObject, ctx: Context): Promise<Map<number, Original>> {
+  const original = (binding: BoundObject): Original => ({
+    binding,
+    kind: undefined,
+    links: [],
+    linkCount: 0,
+  });
   const originals = new Map([[top.address, original(top)]]);
   for (const [address, object] of originals) {
     const header = await ObjectHeader.read(ctx, address, address);
@@ -82,11 +88,11 @@ export class Copier {
   readonly copies = new Map<number, number>();
   /** Whether a reference to an object outside the copy was made null. */
   lostReferences = false;
-  private readonly source: Binding;
+  private readonly source: BoundObject;
   private readonly destinationPath: string;
   private readonly sameFile: boolean;
 
-  constructor(source: Binding, destinationPath: string, sameFile: boolean) {
+  constructor(source: BoundObject, destinationPath: string, sameFile: boolean) {
     this.source = source;
     this.destinationPath = destinationPath;
     this.sameFile = sameFile;
@@ -148,7 +154,7 @@ export class Copier {
 
   /** Not through the context's cache, which would hold every header of a large source. */
   private async read(from: Context, { binding }: Original): Promise<ObjectHeader> {
-    await binding.assertStanding(from);
+    await assertLive(from, binding);
     return ObjectHeader.read(from, binding.address, binding.address);
   }
 

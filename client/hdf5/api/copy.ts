@@ -2,11 +2,12 @@
 // no other writer, may take many commits, and shows nothing if it fails.
 import { H5CoordError, hasCode, messageOf } from "../../../shared/errors.ts";
 import { type Deferred, deferred, ignore, type WaitOptions } from "../../../shared/wait.ts";
+import type { BoundObject } from "../../../shared/hdf5/operations/bound-object.ts";
+import { assertLive } from "../../../shared/hdf5/operations/target.ts";
 import type { Context } from "../context.ts";
 import { findLink, listLinks, removeLink } from "../structures/links.ts";
 import { ObjectHeader } from "../structures/object-header.ts";
 import type { HeapContext } from "../types/global-heap.ts";
-import type { Binding } from "./binding.ts";
 import { Copier, type CopyStep, type Original, survey } from "./copy-steps.ts";
 import { unlink } from "./delete.ts";
 import { childPath, exists, joinPath, local, parentOf, type Path, resolve } from "./paths.ts";
@@ -45,7 +46,7 @@ type Work<T> = (from: Context, to: Context) => Promise<T>;
  * attempt that the source's writers spoiled is rolled back before the next one starts.
  */
 async function withSource<T>(
-  source: Binding,
+  source: BoundObject,
   to: HeapContext,
   work: Work<T>,
   options: WaitOptions,
@@ -80,15 +81,15 @@ async function withSource<T>(
 }
 
 class Copy {
-  private readonly source: Binding;
-  private readonly group: Binding;
+  private readonly source: BoundObject;
+  private readonly group: BoundObject;
   private readonly path: Path;
   private readonly shown: string;
   private readonly options: CopyOptions;
   /** The plan, and how many of its steps are committed. */
   private state: { plan?: Plan; next: number } = { next: 0 };
 
-  constructor(source: Binding, group: Binding, path: Path, options: CopyOptions) {
+  constructor(source: BoundObject, group: BoundObject, path: Path, options: CopyOptions) {
     this.source = source;
     this.group = group;
     this.path = path;
@@ -107,7 +108,7 @@ class Copy {
       throw error;
     }
     if (this.state.plan.copier.lostReferences) {
-      this.group.file.blocks.env.warn(
+      this.group.file.env.warn(
         `${this.source.path} holds references to objects outside it. In the copy at ${this.shown} they are null.`,
       );
     }
@@ -137,7 +138,7 @@ class Copy {
   private async makePlan(from: Context): Promise<Plan> {
     const { source, group, merges } = this;
     const originals = await survey(source, from);
-    const copier = new Copier(source, this.shown, source.file.blocks.path === group.file.blocks.path);
+    const copier = new Copier(source, this.shown, source.file.path === group.file.path);
     const [top, ...rest] = originals.values();
     if (merges)
       copier.copies.set(source.address, this.path.absolute ? group.file.geometry.root : group.address);
@@ -185,13 +186,13 @@ class Copy {
     };
     const step = async (to: HeapContext): Promise<Copy["state"]> => {
       if (source.file !== group.file) return withSource(source, to, work, { signal });
-      await source.assertStanding(to);
+      await assertLive(to, source);
       return work(to, to);
     };
     try {
       // Only the last steps need the group, and a commit that has read it would wait for its writers.
       const onto = state.plan && state.next >= state.plan.visibleFrom ? group : group.root();
-      this.state = await onto.update(step, { signal, timeoutMs }, null);
+      this.state = await onto.update(step, { signal, timeoutMs });
       return budget;
     } catch (error) {
       if (!hasCode(error, "LIMIT_EXCEEDED") || count <= 1 || budget <= 1) throw error;
@@ -213,17 +214,13 @@ class Copy {
     };
     try {
       for (let first = 0; first < made.length; first += DISCARDS_PER_COMMIT) {
-        await this.group.root().update(
-          async (ctx) => {
-            for (const [, address] of made.slice(first, first + DISCARDS_PER_COMMIT))
-              await discardOne(ctx, address);
-          },
-          {},
-          null,
-        );
+        await this.group.root().update(async (ctx) => {
+          for (const [, address] of made.slice(first, first + DISCARDS_PER_COMMIT))
+            await discardOne(ctx, address);
+        });
       }
     } catch (error) {
-      this.group.file.blocks.env.warn(
+      this.group.file.env.warn(
         `The space of the failed copy to ${this.shown} was not given back: ${messageOf(error)}`,
       );
     }
@@ -231,16 +228,12 @@ class Copy {
 }
 
 export function copyObject(
-  source: Binding,
-  group: Binding,
+  source: BoundObject,
+  group: BoundObject,
   path: Path,
   kind: string,
   options: CopyOptions = {},
 ): Promise<void> {
-  group.assertWritable();
   if (path.names.length === 0 && kind !== "group") throw exists(joinPath(group.path, path));
-  const run = (): Promise<void> => new Copy(source, group, path, options).run();
-  if (source.file !== group.file) return source.call(0, async () => group.call(0, run, options), options);
-  group.assertSharesScopeWith(source);
-  return group.call(0, run, options);
+  return new Copy(source, group, path, options).run();
 }

@@ -1,45 +1,37 @@
 import { H5CoordError } from "../../../shared/errors.ts";
+import { toWireAttribute } from "../../../shared/hdf5/operations/attribute-plans.ts";
+import type { ArgsOf } from "../../../shared/hdf5/operations/table.ts";
+import { loadDataset } from "../../../shared/hdf5/operations/target.ts";
 import type { WaitOptions } from "../../../shared/wait.ts";
-import type { Errand } from "../../blocks/errand.ts";
-import type { LoneErrand } from "../../blocks/interface.ts";
+import type { Mark } from "../../blocks/interface.ts";
 import { corrupt } from "../bytes/fields.ts";
-import type { Context } from "../context.ts";
-import { type CreateDataset, prepareDataset, wholeHeader } from "../datasets/create.ts";
 import { Dataset } from "../datasets/dataset.ts";
-import { assertCompatible, type DatasetOptions, planDataset } from "../datasets/options.ts";
-import { StoredDataset } from "../datasets/stored-dataset.ts";
-import { findLink, listLinks, tracksLinkOrder } from "../structures/links.ts";
+import type { DatasetOptions } from "../datasets/options.ts";
+import { findLink } from "../structures/links.ts";
 import { MessageType } from "../structures/messages.ts";
-import { ObjectHeader } from "../structures/object-header.ts";
+import type { ObjectHeader } from "../structures/object-header.ts";
 import { readMessage } from "../structures/shared-messages.ts";
 import { decodeDatatype } from "../types/datatype-message.ts";
 import type { Data } from "../types/encode-values.ts";
 import { show } from "../types/numbers.ts";
 import { Reference } from "../types/reference.ts";
-import { createWithAttributes, planAttributes, weightOfPlans, wholeMessages } from "./attribute-values.ts";
-import { Binding } from "./binding.ts";
+import { planAttributes, weightOfPlans } from "./attribute-values.ts";
+import type { Binding } from "./binding.ts";
 import { copyObject, type CopyOptions } from "./copy.ts";
-import { deletePath } from "./delete.ts";
+import { areManyAttributes, findOnly, makeDataset } from "./creation.ts";
 import { Handle } from "./handle.ts";
 import { dereference, lookUp } from "./lookup.ts";
 import { NamedType } from "./named-type.ts";
 import { checkOptions, checkWaitOptions } from "./options.ts";
-import {
-  createGroupIn,
-  joinPath,
-  local,
-  notFound,
-  parentOf,
-  parsePath,
-  type Path,
-  resolve,
-  wrongKind,
-} from "./paths.ts";
-import { addLink, type LinkTo, moveLink, planLink } from "./relink.ts";
+import { checkText, joinPath, notFound, parentOf, parseLinkPath, parsePath, wrongKind } from "./paths.ts";
+import { symbolicLink } from "./relink.ts";
 import { walk, type WalkEntry } from "./walk.ts";
 
 /** Anything that a path can lead to. Its `kind` tells which. */
 export type Hdf5Object = Group | Dataset | NamedType;
+
+/** What a new link points to: an object or the path of one; a path that is looked up on each use; or one in another file. */
+export type LinkTo = { hard: Handle | string } | { soft: string } | { file: string; path: string };
 
 /** Options for a new group. */
 export interface GroupOptions extends WaitOptions {
@@ -51,17 +43,10 @@ export interface GroupOptions extends WaitOptions {
 
 async function openObject(binding: Binding, header: ObjectHeader): Promise<Hdf5Object> {
   if (header.kind === "group") return new Group(binding);
-  if (header.kind === "dataset") return new Dataset(binding, await StoredDataset.load(header));
+  if (header.kind === "dataset") return new Dataset(binding, await loadDataset(header.ctx, binding));
   const body = await readMessage(header, MessageType.datatype);
   if (!body) throw corrupt(binding.path, "is neither a group, a dataset nor a datatype");
   return new NamedType(binding, decodeDatatype(body));
-}
-
-/** A path whose last name is a link that can be removed. */
-function parseLinkPath(text: string): Path {
-  const path = parsePath(text);
-  if (path.names.length > 0) return path;
-  throw new H5CoordError("INVALID_ARGUMENT", `"${text}" names no member of a group. Give the path of one.`);
 }
 
 /** A group of named members. Paths are relative to it, or start with "/". */
@@ -81,12 +66,12 @@ export class Group extends Handle {
 
   /** Creates a dataset with its data and attributes, and any missing parents. Fails with `EXISTS` if the name is taken. */
   createDataset(path: string, options: DatasetOptions): Promise<Dataset> {
-    return this.makeDataset(path, false, options);
+    return makeDataset(this.binding, path, false, options);
   }
 
   /** Gives the dataset, creating it if it is missing. One that exists must agree in dtype and shape. */
   requireDataset(path: string, options: DatasetOptions): Promise<Dataset> {
-    return this.makeDataset(path, true, options);
+    return makeDataset(this.binding, path, true, options);
   }
 
   /** The object at a path or behind a reference, or undefined when there is none. */
@@ -119,11 +104,7 @@ export class Group extends Handle {
   /** The members' names: in creation order where the group keeps that, and sorted otherwise. */
   async keys(options?: WaitOptions): Promise<string[]> {
     checkWaitOptions(options);
-    return this.binding.read(
-      async (ctx, address) =>
-        (await listLinks(await ObjectHeader.load(ctx, address))).map(({ name }) => name),
-      options,
-    );
+    return (await this.binding.perform("names", {}, { wait: options })).names;
   }
 
   /** Every link below the group, depth first. Only in a transaction is the whole walk one snapshot. */
@@ -135,25 +116,23 @@ export class Group extends Handle {
   /** Removes a link. An object is freed with its last hard link, and handles to it then fail with `NOT_FOUND`. */
   async delete(path: string, options?: WaitOptions): Promise<void> {
     checkWaitOptions(options);
-    const { binding } = this;
-    const parsed = parseLinkPath(path);
-    binding.assertWritable();
-    return binding.call(0, () => deletePath(binding, parsed, options), options);
+    parseLinkPath(path);
+    await this.binding.perform("remove", { path }, { wait: options });
   }
 
   /** Gives a link another path, creating missing parents. Handles to the object go on working. */
   async move(from: string, to: string, options?: WaitOptions): Promise<void> {
     checkWaitOptions(options);
-    const [source, destination] = [parseLinkPath(from), parsePath(to)];
-    return this.binding.write(0, (ctx) => moveLink(this.binding, ctx, source, destination), options);
+    parseLinkPath(from);
+    parsePath(to);
+    await this.binding.perform("move", { from, to }, { wait: options });
   }
 
   /** Creates a hard, soft or external link, and any missing parents. */
   async link(path: string, to: LinkTo, options?: WaitOptions): Promise<void> {
     checkWaitOptions(options);
-    const { binding } = this;
-    const [parsed, ready] = [parsePath(path), planLink(binding, to)];
-    await binding.write(0, (ctx) => addLink(binding, ctx, parsed, () => ready(ctx)), options);
+    parsePath(path);
+    await this.binding.perform("link", { path, to: this.checkLink(to) }, { wait: options });
   }
 
   /**
@@ -171,7 +150,12 @@ export class Group extends Handle {
         `copy takes a group, a dataset or the path of one, not ${show(source)}`,
       );
     }
-    return copyObject(object.binding, this.binding, parsed, object.kind, options);
+    const [from, into] = [object.binding, this.binding];
+    into.assertWritable();
+    if (from.file === into.file) into.assertSharesScopeWith(from);
+    const run = (): Promise<void> =>
+      into.call(0, () => copyObject(from, into, parsed, object.kind, options), options);
+    return from.file === into.file ? run() : from.call(0, async () => run(), options);
   }
 
   private async expect(
@@ -189,87 +173,42 @@ export class Group extends Handle {
     return object;
   }
 
-  /** The object that `require...` finds in place, if any. */
-  private async present(ctx: Context, path: Path, kind: string): Promise<ObjectHeader | undefined> {
-    const shown = joinPath(this.path, path);
-    const header = local(await resolve(ctx, this.binding.address, path), shown);
-    if (header && header.kind !== kind) throw wrongKind(shown, header.kind, kind);
-    if (!header) this.binding.assertWritable();
-    return header;
-  }
-
-  private async makeGroup(text: string, mayExist: boolean, options?: GroupOptions): Promise<Group> {
-    const { binding } = this;
-    const path = parsePath(text);
-    checkOptions("a group", options, { attrs: "any", trackOrder: "boolean" });
-    const attributes = planAttributes(options?.attrs, binding.file.geometry);
-    const create = async (parent: ObjectHeader): Promise<{ kind: "hard"; address: number }> => {
-      const trackOrder = options?.trackOrder ?? tracksLinkOrder(parent);
-      const { header } = await createWithAttributes(
-        parent.ctx,
-        attributes,
-        async (_, messages) => ({ header: await createGroupIn(parent, trackOrder, messages) }),
-        trackOrder,
+  private checkLink(to: LinkTo): ArgsOf<"link">["to"] {
+    const keys = typeof to === "object" && to !== null ? Object.keys(to).sort().join() : "";
+    if (!["hard", "soft", "file,path"].includes(keys)) {
+      throw new H5CoordError(
+        "INVALID_ARGUMENT",
+        `A link points to { hard }, { soft } or { file, path }, not to ${show(to)}`,
       );
-      return { kind: "hard", address: header.address };
-    };
-    const step = async (ctx: Context): Promise<Group> => {
-      const found = mayExist ? await this.present(ctx, path, "group") : undefined;
-      const { address } = found ?? (await addLink(binding, ctx, path, create));
-      return new Group(binding.reach(ctx, address, joinPath(this.path, path)));
-    };
-    if (mayExist && !binding.file.blocks.writable) return binding.read(step, options);
-    binding.assertWritable();
-    const weight = weightOfPlans(attributes);
-    return binding.call(weight, () => binding.add(weight, step, options), options);
+    }
+    if (!("hard" in to)) {
+      symbolicLink(to);
+      return { ...to };
+    }
+    if (!(to.hard instanceof Handle)) return { hard: checkText(to.hard, "A path") };
+    this.binding.assertSharesScopeWith(to.hard.binding);
+    return { hard: ".", from: to.hard.binding.wire };
   }
 
-  private async makeDataset(text: string, mayExist: boolean, options: DatasetOptions): Promise<Dataset> {
+  private async makeGroup(text: string, mayExist: boolean, wait?: GroupOptions): Promise<Group> {
     const { binding } = this;
     const path = parsePath(text);
-    const shown = joinPath(this.path, path);
-    const plan = planDataset(options, binding.file.geometry);
-    const attributes = planAttributes(options.attrs, binding.file.geometry);
-    const open = (stored: StoredDataset): Dataset =>
-      new Dataset(binding.reach(stored.header.ctx, stored.header.address, shown), stored);
-    const find = async (ctx: Context): Promise<Dataset | undefined> => {
-      const header = await this.present(ctx, path, "dataset");
-      const stored = header && (await StoredDataset.load(header));
-      if (stored) assertCompatible(stored, plan, shown);
-      return stored && open(stored);
-    };
-    const findOrCreate = async (ctx: Context, create: CreateDataset): Promise<Dataset> => {
-      const found = mayExist ? await find(ctx) : undefined;
-      if (found) return found;
-      const stored = await createWithAttributes(ctx, attributes, create);
-      await addLink(binding, ctx, path, async () => ({ kind: "hard", address: stored.header.address }));
-      return open(stored);
-    };
-    const alone: LoneErrand<Dataset> = (errand) => {
-      const { file } = binding;
-      const extra = wholeMessages(attributes, file.geometry);
-      const whole = extra && wholeHeader(plan, extra, file.geometry);
-      if (!whole) return undefined;
-      errand.create(text, whole.header);
-      const stored = { description: whole.description, shape: plan.shape, nullSpace: false };
-      return () => {
-        const place = { address: errand.value, path: shown, mark: errand.mark };
-        return new Dataset(new Binding(file, undefined, place), stored);
-      };
-    };
-    if (mayExist && !binding.file.blocks.writable) return binding.read(find, options) as Promise<Dataset>;
+    checkOptions("a group", wait, { attrs: "any", trackOrder: "boolean" });
+    const plans = planAttributes(wait?.attrs, binding.file.geometry);
+    if (mayExist && !binding.file.blocks.writable)
+      return findOnly(binding, path, "group", async (found) => new Group(found), wait);
     binding.assertWritable();
-    const weight = plan.weight + weightOfPlans(attributes);
-    const work = (): Promise<Dataset> =>
-      prepareDataset(binding, plan, (create) => {
-        const here = (ctx: Context): Promise<Dataset> => findOrCreate(ctx, create);
-        const asErrand = async (errand: Errand, ctx: Context): Promise<Dataset> => {
-          const stored = await createWithAttributes(ctx, attributes, create);
-          errand.link(text, stored.header.address);
-          return open(stored);
-        };
-        return binding.add(weight, mayExist ? here : { here, asErrand, alone }, options);
-      });
-    return binding.call(weight, work, options);
+    const args = {
+      path: text,
+      trackOrder: wait?.trackOrder,
+      attributes: plans.map(toWireAttribute),
+      mayExist,
+    };
+    const cargo = { values: plans.map(({ values }) => values), pieces: [] };
+    const settings = { cargo, heavy: areManyAttributes(args.attributes), adds: true, wait };
+    const create = (): Promise<{ address: number; mark: Mark }> =>
+      binding.change("createGroup", args, settings);
+    const { address, mark } = await binding.call(weightOfPlans(plans), create, wait);
+    return new Group(binding.reachedAt(mark, address, joinPath(this.path, path)));
   }
 }

@@ -1,15 +1,15 @@
 // What all handles of one open file share.
 import { AsyncLocalStorage } from "node:async_hooks";
 import { H5CoordError } from "../../../shared/errors.ts";
+import { Hdf5File, type Step } from "../../../shared/hdf5/operations/hdf5-file.ts";
 import { ignore, onGiveUp, type WaitOptions } from "../../../shared/wait.ts";
 import type { Blocks, ObjectId, Transaction, UpdateOptions } from "../../blocks/interface.ts";
-import { type Geometry, makeContext } from "../context.ts";
-import type { HeapContext, HeapCursor } from "../types/global-heap.ts";
+import type { Geometry } from "../context.ts";
+import type { HeapCursor } from "../types/global-heap.ts";
+import { CallOrder } from "./call-order.ts";
 import { SharedUpdates } from "./shared-updates.ts";
 
 const MAX_IDLE_CURSORS = 16;
-
-export type Step<T> = (ctx: HeapContext) => Promise<T>;
 
 export interface FileSettings {
   /** Whether datasets may read raw data from the other files that they name. */
@@ -43,10 +43,9 @@ export class Scope {
   }
 }
 
-export class OpenFile {
+export class OpenFile extends Hdf5File {
   readonly blocks: Blocks;
-  readonly geometry: Geometry & { readonly path: string };
-  readonly externalStorage: boolean;
+  readonly order: CallOrder;
   private readonly openLinked: FileSettings["openLinked"];
   private readonly linked = new Map<string, Promise<OpenFile>>();
   closed = false;
@@ -70,9 +69,9 @@ export class OpenFile {
   );
 
   constructor(blocks: Blocks, geometry: Geometry, settings: FileSettings = {}) {
+    super(blocks.env, blocks.path, geometry, settings.externalStorage);
     this.blocks = blocks;
-    this.geometry = { ...geometry, path: blocks.path };
-    this.externalStorage = settings.externalStorage ?? false;
+    this.order = new CallOrder(blocks.env.clock);
     this.openLinked = settings.openLinked;
   }
 
@@ -134,23 +133,8 @@ export class OpenFile {
     });
   }
 
-  context(tx: Transaction, heap?: HeapCursor): HeapContext {
-    return Object.assign(makeContext(tx, this.geometry), { heap, path: this.geometry.path });
-  }
-
-  /** If the step fails it is rolled back, and a collection that it started with it. */
-  async attempt<T>(tx: Transaction, heap: HeapCursor, step: Step<T>): Promise<T> {
-    const before = heap.current;
-    try {
-      return await step(this.context(tx, heap));
-    } catch (error) {
-      heap.current = before;
-      throw error;
-    }
-  }
-
   /** Without a lane, the step has a commit of its own. */
-  update<T>(step: Step<T>, options: UpdateOptions<T>): Promise<T> {
+  update<T>(step: Step<T>, options: UpdateOptions): Promise<T> {
     const { lane } = options;
     if (lane !== undefined) this.shared.close(lane);
     return this.withCursor(lane ?? Symbol(), (heap) =>

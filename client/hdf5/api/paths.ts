@@ -45,6 +45,16 @@ export function parsePath(text: unknown): Path {
   return split(checkText(text, "A path"));
 }
 
+/** A path whose last name is a link that can be removed. */
+export function parseLinkPath(text: unknown): Path {
+  const path = parsePath(text);
+  if (path.names.length > 0) return path;
+  throw new H5CoordError(
+    "INVALID_ARGUMENT",
+    `${show(text)} names no member of a group. Give the path of one.`,
+  );
+}
+
 export function childPath(parent: string, name: string): string {
   return parent === "/" ? `/${name}` : `${parent}/${name}`;
 }
@@ -130,6 +140,19 @@ export function local(found: ObjectHeader | Elsewhere | undefined, path: string)
     "READ_ONLY",
     `${path} leads through an external link. Open ${found.file} to change it.`,
   );
+}
+
+/** The object that `require...` finds in place, if any. */
+export async function present(
+  ctx: Context,
+  group: { address: number; path: string },
+  path: Path,
+  kind: string,
+): Promise<ObjectHeader | undefined> {
+  const shown = joinPath(group.path, path);
+  const header = local(await resolve(ctx, group.address, path), shown);
+  if (header && header.kind !== kind) throw wrongKind(shown, header.kind, kind);
+  return header;
 }
 
 /** A group that keeps creation order where its parent does, since netCDF needs all of a file's groups to. */

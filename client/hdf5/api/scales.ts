@@ -1,6 +1,5 @@
 // Dimension scales, in the attributes that libhdf5's H5DS functions, h5py and netCDF use.
 import { H5CoordError } from "../../../shared/errors.ts";
-import type { WaitOptions } from "../../../shared/wait.ts";
 import { StoredDataset } from "../datasets/stored-dataset.ts";
 import { findAttribute } from "../structures/attributes.ts";
 import { ObjectHeader } from "../structures/object-header.ts";
@@ -11,7 +10,6 @@ import { type Data, prepareValues } from "../types/encode-values.ts";
 import { show } from "../types/numbers.ts";
 import { Reference } from "../types/reference.ts";
 import { type AttributePlan, attributeValue, parseAttribute, writeAttribute } from "./attribute-values.ts";
-import type { Binding } from "./binding.ts";
 
 /** On a dataset: for each axis, references to its scales. */
 const SCALES = "DIMENSION_LIST";
@@ -58,7 +56,7 @@ function isScaleList(type: Datatype): boolean {
   return type.class === "vlen" && type.base.class === "reference";
 }
 
-async function attach(
+export async function attach(
   dataset: ObjectHeader,
   axis: number,
   scale: ObjectHeader,
@@ -106,25 +104,6 @@ async function attach(
     rows.push({ [fields[0]]: reference(dataset), [fields[1]]: axis });
     await writeAttribute(scale, plan(USERS, usersType, rows, home));
   }
-}
-
-/** Makes `scale` a dimension scale, unless it is one, and attaches it, unless it is attached. */
-export async function attachScale(
-  dataset: Binding,
-  axis: number,
-  scale: Binding,
-  options?: WaitOptions,
-): Promise<void> {
-  dataset.assertSharesScopeWith(scale);
-  return dataset.write(
-    0,
-    async (ctx, address) => {
-      await scale.assertStanding(ctx);
-      const headers = [await ObjectHeader.load(ctx, address), await ObjectHeader.load(ctx, scale.address)];
-      await attach(headers[0], axis, headers[1], [dataset.path, scale.path]);
-    },
-    options,
-  );
 }
 
 /**

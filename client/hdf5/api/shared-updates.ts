@@ -1,13 +1,10 @@
 // Small creations in flight together in one lane run as one operation, which reads and writes their group's
 // heap and indexes once for all of them.
 import { H5CoordError } from "../../../shared/errors.ts";
+import type { Step } from "../../../shared/hdf5/operations/hdf5-file.ts";
+import { type Isolate, runTogether } from "../../../shared/hdf5/operations/together.ts";
 import { type ObjectId, SHARED_WAIT_MS } from "../../blocks/interface.ts";
-import { holdingLinks } from "../structures/links.ts";
-import type { HeapContext } from "../types/global-heap.ts";
 
-type Step<T> = (ctx: HeapContext) => Promise<T>;
-/** Runs a step so that its failure undoes it alone. */
-export type Isolate = <T>(step: Step<T>) => Promise<T>;
 /** Runs an operation in a lane. */
 export type Submit = <T>(lane: ObjectId, operation: (isolate: Isolate) => Promise<T>) => Promise<T>;
 
@@ -23,26 +20,6 @@ interface Batch {
 /** Below this weight nothing is staged, and a full batch stays far from the limit on one commit. */
 export const MAX_SHARED_WEIGHT = 8 * 1024;
 const MAX_STEPS = 128;
-
-function asOutcome(error: unknown): H5CoordError {
-  if (error instanceof H5CoordError) return error;
-  throw error;
-}
-
-async function runAll(steps: readonly Step<unknown>[], isolate: Isolate): Promise<Outcomes> {
-  const together = (ctx: HeapContext): Promise<Outcomes> =>
-    holdingLinks(ctx, async () => {
-      const results: Outcomes = [];
-      for (const step of steps) results.push(await step(ctx));
-      return results;
-    });
-  const shared = await isolate(together).catch(asOutcome);
-  if (Array.isArray(shared)) return shared;
-  if (steps.length === 1) throw shared;
-  const outcomes: Outcomes = [];
-  for (const step of steps) outcomes.push(await isolate(step).catch(asOutcome));
-  return outcomes;
-}
 
 export class SharedUpdates {
   private readonly now: () => number;
@@ -79,7 +56,7 @@ export class SharedUpdates {
       // The lane may start the operation before `run` has added the first step.
       await Promise.resolve();
       close();
-      return runAll(steps, isolate);
+      return runTogether(steps, isolate);
     };
     const batch = { steps, since: this.now(), outcomes: this.submit(lane, operation).finally(close) };
     this.open.set(lane, batch);

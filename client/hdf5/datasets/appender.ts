@@ -1,36 +1,30 @@
-// Appends through one handle. They land in call order, and small ones in flight together become one operation.
-import { H5CoordError } from "../../../shared/errors.ts";
-import { deferred, type WaitOptions } from "../../../shared/wait.ts";
-import type { Errand } from "../../blocks/errand.ts";
-import { type LoneErrand, SHARED_WAIT_MS } from "../../blocks/interface.ts";
-import { eitherWay } from "../api/binding.ts";
-import type { HeapContext } from "../types/global-heap.ts";
-import { type Prepared, storeValues } from "../types/values.ts";
+// Appends through one handle. They land in call order, and small ones that are made together become one operation.
+import { H5CoordError, hasCode } from "../../../shared/errors.ts";
+import { deferred, isCancellable, type WaitOptions, waitFor } from "../../../shared/wait.ts";
+import type { Unstored } from "../types/addresses.ts";
+import type { Prepared } from "../types/values.ts";
 import type { Access } from "./access.ts";
-import { offerChunks } from "./chunk-errands.ts";
-import { type Expectation, isWorthStaging, withEarlyChunks } from "./early-chunks.ts";
 import { countRows } from "./fit.ts";
-import { appendToLastChunk } from "./last-chunk.ts";
-import { beyondMaxShape, resizableLayout, resize } from "./resize.ts";
-import { product, rowSlab, sameNumbers } from "./selection.ts";
-import type { StoredDataset } from "./stored-dataset.ts";
-import { type EarlyChunks, RIDE_LIMIT } from "./write-chunks.ts";
-import { writeElements } from "./write-elements.ts";
+import { product, rowSlab } from "./selection.ts";
+import { isHeavy, isWorthStaging, withStagedContent } from "./staged-content.ts";
+import { RIDE_LIMIT } from "./write-chunks.ts";
 
 /** For each append of a batch, the index of its first row, or why it alone was refused. */
 type Outcome = number | H5CoordError;
 
-/** Where each append of a batch lies among an errand's rows. */
-interface Sent {
-  readonly errand: Errand;
-  readonly places: number[];
-}
-
 interface Batch {
   readonly members: Prepared[];
   weight: number;
-  readonly since: number;
   readonly outcomes: Promise<Outcome[]>;
+}
+
+/** A batch's place among the handle's appends. */
+interface Turn {
+  /** Resolves when the batches before it are on their way. */
+  readonly take: () => Promise<void>;
+  /** Lets the next one go. */
+  readonly pass: () => void;
+  readonly wait: WaitOptions | undefined;
 }
 
 function indexOrThrow(outcome: Outcome): number {
@@ -38,8 +32,13 @@ function indexOrThrow(outcome: Outcome): number {
   return outcome;
 }
 
+function asOutcome(error: unknown): H5CoordError {
+  if (error instanceof H5CoordError) return error;
+  throw error;
+}
+
 /** Joins the members' bytes. Their heap objects are stored together, too. */
-function joined(members: readonly Prepared[]): Pick<Prepared, "bytes" | "pending"> {
+function joined(members: readonly Prepared[]): Unstored {
   if (members.length === 1) return members[0];
   const pending: Prepared["pending"] = [];
   let offset = 0;
@@ -51,71 +50,11 @@ function joined(members: readonly Prepared[]): Pick<Prepared, "bytes" | "pending
   return { bytes: Buffer.concat(parts, offset), pending };
 }
 
-async function appendAll(
-  dataset: StoredDataset,
-  members: readonly Prepared[],
-  early?: EarlyChunks,
-): Promise<Outcome[]> {
-  const layout = resizableLayout(dataset);
-  const start = dataset.shape[0];
-  const row = dataset.shape.slice(1);
-  const limit = dataset.maxShape[0] ?? Number.MAX_SAFE_INTEGER;
-  const accepted: Prepared[] = [];
-  let end = start;
-  const outcomes = members.map((member): Outcome => {
-    const rows = countRows(member, row);
-    if (typeof rows !== "number") return rows;
-    if (end + rows > limit) return beyondMaxShape(dataset, [end + rows, ...row]);
-    accepted.push(member);
-    end += rows;
-    return end - rows;
-  });
-  if (end === start) return outcomes;
-  const shape = dataset.shape.with(0, end);
-  const values = joined(accepted);
-  if (await appendToLastChunk(dataset, layout, shape, values.bytes)) return outcomes;
-  await resize(dataset, shape, { willWrite: true });
-  const bytes = await storeValues(dataset.ctx, values);
-  await writeElements(dataset, rowSlab(shape, start, end - start), { bytes }, { early, added: true });
-  return outcomes;
-}
-
-/** For the runner of errands: rows of that shape, as they are stored. */
-export async function appendStored(
-  dataset: StoredDataset,
-  shape: number[],
-  bytes: Uint8Array,
-): Promise<void> {
-  const count = product(shape);
-  if (
-    !sameNumbers(shape.slice(1), dataset.shape.slice(1)) ||
-    count * dataset.datatype.size !== bytes.length
-  ) {
-    throw new H5CoordError("SHAPE_MISMATCH", "The rows do not fit the dataset");
-  }
-  const [outcome] = await appendAll(dataset, [{ bytes, pending: [], count, shape, weight: bytes.length }]);
-  indexOrThrow(outcome);
-}
-
-/** Undefined unless they are a few whole rows, with nothing in a heap. */
-function addToErrand(
-  errand: Errand,
-  members: readonly Prepared[],
-  row: readonly number[],
-): (() => Sent) | undefined {
-  const counts = members.map((member) => countRows(member, row));
-  const fits = ({ pending, bytes }: Prepared, at: number): boolean =>
-    pending.length === 0 && bytes.length > 0 && bytes.length <= RIDE_LIMIT && typeof counts[at] === "number";
-  if (!members.every(fits)) return undefined;
-  const places = members.map(({ bytes }, at) => errand.append(counts[at] as number, row, bytes));
-  return () => ({ errand, places });
-}
-
 export class Appender {
   readonly #access: Access;
   /** The latest batch, while others may join it. */
   #open: Batch | undefined;
-  /** Resolves when the latest batch has joined the lane. Absent once it has. */
+  /** Resolves when the latest batch is on its way. Absent once it is. */
   #turn: Promise<void> | undefined;
   /** The number of elements that the batches in flight should come to. */
   #expectedCount = 0;
@@ -126,18 +65,17 @@ export class Appender {
   }
 
   /** A whole call of the user's. One that joins a batch shares the batch's admission. */
-  append(values: Prepared, options?: WaitOptions): Promise<number> {
+  append(values: Prepared, wait?: WaitOptions): Promise<number> {
     const { binding, description } = this.#access;
     binding.assertWritable();
-    // One that can be given up must not take others with it.
+    // One that can be given up, or can find the dataset full, must not take others with it.
     const shares =
-      options?.signal === undefined &&
-      options?.timeoutMs === undefined &&
+      !isCancellable(wait) &&
+      description.maxShape[0] === null &&
       !binding.inTransaction &&
       !isWorthStaging(description, values.count);
     const open = this.#open;
-    const now = binding.file.blocks.env.clock.now();
-    if (shares && open && open.weight + values.weight <= RIDE_LIMIT && now - open.since <= SHARED_WAIT_MS) {
+    if (shares && open && open.weight + values.weight <= RIDE_LIMIT) {
       binding.file.assertOpen();
       binding.file.assertOutsideTransaction();
       const place = open.members.push(values) - 1;
@@ -146,77 +84,107 @@ export class Appender {
       return open.outcomes.then((outcomes) => indexOrThrow(outcomes[place]));
     }
     const members = [values];
-    const outcomes = binding.call(values.weight, () => this.#run(members, options), options);
-    this.#open = shares ? { members, weight: values.weight, since: now, outcomes } : undefined;
+    const outcomes = binding.call(values.weight, () => this.#run(members, wait), wait);
+    this.#open = shares ? { members, weight: values.weight, outcomes } : undefined;
     return outcomes.then((all) => indexOrThrow(all[0]));
   }
 
   /** A whole call that changes the dataset in another way. It starts after the appends before it. */
-  between<T>(bytes: number, change: () => Promise<T>, options?: WaitOptions): Promise<T> {
+  between<T>(bytes: number, change: () => Promise<T>, wait?: WaitOptions): Promise<T> {
     const { binding } = this.#access;
     binding.assertWritable();
     this.#open = undefined;
-    return binding.call(bytes, () => this.#turn?.then(change) ?? change(), options);
+    return binding.call(
+      bytes,
+      () => (this.#turn ? this.#after(this.#turn, wait).then(change) : change()),
+      wait,
+    );
   }
 
-  /** Where a large append should land, if no one else appends. */
-  #expect(values: Prepared): Expectation | undefined {
-    const { description, lastShape } = this.#access;
-    if (this.#inFlight === 0) this.#expectedCount = product(lastShape);
-    const before = this.#expectedCount;
-    this.#expectedCount += values.count;
-    if (!isWorthStaging(description, values.count)) return undefined;
-    const row = lastShape.slice(1);
-    const start = before / product(row);
-    const rows = countRows(values, row);
-    if (typeof rows !== "number" || !Number.isInteger(start)) return undefined;
-    return { slab: rowSlab(lastShape, start, rows), shape: lastShape.with(0, start + rows) };
+  #after(previous: Promise<void> | undefined, wait: WaitOptions = {}): Promise<void> {
+    const { clock } = this.#access.binding.file.blocks.env;
+    return previous ? waitFor(clock, wait, "The call", () => previous) : Promise.resolve();
   }
 
-  async #run(members: Prepared[], options?: WaitOptions): Promise<Outcome[]> {
+  async #run(members: Prepared[], wait?: WaitOptions): Promise<Outcome[]> {
     const access = this.#access;
-    const expected = this.#expect(members[0]);
+    if (this.#inFlight++ === 0) this.#expectedCount = product(access.lastShape);
+    const countBefore = this.#expectedCount;
+    this.#expectedCount += members[0].count;
     const previous = this.#turn;
-    const turn = deferred();
-    this.#turn = turn.promise;
+    const { promise, resolve } = deferred();
+    this.#turn = promise;
     const pass = (): void => {
-      if (this.#turn === turn.promise) this.#turn = undefined;
-      turn.resolve();
+      if (this.#turn === promise) this.#turn = undefined;
+      resolve();
     };
     const close = (): void => {
       if (this.#open?.members === members) this.#open = undefined;
     };
-    const submit = async (early?: EarlyChunks): Promise<Outcome[]> => {
-      // Even with none before it, so that the batch is open before its operation can close it.
-      await previous;
-      const here = (ctx: HeapContext): Promise<Outcome[]> =>
-        access.run(ctx, (dataset) => {
-          close();
-          return appendAll(dataset, members, early);
-        });
-      const alone: LoneErrand<Sent> = (errand) => {
-        close();
-        if (!early) return addToErrand(errand, members, access.lastShape.slice(1));
-        const place = offerChunks(errand, early);
-        return place === undefined ? undefined : () => ({ errand, places: [place] });
-      };
-      const result = access.binding.update(eitherWay<Outcome[] | Sent>(here, alone), options);
-      pass();
-      const outcomes = await result;
-      return Array.isArray(outcomes)
-        ? outcomes
-        : outcomes.places.map((place) => outcomes.errand.value + place);
-    };
-    this.#inFlight++;
+    // Even with none before it, so that the batch is open until the calls that were made with it have joined.
+    const turn = { take: () => this.#after(previous, wait).finally(close), pass, wait };
     try {
-      return await withEarlyChunks(access.binding, access.description, expected, members[0], submit);
+      if (isWorthStaging(access.description, members[0].count))
+        return await this.#sendStaged(members[0], countBefore, turn);
+      await turn.take();
+      return await this.#send(members, wait, pass);
     } catch (error) {
-      close();
-      await previous;
-      pass();
-      throw error;
+      if (!hasCode(error, "SHAPE_MISMATCH")) throw error;
+      // The dataset is not as the handle last saw it, or one of the calls is wrong.
+      await turn.take();
+      await access.shape(wait);
+      const outcomes: Outcome[] = [];
+      for (const member of members)
+        outcomes.push(await this.#send([member], wait).then(([start]) => start, asOutcome));
+      return outcomes;
     } finally {
       this.#inFlight--;
+      if (previous) void previous.then(pass);
+      else pass();
     }
+  }
+
+  async #send(members: readonly Prepared[], wait?: WaitOptions, onSent?: () => void): Promise<number[]> {
+    const access = this.#access;
+    const { lastShape } = access;
+    const row = lastShape.slice(1);
+    let rows = 0;
+    const places = members.map((member) => {
+      const before = rows;
+      rows += indexOrThrow(countRows(member, row));
+      return before;
+    });
+    const shape = [rows, ...row];
+    const heavy = isHeavy(access.description, rowSlab(shape, 0, rows));
+    const cargo = { values: [joined(members)], pieces: [] };
+    const sent = access.binding.change("append", { shape }, { cargo, heavy, wait });
+    onSent?.();
+    const { start } = await sent;
+    access.lastShape = shape.with(0, start + rows);
+    return places.map((place) => start + place);
+  }
+
+  /** The chunks are cut for where the rows land if no one else appends. */
+  #sendStaged(values: Prepared, countBefore: number, turn: Turn): Promise<number[]> {
+    const access = this.#access;
+    const { binding, description } = access;
+    const row = access.lastShape.slice(1);
+    const rows = indexOrThrow(countRows(values, row));
+    const chunkRows = description.chunks?.[0] ?? 1;
+    const phase = Math.floor(countBefore / product(row)) % chunkRows;
+    const limits = [phase + rows, ...row];
+    const slab = rowSlab(limits, phase, rows);
+    return withStagedContent(binding, description, { slab, limits, source: values }, async (staged) => {
+      await turn.take();
+      if (!staged) return this.#send([values], turn.wait, turn.pass);
+      const { content, cargo, heavy } = staged;
+      const args = { shape: limits.with(0, rows), content, phase, aligned: true };
+      const sent = binding.change("append", args, { cargo, heavy, wait: turn.wait });
+      // Chunks of several rows may have to be cut anew, and the next append must not overtake them.
+      if (chunkRows === 1) turn.pass();
+      const { start } = await sent;
+      access.lastShape = limits.with(0, start + rows);
+      return [start];
+    });
   }
 }

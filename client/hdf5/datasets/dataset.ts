@@ -3,7 +3,6 @@ import { checkOptions, checkWaitOptions } from "../../../shared/options.ts";
 import type { WaitOptions } from "../../../shared/wait.ts";
 import type { Binding } from "../api/binding.ts";
 import { Handle } from "../api/handle.ts";
-import { attachScale } from "../api/scales.ts";
 import { unsupported } from "../bytes/fields.ts";
 import { checkShape } from "../types/dataspace.ts";
 import { type Datatype, holdsAddresses } from "../types/datatype.ts";
@@ -26,9 +25,8 @@ import { type Filter, FILTER } from "./filters/codec.ts";
 import { follow, type FollowOptions, type Rows } from "./follow.ts";
 import { readElements } from "./read-elements.ts";
 import { readValues } from "./read.ts";
-import { resize } from "./resize.ts";
 import { resolveSelection, type Selection, slabSize } from "./selection.ts";
-import { readStoredChunk, type StoredChunk, writeStoredChunk } from "./stored-chunks.ts";
+import { readStoredChunk, type StoredChunk } from "./stored-chunks.ts";
 import type { StoredDataset } from "./stored-dataset.ts";
 import { write } from "./write.ts";
 
@@ -102,7 +100,7 @@ export class Dataset extends Handle {
   /** The present shape. */
   async shape(options?: WaitOptions): Promise<number[]> {
     checkWaitOptions(options);
-    return this.#view(0, async ({ shape }) => [...shape], options);
+    return [...(await this.binding.call(0, () => this.#access.shape(options), options))];
   }
 
   /** What elements read as until they are written. */
@@ -157,7 +155,10 @@ export class Dataset extends Handle {
   async resize(shape: readonly number[], options?: WaitOptions): Promise<void> {
     checkWaitOptions(options);
     const wanted = checkShape(shape, "shape");
-    return this.#update((dataset) => resize(dataset, wanted), options);
+    const resize = (): Promise<unknown> =>
+      this.binding.change("resize", { shape: wanted, shrink: true }, { wait: options });
+    await this.#appender.between(0, resize, options);
+    this.#access.lastShape = wanted;
   }
 
   /** The stored bytes of the chunk whose first element is at `offset`, or null if it was never written. */
@@ -180,10 +181,17 @@ export class Dataset extends Handle {
         `A chunk is a typed array that is not empty, not ${show(bytes)}`,
       );
     }
-    const filterMask = options?.filterMask;
-    const store = (): Promise<void> =>
-      this.binding.stage([asBuffer(bytes)], ([data]) =>
-        this.#access.update((dataset) => writeStoredChunk(dataset, { offset, data, filterMask }), options),
+    const { filterMask = 0 } = options ?? {};
+    if (typeof filterMask !== "number" || filterMask !== filterMask >>> 0) {
+      throw new H5CoordError(
+        "INVALID_ARGUMENT",
+        `filterMask is an unsigned 32-bit integer, not ${show(filterMask)}`,
+      );
+    }
+    const args = { offset: checkShape(offset, "A chunk's offset"), filterMask };
+    const store = (): Promise<unknown> =>
+      this.binding.stage([asBuffer(bytes)], (pieces) =>
+        this.binding.change("writeChunk", args, { cargo: { values: [], pieces }, wait: options }),
       );
     await this.#appender.between(bytes.byteLength, store, options);
   }
@@ -199,7 +207,10 @@ export class Dataset extends Handle {
     checkWaitOptions(options);
     if (!(scale instanceof Dataset))
       throw new H5CoordError("WRONG_KIND", `A scale is a Dataset, not ${show(scale)}`);
-    return attachScale(this.binding, axis, scale.binding, options);
+    if (!Number.isInteger(axis))
+      throw new H5CoordError("OUT_OF_BOUNDS", `An axis is a whole number, not ${show(axis)}`);
+    this.binding.assertSharesScopeWith(scale.binding);
+    await this.binding.perform("attachScale", { axis, scale: scale.binding.wire }, { wait: options });
   }
 
   /** @internal */
@@ -235,10 +246,6 @@ export class Dataset extends Handle {
 
   async #view<T>(bytes: number, step: DatasetStep<T>, options?: WaitOptions): Promise<T> {
     return this.binding.call(bytes, () => this.#access.view(step, options), options);
-  }
-
-  #update<T>(step: DatasetStep<T>, options?: WaitOptions): Promise<T> {
-    return this.#appender.between(0, () => this.#access.update(step, options), options);
   }
 
   #write(selection: Selection, values: Prepared, options?: WaitOptions): Promise<void> {

@@ -3,7 +3,7 @@
 import { dirname, resolve } from "node:path";
 import { readFully } from "../../../shared/disk-io.ts";
 import type { Disk, DiskFile } from "../../../shared/environment.ts";
-import type { OpenFile } from "../api/open-file.ts";
+import type { Hdf5File } from "../../../shared/hdf5/operations/hdf5-file.ts";
 import { corrupt, unsupported } from "../bytes/fields.ts";
 import { Reader } from "../bytes/reader.ts";
 import type { Extent } from "../context.ts";
@@ -27,8 +27,8 @@ interface Stretch {
 const WHAT = "a list of external files";
 
 /** Undefined unless the user has opted in. */
-export function externalAccess({ externalStorage, blocks }: OpenFile): ExternalAccess | undefined {
-  return externalStorage ? { disk: blocks.env.disk, folder: dirname(blocks.path) } : undefined;
+export function externalAccess({ externalStorage, env, path }: Hdf5File): ExternalAccess | undefined {
+  return externalStorage ? { disk: env.disk, folder: dirname(path) } : undefined;
 }
 
 async function readList(header: ObjectHeader): Promise<{ heap?: LocalHeap; stretches: Stretch[] }> {

@@ -1,9 +1,13 @@
 // Whether a user's data has the shape that a call needs. Flat data needs only the right size.
 import { H5CoordError } from "../../../shared/errors.ts";
-import type { Prepared } from "../types/values.ts";
 import { product, sameNumbers, showShape } from "./selection.ts";
 
-type Shaped = Pick<Prepared, "count" | "shape">;
+export interface Shaped {
+  /** The number of elements. */
+  readonly count: number;
+  /** How the data was nested: empty for a lone value. */
+  readonly shape: readonly number[];
+}
 
 function withoutOnes(shape: readonly number[]): number[] {
   return shape.filter((length) => length !== 1);

@@ -33,7 +33,10 @@ export interface DatasetOptions extends FilterOptions, WaitOptions {
   attrs?: Record<string, Data>;
 }
 
-export interface DatasetPlan {
+/** Those that choose chunks and filters. */
+export type StorageOptions = FilterOptions & Pick<DatasetOptions, "maxShape" | "chunks">;
+
+export interface StoragePlan {
   readonly datatype: Datatype;
   readonly shape: number[];
   readonly maxShape: (number | null)[];
@@ -41,6 +44,9 @@ export interface DatasetPlan {
   /** The user asked for contiguous storage. */
   readonly contiguous: boolean;
   readonly filters: readonly Filter[];
+}
+
+export interface DatasetPlan extends StoragePlan {
   readonly values?: Prepared;
   readonly fillValue?: Prepared;
   /** What the user said, rather than left to defaults. */
@@ -112,10 +118,11 @@ function checkChunks(given: unknown, maxShape: readonly (number | null)[], eleme
 }
 
 function planChunks(
-  options: DatasetOptions,
+  options: StorageOptions,
   shape: readonly number[],
   maxShape: readonly (number | null)[],
   elementSize: number,
+  hasData: boolean,
 ): number[] | null {
   const given = options.chunks ?? undefined;
   const needed = wantsFilters(options) || !sameNumbers(shape, maxShape);
@@ -126,10 +133,28 @@ function planChunks(
   if (given === false || shape.length === 0) return null;
   if (given !== undefined && given !== true) return checkChunks(given, maxShape, elementSize);
   // With chunks, every later write is atomic, however large.
-  const writtenLater = options.data === undefined && product(shape) * elementSize > RIDE_LIMIT;
+  const writtenLater = !hasData && product(shape) * elementSize > RIDE_LIMIT;
   return given || needed || writtenLater || options.maxShape
     ? defaultChunks(shape, maxShape, elementSize)
     : null;
+}
+
+export function planStorage(
+  options: StorageOptions,
+  datatype: Datatype,
+  shape: number[],
+  hasData: boolean,
+): StoragePlan {
+  if (!Number.isSafeInteger(product(shape) * datatype.size)) {
+    throw new H5CoordError(
+      "LIMIT_EXCEEDED",
+      `A dataset of shape ${showShape(shape)} would take 2^53 bytes or more`,
+    );
+  }
+  const maxShape = planMaxShape(options.maxShape, shape);
+  const chunks = planChunks(options, shape, maxShape, datatype.size, hasData);
+  const filters = chunks ? planFilters(options, datatype, chunks) : [];
+  return { datatype, shape, maxShape, chunks, contiguous: options.chunks === false, filters };
 }
 
 export function planDataset(options: DatasetOptions, home: Home): DatasetPlan {
@@ -140,15 +165,13 @@ export function planDataset(options: DatasetOptions, home: Home): DatasetPlan {
   const values = data === undefined ? undefined : prepareValues(datatype, data, home);
   if (!values && options.shape === undefined) throw invalidOption("A dataset needs data or a shape");
   const shape = checkShape(options.shape ?? values?.shape, "shape");
-  if (!Number.isSafeInteger(product(shape) * datatype.size)) {
-    throw new H5CoordError(
-      "LIMIT_EXCEEDED",
-      `A dataset of shape ${showShape(shape)} would take 2^53 bytes or more`,
-    );
-  }
   if (values) assertFits(values, shape);
-  const maxShape = planMaxShape(options.maxShape, shape);
-  const chunks = planChunks(options, shape, maxShape, datatype.size);
+  const { maxShape, chunks, contiguous, filters } = planStorage(
+    options,
+    datatype,
+    shape,
+    values !== undefined,
+  );
   const fillValue =
     options.fillValue === undefined ? undefined : prepareValues(datatype, options.fillValue, home);
   if (fillValue && fillValue.count !== 1)
@@ -158,8 +181,8 @@ export function planDataset(options: DatasetOptions, home: Home): DatasetPlan {
     shape,
     maxShape,
     chunks,
-    contiguous: options.chunks === false,
-    filters: chunks ? planFilters(options, datatype, chunks) : [],
+    contiguous,
+    filters,
     values,
     fillValue,
     stated: { dtype: (dtype ?? data) !== undefined, maxShape: Boolean(options.maxShape) },
@@ -168,22 +191,27 @@ export function planDataset(options: DatasetOptions, home: Home): DatasetPlan {
 }
 
 /** For `requireDataset`. An axis that can grow may have any length by now. */
-export function assertCompatible(dataset: StoredDataset, plan: DatasetPlan, path: string): void {
+export function assertCompatible(
+  dataset: StoredDataset,
+  plan: StoragePlan,
+  stated: DatasetPlan["stated"],
+  path: string,
+): void {
   const { datatype, shape, maxShape } = dataset;
-  if (plan.stated.dtype && !sameDatatype(datatype, plan.datatype)) {
+  if (stated.dtype && !sameDatatype(datatype, plan.datatype)) {
     const [found, wanted] = [datatype, plan.datatype].map((type) => show(describeDatatype(type)));
     throw new H5CoordError("TYPE_MISMATCH", `${path} exists with the dtype ${found}, not ${wanted}`);
   }
   const agrees = (length: number, axis: number): boolean => {
     const limit = maxShape[axis];
-    const grows = limit === null || (plan.stated.maxShape && limit === plan.maxShape[axis]);
+    const grows = limit === null || (stated.maxShape && limit === plan.maxShape[axis]);
     return length === plan.shape[axis] || grows;
   };
   if (shape.length !== plan.shape.length || !shape.every(agrees)) {
     const message = `${path} exists with the shape ${showShape(shape)}, not ${showShape(plan.shape)}`;
     throw new H5CoordError("SHAPE_MISMATCH", message);
   }
-  if (plan.stated.maxShape && !sameNumbers(maxShape, plan.maxShape)) {
+  if (stated.maxShape && !sameNumbers(maxShape, plan.maxShape)) {
     const message = `${path} exists with the maxShape ${showShape(maxShape)}, not ${showShape(plan.maxShape)}`;
     throw new H5CoordError("SHAPE_MISMATCH", message);
   }

@@ -119,3 +119,11 @@ export function resolveSelection(
   });
   return { slab, shape };
 }
+
+/** A plain copy of a selection whose entries are of the right kinds. Whether it fits depends on the shape. */
+export function checkSelection(selection: Selection, extent: readonly number[]): (number | Slice | null)[] {
+  resolveSelection(selection, extent.length < (selection?.length ?? 0) ? extent : extent.map(() => Infinity));
+  return Array.from(selection ?? [], (entry) =>
+    typeof entry === "number" ? entry : entry ? slice(entry.start, entry.stop, entry.step) : null,
+  );
+}

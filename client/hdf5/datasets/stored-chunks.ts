@@ -3,8 +3,7 @@ import { H5CoordError } from "../../../shared/errors.ts";
 import { unsupported } from "../bytes/fields.ts";
 import { checkShape } from "../types/dataspace.ts";
 import { holdsAddresses } from "../types/datatype.ts";
-import { show } from "../types/numbers.ts";
-import { type ChunkData, ChunkStore } from "./chunk-store.ts";
+import { ChunkStore } from "./chunk-store.ts";
 import type { ChunkedLayout } from "./messages/layout.ts";
 import { showShape } from "./selection.ts";
 import type { StoredDataset } from "./stored-dataset.ts";
@@ -14,12 +13,6 @@ export interface StoredChunk {
   bytes: Uint8Array;
   /** Bit n is set where the dataset's nth filter was skipped for this chunk. */
   filterMask: number;
-}
-
-interface NewChunk {
-  readonly offset: readonly number[];
-  readonly data: ChunkData;
-  readonly filterMask?: number;
 }
 
 function chunkedLayout(dataset: StoredDataset): ChunkedLayout {
@@ -41,14 +34,7 @@ function checkOffset(store: ChunkStore, given: readonly number[]): number[] {
 }
 
 /** Gives the mask without its bits for filters that are not there. */
-function checkChunk({ pipeline }: ChunkStore, { data, filterMask = 0 }: NewChunk): number {
-  if (filterMask !== filterMask >>> 0) {
-    throw new H5CoordError(
-      "INVALID_ARGUMENT",
-      `filterMask is an unsigned 32-bit integer, not ${show(filterMask)}`,
-    );
-  }
-  const { length } = data instanceof Uint8Array ? data : data.bytes;
+function checkChunk({ pipeline }: ChunkStore, length: number, filterMask: number): number {
   const allSkipped = 2 ** pipeline.filters.length - 1;
   const mask = (filterMask & allSkipped) >>> 0;
   const [least, most] =
@@ -70,7 +56,13 @@ export async function readStoredChunk(
   return { bytes: await store.readStored(record), filterMask };
 }
 
-export async function writeStoredChunk(dataset: StoredDataset, chunk: NewChunk): Promise<void> {
+/** `put` makes the bytes a part of the dataset. */
+export async function writeStoredChunk(
+  dataset: StoredDataset,
+  given: readonly number[],
+  mask: number,
+  put: () => Promise<{ address: number; size: number }>,
+): Promise<void> {
   const layout = chunkedLayout(dataset);
   dataset.assertEditable();
   if (holdsAddresses(dataset.datatype)) {
@@ -79,6 +71,8 @@ export async function writeStoredChunk(dataset: StoredDataset, chunk: NewChunk):
     );
   }
   const store = await ChunkStore.edit(dataset, layout);
-  const record = await store.put(checkOffset(store, chunk.offset), chunk.data, checkChunk(store, chunk));
+  const offset = checkOffset(store, given);
+  const { address, size } = await put();
+  const record = { offset, address, size, filterMask: checkChunk(store, size, mask) };
   if (await store.set(record)) dataset.ctx.tx.touch(dataset.guard);
 }

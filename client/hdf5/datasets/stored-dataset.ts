@@ -1,5 +1,6 @@
 // A dataset as one attempt at an operation finds it in its header.
-import { H5CoordError, invariant } from "../../../shared/errors.ts";
+import { invariant } from "../../../shared/errors.ts";
+import { lookup3 } from "../bytes/checksum.ts";
 import { corrupt, unsupported } from "../bytes/fields.ts";
 import { type Message, MessageFlag, MessageType } from "../structures/messages.ts";
 import type { ObjectHeader } from "../structures/object-header.ts";
@@ -55,6 +56,23 @@ export function descriptionOf(
   return { datatype, maxShape, chunks, filters, fill, messages, pipeline };
 }
 
+const signatures = new WeakMap<Description, number>();
+
+/** A checksum of the description, which is the same in every process. */
+export function signatureOf(description: Description): number {
+  let signature = signatures.get(description);
+  if (signature !== undefined) return signature;
+  const { messages, maxShape, chunks } = description;
+  const bodies = DESCRIBING.map((_, index) => {
+    const body = messages[index] ?? new Uint8Array(0);
+    // A header that is rewritten may pad its messages differently.
+    return body.subarray(0, body.findLastIndex((byte) => byte !== 0) + 1);
+  });
+  const sizes = JSON.stringify([maxShape, chunks, bodies.map(({ length }) => length)]);
+  signatures.set(description, (signature = lookup3(Buffer.concat([Buffer.from(sizes), ...bodies]))));
+  return signature;
+}
+
 /** What an element that was never written reads as. Undefined for zeros. */
 export function blankOf({ fill }: Traits): Uint8Array | undefined {
   return fill.fillTime === FILL_TIME.never ? undefined : fill.value;
@@ -65,6 +83,7 @@ function describe(
   messages: Description["messages"],
   maxShape: Traits["maxShape"],
   chunks: Traits["chunks"],
+  threads: boolean,
 ): Description {
   const { ctx } = header;
   const [datatypeBody, filtersBody, fillBody, oldFillBody] = messages;
@@ -74,7 +93,7 @@ function describe(
   if (fill.value && fill.value.length !== datatype.size) throw corrupt("a fill value", "has the wrong size");
   const filters = filtersBody && chunks ? decodeFilters(filtersBody, ctx) : [];
   const traits = { datatype, maxShape, chunks, filters };
-  return descriptionOf(traits, fill, messages, pipelineOf(traits, false));
+  return descriptionOf(traits, fill, messages, pipelineOf(traits, threads));
 }
 
 /** Undefined for a shared message. The others need no waiting, which shows in the cost of an append. */
@@ -122,8 +141,8 @@ export class StoredDataset {
     this.layout = layout;
   }
 
-  /** With `known`, fails unless this is still the dataset that it describes. */
-  static async load(header: ObjectHeader, known?: Description): Promise<StoredDataset> {
+  /** `known` becomes its description, if it still fits. */
+  static async load(header: ObjectHeader, known?: Description, threads = false): Promise<StoredDataset> {
     const { ctx } = header;
     const spaceMessage = header.find(MessageType.dataspace);
     const spaceBody =
@@ -140,22 +159,13 @@ export class StoredDataset {
       const message = header.find(type);
       messages.push(message && (ownBody(message) ?? (await readMessage(header, type))));
     }
-    if (
+    const isKnown =
       known &&
-      !(
-        messages.every((body, index) => sameBytes(body, known.messages[index])) &&
-        sameNumbers(maxShape, known.maxShape) &&
-        sameNumbers(chunks ?? [], known.chunks ?? [])
-      )
-    ) {
-      throw new H5CoordError("NOT_FOUND", "The dataset has been replaced by a different one. Get it again.");
-    }
-    return new StoredDataset(
-      header,
-      known ?? describe(header, messages, maxShape, chunks),
-      space.shape,
-      layout,
-    );
+      messages.every((body, index) => sameBytes(body, known.messages[index])) &&
+      sameNumbers(maxShape, known.maxShape) &&
+      sameNumbers(chunks ?? [], known.chunks ?? []);
+    const description = isKnown ? known : describe(header, messages, maxShape, chunks, threads);
+    return new StoredDataset(header, description, space.shape, layout);
   }
 
   get address(): number {

@@ -3,7 +3,7 @@
 import type { ChunkRecord } from "../structures/chunk-btree.ts";
 import { usesHeap } from "../types/datatype.ts";
 import { clippedChunk, type Piece, piecesOf } from "./chunk-grid.ts";
-import { type ChunkData, ChunkStore } from "./chunk-store.ts";
+import { ChunkStore } from "./chunk-store.ts";
 import { ownFillValues } from "./heap-values.ts";
 import type { ChunkedLayout } from "./messages/layout.ts";
 import { OpenChunks } from "./open-chunk.ts";
@@ -20,15 +20,6 @@ const RIDE_SHARE = 1 / 16;
 const RIDE_BUDGET = 4 * 1024 * 1024;
 /** About what a run costs in a commit, beyond its bytes. */
 const RUN_OVERHEAD = 16;
-
-/** Chunks that were filtered, and perhaps stored, ahead of the transaction, for the slab that was expected. */
-export interface EarlyChunks {
-  readonly slab: Hyperslab;
-  /** By the place of their pieces in the slab. */
-  readonly data: ReadonlyMap<number, ChunkData>;
-  /** Whether they are all of the slab. */
-  readonly isWhole: boolean;
-}
 
 /** Writes to stored data at `address`, in the commit. */
 export function rideRuns(dataset: StoredDataset, address: number, runs: Runs, memory: Uint8Array): void {
@@ -57,28 +48,18 @@ export function covers(piece: Piece, chunks: readonly number[], shape: readonly 
   return sameNumbers(piece.counts, clippedChunk(piece.offset, chunks, shape));
 }
 
-/** Whether two slabs fall into the same pieces, though perhaps of other chunks. */
-function cutAlike(a: Hyperslab, b: Hyperslab, chunks: readonly number[]): boolean {
-  return a.every(
-    ({ start, count, step }, axis) =>
-      count === b[axis].count && step === b[axis].step && (start - b[axis].start) % chunks[axis] === 0,
-  );
-}
-
 /** The dataset's shape already includes the slab. Tells whether any stored chunk changed. */
 export async function writeChunks(
   dataset: StoredDataset,
   layout: ChunkedLayout,
   slab: Hyperslab,
   source: Source,
-  early?: EarlyChunks,
 ): Promise<boolean> {
   const { chunks, elementSize } = layout;
   const store = await ChunkStore.edit(dataset, layout);
   const { pipeline } = store;
   const pieces = [...piecesOf(slab, chunks, elementSize)];
   const stored = await store.find(pieces.map((piece) => piece.offset));
-  const ready = early && cutAlike(early.slab, slab, chunks) ? early.data : undefined;
   const openChunks = OpenChunks.of(pipeline, elementSize);
   const heap = usesHeap(dataset.datatype);
   const rideLimit = Math.max(RIDE_LIMIT, pipeline.chunkBytes * RIDE_SHARE);
@@ -89,9 +70,6 @@ export async function writeChunks(
     const old = stored[index];
     // Variable-length values past the extent own heap objects too, so their chunk is not thrown away.
     const replaces = !old || (!heap && covers(piece, chunks, dataset.shape));
-    const data = replaces && ready?.get(index);
-    if (data) return store.put(piece.offset, data);
-
     const bytes = product(piece.counts) * elementSize;
     const small = bytes <= rideLimit && bytes < pipeline.chunkBytes;
     const open = small && store.isGrowing(piece.offset) ? openChunks : undefined;

@@ -7,7 +7,7 @@ import { readElements } from "./read-elements.ts";
 import { copyToStored, forEachRun, repeated, runsOf, slabMapping, type Source, sourceRuns } from "./runs.ts";
 import { type Hyperslab, slabSize } from "./selection.ts";
 import { blankOf, type StoredDataset } from "./stored-dataset.ts";
-import { type EarlyChunks, RIDE_LIMIT, rideRuns, writeChunks } from "./write-chunks.ts";
+import { RIDE_LIMIT, rideRuns, writeChunks } from "./write-chunks.ts";
 
 const BLOCK_BYTES = 4 * 1024 * 1024;
 
@@ -83,7 +83,7 @@ export async function writeElements(
   dataset: StoredDataset,
   slab: Hyperslab,
   source: Source,
-  { early, added = false }: { early?: EarlyChunks; added?: boolean } = {},
+  { added = false } = {},
 ): Promise<void> {
   const { ctx, shape, datatype } = dataset;
   const layout = dataset.storage();
@@ -95,7 +95,7 @@ export async function writeElements(
     if (!added || dataset.fill.value) await releaseElements(dataset, await readElements(dataset, slab));
   }
   if (layout.kind === "chunked") {
-    const changed = await writeChunks(dataset, layout, slab, source, early);
+    const changed = await writeChunks(dataset, layout, slab, source);
     if (changed && !added) ctx.tx.touch(dataset.guard);
     return;
   }

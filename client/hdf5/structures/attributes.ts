@@ -12,7 +12,7 @@ import {
 import { emptyInfo, infoMessage, type NamedKind, NamedStore } from "./named-store.ts";
 import type { ObjectHeader } from "./object-header.ts";
 import { resolveShared, useCommittedType } from "./shared-messages.ts";
-import { unlinkObject } from "./unlink.ts";
+import { unlinkObjects } from "./unlink.ts";
 
 export type { RawAttribute };
 
@@ -119,6 +119,6 @@ function countedType({ flags }: Entry, { committedType }: RawAttribute): number 
 async function release(ctx: Context, entry: Entry): Promise<RawAttribute> {
   const attribute = await decode(ctx, entry);
   const type = countedType(entry, attribute);
-  if (type !== undefined) await unlinkObject(ctx, type);
+  if (type !== undefined) await unlinkObjects(ctx, [type]);
   return attribute;
 }

@@ -98,6 +98,11 @@ export async function listLinks(group: ObjectHeader): Promise<Link[]> {
   return (await store.list()).map(({ body }) => decodeLink(body, group.ctx));
 }
 
+export async function countLinks(group: ObjectHeader): Promise<number> {
+  const store = await openStore(group);
+  return store instanceof SymbolTable ? (await store.list()).length : store.count;
+}
+
 /** Gives false, and changes nothing, if the name is taken. */
 export async function insertLink(group: ObjectHeader, name: string, target: LinkTarget): Promise<boolean> {
   const { ctx, address } = group;

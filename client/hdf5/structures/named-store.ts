@@ -78,6 +78,10 @@ export class NamedStore {
     return new NamedStore(header, kind, info, dense);
   }
 
+  get count(): number {
+    return this.dense?.count ?? this.header.all(this.kind.messageType).length;
+  }
+
   find(key: Buffer): Promise<Entry | undefined> {
     return this.dense ? this.dense.find(key) : this.findCompact(key);
   }

@@ -7,17 +7,19 @@ import { ObjectHeader } from "./object-header.ts";
 import { committedTypeOf } from "./shared-messages.ts";
 
 /**
- * Lowers an object's link count. At zero the object is deleted, and all that it links to is unlinked in
- * turn. `releaseValues` frees what each one has beyond its header, links and attribute storage.
+ * Lowers the objects' link counts. At zero an object is deleted, and all that it links to is unlinked in
+ * turn. `releaseValues` frees what each one has beyond its header, links and attribute storage. It stops at an
+ * object that `mayDelete` refuses, and gives the addresses that are still to be unlinked.
  */
-export async function unlinkObject(
+export async function unlinkObjects(
   ctx: Context,
-  address: number,
+  addresses: readonly number[],
   releaseValues?: (header: ObjectHeader) => Promise<void>,
-): Promise<void> {
+  mayDelete?: (header: ObjectHeader) => Promise<boolean>,
+): Promise<number[]> {
   const deleted = new Set<number>();
-  const pending = [address];
-  for (const next of pending) {
+  const pending = [...addresses];
+  for (const [index, next] of pending.entries()) {
     const header = deleted.has(next) ? undefined : await ObjectHeader.load(ctx, next);
     if (!header || header.linkCount === 0 || (next === ctx.root && header.linkCount === 1)) {
       throw corrupt(`the object at ${next}`, "has more links than it counts");
@@ -28,6 +30,7 @@ export async function unlinkObject(
     }
     header.assertEditable();
     for (const message of header.messages) header.assertDetached(message);
+    if (mayDelete && !(await mayDelete(header))) return pending.slice(index);
     for (const type of await usedTypes(header)) pending.push(type);
     for (const { target } of header.kind === "group" ? await listLinks(header) : []) {
       if (target.kind === "hard") pending.push(target.address);
@@ -38,6 +41,7 @@ export async function unlinkObject(
     ctx.headers.delete(next);
     deleted.add(next);
   }
+  return [];
 }
 
 /** The committed datatypes whose link counts this object holds, once for each use. */

@@ -67,7 +67,9 @@ class AttributeManager(MutableMapping[str, Any]):
         )
 
     def __contains__(self, name: object) -> bool:
-        return text_of(name) in self._names()
+        return name != "" and bool(
+            self._session.view("hasAttribute", self._place, {"name": text_of(name)})["found"]
+        )
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names())

@@ -92,11 +92,17 @@ def create_dataset(
         fill = fill.reshape(dtype.shape)
         bulk += encode(fill, dtype)
     plan = {"dtype": to_wire(dtype), "shape": shape, "hasData": array is not None, "options": options}
-    fields = {"path": path, "plan": plan, "attributes": attributes, "hasFill": fillvalue is not None}
+    fields = {
+        "path": path,
+        "plan": plan,
+        "attributes": attributes,
+        "hasFill": fillvalue is not None,
+        "describe": True,
+    }
 
     def send(batch: Batch) -> Message:
         content = {**fields, "content": batch.content()}
-        return session.change("createDataset", group, content, [*bulk, *batch.bulk], raises)
+        return session.change("createDataset", group, content, [*bulk, *batch.bulk], raises, batch.pieces)
 
     def create() -> Message:
         if array is None or shape is None or array.size == 0:
@@ -107,7 +113,7 @@ def create_dataset(
         # Values that ride in several messages are given chunks, or all would have to wait in the journal.
         plan["hasData"] = direct or prod(shape) <= layout.message_elements
         if direct:
-            layout = Layout.from_wire(session.view("plan", None, {"plan": plan}))
+            layout = Layout.from_wire(session.view("planDataset", None, {"plan": plan}))
         batches = Writer(session, layout, shape, fill).add([(whole(shape), array)]).batches
         return commit(session, batches, send, lambda first: (Place.of(first), 0))
 

@@ -15,7 +15,7 @@ from ._reading import Reader
 from ._selection import Selection, Shape, is_anchored, per_axis, whole
 from ._session import Place
 from ._values import Decoder, assert_rows_are_clear, cast, element_shape
-from ._writing import Batch, Writer, commit
+from ._writing import Batch, Writer, commit, write
 
 if TYPE_CHECKING:
     from ._file import File
@@ -295,18 +295,12 @@ class Dataset(Object):
         values = _broadcast(array, self.dtype, selection.shape)
         writer = Writer(session, self._layout, self._extent).add(selection.blocks(values))
         large = values.nbytes > DIRECT_ABOVE and not self.dtype.hasobject
-        in_place = large and not (self._layout.chunks or writer.staged or session.attempt)
-
-        def send(batch: Batch) -> Message:
-            return session.change(
-                "overwrite" if in_place else "write", place, {"content": batch.content()}, batch.bulk
-            )
-
-        if in_place:
+        if large and not (self._layout.chunks or writer.staged or session.attempt):
+            # One commit could not hold them all.
             for batch in writer.batches:
-                send(batch)
+                write(session, place, batch)
         else:
-            commit(session, writer.batches, send, lambda _: (place, 0))
+            commit(session, writer.batches, lambda batch: write(session, place, batch), lambda _: (place, 0))
 
     def _write_fields(self, selection: Selection, names: Sequence[str], data: Any) -> None:
         whole_records = len(names) > 1 or getattr(getattr(data, "dtype", None), "names", None) == tuple(names)
@@ -331,19 +325,21 @@ class Dataset(Object):
         writer.add([(slab, array)] if array.size else [], direct=tries_left > 0)
 
         def send(batch: Batch) -> Message:
-            fields = {"shape": shape, "phase": phase, "aligned": writer.staged, "content": batch.content()}
-            return session.change("append", place, fields, batch.bulk, _RESIZE_RAISES)
+            fields: Message = {"shape": shape}
+            if writer.staged or len(writer.batches) > 1 or len(batch.slabs) != 1:
+                fields.update(phase=phase, aligned=writer.staged, content=batch.content())
+            return session.change("append", place, fields, batch.bulk, _RESIZE_RAISES, batch.pieces)
 
         try:
-            answer = commit(session, writer.batches, send, lambda first: (place, int(first["value"]) - phase))
+            answer = commit(session, writer.batches, send, lambda first: (place, int(first["start"]) - phase))
         except TypeError as error:
             if not writer.staged or code_of(error) != "SHAPE_MISMATCH":
                 raise
             writer.discard()
             self._refresh()
             return self._append(array, shape, tries_left - 1)
-        self._extent = (int(answer["value"]) + shape[0], *shape[1:])
-        return int(answer["value"])
+        self._extent = (int(answer["start"]) + shape[0], *shape[1:])
+        return int(answer["start"])
 
 
 def _only_dtype(dtype: Dtype, names: Sequence[str]) -> Dtype:

@@ -30,7 +30,7 @@ class Disk:
     @staticmethod
     def open(opened: Message, writable: bool) -> "Disk | None":
         """None unless this process sees the very file that the coordinator does."""
-        if "inode" not in opened:
+        if not opened["direct"]:
             return None
         try:
             descriptor = os.open(opened["path"], os.O_RDWR if writable else os.O_RDONLY)

@@ -75,7 +75,7 @@ class Group(Object, MutableMapping[str, Any]):
                 raise failure(
                     "UNSUPPORTED", f"{value.name} belongs to another file, so it cannot be linked to"
                 )
-            self._link(name, {"hard": self._session.name(value._place)})
+            self._link(name, {"hard": ".", "from": self._session.name(value._place)})
         elif isinstance(value, SoftLink):
             self._link(name, {"soft": text_of(value.path)})
         elif isinstance(value, ExternalLink):
@@ -87,7 +87,7 @@ class Group(Object, MutableMapping[str, Any]):
             )
 
     def __delitem__(self, name: str) -> None:
-        self._session.change("delete", self._place, {"path": text_of(name)}, None, {"READ_ONLY": KeyError})
+        self._session.change("remove", self._place, {"path": text_of(name)}, None, {"READ_ONLY": KeyError})
 
     def __contains__(self, name: object) -> bool:
         return bool(self) and self._link_at(text_of(name)) is not None
@@ -99,7 +99,7 @@ class Group(Object, MutableMapping[str, Any]):
         return reversed(self._names())
 
     def __len__(self) -> int:
-        return len(self._names())
+        return int(self._session.view("countMembers", self._place, {})["count"])
 
     def get(self, name: str, default: Any = None, getclass: bool = False, getlink: bool = False) -> Any:
         """The object, or `default`. With `getlink` the link to it, and with `getclass` only the class."""
@@ -122,10 +122,8 @@ class Group(Object, MutableMapping[str, Any]):
         """Creates a group with its attributes, and any missing parents."""
         attributes, bulk = prepare_attributes(attrs)
         fields = {"path": text_of(name), "trackOrder": track_order, "attributes": attributes}
-        group: Group = self._created(
-            name, self._session.change("createGroup", self._place, fields, bulk, _GROUP_RAISES)
-        )
-        return group
+        answer = self._session.change("createGroup", self._place, fields, bulk, _GROUP_RAISES)
+        return Group(self.file, self._place_of(name, answer))
 
     def require_group(self, name: str) -> "Group":
         """Gives the group, creating it if it is missing. Any number of processes may do so at once."""
@@ -264,11 +262,13 @@ class Group(Object, MutableMapping[str, Any]):
             return Group(self.file, None if found["root"] else place)
         return (Dataset if found["kind"] == "dataset" else Datatype)(self.file, place, found)
 
+    def _place_of(self, name: str, made: Message) -> Place:
+        return Place(int(made["address"]), self._path_to(name), made.get("mark"), made.get("attempt"))
+
     def _created(self, name: str, answer: Message) -> Any:
         if "object" not in answer:
             # The answer was lost with a connection, and only the address has been kept.
-            place = Place(int(answer["value"]), self._path_to(name), answer["mark"])
-            answer = self._session.view("get", place, {"path": "."})
+            answer = self._session.view("get", self._place_of(name, answer), {"path": "."})
         return self._wrap(answer)
 
     def _require(self, name: str, create: Callable[[], Object]) -> Object:

@@ -88,6 +88,8 @@ class Link:
         self._protocol = ClientProtocol(uri, max_size=_FRAME_BYTES)
         self._last_id = 0
         self._silent_beats = 0
+        #: Why the coordinator let go of the file during a request, if that was a failure.
+        self.fault: Message | None = None
         try:
             self._protocol.send_request(self._protocol.connect())
             self._flush()
@@ -147,7 +149,9 @@ class Link:
         pinged = time.monotonic()
         while True:
             for answer in self.receive():
-                if answer.get("id") == wanted:
+                if answer["type"] == "detached":
+                    self.fault = answer.get("error")
+                elif answer.get("id") == wanted:
                     return answer
             if time.monotonic() - pinged >= BEAT_SECONDS:
                 pinged = time.monotonic()

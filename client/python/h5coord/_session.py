@@ -1,12 +1,13 @@
 """One process's hold on one open file: its connection, its numbered commits and its transactions.
 
 1. One request is in flight at a time, and each that may commit has a new number.
-2. After a lost connection, opening the file again tells whether that number was committed. If it was not, it
-   never will be, and the whole call runs again.
+2. After a lost connection, the number's receipt tells whether it was committed. If it was not, it never will be,
+   and the whole call runs again.
 3. Reserved space is used only on the connection that got it.
 """
 
 import contextlib
+import json
 import os
 import secrets
 import threading
@@ -30,6 +31,10 @@ _OPEN_RAISES: Raises = {"NOT_FOUND": FileNotFoundError, "EXISTS": FileExistsErro
 _PASSING = ("NOT_ACTIVE", "CONNECTION_LOST", "OUTCOME_UNKNOWN")
 #: The request changed nothing, for certain.
 _REFUSALS = ("EXISTS", "NOT_FOUND", "WRONG_KIND", "OUT_OF_BOUNDS", "SHAPE_MISMATCH", "INVALID_ARGUMENT")
+
+
+#: Coordinators that may end under one call before it is no longer sent, since it may be what ends them.
+_COORDINATORS_PER_CALL = 5
 
 
 class Again(BaseException):
@@ -61,11 +66,14 @@ class Place:
     mark: Message | None = None
     #: The attempt that found or made it, until that has a mark.
     attempt: Attempt | None = None
+    #: What a dataset's handle knows of it, so that its values go to no other.
+    signature: int | None = None
 
     @staticmethod
     def of(answer: Message) -> "Place":
         found = answer["object"]
-        return Place(int(found["address"]), found["path"], answer.get("mark"), answer.get("attempt"))
+        address, mark, attempt = int(found["address"]), answer.get("mark"), answer.get("attempt")
+        return Place(address, found["path"], mark, attempt, found.get("signature"))
 
 
 @dataclass(frozen=True)
@@ -97,9 +105,7 @@ class Channel:
     def abandon(self, wait: bool) -> None:
         if self.link:
             with contextlib.suppress(Lost):
-                (self.link.request if wait else self.link.send)(
-                    {"type": "object.close", "member": self.member}
-                )
+                (self.link.request if wait else self.link.send)({"type": "close", "member": self.member})
         self.drop()
 
 
@@ -142,6 +148,8 @@ class Session:
         self._number = 0
         self._life: str | None = None
         self._depth = 0
+        #: Those that the call under way has connected to.
+        self._coordinators: set[str] = set()
         self.attempt: Attempt | None = None
 
     @property
@@ -157,12 +165,16 @@ class Session:
             if self._depth > 0:
                 return call()
             self._depth = 1
+            self._coordinators.clear()
             try:
                 while True:
                     try:
                         return call()
                     except Again:
-                        continue
+                        if len(self._coordinators) >= _COORDINATORS_PER_CALL:
+                            message = f"The coordinator of {self.settings.path} keeps ending during one call"
+                            why = "which has not happened. Its log may say why."
+                            raise failure("UNREACHABLE", f"{message}, {why}") from None
                     finally:
                         if (disk := self._channel.disk) and disk.staged_count():
                             disk.reuse_staged()
@@ -171,7 +183,7 @@ class Session:
 
     def view(self, kind: str, place: Place | None, fields: Message, raises: Raises | None = None) -> Message:
         """A request that changes nothing."""
-        return self.run(lambda: self._exchange(kind, place, dict(fields), None, raises, commits=False))
+        return self.run(lambda: self._exchange(kind, place, fields, None, None, raises, commits=False))
 
     def change(
         self,
@@ -180,11 +192,12 @@ class Session:
         fields: Message,
         bulk: Sequence[Buffer] | None = None,
         raises: Raises | None = None,
+        pieces: Sequence[Extent] | None = None,
     ) -> Message:
-        """A request that happens exactly once."""
+        """A request that happens exactly once. `pieces` lie in this process's reserved space."""
         self.assert_writable(raises)
         return self.run(
-            lambda: self._exchange(kind, place, dict(fields), bulk, raises, commits=not self.attempt)
+            lambda: self._exchange(kind, place, fields, bulk, pieces, raises, commits=not self.attempt)
         )
 
     def assert_writable(self, raises: Raises | None = None) -> None:
@@ -193,8 +206,13 @@ class Session:
             raise failure("READ_ONLY", message, raises)
 
     def reserve(self, size: int, ahead: int) -> list[Extent]:
-        fields = {"type": "object.reserve", "size": size, "ahead": ahead}
-        return [(int(address), int(length)) for address, length in self._request(fields)["extents"]]
+        fields: Message = {"type": "reserve", "kind": "raw", "size": size}
+        if ahead >= size:
+            fields["ahead"] = {"kind": "raw", "total": ahead, "least": size}
+        answer = self._request(fields)
+        return [
+            (int(address), int(length)) for address, length in [(answer["address"], size), *answer["ahead"]]
+        ]
 
     def transaction(self, callback: Callable[[], T], *, writes: bool, users: bool = False) -> T:
         """Runs the callback's requests as one. In another transaction it is simply a part of that."""
@@ -211,7 +229,7 @@ class Session:
         def flush() -> None:
             self._assert_outside_transaction("flushed")
             if self.writable:
-                self._request({"type": "object.flush"})
+                self._request({"type": "flush"})
 
         self.run(flush)
 
@@ -223,8 +241,10 @@ class Session:
             self._assert_outside_transaction("closed")
             try:
                 # A writer that lost its connection comes back, to give up its space and see its commits dumped.
-                if self._channel.link or self._number > 0:
-                    answer = self.run(lambda: self._request({"type": "object.close"}))
+                if not self.writable:
+                    self._channel.abandon(wait=True)
+                elif self._channel.link or self._number > 0:
+                    answer = self.run(lambda: self._request({"type": "close"}))
                     if not answer["flushed"]:
                         message = (
                             f"{self.settings.path} is not up to date yet. Its commits are safe, and follow."
@@ -275,29 +295,34 @@ class Session:
 
     def _end(self, attempt: Attempt, *, commit: bool) -> None:
         if attempt.started or attempt.void:
-            answer = self._exchange(
-                "end", None, {"commit": commit}, None, None, commits=commit and attempt.writes
-            )
+            message = {"type": "hdf5.end", "commit": commit, "transaction": self._part_of(attempt)}
+            answer = self._request(message, commits=commit and attempt.writes)
             attempt.mark = answer["mark"] if commit else None
+
+    @staticmethod
+    def _part_of(attempt: Attempt) -> Message:
+        if attempt.void:
+            raise Again
+        attempt.started = True
+        return {"number": attempt.number, "writes": attempt.writes}
 
     def _exchange(
         self,
         kind: str,
         place: Place | None,
-        fields: Message,
+        args: Message,
         bulk: Sequence[Buffer] | None,
+        pieces: Sequence[Extent] | None,
         raises: Raises | None,
         *,
         commits: bool,
     ) -> Message:
         attempt = self.attempt
-        fields["type"] = "object." + kind
-        fields["at"] = self.name(place)
+        fields: Message = {"type": "hdf5." + kind, "at": self.name(place), "args": args, "columns": True}
+        if pieces:
+            fields["pieces"] = pieces
         if attempt:
-            if attempt.void:
-                raise Again
-            attempt.started = True
-            fields["transaction"] = {"number": attempt.number, "writes": attempt.writes}
+            fields["transaction"] = self._part_of(attempt)
         elif commits:
             self._number = fields["number"] = self._number + 1
         answer = self._request(fields, bulk, raises, commits=commits)
@@ -318,7 +343,12 @@ class Session:
                 )
                 raise failure("IN_TRANSACTION", message)
             place.mark, place.attempt = place.attempt.mark, None
-        return {"address": place.address, "path": place.path, "mark": place.mark}
+        return {
+            "address": place.address,
+            "path": place.path,
+            "mark": place.mark,
+            "signature": place.signature,
+        }
 
     def _request(
         self,
@@ -338,14 +368,22 @@ class Session:
                 raise Lost(answer["message"])
         except Lost:
             self._lose()
-            if not commits:
+            outcome = self._outcome() if commits else None
+            if outcome is None:
+                if link.fault:
+                    raise failure(link.fault["code"], link.fault["message"], raises) from None
                 raise Again from None
-            return self._outcome()
+            answer = outcome
         except BaseException:
             # Interrupted, perhaps in the middle of a frame. The request happens whole or not at all.
             self._lose()
             raise
-        if disk and staged and (answer.get("code") in _REFUSALS or "again" in answer):
+        if (
+            disk is self._channel.disk
+            and disk
+            and staged
+            and (answer.get("code") in _REFUSALS or "again" in answer)
+        ):
             disk.take_back(staged)
         if answer["type"] == "error":
             raise failure(answer["code"], answer["message"], raises)
@@ -360,19 +398,28 @@ class Session:
         if self.attempt:
             self.attempt.void = True
 
-    def _outcome(self) -> Message:
+    def _outcome(self) -> Message | None:
+        """The answer that was lost, as far as its receipt has it. None if the commit has not happened."""
         unknown = "The connection ended after a commit was sent, so it happened once or not at all."
         life = self._life
-        try:
-            opened = self._open()
-        except Exception as error:
-            raise failure("OUTCOME_UNKNOWN", f"{unknown} {error}") from error
-        if opened.get("committed") == self._number:
-            return {"value": opened.get("value"), "mark": {"life": "", "seq": 0}}
-        # A later life knows the member too, if the answer to its first open there was lost.
-        if not opened["resumed"] or self._life != life:
-            raise failure("OUTCOME_UNKNOWN", f"{unknown} The file has been closed by all since.")
-        raise Again
+        while True:
+            try:
+                opened = self._open()
+                # A later life knows the member too, if the answer to its first open there was lost.
+                if not opened["resumed"] or self._life != life:
+                    raise failure("CLOSED", "The file has been closed by all since.")
+                receipt = self._request({"type": "receipt", "number": self._number})
+                break
+            except Again:
+                continue
+            except Exception as error:
+                raise failure("OUTCOME_UNKNOWN", f"{unknown} {error}") from error
+        if "at" not in receipt:
+            return None
+        kept: Message = json.loads(receipt.get("value", "{}"))
+        if "error" in kept:
+            return {"type": "error", **kept["error"]}
+        return {"type": "ok", **kept, "mark": {"life": life, "seq": receipt["at"]}}
 
     def _connected(self) -> Link:
         link = self._channel.link
@@ -395,7 +442,7 @@ class Session:
         deadline = time.monotonic() + RECONNECT_SECONDS
         while True:
             link = self._dialer.connect(self._route)
-            request = {"type": "object.open", "member": self._channel.member, "path": settings.path}
+            request = {"type": "hdf5.open", "member": self._channel.member, "path": settings.path}
             try:
                 opened = link.request({**request, "mode": self._mode, "durability": settings.durability})
                 if opened["type"] == "ok":
@@ -410,6 +457,7 @@ class Session:
                 time.sleep(0.05)
         self._mode = "r+" if self.writable else "r"
         self._life = opened.get("life")
+        self._coordinators.add(opened["coordinator"])
         self._channel.link, self._channel.disk = link, Disk.open(opened, self.writable)
         return opened
 
@@ -426,9 +474,7 @@ class Session:
                 raise error
             self._route = owner
         elif code_of(error) == "PROTOCOL" and "does not know" in answer["message"]:
-            message = (
-                'The coordinator cannot reach data files, which Python needs. Start it with "--root FOLDER".'
-            )
+            message = "The coordinator is older than this h5coord package. Upgrade it, and start it again."
             raise failure("UNSUPPORTED", message)
         elif code_of(error) not in _PASSING:
             raise error

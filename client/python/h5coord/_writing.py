@@ -23,13 +23,14 @@ class Batch:
     slabs: list[list[int]] = field(default_factory=list)
     bulk: list[Buffer] = field(default_factory=list)
     size: int = 0
-    #: Each is an address, a size and an offset.
+    #: The offsets of whole chunks.
     chunks: list[tuple[int, ...]] = field(default_factory=list)
-    #: All the values of a contiguous dataset.
-    block: Extent | None = None
+    #: Where those lie, or else all the values of a contiguous dataset.
+    pieces: list[Extent] = field(default_factory=list)
 
     def content(self, origin: int = 0) -> Message:
-        return {"slabs": self.slabs, "chunks": self.chunks, "block": self.block, "origin": origin}
+        block = bool(self.pieces) and not self.chunks
+        return {"slabs": self.slabs, "chunks": self.chunks, "block": block, "origin": origin}
 
 
 class Writer:
@@ -99,7 +100,7 @@ class Writer:
         dtype, chunks = self._layout.dtype, self._layout.chunks
         if chunks is None:
             if counts(slab) == self._extent:
-                self._batch(0).block = self._store(disk, bytes_of(values))
+                self._batch(0).pieces.append(self._store(disk, bytes_of(values)))
             else:
                 yield block
             return
@@ -119,7 +120,15 @@ class Writer:
                 padded[tuple(map(slice, counts(piece.in_chunk)))] = part
                 part = padded
             extent = self._store(disk, _filters.encode(bytes_of(part), self._layout.filters))
-            self._batch(0).chunks.append((*extent, *piece.offset))
+            batch = self._batch(0)
+            batch.chunks.append(tuple(piece.offset))
+            batch.pieces.append(extent)
+
+
+def write(session: Session, place: Place, batch: Batch, origin: int = 0) -> Message:
+    return session.change(
+        "writeContent", place, {"content": batch.content(origin)}, batch.bulk, None, batch.pieces
+    )
 
 
 def commit(
@@ -137,7 +146,7 @@ def commit(
         place, origin = rest(answer)
         try:
             for batch in batches[1:]:
-                session.change("write", place, {"content": batch.content(origin)}, batch.bulk)
+                write(session, place, batch, origin)
         except Exception as error:
             answer["attempt"].torn = error
             raise

@@ -20,7 +20,7 @@ LAYOUTS = {
 
 
 def received():
-    return status()["objects"]["receivedBytes"]
+    return status()["engine"]["receivedBytes"]
 
 
 def random_key(rng, shape):

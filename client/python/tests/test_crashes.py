@@ -20,15 +20,15 @@ WIDTH = 10000
 
 def test_a_change_is_not_made_again_in_a_later_life(path, monkeypatch):
     request = Link.request
-    doomed = ["object.append", "object.open"]
+    doomed = ["hdf5.append", "hdf5.open"]
 
     def lossy(link, message, bulk=None):
         answer = request(link, message, bulk)
         if not doomed or message["type"] != doomed[0]:
             return answer
-        if doomed.pop(0) == "object.append":
+        if doomed.pop(0) == "hdf5.append":
             # The file's life ends, as it does when its only writer stays away.
-            request(link, {"type": "object.close", "member": message["member"]})
+            request(link, {"type": "close", "member": message["member"]})
         raise Lost("by the test")
 
     with h5coord.File(path, "x") as f:

@@ -1,8 +1,9 @@
 // A client's transaction, which spans several requests. Whenever it has to run again, the request that waits
 // is answered with `again`, and the client starts over.
 import { H5CoordError } from "../../shared/errors.ts";
-import type { Answer } from "../../shared/protocol/objects.ts";
 import { type Deferred, deferred } from "../../shared/wait.ts";
+
+type Answer = object;
 
 /** Runs the body as a transaction, as often as it takes. */
 export type Transact<Context> = (body: (context: Context) => Promise<void>) => Promise<Answer>;
@@ -40,6 +41,10 @@ export class Conversation<Context> {
 
   ask(step: Step<Context>): Promise<Answer> {
     if (this.over) return Promise.reject(this.failure);
+    if (this.waiting ?? this.current)
+      return Promise.reject(
+        new H5CoordError("PROTOCOL", "In a transaction, a request must wait for the last one's answer"),
+      );
     this.waiting = { ...deferred<Answer>(), step };
     this.wake?.();
     return this.waiting.promise;
@@ -70,7 +75,7 @@ export class Conversation<Context> {
       try {
         turn.resolve(await turn.step(context));
       } catch (error) {
-        // Any other error is the block layer's way to end an attempt, or a sign that it read torn bytes.
+        // Any other error is the way to end a stale attempt, or a sign that it read torn bytes.
         if (!(error instanceof H5CoordError)) throw error;
         turn.reject(error);
       }

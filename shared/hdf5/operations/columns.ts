@@ -1,8 +1,8 @@
 // Values in messages. Elements with no part in the heap are packed as NumPy holds them. Others go by columns:
 // each field in turn, and for strings and sequences all the lengths and then all the contents.
-import { H5CoordError } from "../../shared/errors.ts";
-import type { Context } from "../hdf5/context.ts";
-import { loadPointers, type Pending, type Unstored } from "../hdf5/types/addresses.ts";
+import { H5CoordError } from "../../errors.ts";
+import type { Context } from "../../../client/hdf5/context.ts";
+import { loadPointers, type Pending, type Unstored } from "../../../client/hdf5/types/addresses.ts";
 import {
   type Datatype,
   floatType,
@@ -13,10 +13,11 @@ import {
   SPACE_PADDED,
   type StringType,
   usesHeap,
-} from "../hdf5/types/datatype.ts";
-import { HeapReader } from "../hdf5/types/global-heap.ts";
-import { asBuffer, decodeNumbers, encodeNumbers } from "../hdf5/types/numbers.ts";
+} from "../../../client/hdf5/types/datatype.ts";
+import { HeapReader } from "../../../client/hdf5/types/global-heap.ts";
+import { asBuffer, decodeNumbers, encodeNumbers } from "../../../client/hdf5/types/numbers.ts";
 import { toWireDtype } from "./dtypes.ts";
+import type { Bulk } from "./payload.ts";
 
 const LENGTH_BYTES = 4;
 const SPACE = 32;
@@ -24,24 +25,6 @@ const NOTHING = new Uint8Array(0);
 
 type NumberType = IntegerType | FloatType;
 type Direction = "toFile" | "fromFile";
-
-/** The bulk bytes of a request, which its parts take in order. */
-export class Bulk {
-  private rest: Uint8Array;
-
-  constructor(bytes: Uint8Array = NOTHING) {
-    this.rest = bytes;
-  }
-
-  take(length: number): Uint8Array {
-    if (!(length <= this.rest.length)) {
-      throw new H5CoordError("PROTOCOL", "The message has fewer bytes than its values need");
-    }
-    const taken = this.rest.subarray(0, length);
-    this.rest = this.rest.subarray(length);
-    return taken;
-  }
-}
 
 function usualType(type: NumberType): NumberType {
   const { size, bigEndian } = type;

@@ -1,15 +1,13 @@
-// Contended appends and creations are done in the coordinator's process. Users must see no difference.
+// Several writers change one object through the engine, also over links that lose messages.
 import { existsSync } from "node:fs";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { Errand } from "../../client/blocks/errand.ts";
 import { Membership } from "../../client/blocks/membership.ts";
-import { Rivalry } from "../../client/blocks/rivalry.ts";
 import { open, slice } from "../../client/index.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import { faultyLink, startServer } from "../service/support.ts";
 import { readTree } from "../support/libhdf5.ts";
 import { scratchFolder } from "../support/scratch.ts";
-import { code, newClient, SLOW } from "./support.ts";
+import { code, newClient, SLOW } from "../blocks/support.ts";
 
 const range = (length) => Array.from({ length }, (_, index) => index);
 
@@ -23,14 +21,13 @@ async function rivals() {
   const files = await Promise.all(
     clients.map((coordinator) => open(path, "a", { coordinator, durability: "process" })),
   );
-  const errands = async () => (await clients[1].status()).errands.accepted;
+  const operations = async () => (await clients[1].status()).engine.operations;
   const finish = async () => {
     await Promise.all(files.map((file) => file.close()));
     expect(existsSync(`${path}.coord`)).toBe(false);
     return (await readTree(path)).members;
   };
-  const join = () => open(path, "a", { coordinator: clients[1], durability: "process" });
-  return { files, link, errands, join, finish };
+  return { files, link, operations, finish };
 }
 
 async function rivalAppenders(options = {}) {
@@ -44,7 +41,7 @@ async function rivalAppenders(options = {}) {
     rows[await dataset.append([value])] = value;
   };
   for (let round = 0; round < 20; round++) await Promise.all([...datasets, datasets[0]].map(append));
-  expect(await all.errands()).toBeGreaterThan(20);
+  expect(await all.operations()).toBeGreaterThan(20);
   return { ...all, datasets, rows, append };
 }
 
@@ -56,33 +53,6 @@ test.each([{}, { compression: "gzip" }])(
     expect((await finish()).rows.value).toEqual(rows);
   },
 );
-
-test("the first errand on an object is no sign of others", async () => {
-  const { files, join, finish } = await rivals();
-  await files[0].createDataset("rows", { data: [0], maxShape: [null] });
-  const late = await join();
-  const rows = await late.get("rows");
-  const errand = vi.spyOn(Membership.prototype, "errand");
-  onTestFinished(() => errand.mockRestore());
-  await rows.append([1]);
-  expect(errand.mock.settledResults).toMatchObject([{ value: { status: "accepted", shared: false } }]);
-  await late.close();
-  expect((await finish()).rows.value).toEqual([0, 1]);
-});
-
-test("a writer that joined others begins with errands, and stops where it meets nobody", async () => {
-  const { files, errands, join, finish } = await rivals();
-  await files[0].createDataset("rows", { dtype: "int32", shape: [0], maxShape: [null] });
-  const late = await join();
-  const rows = await late.dataset("rows");
-  const before = await errands();
-  await rows.append([0]);
-  expect(await errands()).toBe(before + 1);
-  for (const value of range(40)) await rows.append([value + 1]);
-  expect(await errands()).toBeLessThan(before + 20);
-  await late.close();
-  expect((await finish()).rows.value).toEqual(range(41));
-});
 
 test.each(["replies", "everything"])("an append is done once over a link that loses %s", async (what) => {
   const { datasets, rows, append, link, finish } = await rivalAppenders();
@@ -107,7 +77,7 @@ test("a full or deleted dataset refuses as it always does", async () => {
 });
 
 test("datasets of all kinds are created once, and their handles work", async () => {
-  const { files, errands, finish } = await rivals();
+  const { files, operations, finish } = await rivals();
   const kinds = [
     { data: [1, 2] },
     { data: new Float64Array(40_000).fill(3) },
@@ -121,7 +91,7 @@ test("datasets of all kinds are created once, and their handles work", async () 
   };
   for (const round of range(8))
     await Promise.all(files.map((file, at) => create(file, `${round}-${at}`, kinds[(round + at) % 3])));
-  expect(await errands()).toBeGreaterThan(0);
+  expect(await operations()).toBeGreaterThan(0);
   const race = await Promise.allSettled(files.map((file) => create(file, "same", kinds[0])));
   expect(race.flatMap(({ reason }) => reason ?? [])).toMatchObject([code("EXISTS"), code("EXISTS")]);
   await Promise.all(
@@ -132,30 +102,25 @@ test("datasets of all kinds are created once, and their handles work", async () 
   expect(members).toMatchObject(expected);
 });
 
-/** Writers whose next small dataset goes to the coordinator as a finished header. */
 async function rivalCreators() {
   const all = await rivals();
   const groups = await Promise.all(all.files.map((file) => file.requireGroup("made")));
-  const headers = vi.spyOn(Errand.prototype, "create");
-  onTestFinished(() => headers.mockRestore());
   for (const round of range(6))
     await Promise.all(groups.map((group, at) => group.createDataset(`${round}-${at}`, { data: [round] })));
-  headers.mockClear();
-  return { ...all, groups, headers };
+  return { ...all, groups };
 }
 
 test.each([
   ["values and attributes", { data: [1, 2], attrs: { gain: 0.5 } }, { value: [1, 2], attrs: { gain: 0.5 } }],
   ["a fill value", { dtype: "int16", shape: [2], fillValue: 7 }, { value: [7, 7] }],
   ["filters", { shape: [2], maxShape: [null], compression: "gzip", fillValue: 3 }, { value: [3, 3] }],
-])("a dataset with %s is sent as its header, and its handle works", async (_, options, expected) => {
-  const { groups, headers, errands, finish } = await rivalCreators();
-  const before = await errands();
+])("a dataset with %s is one operation, and its handle works", async (_, options, expected) => {
+  const { groups, operations, finish } = await rivalCreators();
+  const before = await operations();
   const kept = await groups[0].createDataset("deep/kept", options);
   const changed = await groups[1].createDataset("changed", options);
   const deleted = await groups[2].createDataset("deleted", options);
-  expect(headers).toHaveBeenCalledTimes(3);
-  expect(await errands()).toBe(before + 3);
+  expect(await operations()).toBe(before + 3);
   expect(kept.path).toBe("/made/deep/kept");
   expect([...(await kept.read()).data]).toEqual(expected.value);
   await groups[0].move("changed", "moved");
@@ -178,33 +143,30 @@ test.each([
   ["contiguous values", { data: [1, 2], chunks: false }, { value: [1, 2] }],
   ["chunked values", { data: [1, 2], chunks: [1] }, { value: [1, 2] }],
   ["dense attributes", { data: [1], attrs: MANY }, { attrs: MANY }],
-])("a dataset with %s has more than a header, and loses none of it", async (_, options, expected) => {
-  const { groups, headers, finish } = await rivalCreators();
+])("a dataset with %s loses none of it on the way to the engine", async (_, options, expected) => {
+  const { groups, finish } = await rivalCreators();
   await groups[0].createDataset("new", options);
-  expect(headers).not.toHaveBeenCalled();
   expect((await finish()).made.members.new).toMatchObject(expected);
 });
 
-test.each(["replies", "everything"])("a header is linked once over a link that loses %s", async (what) => {
-  const { groups, headers, link, finish } = await rivalCreators();
+test.each(["replies", "everything"])("a dataset is created once over a link that loses %s", async (what) => {
+  const { groups, link, finish } = await rivalCreators();
   link.lose(what);
   const inDoubt = groups[0].createDataset("new", { data: [5] });
   if (what === "replies") await vi.waitFor(async () => expect(await groups[1].has("new")).toBe(true), SLOW);
   else expect(await groups[1].has("new")).toBe(false);
   link.heal();
   await (await inDoubt).attrs.set("seen", 1);
-  expect(headers).toHaveBeenCalledOnce();
   expect((await finish()).made.members.new).toMatchObject({ value: [5], attrs: { seen: 1 } });
 });
 
-test("a declined header keeps its place before the calls that followed it", async () => {
-  const { groups, headers, finish } = await rivalCreators();
+test("a refused creation keeps its place before the calls that followed it", async () => {
+  const { groups, finish } = await rivalCreators();
   const outcomes = await Promise.allSettled([
     groups[0].createDataset("0-1", { data: [8] }),
     groups[0].move("0-1", "old"),
     groups[0].createDataset("0-1", { data: [9] }),
   ]);
-  expect(headers).toHaveBeenCalledOnce();
   expect(outcomes.map(({ reason }) => reason?.code)).toEqual(["EXISTS", undefined, undefined]);
   expect((await finish()).made.members).toMatchObject({ old: { value: [0] }, "0-1": { value: [9] } });
 });
@@ -231,10 +193,10 @@ async function rivalFramers(options) {
 }
 
 test.each([{}, { compression: "gzip" }])("whole chunks land where they belong, with %j", async (options) => {
-  const { datasets, frames, append, errands, finish } = await rivalFramers(options);
+  const { datasets, frames, append, operations, finish } = await rivalFramers(options);
   for (const round of range(10))
     await Promise.all([...datasets, datasets[0]].map((dataset) => append(dataset, 1 + (round % 2))));
-  const afterAppends = await errands();
+  const afterAppends = await operations();
   expect(afterAppends).toBeGreaterThan(10);
   for (const dataset of datasets) await dataset.shape();
   for (const round of range(10)) {
@@ -244,14 +206,14 @@ test.each([{}, { compression: "gzip" }])("whole chunks land where they belong, w
       ),
     );
   }
-  expect(await errands()).toBeGreaterThan(afterAppends + 10);
+  expect(await operations()).toBeGreaterThan(afterAppends + 10);
   expect((await finish()).frames.value).toEqual(frames.flatMap((value) => [...frameOf(value)]));
 });
 
 test("a write counts from the end that the dataset has now", async () => {
-  const { datasets, frames, append, errands, finish } = await rivalFramers();
+  const { datasets, frames, append, operations, finish } = await rivalFramers();
   for (const _ of range(5)) await Promise.all(datasets.map((dataset) => append(dataset)));
-  expect(await errands()).toBeGreaterThan(0);
+  expect(await operations()).toBeGreaterThan(0);
   await datasets[0].shape();
   await append(datasets[1]);
   await datasets[0].write([-1], frameOf(99));
@@ -259,9 +221,9 @@ test("a write counts from the end that the dataset has now", async () => {
 });
 
 test("chunks that miss the grid, after another's shorter append, are cut anew", async () => {
-  const { datasets, frames, append, errands, finish } = await rivalFramers({ chunks: [2, WIDTH] });
+  const { datasets, frames, append, operations, finish } = await rivalFramers({ chunks: [2, WIDTH] });
   for (const _ of range(5)) await Promise.all(datasets.map((dataset) => append(dataset, 2)));
-  expect(await errands()).toBeGreaterThan(0);
+  expect(await operations()).toBeGreaterThan(0);
   await append(datasets[1], 1);
   await append(datasets[0], 2);
   expect(firstColumn((await finish()).frames)).toEqual(frames);
@@ -270,14 +232,7 @@ test("chunks that miss the grid, after another's shorter append, are cut anew", 
 test.each([{}, { compression: "gzip" }])(
   "rows, whole chunks and overwrites of one chunk share commits, with %j",
   async (options) => {
-    // Or the declined ones would put the writers off errands.
-    const eager = vi.spyOn(Rivalry.prototype, "run").mockImplementation((batch) => {
-      batch.offersErrand = true;
-      return batch.run();
-    });
-    const offers = vi.spyOn(Rivalry.prototype, "offersErrand", "get").mockReturnValue(true);
-    onTestFinished(() => [eager, offers].forEach((spy) => spy.mockRestore()));
-    const { files, errands, finish } = await rivals();
+    const { files, operations, finish } = await rivals();
     const width = 1500;
     const layout = { dtype: "int32", shape: [4, width], maxShape: [null, width], chunks: [4, width] };
     const datasets = await Promise.all(
@@ -300,7 +255,7 @@ test.each([{}, { compression: "gzip" }])(
         [...datasets, datasets[0]].map((dataset, at) => dataset.write([slice(0, 4)], filled(-1 - at, 4))),
       );
     }
-    expect(await errands()).toBeGreaterThan(30);
+    expect(await operations()).toBeGreaterThan(30);
     const { value } = (await finish()).frames;
     const expected = [...range(4).map(() => value[0]), ...appended].flatMap((row) => [...filled(row, 1)]);
     expect(value[0]).toBeLessThan(0);
@@ -315,16 +270,20 @@ test("the space of a lone chunk whose outcome is unknown is not used again", asy
   const write = (dataset, row) => dataset.write([row], frameOf(row + 1));
   for (const round of range(4))
     await Promise.all(datasets.map((dataset, at) => write(dataset, 3 * round + at)));
-  const alone = vi.spyOn(Rivalry.prototype, "sendAlone");
-  const unanswered = vi.spyOn(Membership.prototype, "errand").mockImplementationOnce(async function (
-    ...call
-  ) {
-    await this.errand(...call);
-    throw new H5CoordError("OUTCOME_UNKNOWN", "by the test");
+  // The answer is lost, and the coordinator is then not found again.
+  const session = datasets[0].binding.file.blocks.transactions.membership.current;
+  const { call } = session;
+  const unanswered = vi.spyOn(session, "call").mockImplementation(async (type, fields) => {
+    const answer = await call(type, fields);
+    if (type !== "hdf5.writeContent") return answer;
+    unanswered.mockRestore();
+    const lost = vi
+      .spyOn(Membership.prototype, "join")
+      .mockRejectedValueOnce(new H5CoordError("UNREACHABLE", ""));
+    onTestFinished(() => lost.mockRestore());
+    throw new H5CoordError("CONNECTION_LOST", "by the test");
   });
-  onTestFinished(() => [alone, unanswered].forEach((spy) => spy.mockRestore()));
   await expect(write(datasets[0], 12)).rejects.toMatchObject(code("OUTCOME_UNKNOWN"));
   for (const row of [13, 14]) await write(datasets[0], row);
-  expect(alone.mock.settledResults.map(({ value }) => value)).toEqual([true, true, true]);
   expect(firstColumn((await finish()).frames)).toEqual(range(15).map((row) => row + 1));
 });

@@ -1,22 +1,19 @@
-// Between the datatypes of files and the dtypes of messages.
+// From the dtypes of messages to the datatypes of files.
 import * as z from "zod";
 import { H5CoordError } from "../../shared/errors.ts";
-import type { WireDtype } from "../../shared/protocol/objects.ts";
 import { count } from "../../shared/protocol/session.ts";
-import type { Sizes } from "../hdf5/context.ts";
-import { arrayType, MAX_TYPE_DEPTH } from "../hdf5/types/datatype-message.ts";
+import type { Sizes } from "../../client/hdf5/context.ts";
+import { arrayType, MAX_TYPE_DEPTH } from "../../client/hdf5/types/datatype-message.ts";
 import {
-  complexPart,
   type Datatype,
   heapIdSize,
-  isBoolean,
   type Member,
   NULL_PADDED,
   packedCompound,
   usesHeap,
-} from "../hdf5/types/datatype.ts";
-import { parseDtype } from "../hdf5/types/dtype.ts";
-import { decodeNumbers, show } from "../hdf5/types/numbers.ts";
+} from "../../client/hdf5/types/datatype.ts";
+import { parseDtype } from "../../client/hdf5/types/dtype.ts";
+import { show } from "../../client/hdf5/types/numbers.ts";
 
 const MAX_ELEMENT_SIZE = 2 ** 31 - 1;
 const name = z.string().regex(/^[^\0]+$/);
@@ -77,41 +74,4 @@ export function parseWireDtype(wire: unknown, sizes: Sizes, depth = 0): Datatype
   const type = parse(wire, sizes, depth);
   if (type.size > MAX_ELEMENT_SIZE) throw invalid(wire, "one element would take 2 GiB or more");
   return type;
-}
-
-function spell(kind: string, bytes: number, bigEndian: boolean, known: number[]): WireDtype {
-  if (!known.includes(bytes)) return { unsupported: `numbers of ${bytes} bytes` };
-  return `${bigEndian ? ">" : "<"}${kind}${bytes}`;
-}
-
-export function toWireDtype(type: Datatype): WireDtype {
-  const part = complexPart(type);
-  if (part) return spell("c", type.size, part.bigEndian, [8, 16, 32]);
-  switch (type.class) {
-    case "float":
-      return spell("f", type.size, type.bigEndian, [2, 4, 8, 16]);
-    case "string":
-    case "vlenString":
-      return { text: type.utf8 ? "utf-8" : "ascii", size: type.class === "string" ? type.size : null };
-    case "opaque":
-      return `V${type.size}`;
-    case "compound":
-      return { fields: type.members.map((m) => [m.name, toWireDtype(m.type), m.offset]), size: type.size };
-    case "enum": {
-      const base = isBoolean(type) ? "?" : toWireDtype(type.base);
-      if (base === "?" || typeof base !== "string") return base;
-      const valueOf = (bytes: Uint8Array): string =>
-        String(decodeNumbers(type.base, new Uint8Array(bytes))[0]);
-      return { enum: type.members.map((member) => [member.name, valueOf(member.value)]), base };
-    }
-    case "vlen":
-      return { vlen: toWireDtype(type.base) };
-    case "array":
-      return { array: toWireDtype(type.base), shape: [...type.shape] };
-    case "reference":
-    case "complex":
-      return { unsupported: `${type.class} values` };
-    default:
-      return spell(type.signed ? "i" : "u", type.size, type.bigEndian, [1, 2, 4, 8]);
-  }
 }

@@ -1,0 +1,87 @@
+// A change that the engine runs, sent until it is answered.
+import { fromWireError, H5CoordError, hasCode, type WireError } from "../../shared/errors.ts";
+import { LIMITS } from "../../shared/limits.ts";
+import type { Staged } from "./interface.ts";
+import type { Membership } from "./membership.ts";
+import { isInterruption, type Session } from "./session.ts";
+import { StagedExtent } from "./staging.ts";
+
+/** The outcome of a change that is not to be sent again. Fails with `refusal` if it has not happened. */
+async function outcomeOf(
+  membership: Membership,
+  session: Session,
+  number: number,
+  refusal: Error,
+): Promise<object> {
+  const { at, value } = await session.call("receipt", { member: membership.id, number });
+  if (at === undefined) throw refusal;
+  const outcome = JSON.parse(value ?? "{}") as { error?: WireError };
+  if (outcome.error) throw fromWireError(outcome.error);
+  return { ...outcome, mark: { life: session.joined.life, seq: at } };
+}
+
+/** With any error but `OUTCOME_UNKNOWN`, it has not happened. See `Blocks.sendToEngine`. */
+export async function sendChange(
+  membership: Membership,
+  type: `hdf5.${string}`,
+  { at, args }: { at: unknown; args: unknown },
+  given: readonly (Uint8Array | Staged)[],
+  bulk: readonly Uint8Array[],
+): Promise<object | undefined> {
+  let session = membership.current ?? (await membership.join());
+  const { pool } = session;
+  const staged = given.filter((piece) => piece instanceof StagedExtent);
+  if (!session.joined.engine || staged.some((extent) => extent.pool !== pool || extent.spent))
+    return undefined;
+  const inline: Uint8Array[] = [];
+  const pieces = given.map((piece) => {
+    if (piece instanceof StagedExtent) return [piece.address, piece.bytes.length];
+    inline.push(piece instanceof Uint8Array ? piece : piece.bytes);
+    return inline[inline.length - 1].length;
+  });
+  const bytes = Buffer.concat(inline.length > 0 ? [...inline, ...bulk] : bulk);
+  const number = membership.nextNumber();
+  const request = {
+    member: membership.id,
+    number,
+    ack: 0,
+    at,
+    args,
+    pieces: pieces.length > 0 ? pieces : undefined,
+    bytes,
+  };
+  let refusal: H5CoordError | undefined;
+  try {
+    for (let runs = 1; ;) {
+      try {
+        request.ack = membership.ack;
+        const answer = await (refusal
+          ? outcomeOf(membership, session, number, refusal)
+          : session.call(type, request));
+        const { mark, moved, existed } = answer as { mark: { seq: number }; moved?: true; existed?: true };
+        for (const extent of staged) extent.spent = !moved && !existed;
+        if (membership.current === session) session.cache.learn({ seq: mark.seq, dumped: 0 });
+        return answer;
+      } catch (error) {
+        if (hasCode(error, "CLOSED") && session.ended) membership.unknownOutcome(error);
+        if (error === refusal || !isInterruption(error)) throw error;
+      }
+      const former = session;
+      session = await membership.join().catch(membership.unknownOutcome);
+      if (session.pool !== pool) membership.unknownOutcome("The file was closed meanwhile");
+      if (session.cache !== former.cache) runs++;
+      refusal ??= former.fault;
+      if (runs > LIMITS.coordinatorsPerCall) {
+        const message = `The coordinator of ${membership.path} ended ${runs - 1} times during one call, which has not happened. Its log may say why.`;
+        refusal ??= new H5CoordError("UNREACHABLE", message);
+      }
+      if (!session.joined.engine)
+        refusal ??= new H5CoordError("UNREACHABLE", `The coordinator can no longer reach ${membership.path}`);
+    }
+  } catch (error) {
+    if (hasCode(error, "OUTCOME_UNKNOWN")) for (const extent of staged) extent.spent = true;
+    throw error;
+  } finally {
+    membership.settle(number);
+  }
+}

@@ -1,0 +1,297 @@
+// The way of each HDF5 message to the engine of its file.
+import * as z from "zod";
+import type { Mark, Operation as Work, Transaction } from "../../client/blocks/interface.ts";
+import type { Writers } from "../../client/blocks/reader.ts";
+import { despiteRemoval } from "../../client/blocks/removal.ts";
+import type { HeapCursor } from "../../client/hdf5/types/global-heap.ts";
+import { openDataFile } from "../../client/storage/data-file.ts";
+import { H5CoordError } from "../../shared/errors.ts";
+import type { Hdf5File } from "../../shared/hdf5/operations/hdf5-file.ts";
+import type { Operation, Result } from "../../shared/hdf5/operations/operation.ts";
+import { OPERATIONS } from "../../shared/hdf5/operations/table.ts";
+import { OPERATION_LIMITS } from "../../shared/limits.ts";
+import type { FileCalls, OpenRequest } from "../../shared/protocol/files.ts";
+import {
+  argumentSchemas,
+  engineRequests,
+  operationFields,
+  type OperationRequest,
+  type WireTransaction,
+} from "../../shared/protocol/operations.ts";
+import { ignore } from "../../shared/wait.ts";
+import { type Handler, handler, type Peer, type Reply, type Service } from "../core/service.ts";
+import { lostRun, type Run } from "../files/owned-file.ts";
+import type { FileService, MemberPlace } from "../files/service.ts";
+import { type Invocation, invoke } from "./calls.ts";
+import { ChangeQueue } from "./change-queue.ts";
+import { Conversation } from "./conversation.ts";
+import { Engine, type EngineEnvironment } from "./engine.ts";
+import { openReading, type Reading } from "./reading.ts";
+import { EngineTransaction } from "./transaction.ts";
+
+/** One try at a view, or at a client's transaction. */
+interface Try {
+  readonly tx: Transaction;
+  readonly file: Hdf5File;
+  readonly heap: HeapCursor;
+}
+
+/** What the engine keeps for a connection. One with no HDF5 code has one file open. */
+interface Client {
+  reading?: Reading;
+  conversation?: Conversation<Try>;
+  /** Its views that are under way. */
+  views: number;
+}
+
+export interface EngineContext {
+  readonly env: EngineEnvironment;
+  readonly files: FileService;
+  readonly reachesFiles: boolean;
+  readonly onFatal: (error: unknown) => void;
+}
+
+function runIn({ tx, file, heap }: Try, invocation: Invocation): Promise<Result> {
+  const setting = { file, tx: tx instanceof EngineTransaction ? tx : undefined, receipt: 1 };
+  return tx
+    .nested((inner) => file.attempt(inner, heap, (ctx) => invoke(ctx, invocation, setting)))
+    .then(toAnswer);
+}
+
+/** Names go as JSON in the bulk part, since they can outgrow the MessagePack part. */
+function toAnswer(result: Result): Result {
+  if (!("names" in result)) return result;
+  const bytes = Buffer.from(JSON.stringify(result.names));
+  if (bytes.length <= OPERATION_LIMITS.valueBytes) return { bytes };
+  throw new H5CoordError("LIMIT_EXCEEDED", `A list of names may have ${OPERATION_LIMITS.valueBytes} bytes`);
+}
+
+export class EngineService implements Service {
+  readonly name = "engine";
+  readonly handlers: Record<string, Handler> = {};
+  private readonly context: EngineContext;
+  private readonly engines = new WeakMap<Run, { engine: Engine; changes: ChangeQueue }>();
+  private readonly clients = new Map<Peer, Client>();
+  private operations = 0;
+  private receivedBytes = 0;
+
+  constructor(context: EngineContext) {
+    this.context = context;
+    const { handlers } = this;
+    handlers["hdf5.open"] = handler(
+      engineRequests.open,
+      "read",
+      (peer, request, reply) => void this.open(peer, request).then(reply.ok, reply.fail),
+    );
+    handlers["object.open"] = { access: "read", handle: refuseOlderClient };
+    if (!context.reachesFiles) return;
+    handlers["hdf5.end"] = handler(engineRequests.end, "read", (peer, { transaction, commit }, reply) => {
+      const conversation = this.clients.get(peer)?.conversation;
+      if (conversation?.number !== transaction.number)
+        throw new H5CoordError("PROTOCOL", "That transaction has not begun");
+      conversation.ask(commit ? "commit" : "abort").then(reply.ok, reply.fail);
+    });
+    for (const [name, entry] of Object.entries(OPERATIONS)) {
+      const operation = entry as Operation<unknown, Result>;
+      const schema = (): z.ZodType<OperationRequest> =>
+        z.object({ ...operationFields, args: operation.args(argumentSchemas) });
+      handlers[`hdf5.${name}`] = handler(
+        schema,
+        operation.changes ? "write" : "read",
+        (peer, request, reply) => this.serve(peer, { operation, request }, reply),
+      );
+    }
+  }
+
+  disconnected(peer: Peer): void {
+    const client = this.clients.get(peer);
+    this.clients.delete(peer);
+    void client?.conversation?.abandon();
+    if (client) this.release(client);
+  }
+
+  tick(): void {}
+
+  status(): { operations: number; receivedBytes: number } {
+    return { operations: this.operations, receivedBytes: this.receivedBytes };
+  }
+
+  idle(): boolean {
+    return true;
+  }
+
+  async stop(): Promise<void> {
+    for (const peer of this.clients.keys()) this.disconnected(peer);
+  }
+
+  private serve(peer: Peer, invocation: Invocation, reply: Reply<object>): void {
+    const { operation, request } = invocation;
+    const { member, number, ack, transaction } = request;
+    this.operations++;
+    this.receivedBytes += request.bytes?.length ?? 0;
+    if (operation.changes && (transaction ? !transaction.writes : number === undefined))
+      throw new H5CoordError("PROTOCOL", "A change has a number, or is a part of a transaction that writes");
+    if (transaction) return void this.converse(peer, invocation, transaction).then(reply.ok, reply.fail);
+    void this.clients.get(peer)?.conversation?.abandon();
+    if (!operation.changes || number === undefined)
+      return void this.view(peer, member, (attempt) => runIn(attempt, invocation)).then(reply.ok, reply.fail);
+    const { files } = this.context;
+    const place = files.place(peer, member, "write");
+    const receipt = { member, number, ack: ack ?? number };
+    place.file.assertMayCommit(receipt);
+    const change = { operation, request, member: place.member, number, ack: receipt.ack };
+    this.engineOf(place).changes.add(Object.assign(change, { reply: files.tracked(place.member, reply) }));
+  }
+
+  private async converse(
+    peer: Peer,
+    invocation: Invocation,
+    { number, writes }: WireTransaction,
+  ): Promise<object> {
+    const client = this.clientOf(peer);
+    const { member } = invocation.request;
+    if (client.conversation?.number !== number) {
+      const place = writes ? this.context.files.place(peer, member, "write") : undefined;
+      void client.conversation?.abandon();
+      client.conversation = new Conversation<Try>(number, (body) => {
+        const run = (attempt: Try): Promise<object> => body(attempt).then(() => ({}));
+        return place ? this.write(place, number, run) : this.view(peer, member, run);
+      });
+    }
+    return client.conversation.ask((attempt) => runIn(attempt, invocation));
+  }
+
+  private async write(
+    place: MemberPlace,
+    number: number,
+    body: (attempt: Try) => Promise<object>,
+  ): Promise<object> {
+    const { engine } = this.engineOf(place);
+    const receipt = { member: place.member.id, number, ack: number };
+    if (place.file.state.writer(receipt.member).receipts.has(number))
+      throw new H5CoordError("PROTOCOL", `The number ${number} has been used`);
+    place.file.assertMayCommit(receipt);
+    try {
+      const terms = { members: [place.member], receipts: () => [receipt] };
+      return { mark: await engine.transact(terms, (attempt) => body(attempt).then(() => attempt.tx.mark)) };
+    } finally {
+      await engine.durable();
+    }
+  }
+
+  private async view(peer: Peer, member: string, body: (attempt: Try) => Promise<object>): Promise<object> {
+    const client = this.clients.get(peer);
+    const marked = async (attempt: Try): Promise<[object, Mark]> => [await body(attempt), attempt.tx.mark];
+    let outcome: [object, Mark];
+    if (client?.reading) {
+      const { reader, file } = client.reading;
+      client.views++;
+      outcome = await reader
+        .view((tx) => marked({ tx, file, heap: {} }))
+        .finally(() => {
+          client.views--;
+          if (!peer.connected) this.release(client);
+        });
+    } else outcome = await this.viewLoaded(this.context.files.place(peer, member, "read"), marked);
+    return Object.assign(outcome[0], { mark: outcome[1] });
+  }
+
+  /** An error too may rest on commits that are not durable yet. */
+  private async viewLoaded<T>(place: MemberPlace, body: (attempt: Try) => Promise<T>): Promise<T> {
+    const { engine } = this.engineOf(place);
+    try {
+      return await engine.transact({ members: [place.member] }, body);
+    } finally {
+      await engine.durable();
+    }
+  }
+
+  private engineOf({ owned, run }: MemberPlace): { engine: Engine; changes: ChangeQueue } {
+    let found = this.engines.get(run);
+    if (found) return found;
+    if (run.file.state.facts.format !== "hdf5")
+      throw new H5CoordError("PROTOCOL", `${owned.path} is not open as an HDF5 file`);
+    const engine = new Engine(this.context, owned, run);
+    this.engines.set(run, (found = { engine, changes: new ChangeQueue(engine) }));
+    return found;
+  }
+
+  private clientOf(peer: Peer): Client {
+    let client = this.clients.get(peer);
+    if (!client) this.clients.set(peer, (client = { views: 0 }));
+    return client;
+  }
+
+  /** Not while a view still reads from the file. */
+  private release(client: Client): void {
+    if (client.views > 0) return;
+    client.reading?.data.storage.close().catch(ignore);
+    client.reading = undefined;
+  }
+
+  private async open(peer: Peer, request: z.output<typeof engineRequests.open>): Promise<object> {
+    const { env, reachesFiles } = this.context;
+    if (!reachesFiles) {
+      const message =
+        'The coordinator cannot reach data files, which Python needs. Start it with "--root FOLDER".';
+      throw new H5CoordError("UNSUPPORTED", message);
+    }
+    const client = this.clientOf(peer);
+    const path = await env.disk.realPath(request.path);
+    const terms: OpenRequest = { ...request, path, format: "hdf5", settings: {} };
+    const { pid, started, realm } = env.processes.self;
+    const common = { path, coordinator: `${realm} ${pid} ${started}` };
+    if (request.mode === "r") {
+      const reading = await openReading(env, path, this.writersFor(peer, terms));
+      this.release(client);
+      client.reading = reading;
+      if (!peer.connected) this.release(client);
+      const direct = reading.data.stripes === undefined;
+      return { ...common, inode: reading.inode, direct, durability: request.durability, aligned: false };
+    }
+    const joined = await despiteRemoval(env, path, request.mode, () => this.join(peer, terms));
+    if (!joined.joined) throw lostRun(path);
+    const { inode, durability, life, resumed, settings } = joined;
+    const direct = await isOneFile(env, path);
+    return { ...common, inode, direct, durability, life, resumed, aligned: settings.alignment > 1 };
+  }
+
+  private join(peer: Peer, terms: OpenRequest): Promise<FileCalls["open"]["reply"]> {
+    return new Promise((ok, fail) => {
+      // Or a later try would create or replace the file for nobody.
+      if (!peer.connected) throw new H5CoordError("CLOSED", "The client has left");
+      this.context.files.open(peer, terms, { ok, fail });
+    });
+  }
+
+  private writersFor(peer: Peer, terms: OpenRequest): Writers {
+    const { files } = this.context;
+    const { member } = terms;
+    return {
+      isJoined: () => files.hasMember(peer, member),
+      mayLoadJournal: () => peer.access === "write",
+      // The client goes to the owner itself.
+      redirects: true,
+      join: async () => {
+        const reply = await this.join(peer, terms);
+        return reply.joined ? reply.inode : undefined;
+      },
+      leave: async () => files.leave(peer, member),
+      view: <T>(work: Work<T>) => this.viewLoaded(files.place(peer, member, "read"), ({ tx }) => work(tx)),
+    };
+  }
+}
+
+/** Whether a client can read and write the file by itself. A striped set is not one. */
+async function isOneFile(env: EngineEnvironment, path: string): Promise<boolean> {
+  const data = await openDataFile(env, path, { writable: false }).catch(ignore);
+  await data?.storage.close().catch(ignore);
+  return data !== undefined && data.stripes === undefined;
+}
+
+function refuseOlderClient(): never {
+  throw new H5CoordError(
+    "UNSUPPORTED",
+    "This h5coord package for Python is older than the coordinator. Upgrade it to the coordinator's release.",
+  );
+}

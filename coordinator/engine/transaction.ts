@@ -1,0 +1,139 @@
+// One try at a transaction in the engine. It reads the loaded file's own state: dirty bytes over the file.
+import type { DataIo } from "../../client/blocks/data-io.ts";
+import type { Mark, ObjectId } from "../../client/blocks/interface.ts";
+import { cutShort, fillsRequest, overlay, paste, readThrough } from "../../client/blocks/object-reads.ts";
+import type { Pool } from "../../client/blocks/pool.ts";
+import { checkRange } from "../../client/storage/requests.ts";
+import type { ReadRequest } from "../../client/storage/storage.ts";
+import type { Extent } from "../../shared/extents.ts";
+import { Change } from "../../shared/protocol/changes.ts";
+import type { Piece, RangeMap } from "../../shared/range-map.ts";
+import { BufferedTransaction } from "../../shared/transactions/buffered-transaction.ts";
+import type { LockMode } from "../core/lock-table.ts";
+import type { LoadedFile } from "../files/loaded-file.ts";
+import type { Ticket } from "../files/object-locks.ts";
+import type { CachedObject, ObjectCache } from "./object-cache.ts";
+
+/** All format code reads as it goes, so this bounds how long any operation keeps the coordinator from others. */
+const READS_PER_TURN = 128;
+
+export interface TransactionDependencies {
+  readonly file: LoadedFile;
+  readonly cache: ObjectCache;
+  readonly io: DataIo;
+  readonly pool: Pool;
+  /** The locks that it holds, unless their lease has run out. */
+  readonly ticket: () => Ticket | undefined;
+  /** Lets the coordinator do other work. Fails if nobody waits for the transaction any more. */
+  readonly pause: () => Promise<void>;
+}
+
+export class EngineTransaction extends BufferedTransaction {
+  /** What it has read, and the last commit before it did. */
+  readonly seen = new Map<ObjectId, { readonly cached: CachedObject; readonly asOf: number }>();
+  mayNarrow = false;
+  private readonly dependencies: TransactionDependencies;
+  private readonly file: LoadedFile;
+  private reads = 0;
+
+  constructor(dependencies: TransactionDependencies, writable: boolean) {
+    super(dependencies.io, dependencies.pool, writable);
+    this.dependencies = dependencies;
+    this.file = dependencies.file;
+  }
+
+  async read(object: ObjectId, address: number, length: number): Promise<Buffer> {
+    checkRange(address, length);
+    if (++this.reads % READS_PER_TURN === 0) await this.dependencies.pause();
+    const cached = this.depend(object);
+    const request = { address, into: Buffer.allocUnsafe(length) };
+    if (fillsRequest(this.log.objects.get(object)?.written, request)) return request.into;
+    if (!fillsRequest(cached?.bytes, request)) {
+      await readThrough(this.io.storage, [request], this.dirtyLayers());
+      this.depend(object);
+      if (cached && this.guard === undefined) this.dependencies.cache.fill(cached, address, request.into);
+    }
+    const own = this.log.objects.get(object)?.written;
+    if (own) paste(request, own.within(address, length));
+    return request.into;
+  }
+
+  async readData(object: ObjectId, requests: readonly ReadRequest[]): Promise<void> {
+    if (++this.reads % READS_PER_TURN === 0) await this.dependencies.pause();
+    const short = await readThrough(this.io.storage, requests, this.layersOf(object));
+    if (short) throw cutShort(this.io.path, short);
+  }
+
+  /** For a client that reads the file itself: the bytes that it must lay over what it finds there. */
+  readonly undumped = (object: ObjectId, extents: readonly Extent[]): Piece[] =>
+    overlay(extents, this.layersOf(object)).toArray();
+
+  async standing(object: ObjectId, since: Mark): Promise<"live" | "retired" | "unknown"> {
+    const { facts, retired, forgotten } = this.file.state;
+    const own = this.ownStanding(object, since, facts.life);
+    if (own) return own;
+    this.depend(object);
+    if ((retired.get(object) ?? -1) >= since.seq) return "retired";
+    return since.seq > forgotten ? "live" : "unknown";
+  }
+
+  async narrow(guard: ObjectId): Promise<void> {
+    if (!this.mayNarrow || this.guard !== undefined) return;
+    this.depend(guard);
+    this.stale ||= this.conflicts();
+    this.assertRunning();
+    this.guard = guard;
+  }
+
+  /** Space that the member of the commit's receipt number `receipt` has reserved and filled becomes the object's. */
+  adopt(receipt: number, object: ObjectId, address: number, size: number): void {
+    this.note(Change.keep, receipt, address, size);
+    this.stored(object, address, size);
+  }
+
+  /** Whether what it read has changed, or another has locked what it changes. */
+  conflicts(): boolean {
+    const { file, guard } = this;
+    const ticket = this.dependencies.ticket();
+    for (const [object, { asOf }] of this.seen)
+      if ((guard === undefined || object === guard) && file.isStale(object, asOf, ticket)) return true;
+    for (const object of this.log.objects.keys()) if (file.locks.isHeldByOther(object, ticket)) return true;
+    return false;
+  }
+
+  /** The locks under which it would have passed. */
+  wants(): Map<ObjectId, LockMode> {
+    const wants = new Map<ObjectId, LockMode>();
+    for (const [object, { asOf }] of this.seen)
+      wants.set(object, this.writable && this.file.isStale(object, asOf) ? "write" : "read");
+    for (const object of this.log.changedObjects()) wants.set(object, "write");
+    return wants;
+  }
+
+  protected cachedBytes(object: ObjectId): RangeMap | undefined {
+    return this.seen.get(object)?.cached.bytes;
+  }
+
+  private dirtyLayers(): RangeMap[] {
+    const { frozen, active } = this.file.state;
+    return [frozen.dirty, active.dirty];
+  }
+
+  private layersOf(object: ObjectId): RangeMap[] {
+    this.depend(object);
+    const own = this.log.objects.get(object)?.written;
+    return own ? [...this.dirtyLayers(), own] : this.dirtyLayers();
+  }
+
+  /** Undefined for an object that it has created. */
+  private depend(object: ObjectId): CachedObject | undefined {
+    const { file, dependencies } = this;
+    let seen = this.seen.get(object);
+    if (seen && this.guard === undefined && file.isStale(object, seen.asOf, dependencies.ticket()))
+      this.stale = true;
+    this.assertRunning();
+    if (!seen && !this.log.objects.get(object)?.created)
+      this.seen.set(object, (seen = { cached: dependencies.cache.current(object), asOf: file.state.seq }));
+    return seen?.cached;
+  }
+}

@@ -1,0 +1,17 @@
+// Attributes as arguments: the name, dtype and shape in the message, and the elements in the payload.
+import type { AttributePlan } from "../../../client/hdf5/api/attribute-values.ts";
+import { checkText } from "../../../client/hdf5/api/paths.ts";
+import { elementCount } from "../../../client/hdf5/types/dataspace.ts";
+import { encodeDatatype } from "../../../client/hdf5/types/datatype-message.ts";
+import type { WireAttribute } from "../../protocol/operations.ts";
+import type { Payload } from "./operation.ts";
+
+export function toWireAttribute({ name, datatype, shape }: AttributePlan): WireAttribute {
+  return { name, dtype: encodeDatatype(datatype), shape };
+}
+
+export function takeAttribute(payload: Payload, { name, dtype, shape }: WireAttribute): AttributePlan {
+  const datatype = payload.datatype(dtype);
+  const values = payload.elements(datatype, elementCount(shape));
+  return { name: checkText(name, "An attribute's name"), datatype, shape: shape && [...shape], values };
+}

@@ -1,0 +1,93 @@
+// Values on their way into a dataset: whole chunks that their writer has stored already, and slabs of elements.
+import { ChunkStore } from "../../../client/hdf5/datasets/chunk-store.ts";
+import { type Hyperslab, showShape, slabSize } from "../../../client/hdf5/datasets/selection.ts";
+import type { StoredDataset } from "../../../client/hdf5/datasets/stored-dataset.ts";
+import { writeElements } from "../../../client/hdf5/datasets/write-elements.ts";
+import { storeValues } from "../../../client/hdf5/types/addresses.ts";
+import { usesHeap } from "../../../client/hdf5/types/datatype.ts";
+import { H5CoordError } from "../../errors.ts";
+import type { WireContent } from "../../protocol/operations.ts";
+import type { Payload } from "./operation.ts";
+
+export function slabToWire(slab: Hyperslab): number[] {
+  return slab.flatMap(({ start, count, step }) => [start, count, step]);
+}
+
+/** `origin` is added to its row numbers. */
+export function parseSlab(numbers: readonly number[], shape: readonly number[], origin = 0): Hyperslab {
+  if (numbers.length !== 3 * shape.length) {
+    throw new H5CoordError(
+      "PROTOCOL",
+      `A slab of a dataset of shape ${showShape(shape)} has ${3 * shape.length} numbers`,
+    );
+  }
+  return shape.map((length, axis) => {
+    const start = numbers[3 * axis] + (axis === 0 ? origin : 0);
+    const [count, step] = [numbers[3 * axis + 1], numbers[3 * axis + 2]];
+    if (count < 1 || step < 1) throw new H5CoordError("PROTOCOL", "A slab's counts and steps are 1 or more");
+    if (start + (count - 1) * step < length) return { start, count, step: count > 1 ? step : 1 };
+    throw pastTheShape(shape);
+  });
+}
+
+function pastTheShape(shape: readonly number[]): H5CoordError {
+  return new H5CoordError("OUT_OF_BOUNDS", `The selection reaches past the shape ${showShape(shape)}`);
+}
+
+function misfit(what: string): H5CoordError {
+  return new H5CoordError("PROTOCOL", `${what} does not fit the dataset`);
+}
+
+async function placeChunks(
+  payload: Payload,
+  dataset: StoredDataset,
+  offsets: WireContent["chunks"],
+  origin: number,
+): Promise<void> {
+  const layout = dataset.storage();
+  if (layout.kind !== "chunked") throw misfit("A chunk");
+  const store = await ChunkStore.edit(dataset, layout);
+  const { filters, chunkBytes, maxStoredBytes, filterMask } = store.pipeline;
+  for (const given of offsets) {
+    const offset = given.map((start, axis) => (axis === 0 ? start + origin : start));
+    const { address, size } = await payload.piece(dataset.address);
+    const onGrid =
+      offset.length === layout.chunks.length && offset.every((at, axis) => at % layout.chunks[axis] === 0);
+    const fits = filters.length === 0 ? size === chunkBytes : size <= maxStoredBytes;
+    if (!onGrid || !fits) throw misfit(`A chunk of ${size} bytes at ${showShape(offset)}`);
+    if (!store.isInside(offset)) throw pastTheShape(dataset.shape);
+    if (await store.set({ offset, size, filterMask, address })) dataset.ctx.tx.touch(dataset.guard);
+  }
+}
+
+/** The new values take the place of the old ones, which makes even a large overwrite atomic. */
+async function placeBlock(payload: Payload, dataset: StoredDataset): Promise<void> {
+  const { ctx } = dataset;
+  const layout = dataset.storage();
+  const { address, size } = await payload.piece(dataset.address);
+  if (layout.kind !== "contiguous" || size !== dataset.byteLength) throw misfit(`A block of ${size} bytes`);
+  if (layout.address !== undefined) {
+    ctx.tx.free(dataset.address, layout.address, layout.size ?? size);
+    ctx.tx.touch(dataset.guard);
+  }
+  await dataset.setLayout({ kind: "contiguous", address });
+}
+
+/** Rows that were just `added` held no values before. */
+export async function storeContent(
+  payload: Payload,
+  dataset: StoredDataset,
+  { block, chunks, slabs }: WireContent,
+  { origin, added }: { origin: number; added: boolean },
+): Promise<void> {
+  const { ctx, datatype } = dataset;
+  dataset.assertEditable();
+  if ((block || chunks.length > 0) && usesHeap(datatype)) throw misfit("Stored data");
+  if (block) await placeBlock(payload, dataset);
+  if (chunks.length > 0) await placeChunks(payload, dataset, chunks, origin);
+  for (const numbers of slabs) {
+    const slab = parseSlab(numbers, dataset.shape, origin);
+    const bytes = await storeValues(ctx, payload.elements(datatype, slabSize(slab)));
+    await writeElements(dataset, slab, { bytes }, { added });
+  }
+}

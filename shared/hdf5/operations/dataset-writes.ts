@@ -1,0 +1,126 @@
+// The operations that change a dataset's values and its shape.
+import { attach } from "../../../client/hdf5/api/scales.ts";
+import { appendToLastChunk } from "../../../client/hdf5/datasets/last-chunk.ts";
+import { beyondMaxShape, resizableLayout, resize as setShape } from "../../../client/hdf5/datasets/resize.ts";
+import {
+  product,
+  resolveSelection,
+  rowSlab,
+  sameNumbers,
+  showShape,
+} from "../../../client/hdf5/datasets/selection.ts";
+import { writeStoredChunk } from "../../../client/hdf5/datasets/stored-chunks.ts";
+import { writeElements } from "../../../client/hdf5/datasets/write-elements.ts";
+import { writeSelection } from "../../../client/hdf5/datasets/write-selection.ts";
+import { ObjectHeader } from "../../../client/hdf5/structures/object-header.ts";
+import { storeValues } from "../../../client/hdf5/types/addresses.ts";
+import { H5CoordError } from "../../errors.ts";
+import { slabToWire, storeContent } from "./content.ts";
+import { change } from "./operation.ts";
+import { assertLive, loadDataset } from "./target.ts";
+
+/**
+ * Adds rows of that `shape`, which are the payload, or else the `content`. Its rows count from `phase`, and where it
+ * has whole chunks, that must be the place of the dataset's end within a chunk.
+ */
+export const append = change({
+  short: true,
+  args: ({ z, shape, count, flag, content }) =>
+    z.object({ shape, content: content.optional(), phase: count.optional(), aligned: flag }),
+  async run({ ctx, at, payload }, { shape: added, content, phase = 0, aligned }) {
+    const dataset = await loadDataset(ctx, at);
+    const layout = resizableLayout(dataset);
+    const [start] = dataset.shape;
+    if (added.length === 0 || !sameNumbers(dataset.shape.with(0, added[0]), added)) {
+      const row = showShape(dataset.shape.slice(1));
+      const message = `Data of shape ${showShape(added)} is not made of rows of shape ${row}`;
+      throw new H5CoordError("SHAPE_MISMATCH", message);
+    }
+    const shape = dataset.shape.with(0, start + added[0]);
+    if (shape[0] > (dataset.maxShape[0] ?? Number.MAX_SAFE_INTEGER)) throw beyondMaxShape(dataset, shape);
+    if (content) {
+      if (aligned && start % layout.chunks[0] !== phase)
+        throw new H5CoordError("SHAPE_MISMATCH", `The chunks were cut for another end than row ${start}`);
+      await setShape(dataset, shape, { willWrite: true });
+      await storeContent(payload, dataset, content, { origin: start - phase, added: true });
+      return { start };
+    }
+    const values = payload.elements(dataset.datatype, product(added));
+    if (added[0] === 0 || (await appendToLastChunk(dataset, layout, shape, values.bytes))) return { start };
+    await setShape(dataset, shape, { willWrite: true });
+    const bytes = await storeValues(ctx, values);
+    await writeElements(dataset, rowSlab(shape, start, added[0]), { bytes }, { added: true });
+    return { start };
+  },
+});
+
+/**
+ * Overwrites a selection of the present shape with values of that `shape`, or with one value if that is empty.
+ * `inPlace` says that they are too many for a commit, and have not been written.
+ */
+export const write = change({
+  short: true,
+  args: ({ z, selection, shape }) => z.object({ selection, shape }),
+  async run({ ctx, at, payload, followUp }, { selection, shape }) {
+    const dataset = await loadDataset(ctx, at);
+    const count = product(shape);
+    const { bytes, pending } = payload.elements(dataset.datatype, count);
+    const values = { bytes, pending, count, shape };
+    return { inPlace: !(await writeSelection(dataset, selection, values, followUp !== undefined)) };
+  },
+});
+
+/** With `cutFor`, nothing is written, and `moved` is set, unless that selection still comes to that slab. */
+export const writeContent = change({
+  short: true,
+  args: ({ z, content, selection, slab }) =>
+    z.object({ content, cutFor: z.object({ selection, slab }).optional() }),
+  async run({ ctx, at, payload }, { content, cutFor }) {
+    const dataset = await loadDataset(ctx, at);
+    const slab = cutFor && slabToWire(resolveSelection(cutFor.selection, dataset.shape).slab);
+    if (slab && !sameNumbers(slab, cutFor.slab)) return { moved: true };
+    await storeContent(payload, dataset, content, { origin: content.origin, added: false });
+    return { moved: undefined };
+  },
+});
+
+export const writeChunk = change({
+  short: true,
+  args: ({ z, shape, count }) => z.object({ offset: shape, filterMask: count }),
+  async run({ ctx, at, payload }, { offset, filterMask }) {
+    await writeStoredChunk(await loadDataset(ctx, at), offset, filterMask, () => payload.piece(at.address));
+    return {};
+  },
+});
+
+/** A null length stays as it is. */
+export const resize = change({
+  args: ({ z, count, flag }) => z.object({ shape: z.array(count.nullable()).max(32), shrink: flag }),
+  async run({ ctx, at }, args) {
+    const dataset = await loadDataset(ctx, at);
+    const had = dataset.shape;
+    const shape = args.shape.map((length, axis) => length ?? had[axis]);
+    if (!args.shrink && shape.length === had.length && shape.some((length, axis) => length < had[axis])) {
+      throw new H5CoordError(
+        "INVALID_ARGUMENT",
+        `${at.path} has the shape ${showShape(had)} by now, so ${showShape(shape)} would cut off values ` +
+          "that others may have written. To add rows, use append(rows). To cut, pass shrink=True.",
+      );
+    }
+    await setShape(dataset, shape);
+    return {};
+  },
+});
+
+/** Makes `scale` a dimension scale, unless it is one, and attaches it, unless it is attached. */
+export const attachScale = change({
+  args: ({ z, target }) => z.object({ axis: z.number(), scale: target }),
+  async run(call, args) {
+    const { ctx, at } = call;
+    const scale = call.locate(args.scale);
+    await assertLive(ctx, scale);
+    const headers = [await ObjectHeader.load(ctx, at.address), await ObjectHeader.load(ctx, scale.address)];
+    await attach(headers[0], args.axis, headers[1], [at.path, scale.path]);
+    return {};
+  },
+});

@@ -1,0 +1,50 @@
+// Objects and lists of names as answers give them, for a client with no HDF5 code.
+import { corrupt } from "../../../client/hdf5/bytes/fields.ts";
+import {
+  signatureOf,
+  type StoredDataset,
+  type Traits,
+} from "../../../client/hdf5/datasets/stored-dataset.ts";
+import { MessageType } from "../../../client/hdf5/structures/messages.ts";
+import type { ObjectHeader } from "../../../client/hdf5/structures/object-header.ts";
+import { readMessage } from "../../../client/hdf5/structures/shared-messages.ts";
+import { decodeDatatype } from "../../../client/hdf5/types/datatype-message.ts";
+import { isPlain } from "./columns.ts";
+import { toWireDtype } from "./dtypes.ts";
+import type { Hdf5File } from "./hdf5-file.ts";
+import { loadDataset } from "./target.ts";
+
+/** `plain` says that a client that has the filters can make and read the stored bytes. */
+export function describeLayout({ datatype, maxShape, chunks, filters }: Omit<Traits, "fill">): {
+  plain: boolean;
+  [field: string]: unknown;
+} {
+  return {
+    dtype: toWireDtype(datatype),
+    maxShape,
+    chunks,
+    filters: filters.map(({ id, name, parameters }) => [id, name, parameters]),
+    plain: isPlain(datatype),
+  };
+}
+
+export function liesInFile({ isExternal, layout }: StoredDataset): boolean {
+  return !isExternal && (layout.kind === "chunked" || layout.kind === "contiguous");
+}
+
+export function describeDataset(dataset: StoredDataset, path: string): object {
+  const layout = describeLayout(dataset);
+  layout.plain &&= liesInFile(dataset);
+  const shape = dataset.nullSpace ? null : dataset.shape;
+  const signature = signatureOf(dataset.description);
+  return Object.assign(layout, { kind: "dataset", address: dataset.address, path, shape, signature });
+}
+
+export async function describeObject(file: Hdf5File, header: ObjectHeader, path: string): Promise<object> {
+  const { address, kind, ctx } = header;
+  if (kind === "group") return { kind, address, path, root: address === ctx.root };
+  if (kind === "dataset") return describeDataset(await loadDataset(ctx, { file, address, path }), path);
+  const body = await readMessage(header, MessageType.datatype);
+  if (!body) throw corrupt(path, "is neither a group, a dataset nor a datatype");
+  return { kind: "datatype", address, path, dtype: toWireDtype(decodeDatatype(body)) };
+}

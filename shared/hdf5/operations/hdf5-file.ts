@@ -1,0 +1,49 @@
+// What operations need of a file, whether they run in a client or in the engine.
+import { LRUCache } from "lru-cache";
+import type { Transaction } from "../../../client/blocks/interface.ts";
+import { type Geometry, makeContext } from "../../../client/hdf5/context.ts";
+import type { Description } from "../../../client/hdf5/datasets/stored-dataset.ts";
+import type { HeapContext, HeapCursor } from "../../../client/hdf5/types/global-heap.ts";
+import type { Environment } from "../../environment.ts";
+
+const CACHED_DESCRIPTIONS = 1024;
+
+export type Step<T> = (ctx: HeapContext) => Promise<T>;
+
+export interface FileEnvironment extends Pick<Environment, "disk" | "warn"> {
+  /** Whether work such as compression may run on other threads, which makes its timing unrepeatable. */
+  readonly threads: boolean;
+}
+
+export class Hdf5File {
+  readonly env: FileEnvironment;
+  /** The real path. */
+  readonly path: string;
+  readonly geometry: Geometry & { readonly path: string };
+  /** Whether datasets may read raw data from the other files that they name. */
+  readonly externalStorage: boolean;
+  /** What was last found at each dataset's address, so that its messages are not decoded for every call. */
+  readonly descriptions = new LRUCache<number, Description>({ max: CACHED_DESCRIPTIONS });
+
+  constructor(env: FileEnvironment, path: string, geometry: Geometry, externalStorage = false) {
+    this.env = env;
+    this.path = path;
+    this.geometry = { ...geometry, path };
+    this.externalStorage = externalStorage;
+  }
+
+  context(tx: Transaction, heap?: HeapCursor): HeapContext {
+    return Object.assign(makeContext(tx, this.geometry), { heap, path: this.path });
+  }
+
+  /** If the step fails it is rolled back, and a collection that it started with it. */
+  async attempt<T>(tx: Transaction, heap: HeapCursor, step: Step<T>): Promise<T> {
+    const before = heap.current;
+    try {
+      return await step(this.context(tx, heap));
+    } catch (error) {
+      heap.current = before;
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,63 @@
+// What an entry in the table of operations is, and what it works with.
+import type * as z from "zod";
+import type { ObjectId } from "../../../client/blocks/interface.ts";
+import type { Unstored } from "../../../client/hdf5/types/addresses.ts";
+import type { Datatype } from "../../../client/hdf5/types/datatype.ts";
+import type { HeapContext } from "../../../client/hdf5/types/global-heap.ts";
+import type { Extent } from "../../extents.ts";
+import type { ArgumentSchemas, WireTarget } from "../../protocol/operations.ts";
+import type { Piece } from "../../range-map.ts";
+import type { Target } from "./target.ts";
+
+/** The bulk of a call, which its operation takes in order. */
+export interface Payload {
+  /** A dtype in the arguments. */
+  datatype(dtype: unknown): Datatype;
+  elements(type: Datatype, count: number): Unstored;
+  /** Makes the next piece of stored bytes a part of the object, and gives where it lies. */
+  piece(object: ObjectId): Promise<{ address: number; size: number }>;
+}
+
+/** Work that follows a call's commit in a commit of its own, and may leave more. */
+export type FollowUp = (ctx: HeapContext) => Promise<FollowUp | undefined>;
+
+/** One run of an operation. */
+export interface Call {
+  readonly ctx: HeapContext;
+  /** The object that it is called on, which is known to be there. */
+  readonly at: Target;
+  readonly payload: Payload;
+  /** Another object that its arguments name. Null is the root group. */
+  locate(target: WireTarget | null): Target;
+  /** Absent in a user's transaction, where all must happen in one commit. */
+  readonly followUp?: (work: FollowUp) => void;
+  /** The committed bytes in these extents of the whole file that no dump has written. Only the engine knows them. */
+  readonly undumped?: (object: ObjectId, extents: readonly Extent[]) => Piece[];
+}
+
+/** It is kept as JSON with a change's commit, but for `object`. `bytes` go in the answer's bulk part. */
+export interface Result {
+  object?: object;
+  bytes?: Uint8Array;
+}
+
+export interface Operation<Args, Outcome> {
+  readonly changes: boolean;
+  /** Whether it is quick where its payload is small, so that others may wait to share its commit. */
+  readonly short?: boolean;
+  /** A function, so that clients need not load the library of schemas. */
+  readonly args: (schemas: ArgumentSchemas) => z.ZodType<Args>;
+  readonly run: (call: Call, args: Args) => Promise<Outcome>;
+}
+
+export function view<Args, Outcome extends object>(
+  entry: Pick<Operation<Args, Outcome>, "args" | "run">,
+): Operation<Args, Outcome> {
+  return { ...entry, changes: false };
+}
+
+export function change<Args, Outcome extends object>(
+  entry: Omit<Operation<Args, Outcome>, "changes">,
+): Operation<Args, Outcome> {
+  return { ...entry, changes: true };
+}

@@ -1,0 +1,23 @@
+// Every operation on an HDF5 file. The engine's messages, and the calls of Node and Python, all come from here.
+import * as attributes from "./attributes.ts";
+import * as creation from "./dataset-creation.ts";
+import * as reads from "./dataset-reads.ts";
+import * as writes from "./dataset-writes.ts";
+import * as groups from "./groups.ts";
+import type { Operation } from "./operation.ts";
+
+export const OPERATIONS = { ...groups, ...attributes, ...creation, ...reads, ...writes };
+
+export type OperationName = keyof typeof OPERATIONS;
+
+type Parts<Name extends OperationName> =
+  (typeof OPERATIONS)[Name] extends Operation<infer Args, infer Outcome> ? [Args, Outcome] : never;
+
+export type ArgsOf<Name extends OperationName> = Parts<Name>[0];
+export type ResultOf<Name extends OperationName> = Parts<Name>[1];
+
+export function operationNamed<Name extends OperationName>(
+  name: Name,
+): Operation<ArgsOf<Name>, ResultOf<Name>> {
+  return OPERATIONS[name] as unknown as Operation<ArgsOf<Name>, ResultOf<Name>>;
+}

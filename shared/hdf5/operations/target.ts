@@ -1,0 +1,46 @@
+// The object that a handle stands for, and the checks that it still is the one at that address.
+import type { Mark } from "../../../client/blocks/interface.ts";
+import { isAt, wrongKind } from "../../../client/hdf5/api/paths.ts";
+import type { Context } from "../../../client/hdf5/context.ts";
+import { signatureOf, StoredDataset } from "../../../client/hdf5/datasets/stored-dataset.ts";
+import { ObjectHeader } from "../../../client/hdf5/structures/object-header.ts";
+import { H5CoordError } from "../../errors.ts";
+import type { Hdf5File } from "./hdf5-file.ts";
+
+export interface Target {
+  readonly file: Hdf5File;
+  readonly address: number;
+  /** The path by which the object was reached. */
+  readonly path: string;
+  /** A moment at which the object was at its address. The root always is. */
+  readonly mark: Mark | undefined;
+  /** What a dataset's handle knows of it. Values are encoded for that, so they must go to no other. */
+  readonly signature?: number;
+}
+
+export function replaced(path: string): H5CoordError {
+  return new H5CoordError("NOT_FOUND", `${path} has been replaced by a different object. Get it again.`);
+}
+
+/** Fails if the object has been deleted. */
+export async function assertLive(ctx: Context, target: Target): Promise<void> {
+  const { file, address, path, mark, signature } = target;
+  if (mark === undefined) return;
+  const liveness = await ctx.tx.standing(address, mark);
+  if (liveness === "live") return;
+  if (liveness === "retired" || !(await isAt(ctx, path, address)))
+    throw new H5CoordError("NOT_FOUND", `${path} has been deleted from ${file.path}`);
+  if (signature !== undefined) await loadDataset(ctx, target);
+}
+
+export async function loadDataset(ctx: Context, target: Omit<Target, "mark">): Promise<StoredDataset> {
+  const { file, address, path, signature } = target;
+  const header = await ObjectHeader.load(ctx, address);
+  if (header.kind !== "dataset")
+    throw signature === undefined ? wrongKind(path, header.kind, "dataset") : replaced(path);
+  const known = file.descriptions.get(address);
+  const dataset = await StoredDataset.load(header, known, file.env.threads);
+  if (dataset.description !== known) file.descriptions.set(address, dataset.description);
+  if (signature !== undefined && signature !== signatureOf(dataset.description)) throw replaced(path);
+  return dataset;
+}

@@ -1,0 +1,116 @@
+// The messages of the engine, and the parts from which operations build the schemas of their arguments. Clients
+// import only the types.
+import * as z from "zod";
+import { OPERATION_LIMITS } from "../limits.ts";
+import { fileRequests } from "./files.ts";
+import { bytes, count, randomId } from "./session.ts";
+
+/** A type of elements. A string is a NumPy spelling, and an enumeration's values are in decimal. */
+export type WireDtype =
+  | string
+  | { text: "utf-8" | "ascii"; size: number | null }
+  | { fields: [name: string, dtype: WireDtype, offset: number][]; size: number }
+  | { enum: [name: string, value: string][]; base: string }
+  | { array: WireDtype; shape: number[] }
+  | { vlen: WireDtype }
+  | { unsupported: string };
+
+const MAX_RANK = 32;
+const text = z.string();
+const size = z.int().positive();
+const shape: z.ZodType<readonly number[]> = z.array(count).max(MAX_RANK);
+/** For each axis a start, a count and a step. */
+const slab = z.array(count).max(3 * MAX_RANK);
+const slabs = z.array(slab).max(OPERATION_LIMITS.parts);
+/** A datatype message, or a `WireDtype` where the values go by columns. It is checked as it is parsed. */
+const dtype = z.unknown();
+const bound = z.int().nullable();
+const selection = z
+  .array(z.union([z.int(), z.null(), z.object({ start: bound, stop: bound, step: size })]))
+  .max(MAX_RANK);
+
+/** An object, and a moment at which it was at that address. A dataset may add the signature that it had. */
+const target = z.object({
+  address: count,
+  path: text,
+  mark: z.object({ life: text.max(64), seq: count }).nullish(),
+  signature: count.nullish(),
+});
+
+/** Values for a dataset: stored pieces first, for `block` or for each of `chunks`, then elements for each slab. */
+const content = z.object({
+  slabs,
+  /** The offsets of whole chunks. */
+  chunks: z.array(shape).max(OPERATION_LIMITS.parts),
+  /** Whether one piece is all the values of a contiguous dataset. */
+  block: z.boolean(),
+  /** Is added to every row number. */
+  origin: count,
+});
+
+const attribute = z.object({ name: text, dtype, shape: shape.nullable() });
+
+const plan = z.object({
+  dtype,
+  shape: shape.nullable(),
+  /** Whether its values come in one piece, so that it needs no chunks for their sake. */
+  hasData: z.boolean(),
+  /** Those of `createDataset` that choose chunks and filters. */
+  options: z.record(
+    text.regex(/^(maxShape|chunks|compression(Level|Options)?|shuffle|fletcher32)$/),
+    z.unknown(),
+  ),
+});
+
+export const argumentSchemas = {
+  z,
+  text,
+  count,
+  flag: z.boolean().nullish(),
+  shape,
+  slab,
+  slabs,
+  selection,
+  target,
+  content,
+  attribute,
+  plan,
+};
+
+const transaction = z.object({ number: count, writes: z.boolean() });
+
+/** What every operation's message has beside its `args`. */
+export const operationFields = {
+  member: randomId,
+  /** Absent for the root group. `made` is the number of an earlier change, whose new object is meant. */
+  at: z.union([target, z.object({ made: count, path: text })]).nullish(),
+  /** For a change outside a transaction, as in a commit's receipt. */
+  number: count.optional(),
+  ack: count.optional(),
+  /** The number of an earlier change. This one happens only if that has. */
+  after: count.optional(),
+  /** Makes it a part of that transaction, which starts with its first part. */
+  transaction: transaction.optional(),
+  /** Stored bytes: an address and a size in the member's reserved space, or the size of a piece in `bytes`. */
+  pieces: z
+    .array(z.union([z.tuple([count, size]), size]))
+    .max(OPERATION_LIMITS.parts)
+    .optional(),
+  /** Whether dtypes and elements are as NumPy has them, rather than as files do. */
+  columns: z.boolean().optional(),
+  bytes: bytes.optional(),
+};
+
+export const engineRequests = {
+  /** For a client with no HDF5 code, in place of `open`. */
+  open: fileRequests.open.omit({ format: true, settings: true }),
+  end: z.object({ member: randomId, transaction, commit: z.boolean() }),
+};
+
+export type ArgumentSchemas = typeof argumentSchemas;
+export type OperationRequest = z.output<z.ZodObject<typeof operationFields>> & { args: unknown };
+export type WireTarget = z.output<typeof target>;
+export type WireTransaction = z.output<typeof transaction>;
+export type WireContent = z.output<typeof content>;
+export type WireAttribute = z.output<typeof attribute>;
+export type WirePlan = z.output<typeof plan>;
