@@ -3,6 +3,7 @@ import { deploy } from "./deployment.ts";
 import { failoverScenario } from "./failover/scenario.ts";
 import { runStockWriter } from "./hdf5/stock-writer.ts";
 import { runHdf5Workload } from "./hdf5/workload.ts";
+import { hostsScenario } from "./hosts/scenario.ts";
 import type { Scenario } from "./run.ts";
 import { serviceScenarios } from "./services/scenarios.ts";
 import { SeededRandom } from "./world/random.ts";
@@ -39,6 +40,7 @@ export const scenarios: readonly Scenario[] = [
     description: "A file is opened and closed through crashes, and after each libhdf5 tries to write it",
     run: runStockWriter,
   },
+  hostsScenario,
   failoverScenario,
   ...serviceScenarios,
 ];

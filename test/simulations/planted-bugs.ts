@@ -1,6 +1,7 @@
 // Bugs that the simulator must catch. Each replaces a method of the shipping code.
 import { DataIo } from "../../client/blocks/data-io.ts";
 import { HeldFile } from "../../client/dumper/held-file.ts";
+import { HostPin } from "../../client/dumper/host-pin.ts";
 import { LockTable } from "../../coordinator/core/lock-table.ts";
 import { Dumps } from "../../coordinator/files/dumps.ts";
 import { LoadedFile } from "../../coordinator/files/loaded-file.ts";
@@ -170,6 +171,16 @@ export const plantedBugs = [
           return trim(length, this.isFirst ? writes : []);
         },
       ],
+    ],
+  },
+  {
+    bug: "a free lock is taken for proof that another host's owner has gone",
+    scenario: "hosts",
+    faults: [],
+    verdict: /acknowledged row \d+ is lost/,
+    replacements: [
+      [HostPin, "assertMaySucceed", async () => {}],
+      [HostPin, "take", async () => true],
     ],
   },
   {

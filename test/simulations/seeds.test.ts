@@ -40,6 +40,13 @@ test("stock-writer passes 60 seeds", { timeout: 600_000 }, async () => {
   );
 });
 
+test("hosts passes 60 seeds", { timeout: 600_000 }, async () => {
+  const results = await runSeeds("hosts", Array(60).keys());
+  expect(results.flatMap(({ counts }) => Object.keys(counts))).toEqual(
+    expect.arrayContaining(["appends", "refusals"]),
+  );
+});
+
 // A seed's run changes with the code, so found-bugs.test.ts also makes each of their faults happen on purpose.
 test.each([
   [

@@ -1,0 +1,121 @@
+// Real processes on two hosts, whose file system is mocked at the system calls.
+import { execFileSync } from "node:child_process";
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { fileURLToPath } from "node:url";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { scratchFolder } from "../support/scratch.ts";
+import { runCli, startNode } from "../support/serve.ts";
+import { hdf5Old, runPython } from "../support/tools.ts";
+
+const LIBRARY = new URL("../../dist/client/index.js", import.meta.url);
+const GPFS = { MOCK_TYPE: "47504653", MOCK_FLOCK: "host" };
+const LOCALFLOCK = { MOCK_TYPE: "0bd00bd0", MOCK_FLOCK: "host", MOCK_FCNTL: "host" };
+const NFS = { MOCK_TYPE: "6969" };
+const LOCAL_LOCK = { ...NFS, MOCK_FLOCK: "host", MOCK_FCNTL: "host" };
+
+const build = mkdtempSync(join(tmpdir(), "h5c-"));
+const preload = join(build, "mock-host.so");
+beforeAll(() => {
+  const source = fileURLToPath(new URL("mock-host.c", import.meta.url));
+  execFileSync("cc", ["-std=gnu11", "-shared", "-fPIC", "-o", preload, source, "-ldl"]);
+});
+afterAll(() => rmSync(build, { recursive: true }));
+
+function killCoordinator({ H5COORD_HOME }) {
+  const pidFile = join(H5COORD_HOME, "pid");
+  if (!existsSync(pidFile)) return;
+  process.kill(Number(readFileSync(pidFile, "utf8")), "SIGKILL");
+  rmSync(pidFile);
+}
+
+/** A file, and the variables of two hosts that mount its folder. */
+function cluster(mount) {
+  const folder = scratchFolder();
+  const [one, two] = ["one", "two"].map((MOCK_HOST) => {
+    const H5COORD_HOME = scratchFolder();
+    const MOCK_BOOT = join(H5COORD_HOME, "boot");
+    writeFileSync(MOCK_BOOT, `boot-of-${MOCK_HOST}\n`);
+    const env = {
+      ...mount,
+      MOCK_BOOT,
+      LD_PRELOAD: preload,
+      MOCK_FOLDER: folder,
+      MOCK_HOST,
+      H5COORD_HOME,
+      NODE_OPTIONS: "",
+    };
+    onTestFinished(() => killCoordinator(env));
+    return env;
+  });
+  return { folder, path: join(folder, "run.h5"), one, two };
+}
+
+/** Keeps the file open, and appends each value that it is given. */
+function startWriter(path, env) {
+  const code = `const file = await (await import("${LIBRARY}")).open(process.argv[1], "a");
+    const rows = await file.requireDataset("rows", { dtype: "int32", shape: [0], maxShape: [null] });
+    for await (const line of (await import("node:readline")).createInterface(process.stdin)) console.log(await rows.append([Number(line)]));
+    await file.close();`;
+  const { child, exited } = startNode(["--input-type=module", "-e", code, path], { env });
+  const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
+  return {
+    async append(value) {
+      child.stdin.write(`${value}\n`);
+      if ((await lines.next()).done) throw new Error((await exited).stderr);
+    },
+    close: () => (child.stdin.end(), exited),
+    kill: () => (child.kill("SIGKILL"), exited),
+  };
+}
+
+const appendFrom = (env, path, value) => runCli(["append", `${path}:/rows`], { env, input: `${value}\n` });
+const refusal = (pattern) => ({ status: 1, stderr: expect.stringMatching(pattern) });
+const rowsIn = async (path) =>
+  JSON.parse(
+    await runPython(hdf5Old, "import h5py, sys; print(h5py.File(sys.argv[1])['rows'][:].tolist())", path),
+  );
+
+test.each([
+  ["GPFS", GPFS],
+  ["Lustre with localflock", LOCALFLOCK],
+  ["NFS with local_lock", LOCAL_LOCK],
+])("on %s, a second host does not take over a live journal", async (_, mount) => {
+  const { path, one, two } = cluster(mount);
+  const writer = startWriter(path, one);
+  await writer.append(1);
+  expect(await appendFrom(two, path, 9)).toMatchObject(refusal(/on one\b.*OWNED_ELSEWHERE/));
+  await writer.append(2);
+  expect(await writer.close()).toMatchObject({ status: 0 });
+  expect(await appendFrom(two, path, 3)).toMatchObject({ status: 0 });
+  expect(await rowsIn(path)).toEqual([1, 2, 3]);
+});
+
+test.each([
+  ["a local disk", {}, true],
+  ["GPFS", GPFS, true],
+  ["Lustre with localflock", LOCALFLOCK, false],
+])("on %s, another host recovers all of a crashed file", async (_, mount, lockIsProof) => {
+  const { path, one, two } = cluster(mount);
+  const writer = startWriter(path, one);
+  await writer.append(1);
+  process.kill(Number(readFileSync(join(one.H5COORD_HOME, "pid"), "utf8")), "SIGSTOP");
+  await writer.kill();
+  killCoordinator(one);
+  if (!lockIsProof) expect(await runCli(["recover", path], { env: two })).toMatchObject(refusal(/--force/));
+  if (lockIsProof) expect(await appendFrom(two, path, 2)).toMatchObject({ status: 0 });
+  // The killed writer cannot be proven dead from here, and would keep the file open for two minutes.
+  expect(await runCli(["recover", "--force", path], { env: two })).toMatchObject({ status: 0 });
+  expect([await rowsIn(path), existsSync(`${path}.coord`)]).toEqual([lockIsProof ? [1, 2] : [1], false]);
+});
+
+test("with no locks at all, a file at rest is read and checked, and not written", async () => {
+  const { path, one } = cluster({ MOCK_FLOCK: "none", MOCK_FCNTL: "none" });
+  await runPython(hdf5Old, "import h5py, sys; h5py.File(sys.argv[1], 'w')['rows'] = [4, 5]", path);
+  expect(await runCli(["cat", `${path}:/rows`], { env: one })).toMatchObject({ status: 0, stdout: "4\n5\n" });
+  expect(await runCli(["check", path], { env: one })).toMatchObject({ status: 0 });
+  expect(await appendFrom(one, path, 9)).toMatchObject(refusal(/refuses flock/));
+  expect(await runCli(["cat", `${path}:/rows`], { env: one })).toMatchObject({ status: 0, stdout: "4\n5\n" });
+});
