@@ -12,7 +12,13 @@ BLOSC = {"compression": 32001, "compression_opts": (0, 0, 0, 0, 5, 1, 1)}
     ("dtype", "options", "stored"),
     [
         ("f4", BLOSC, (0, 0, 4, 2400, 5, 1, 1)),
+        ("(3,)i2", BLOSC, (0, 0, 2, 3600, 5, 1, 1)),
         ("u2", {"compression": 32008, "compression_opts": (0, 2)}, (0, 4, 2, 0, 2)),
+        (
+            "f8",
+            {"compression": 32013, "compression_opts": (1, 0, 0, 1075838976, 0, 0)},
+            (269504785, 91252346, 805306839, 133169153),
+        ),
     ],
 )
 def test_parameters_are_stored_finished(path, dtype, options, stored):
