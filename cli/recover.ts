@@ -4,6 +4,7 @@ import { nodeEnvironment } from "../client/node-environment.ts";
 import { H5CoordError } from "../shared/errors.ts";
 import { assertWhole, withLocked } from "./file-commands/at-rest.ts";
 import { mendHeaders } from "./file-commands/mend-headers.ts";
+import { repairUnclosed } from "./file-commands/unclosed.ts";
 import { printable } from "./terminal.ts";
 
 export async function recover(
@@ -19,10 +20,13 @@ export async function recover(
     );
   }
   const path = await env.disk.realPath(file);
+  const repaired = await repairUnclosed(env, path, force);
   if (!recovered) {
     // A truncated file must not pass for a good one.
     await withLocked(env, path, "shared", (data) => assertWhole(path, data));
   }
   const mended = await mendHeaders(env, path, url);
-  console.log(`${printable(file)} ${recovered || mended > 0 ? "is recovered" : "needs no recovery"}`);
+  console.log(
+    `${printable(file)} ${recovered || repaired || mended > 0 ? "is recovered" : "needs no recovery"}`,
+  );
 }

@@ -51,6 +51,8 @@ export interface FileStatus {
   inode: string;
   /** The inode's change time, in milliseconds since 1970. */
   changedAt: number;
+  /** When its bytes last changed, likewise. A copy may keep that of its original. */
+  modifiedAt: number;
 }
 
 /** Failures are `H5CoordError`s that name the path. Reads and writes may be short. */
@@ -94,6 +96,8 @@ export interface Disk {
   realPath(path: string): Promise<string>;
   list(folder: string): Promise<string[]>;
   fileSystem(folder: string): Promise<FileSystemTraits>;
+  /** Names the processes that have the file open for writing, this one too. Undefined where nothing can say. */
+  writers(realPath: string): Promise<string[] | undefined>;
   /** Makes one folder, unless it is there. */
   makeFolder(path: string): Promise<void>;
   rename(from: string, to: string): Promise<void>;

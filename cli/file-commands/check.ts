@@ -1,13 +1,19 @@
 // h5coord check
+import { isMarked } from "../../client/blocks/stamp.ts";
+import { findStockWriter, type StockWriter, stockWriterError } from "../../client/blocks/stock-writer.ts";
 import { checkFile, type CheckResult } from "../../client/hdf5/check/check-file.ts";
 import { hdf5Format, readStoredStripes } from "../../client/hdf5/structures/superblock.ts";
 import type { DataFile } from "../../client/storage/data-file.ts";
+import { type Environment, sleep } from "../../shared/environment.ts";
 import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
 import { systemEnvironment } from "../../shared/node/environment.ts";
 import { printable } from "../terminal.ts";
 import { hasOwner, withLocked } from "./at-rest.ts";
 import { metered } from "./meter.ts";
 import { counted, print, withProgress } from "./output.ts";
+
+const TRIES_UNDER_WRITER = 10;
+const RETRY_MS = 50;
 
 async function assertStripesAsStored(path: string, { storage, stripes }: DataFile): Promise<void> {
   const stored = stripes && (await readStoredStripes(storage, path));
@@ -34,12 +40,44 @@ async function examine(path: string, file: DataFile, isOwned: boolean): Promise<
   return { ...result, faults: [...new Set([...faults, ...result.faults])] };
 }
 
+/**
+ * A SWMR writer keeps the file sound, but a pass that crosses its writes may not see that. Any other libhdf5 writer
+ * leaves it unsound between flushes.
+ */
+async function examineUnderWriter(
+  env: Environment,
+  path: string,
+  file: DataFile,
+  writer: NonNullable<StockWriter>,
+): Promise<CheckResult> {
+  for (let tries = 1; ; tries++) {
+    const result = await examine(path, file, true);
+    if (result.faults.length === 0) {
+      const who = writer.names ? `${writer.names} has the file` : "libhdf5 may still have the file";
+      result.notes.push(`${who} open for writing. What it has flushed was checked.`);
+      return result;
+    }
+    if (tries === TRIES_UNDER_WRITER) {
+      await print(result.faults.map((fault) => `${printable(`note: may be unfinished: ${fault}`)}\n`));
+      throw stockWriterError(path, writer);
+    }
+    await sleep(env.clock, RETRY_MS);
+  }
+}
+
 export async function check(name: string): Promise<void> {
   const env = systemEnvironment();
   const path = await env.disk.realPath(name);
   const { faults, notes, objects, extents, end } = await withLocked(env, path, "shared", async (file) => {
     const isOwned = await hasOwner(env, path);
+    const writer =
+      !isOwned && (await isMarked(file.storage, path, hdf5Format)) && (await findStockWriter(env, path));
+    if (writer) return examineUnderWriter(env, path, file, writer);
     const result = await examine(path, file, isOwned);
+    if (result.unclosed && !isOwned)
+      result.faults.push(
+        'libhdf5 never closed the file, and cannot use all of it until "h5coord recover" has repaired it.',
+      );
     if (isOwned) result.notes.push("The file is open, or waits for recovery. Its last dump was checked.");
     else if (result.faults.length === 0 && (await hdf5Format.guard!.isIn(file.storage)))
       result.notes.push('Other programs refuse to write the file until "h5coord recover" has finished it.');

@@ -1,5 +1,6 @@
 // h5coord stripe and h5coord fuse. Each builds a whole new file beside the old one, and one rename decides.
 import { isUnfinished, needsRecovery } from "../../client/blocks/stamp.ts";
+import { assertNoStockWriter } from "../../client/blocks/stock-writer.ts";
 import { hdf5Format } from "../../client/hdf5/structures/superblock.ts";
 import { buildDataFile, type Fill } from "../../client/storage/create-file.ts";
 import type { DataFile } from "../../client/storage/data-file.ts";
@@ -70,6 +71,7 @@ async function convert(env: Environment, conversion: Conversion): Promise<Stripe
     // Its journal may lie under another name, and would not fit the new file.
     if (await isUnfinished(source.storage, await hdf5Format.end!.peek(source.storage, from)))
       throw needsRecovery(from);
+    if (await hdf5Format.writerMark!.isSet(source.storage, from)) await assertNoStockWriter(env, from, false);
     await assertWhole(from, source);
     await assertAllowed?.(source);
     const size = await source.storage.size();

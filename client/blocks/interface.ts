@@ -146,6 +146,16 @@ export interface FileFormat {
   readonly end?: StoredEnd;
   /** Only where there is a stored end. */
   readonly guard?: Guard;
+  readonly writerMark?: WriterMark;
+}
+
+/** What the format's own library sets in a file while it writes it, and leaves there when it is killed. */
+export interface WriterMark {
+  isSet(storage: Storage, path: string): Promise<boolean>;
+  /** For a marked file whose writer is gone: whether the header shows that more than the mark was left unfinished. */
+  needsRepair(storage: Storage, path: string): Promise<boolean>;
+  /** In one write. */
+  clear(storage: Storage): Promise<void>;
 }
 
 /** A change to a file at rest, yet to be made. Its writes apply in order, and the stored end is to be set after them. */

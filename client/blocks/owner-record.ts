@@ -6,6 +6,7 @@ import type { Host } from "../../shared/hosts.ts";
 import { type Owner, ownerFolder } from "../../shared/protocol/owner.ts";
 
 export const OWNER_RECORD_VERSION = 1;
+const RECORD_NAME = "owner.json";
 
 export interface OwnerRecord {
   version: typeof OWNER_RECORD_VERSION;
@@ -21,7 +22,7 @@ export interface OwnerRecord {
 }
 
 export function ownerRecordPath(path: string): string {
-  return `${ownerFolder(path)}/owner.json`;
+  return `${ownerFolder(path)}/${RECORD_NAME}`;
 }
 
 function isOwner(owner: Owner | undefined): boolean {
@@ -39,8 +40,12 @@ function parse(bytes: Buffer): Partial<OwnerRecord> | undefined {
 }
 
 /** Undefined if nobody owns the file. */
-export async function readOwnerRecord(disk: Disk, path: string): Promise<OwnerRecord | undefined> {
-  const recordPath = ownerRecordPath(path);
+export function readOwnerRecord(disk: Disk, path: string): Promise<OwnerRecord | undefined> {
+  return readOwnerRecordIn(disk, ownerFolder(path));
+}
+
+export async function readOwnerRecordIn(disk: Disk, folder: string): Promise<OwnerRecord | undefined> {
+  const recordPath = `${folder}/${RECORD_NAME}`;
   let bytes: Buffer;
   try {
     if (!(await disk.status(recordPath))) return undefined;

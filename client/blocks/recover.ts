@@ -7,6 +7,7 @@ import { finderFor } from "./discovery.ts";
 import type { FileFormat } from "./interface.ts";
 import { Membership } from "./membership.ts";
 import { isGuardedFile, isUnfinishedFile, needsRecovery } from "./stamp.ts";
+import { findStrayFolder, withStrayFolder } from "./stray-journal.ts";
 
 export interface Recovery {
   /** Whether there was anything to do. */
@@ -45,6 +46,16 @@ export async function recoverFile(
   if (!(await env.disk.status(ownerFolder(path)))) {
     if (!(await env.disk.status(path))) throw new H5CoordError("NOT_FOUND", `${file} does not exist`);
     const unfinished = await isUnfinishedFile(env, path, format);
+    const stray = unfinished && (await findStrayFolder(env, path, format));
+    if (stray) {
+      // At first without force, which would set aside the journal of a file that this one is a copy of.
+      const finished = await withStrayFolder(env, path, stray, () =>
+        joinAndLeave(env, path, false, coordinator),
+      ).catch((error: unknown) => {
+        if (!force || !hasCode(error, "UNREACHABLE", "OWNED_ELSEWHERE", "JOURNAL_DAMAGED")) throw error;
+      });
+      if (finished || (finished === false && !force)) return { recovered: true, finished };
+    }
     if (unfinished && !force) throw needsRecovery(path);
     if (!unfinished && !(await isGuardedFile(env, path, format))) return { recovered: false, finished: true };
   }

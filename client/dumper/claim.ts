@@ -1,4 +1,5 @@
 // How a dumper comes to hold a file: it finds the file's journal, or else makes the file ready for a new one.
+import { withFile } from "../../shared/disk-io.ts";
 import { type DiskFile, sleep } from "../../shared/environment.ts";
 import { H5CoordError, hasCode } from "../../shared/errors.ts";
 import type { JournalFacts } from "../../shared/protocol/dumps.ts";
@@ -15,11 +16,14 @@ import {
 import {
   assertNotTruncated,
   isGuardedFile,
+  isMarked,
   isUnfinished,
   isUnfinishedFile,
   needsRecovery,
 } from "../blocks/stamp.ts";
+import { assertNoStockWriter, leftUnclosed } from "../blocks/stock-writer.ts";
 import { createDataFile, type DataFile, openDataFile } from "../storage/data-file.ts";
+import { FileStorage } from "../storage/file-storage.ts";
 import { opening } from "./edits.ts";
 import { fileChanged, HeldFile } from "./held-file.ts";
 import type { Seat } from "./seat.ts";
@@ -233,12 +237,20 @@ export class Claim {
       host: seat.pin.host,
     };
     const written = await this.create(intent, format, record, former);
-    const data = (this.data = await openDataFile(env, path, { writable: true, stripes: intent.stripes }));
-    await this.flock(data.anchor, "shared");
+    let data = await this.openShared(intent);
+    const marked = await isMarked(data.storage, path, format);
+    if (marked) {
+      // The kernel would count us among its writers.
+      await this.close();
+      await assertNoStockWriter(env, path, intent.force === true);
+      data = await this.openShared(intent);
+    }
     const { inode } = await data.anchor.status();
     if (inode !== (await env.disk.status(path))?.inode)
       throw new H5CoordError("FILE_IN_USE", `${path} is being replaced`);
-    const space = await this.measure(data, format);
+    const space = await this.measure(data, format, marked);
+    // As libhdf5 would at its close. From here on, a mark means that it has come in.
+    if (marked) await format.writerMark?.clear(data.storage);
     const beginning = await opening(format, data.storage, path, space);
     if (!written) await folder.write(record, sync);
     const stamped = format.end !== undefined;
@@ -262,6 +274,20 @@ export class Claim {
     return held;
   }
 
+  private async openShared({ stripes }: OpenRequest): Promise<DataFile> {
+    const data = (this.data = await openDataFile(this.seat.env, this.seat.path, { writable: true, stripes }));
+    await this.flock(data.anchor, "shared");
+    return data;
+  }
+
+  /** What a stock writer went on to write would be lost with the old file. Only a sure one keeps a file from being replaced. */
+  private async assertReplaceable(): Promise<void> {
+    const { env, path } = this.seat;
+    const format = this.seat.format("hdf5");
+    if (await withFile(env.disk, path, "read", (file) => isMarked(new FileStorage(file), path, format)))
+      await assertNoStockWriter(env, path, true);
+  }
+
   /** Makes the file where the mode asks for it, and gives whether the record is written. */
   private async create(
     intent: OpenRequest,
@@ -282,6 +308,7 @@ export class Claim {
     if (mode === "r+" || (mode === "a" && !isBlank)) return false;
     record.creator = member;
     if (!old) await folder.write(record, sync);
+    if (old?.kind === "file") await this.assertReplaceable();
     const replaced = old?.kind === "file" ? await env.disk.open(path, "write") : undefined;
     try {
       if (replaced) await this.flock(replaced, "exclusive");
@@ -295,7 +322,8 @@ export class Claim {
 
   private async measure(
     { storage, assertComplete }: DataFile,
-    { end }: FileFormat,
+    { end, writerMark }: FileFormat,
+    marked: boolean,
   ): Promise<{ eoa: number; maxAddress: number }> {
     const { path } = this.seat;
     const size = await storage.size();
@@ -306,6 +334,7 @@ export class Claim {
     const { address, maxAddress } = await end.read(storage, path);
     const unfinished = await isUnfinished(storage, address);
     if (unfinished && !this.intent?.force) throw needsRecovery(path);
+    if (marked && !unfinished && (await writerMark?.needsRepair(storage, path))) throw leftUnclosed(path);
     await end.assertEditable(storage, path);
     if (!unfinished) await assertComplete?.(address);
     assertNotTruncated(path, size, address);

@@ -49,6 +49,7 @@ async function dump(seat: Seat, held: HeldFile): Promise<void> {
   await held.sync();
   await call("confirmDump", { path, exclusiveMs });
   held.journal.stamp = stamp;
+  held.journal.opening = false;
 }
 
 /** Gives whether the file is plain now. If so, the folder's lock is held. */

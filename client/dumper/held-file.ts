@@ -17,7 +17,8 @@ export function fileChanged(path: string, how: string): H5CoordError {
   return new H5CoordError(
     "FILE_CHANGED",
     `${path} ${how} while it had a journal. The journal is kept (see ${ownerFolder(path)}) and is not replayed onto it. ` +
-      `Put the file back, or run "h5coord recover --force" to go on without the journal's commits.`,
+      `Put the file back, or run "h5coord recover" on it under its new name. With --force, that goes on without the ` +
+      `journal's commits.`,
   );
 }
 
@@ -70,6 +71,8 @@ export class HeldFile {
     if (found?.life !== journal.life || found.number < journal.stamp.number) {
       throw fileChanged(path, "was truncated or edited by another program");
     }
+    if (journal.opening && (await this.format.writerMark?.isSet(this.data.storage, path)))
+      throw fileChanged(path, "was opened for writing by another program");
   }
 
   async writeStamp({ address, number }: Stamp): Promise<void> {

@@ -5,9 +5,12 @@ import type { DumpCalls } from "../../shared/protocol/dumps.ts";
 import type { Piece } from "../../shared/range-map.ts";
 import type { Peer } from "../core/service.ts";
 import type { LoadedFile } from "./loaded-file.ts";
+import type { FileState } from "./state.ts";
 
 const INTERVAL_MS = 1000;
 const LONGEST_INTERVAL_MS = 10_000;
+/** A tick with no commit, by a timer that may be early: the writers have paused, and may be about to end. */
+const PAUSE_MS = 90;
 /** Timed dumps keep stock readers out for at most one part in this many. */
 const EXCLUSIVE_SHARE = 50;
 const DIRTY_THRESHOLD = 32 * 2 ** 20;
@@ -34,7 +37,10 @@ export class Dumps {
   private readonly path: string;
   private readonly waiters = new Map<DumpWaiter, { waitedMs: number }>();
   private dirtyMs = 0;
-  private intervalMs = INTERVAL_MS;
+  private quietMs = 0;
+  private lastSeq = 0;
+  /** How long stock readers must still be left alone, to make up for the last dump. */
+  private restMs = 0;
   private pieces?: Piece[];
   private readonly smallJournalBytes: number;
   private checkpointAt: number;
@@ -57,9 +63,8 @@ export class Dumps {
     if (finishing) return dirty || state.nextSlot() !== undefined ? "dump" : "finish";
     if (!dirty) return "none";
     const awaited = state.isOpening || [...this.waiters.keys()].some((waiter) => waiter.seq > state.dumped);
-    return hurry || awaited || this.dirtyMs >= this.intervalMs || state.dirtyWeight > DIRTY_THRESHOLD
-      ? "dump"
-      : "none";
+    const isDue = this.restMs <= 0 && (this.dirtyMs >= INTERVAL_MS || this.hasPaused(state));
+    return hurry || awaited || isDue || state.dirtyWeight > DIRTY_THRESHOLD ? "dump" : "none";
   }
 
   begin(file: LoadedFile): void {
@@ -79,10 +84,11 @@ export class Dumps {
   confirm(file: LoadedFile, exclusiveMs: number): void {
     this.begun();
     invariant(file.state.dumping, "a begun dump is in the state");
+    // The opening dump is slow for its syncs, and comes only once.
+    if (!file.state.isOpening) this.restMs = Math.min(EXCLUSIVE_SHARE * exclusiveMs, LONGEST_INTERVAL_MS);
     file.record({ type: "dumped" });
     this.pieces = this.blocker = undefined;
     this.confirmed++;
-    this.intervalMs = Math.min(Math.max(INTERVAL_MS, EXCLUSIVE_SHARE * exclusiveMs), LONGEST_INTERVAL_MS);
     const { journal } = file;
     if (journal.size <= this.checkpointAt) return;
     journal.checkpoint();
@@ -111,8 +117,11 @@ export class Dumps {
     for (const waiter of this.takeAll()) waiter.fail(error);
   }
 
-  tick(elapsedMs: number, dirty: boolean): void {
-    if (dirty) this.dirtyMs += elapsedMs;
+  tick(elapsedMs: number, { seq, dumped }: Pick<FileState, "seq" | "dumped"> = { seq: 0, dumped: 0 }): void {
+    if (seq > dumped) this.dirtyMs += elapsedMs;
+    this.quietMs = seq === this.lastSeq ? this.quietMs + elapsedMs : 0;
+    this.lastSeq = seq;
+    this.restMs -= elapsedMs;
     for (const [waiter, wait] of this.waiters) {
       const { timeoutMs } = waiter;
       if (this.blocker || timeoutMs !== undefined) wait.waitedMs += elapsedMs;
@@ -122,6 +131,10 @@ export class Dumps {
         this.blocker ?? new H5CoordError("TIMEOUT", `The dump of ${this.path} took over ${timeoutMs} ms`),
       );
     }
+  }
+
+  private hasPaused({ seq }: FileState): boolean {
+    return seq === this.lastSeq && this.quietMs >= PAUSE_MS;
   }
 
   private takeAll(): DumpWaiter[] {

@@ -133,7 +133,7 @@ export class OwnedFile {
     run?.file.locks.tick(elapsedMs);
     run?.file.watches.tick(elapsedMs);
     dumps.blocker = seat.tick(elapsedMs) ?? dumps.blocker;
-    dumps.tick(elapsedMs, run !== undefined && run.file.state.seq > run.file.state.dumped);
+    dumps.tick(elapsedMs, run?.file.state);
     for (const opener of this.openers) {
       if (dumps.blocker && (opener.blockedMs += elapsedMs) > BLOCKED_PATIENCE_MS)
         this.refuse(opener, dumps.blocker);
@@ -362,6 +362,7 @@ export class OwnedFile {
       sync: facts.durability === "power",
       stamp,
       ready,
+      opening: isOpening,
       unused: isOpening && seq === 1 && writers.size === 0,
       end,
     };

@@ -60,6 +60,7 @@ export async function openRoot(disk: Disk, folder: string, stateFolder: string):
       realPath: onePath(disk.realPath.bind(disk)),
       list: onePath(disk.list.bind(disk)),
       fileSystem: onePath(disk.fileSystem.bind(disk)),
+      writers: onePath(disk.writers.bind(disk)),
       makeFolder: onePath(disk.makeFolder.bind(disk)),
       rename: twoPaths(disk.rename.bind(disk)),
       remove: onePath(disk.remove.bind(disk)),

@@ -9,6 +9,7 @@ import { type ErrorCode, H5CoordError, messageOf } from "../errors.ts";
 import { FileLock } from "./file-lock.ts";
 import { fileSystemOf } from "./file-system.ts";
 import { flockHolders } from "./flock.ts";
+import { writersOf } from "./writers.ts";
 
 /** Writes get more: those to one file queue in the kernel anyway, so threads gain them nothing. */
 const MAX_SYNCHRONOUS_BYTES = { read: 128 * 1024, write: 2 * 2 ** 20 };
@@ -96,6 +97,7 @@ function toStatus(stats: fs.BigIntStats): FileStatus {
     size: Number(stats.size),
     inode: String(BigInt.asUintN(64, stats.ino)),
     changedAt: Number(stats.ctimeNs / 1000n) / 1000,
+    modifiedAt: Number(stats.mtimeMs),
   };
 }
 
@@ -232,6 +234,7 @@ export const nodeDisk: Disk = {
   list: (folder) => attempt("list", folder, () => fs.readdirSync(folder)),
   fileSystem: (folder) => attempt("examine", folder, () => fileSystemOf(folder)),
   makeFolder: (path) => attempt("make the folder", path, () => unless(["EEXIST"], () => fs.mkdirSync(path))),
+  writers: (path) => attempt("examine", path, () => writersOf(path)),
   rename: (from, to) => attempt(`rename ${from} to`, to, () => fs.promises.rename(from, to)),
   remove: (path) => attempt("remove", path, () => unless(["ENOENT"], () => fs.promises.unlink(path))),
   removeFolder: (path) =>

@@ -14,23 +14,25 @@ const TYPES = { shared: 0, exclusive: 1, unlock: 2 };
 /** How file systems say that they have no locks. libuv has no name for the first, nor for the kernel's ENOTSUPP. */
 const NO_LOCKS = [constants.errno.ENOLCK, 524, ENOSYS, ENOTSUP].map((errno) => getSystemErrorName(-errno));
 
-/** Gives 0, or the errno. */
-let systemCall: ((fd: number, type: number) => number) | undefined;
+type Fcntl = (fd: number, command: number, type: "int" | "void *", argument: number | Int16Array) => number;
 
-function bind(): (fd: number, type: number) => number {
+let systemCall: Fcntl | undefined;
+/** A `struct flock` that starts with its type and is otherwise zero covers the whole file, on every processor. */
+const request = new Int16Array(16);
+
+function bind(): Fcntl {
   const koffi = createRequire(import.meta.url)("koffi") as typeof import("koffi");
   const call = koffi.load(null).func("int fcntl(int fd, int command, ...)");
-  // A `struct flock` that starts with its type and is otherwise zero covers the whole file, on every processor.
-  const request = new Int16Array(16);
-  return (fd, type) => {
-    request[0] = type;
-    return call(fd, F_OFD_SETLK, "void *", request) === 0 ? 0 : koffi.errno();
-  };
+  return (...args) => (call(...args) === 0 ? 0 : koffi.errno());
 }
+
+/** Gives 0, or the errno. */
+export const fcntl: Fcntl = (...args) => (systemCall ??= bind())(...args);
 
 /** Never waits: false when another holder is in the way. Where there are no such locks, nobody is. */
 function recordLock(fd: number, operation: keyof typeof TYPES): boolean {
-  const errno = (systemCall ??= bind())(fd, TYPES[operation]);
+  request[0] = TYPES[operation];
+  const errno = fcntl(fd, F_OFD_SETLK, "void *", request);
   if (errno === EAGAIN || errno === EACCES) return false;
   if ([0, EINVAL, ENOSYS, ENOTSUP].includes(errno)) return true;
   const code = getSystemErrorName(-errno);

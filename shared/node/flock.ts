@@ -26,7 +26,7 @@ export function flock(fd: number, operation: keyof typeof OPERATIONS): boolean {
 }
 
 /** Empty where there is no /proc, or the process has ended. */
-function readProc(name: string): string {
+export function readProc(name: string): string {
   try {
     return readFileSync(`/proc/${name}`, "utf8");
   } catch {
@@ -45,8 +45,10 @@ export function flockHolders(device: bigint, inode: bigint): string[] {
   const onDevice = locks.filter((lock) => lock[2] === `${major}:${minor}`);
   const pids = new Set((onDevice.length > 0 ? onDevice : locks).map((lock) => Number(lock[1])));
   pids.delete(process.pid);
-  return [...pids].map((pid) => {
-    const name = readProc(`${pid}/comm`).trim();
-    return name ? `pid ${pid} (${name})` : `pid ${pid}`;
-  });
+  return [...pids].map(describeProcess);
+}
+
+export function describeProcess(pid: number): string {
+  const name = readProc(`${pid}/comm`).trim();
+  return name ? `pid ${pid} (${name})` : `pid ${pid}`;
 }

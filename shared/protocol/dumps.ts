@@ -59,6 +59,8 @@ export interface JournalFacts {
   stamp?: Stamp;
   /** Whether clients were ever let in. */
   ready: boolean;
+  /** Whether the opening writes are still to be dumped, so that the file has no guard yet. */
+  opening: boolean;
   /** Whether no writer has got in yet, since the opening writes are still to be dumped. */
   unused: boolean;
   /** The file's final length, once it is sealed. */

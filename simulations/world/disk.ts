@@ -17,8 +17,8 @@ export function ioError(action: string, path: string): H5CoordError {
 
 export function statusOf(entry: Entry): FileStatus {
   const inode = String(entry.number);
-  if (entry instanceof Folder) return { kind: "folder", size: 4096, inode, changedAt: 0 };
-  return { kind: "file", size: entry.size, inode, changedAt: entry.changedAt };
+  if (entry instanceof Folder) return { kind: "folder", size: 4096, inode, changedAt: 0, modifiedAt: 0 };
+  return { kind: "file", size: entry.size, inode, changedAt: entry.changedAt, modifiedAt: entry.changedAt };
 }
 
 /** The `Disk` of one simulated process. */
@@ -85,6 +85,15 @@ export class SimDisk implements Disk {
   makeFolder(path: string): Promise<void> {
     return this.call("make the folder", path, "plain", () => {
       if (!this.files.exists(path)) this.files.add("make the folder", path, Folder);
+    });
+  }
+
+  writers(path: string): Promise<string[] | undefined> {
+    return this.call("examine", path, "quiet", () => {
+      const entry = this.files.find(path);
+      const open = [...this.process.world.processes].flatMap(({ disk }) => [...disk.openFiles]);
+      const names = open.filter((file) => file.writes(entry)).map(({ holder }) => holder);
+      return this.files.traits.local ? names : undefined;
     });
   }
 

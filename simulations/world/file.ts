@@ -144,6 +144,10 @@ export class SimFile implements DiskFile {
     this.release();
   }
 
+  writes(entry: unknown): boolean {
+    return this.writable && entry === this.inode;
+  }
+
   resize(size: number): void {
     this.inode.truncate(size);
     this.touch();

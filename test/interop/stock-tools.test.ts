@@ -1,11 +1,13 @@
 // Stock h5py beside running writers.
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { describe, expect, test } from "vitest";
 import { open } from "../../client/index.ts";
+import { crashedFile } from "../blocks/support.ts";
 import { scratchFolder } from "../support/scratch.ts";
-import { startNode } from "../support/serve.ts";
+import { runCli, startNode } from "../support/serve.ts";
 import { judges, runPython, runTool } from "../support/tools.ts";
 
 const near = (name) => fileURLToPath(new URL(name, import.meta.url));
@@ -55,4 +57,22 @@ describe.each(judges)("$name", (judge) => {
     await using edited = await open(path, "r");
     expect(await edited.keys()).toEqual(["ours", "theirs"]);
   });
+
+  test.each(["ours", "earliest", "latest"])(
+    "after a crash, a file (%s) is read but not written",
+    async (libver) => {
+      const path = join(scratchFolder(), "crashed.h5");
+      const h5py = (code) => runPython(judge, `import h5py, sys\n${code}`, path);
+      const names = (mode) => h5py(`with h5py.File(sys.argv[1], "${mode}") as f: print(*f)`);
+      if (libver !== "ours") await h5py(`h5py.File(sys.argv[1], "w", libver="${libver}").close()`);
+      const before = readFileSync(await crashedFile(path));
+      for (const opening of ['"r+"', '"a"', '"r+", locking=False'])
+        await expect(h5py(`h5py.File(sys.argv[1], ${opening})`)).rejects.toThrow("fail if unknown");
+      expect(readFileSync(path).equals(before)).toBe(true);
+      expect(await names("r")).toBe("dumped\n");
+      expect(await runTool(judge.h5dump, [path])).toContain("1, 2, 3");
+      expect(await runCli(["recover", path])).toMatchObject({ status: 0 });
+      expect(await names("r+")).toBe("dumped journaled\n");
+    },
+  );
 });

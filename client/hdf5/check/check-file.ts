@@ -24,8 +24,10 @@ export interface CheckResult {
   readonly notes: string[];
   /** In address order. */
   readonly extents: OwnedExtent[];
-  /** The stored end of the file. */
+  /** The stored end of the file, or its true end where libhdf5 has not closed it. */
   end: number;
+  /** Whether libhdf5 has not closed it, and would refuse it or miss a part of it. That is not among the faults. */
+  unclosed: boolean;
   objects: number;
 }
 
@@ -59,18 +61,34 @@ export async function checkFile(storage: Storage, path: string): Promise<CheckRe
   result.end = superblock.end ?? size;
   if (superblock.end === undefined)
     result.faults.push("The file was left in the middle of a dump. Recover it.");
-  if (result.end > size) result.faults.push(`The file is truncated: it has ${size} of ${result.end} bytes.`);
+  if (result.end > size && !superblock.marked)
+    result.faults.push(`The file is truncated: it has ${size} of ${result.end} bytes.`);
   if (ctx.base > 0) result.extents.push({ address: 0, size: ctx.base, owner: "the user block" });
   await check.attempt("the superblock", async () =>
     check.claim(ctx, "the superblock", await fileExtents(start)),
   );
   await check.visitAll(ctx);
+  if (superblock.marked) {
+    const stored = result.end;
+    // Its writer may have added to it meanwhile.
+    result.end = trueEnd(result.extents, stored, await storage.size());
+    result.unclosed = superblock.superblockVersion === 3 || result.end !== stored;
+  }
   check.compareExtents();
   return result;
 }
 
+/** libhdf5 writes a large chunk piece by piece, so the last one may reach past the file's length. */
+function trueEnd(extents: readonly Extent[], stored: number, length: number): number {
+  if (length < stored) return length;
+  return extents.reduce(
+    (end, { address, size }) => (address < length ? Math.max(end, address + size) : end),
+    length,
+  );
+}
+
 class Check {
-  readonly result: CheckResult = { faults: [], notes: [], extents: [], end: 0, objects: 0 };
+  readonly result: CheckResult = { faults: [], notes: [], extents: [], end: 0, unclosed: false, objects: 0 };
   private readonly reached = new Map<number, Reached>();
   private readonly collections = new Set<number>();
 

@@ -10,11 +10,14 @@ export const SIGNATURE = "\x89HDF\r\n\x1a\n";
 export const SUPERBLOCK_START = 16;
 
 const WHAT = "the superblock";
+/** Open for writing, plainly or as a single writer with readers. */
+const WRITE_FLAGS = 0x05;
 const DEFAULT_K = { groupLeafK: 4, groupInternalK: 16, chunkK: 32 } as const;
 
 export interface Superblock extends Geometry {
   readonly bytes: Buffer;
-  readonly statusFlags: number;
+  /** Whether libhdf5 has it open for writing, or never closed it. It heeds the mark only from version 3 on. */
+  readonly marked: boolean;
   readonly extension?: number;
   readonly driverBlock?: number;
   /** Absolute. Undefined in a half-dumped file. */
@@ -48,8 +51,9 @@ export function decodeSuperblock(bytes: Buffer, base: number): Superblock {
   const endAt = reader.position;
   const storedEnd = reader.address();
   const end = storedEnd === undefined ? undefined : storedEnd + shift;
-  const common = { ...sizes, ...DEFAULT_K, superblockVersion, base, bytes, shift, end, endAt };
-  if (!old) return { ...common, statusFlags: bytes[11], extension, root: reader.definedAddress() };
+  const marked = (bytes[flagsAt(bytes)] & WRITE_FLAGS) !== 0;
+  const common = { ...sizes, ...DEFAULT_K, superblockVersion, base, bytes, shift, end, endAt, marked };
+  if (!old) return { ...common, extension, root: reader.definedAddress() };
   const driverBlock = reader.address();
   reader.skip(sizes.lengthSize);
   return {
@@ -57,7 +61,6 @@ export function decodeSuperblock(bytes: Buffer, base: number): Superblock {
     groupLeafK: bytes.readUInt16LE(16),
     groupInternalK: bytes.readUInt16LE(18),
     chunkK: superblockVersion === 1 ? bytes.readUInt16LE(24) : DEFAULT_K.chunkK,
-    statusFlags: bytes[20],
     driverBlock,
     root: reader.definedAddress(),
   };
@@ -84,6 +87,12 @@ export function withExtension(superblock: Superblock, extension: number | undefi
   return withEnd({ ...superblock, bytes }, undefined);
 }
 
+export function withoutMark(superblock: Superblock): Buffer {
+  const bytes = Buffer.from(superblock.bytes);
+  bytes[flagsAt(bytes)] &= ~WRITE_FLAGS;
+  return withEnd({ ...superblock, bytes }, superblock.end);
+}
+
 /** A version 2 superblock. */
 export function encodeSuperblock(
   sizes: Sizes,
@@ -93,6 +102,10 @@ export function encodeSuperblock(
 ): Buffer {
   const writer = new Writer(sizes).signature(SIGNATURE).u8(2).u8(sizes.offsetSize).u8(sizes.lengthSize).u8(0);
   return writer.address(0).address(extension).address(end).address(root).checksum().finish();
+}
+
+function flagsAt(bytes: Buffer): number {
+  return bytes[8] < 2 ? 20 : 11;
 }
 
 function sizesOf(start: Buffer): Sizes {

@@ -24,6 +24,7 @@ import {
   SUPERBLOCK_START,
   superblockSize,
   withEnd,
+  withoutMark,
 } from "./superblock-fields.ts";
 
 /** A file's superblock with all that hangs from it. */
@@ -42,8 +43,6 @@ const NEW_FILE_SIZES: Sizes = { offsetSize: 8, lengthSize: 8 };
 const NEW_SUPERBLOCK_SIZE = 48;
 const MAX_USER_BLOCK = 2 ** 36;
 const DRIVER_BLOCK_PREFIX = 16;
-/** Open for writing, plainly or as a single writer with readers. */
-const WRITE_FLAGS = 0x05;
 const REPACK = "so h5coord can only read it. `h5coord cp` it to a new file to get one that can be changed.";
 
 /** HDF5, as the block layer and the dumper see it. */
@@ -66,6 +65,17 @@ export const hdf5Format: FileFormat = {
     assertEditable,
   },
   guard: hdf5Guard(readSuperblock),
+  writerMark: {
+    isSet: async (storage, path) => (await readSuperblock(storage, path)).marked,
+    async needsRepair(storage, path) {
+      const { superblockVersion, end } = await readSuperblock(storage, path);
+      return superblockVersion === 3 || end !== (await storage.size());
+    },
+    async clear(storage) {
+      const superblock = await readSuperblock(storage);
+      await storage.write([{ address: superblock.base, bytes: withoutMark(superblock) }]);
+    },
+  },
 };
 
 /** What is fixed for the life of a file. */
@@ -87,6 +97,15 @@ export async function readStoredStripes(storage: Storage, path: string): Promise
   const start = await readFileStart(storage, path);
   const driver = await readDriver(start);
   return driver?.name === SUBFILING_DRIVER ? decodeSubfilingInfo(driver.data, start.ctx) : undefined;
+}
+
+/** What the file's end must be a multiple of: 1, unless it allocates its space in pages. */
+export async function readPageSize(storage: Storage, path: string): Promise<number> {
+  const space = messageReader((await readFileStart(storage, path)).extension, MessageType.fileSpaceInfo);
+  if (space?.version(0, 1) !== 1 || space.u8() !== 1) return 1;
+  space.skip(1);
+  space.length();
+  return space.length() || 1;
 }
 
 /** The superblock, the driver block, the extension and the shared message table. */
@@ -202,13 +221,7 @@ async function assertWhole(start: FileStart, path: string): Promise<void> {
 }
 
 async function assertEditable(storage: Storage, path: string): Promise<void> {
-  const { superblock, extension } = await readFileStart(storage, path);
-  if (superblock.superblockVersion === 3 && superblock.statusFlags & WRITE_FLAGS) {
-    throw new H5CoordError(
-      "FILE_IN_USE",
-      `${path} is marked as open for writing by libhdf5. If that program has ended, run \`h5clear -s\` on it.`,
-    );
-  }
+  const { extension } = await readFileStart(storage, path);
   const space = messageReader(extension, MessageType.fileSpaceInfo);
   if (space) {
     const version = space.version(0, 1);
