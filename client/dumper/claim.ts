@@ -56,6 +56,8 @@ export class Claim {
       record = await this.readRecord();
       if (!record && (!intent || intent.mode === "r")) return undefined;
       await seat.pin.assertMaySucceed(record);
+      // Before the folder's lock, since a reader takes any holder of that for the living owner.
+      if (record) this.assertMayResume(record);
       if (record && !seat.adoption.journalBesideFile) {
         // Without the folder's lock, which a stopped predecessor may hold.
         const held = await this.resume(record, false);
@@ -94,6 +96,12 @@ export class Claim {
     });
   }
 
+  private assertMayResume({ owner }: OwnerRecord): void {
+    const { adoption } = this.seat;
+    const isHeir = owner.kind === "local" && adoption.journalBesideFile;
+    if (!isHeir && !isSame(owner, adoption.owner)) throw this.ownedBy(owner);
+  }
+
   private ownedBy(owner: Owner): H5CoordError {
     return new H5CoordError(
       "OWNED_ELSEWHERE",
@@ -127,8 +135,7 @@ export class Claim {
   /** Undefined if the record names no journal that was ever used, or one that needs the folder's lock. */
   private async resume(record: OwnerRecord, hasFolder: boolean): Promise<HeldFile | undefined> {
     const { env, path, call, adoption, folder } = this.seat;
-    const isHeir = record.owner.kind === "local" && adoption.journalBesideFile;
-    if (!isHeir && !isSame(record.owner, adoption.owner)) throw this.ownedBy(record.owner);
+    this.assertMayResume(record);
     if (record.journalBesideFile !== adoption.journalBesideFile) {
       const was = record.journalBesideFile ? "with" : "without";
       throw new H5CoordError(
