@@ -1,20 +1,20 @@
 import { createHash } from "node:crypto";
-import { chmodSync, cpSync, readdirSync, readFileSync } from "node:fs";
+import { chmodSync, cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { readStoredStripes } from "../../client/hdf5/structures/superblock.ts";
 import { MemoryStorage, open } from "../../client/index.ts";
-import { expectRefusal, output, workspace } from "../commands/support.ts";
+import { expectRefusal, makeFile, output, workspace } from "../commands/support.ts";
 import { snapshot } from "../storage/support.ts";
 import { runExample } from "../storage/run-example.ts";
 import { hdf5Middle, judges, runPython, runTool, sampleFolder } from "../support/tools.ts";
 
 const samples = sampleFolder("subfiling");
 
-/** HDF5's own script. It overwrites the stub that the folder's config names. */
+/** HDF5's own script. It overwrites the stub in the folder in which it runs. */
 function h5fuse(folder) {
   const config = readdirSync(folder).find((name) => name.endsWith(".config"));
-  return runTool(join(hdf5Middle.bin, "h5fuse"), ["-q", "-f", join(folder, config)]);
+  return runTool(join(hdf5Middle.bin, "h5fuse"), ["-q", "-f", join(folder, config)], { cwd: folder });
 }
 
 async function expectFromH5py(path, expression, expected) {
@@ -31,6 +31,28 @@ test("h5fuse joins what four processes wrote to the bytes that fuse gives, and h
   const whole = "sorted(x.min() for x in f['frames'] if x.min() == x.max()) == list(range(32))";
   await expectFromH5py(at("striped.h5"), whole, "True");
 });
+
+test.each(["as it is written", "with whole paths for h5fuse, as it once was"])(
+  "h5fuse on a copy of a set leaves the original alone, with a config %s",
+  async (form) => {
+    const [at, copy] = [workspace(), workspace()];
+    await makeFile(at("run.h5"), { x: { data: [1, 2, 3] } }, { stripes: { count: 2, size: 100 } });
+    if (form !== "as it is written") {
+      const config = at(readdirSync(at()).find((name) => name.endsWith(".config")));
+      const text = readFileSync(config, "utf8").replace(/^h5coord_.*\n/gm, "");
+      writeFileSync(
+        config,
+        text.replace(/hdf5_file=.*\n.*/, `hdf5_file=${at("run.h5")}\nsubfile_dir=${at()}`),
+      );
+      await output("cp", at("run.h5:/x"), at("run.h5:/y"));
+    }
+    const stub = readFileSync(at("run.h5"));
+    cpSync(at(), copy(), { recursive: true });
+    await h5fuse(copy());
+    expect(readFileSync(at("run.h5")).equals(stub)).toBe(true);
+    await expectFromH5py(copy("run.h5"), "f['x'][:].tolist()", "[1.0, 2.0, 3.0]");
+  },
+);
 
 if (samples) {
   const SAMPLES = [

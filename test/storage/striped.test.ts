@@ -1,5 +1,5 @@
 import fs from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { H5CoordError } from "../../shared/errors.ts";
 import { scratchFolder } from "../support/scratch.ts";
@@ -57,7 +57,7 @@ describe("the layout", () => {
       (k) => `${stem}_${k}_of_10`,
     );
     const text = (start, end) => bytes.toString("latin1", start, end);
-    const keys = `stripe_size=100\naggregator_count=1\nsubfile_count=10\nhdf5_file=${path}\nsubfile_dir=${folder}\n`;
+    const keys = `stripe_size=100\naggregator_count=1\nsubfile_count=10\nh5coord_stub=${path}\nh5coord_subfiles=${folder}\nhdf5_file=${basename(path)}\nsubfile_dir=.\n`;
     expect(snapshot(folder)).toEqual({
       "run.h5": text(0, 48),
       [`${stem}.config`]: `${keys}${names.join("\n")}\n`,
@@ -199,7 +199,7 @@ describe("copies and moves", () => {
     const stem = `run.h5.subfile_${inodeOf(path)}`;
     expect(fs.readdirSync(copy).filter((name) => !name.startsWith(stem))).toEqual(["run.h5"]);
     expect(snapshot(copy)[`${stem}.config`]).toContain(
-      `hdf5_file=${path}\nsubfile_dir=${copy}\n${stem}_1_of_3\n`,
+      `h5coord_stub=${path}\nh5coord_subfiles=${copy}\nhdf5_file=${basename(path)}\nsubfile_dir=.\n${stem}_1_of_3\n`,
     );
   });
 

@@ -1,4 +1,5 @@
 // The names of a set's files, and the text of its config file, as HDF5's Subfiling driver has them.
+import { basename } from "node:path";
 import { H5CoordError } from "../../../shared/errors.ts";
 import type { Stripes } from "../storage.ts";
 import { isWithin, MAX_STRIPES } from "./settings.ts";
@@ -15,6 +16,8 @@ export interface Config {
   /** Where the stub and the subfiles were when it was written. Either may be relative or absent. */
   stubPath?: string;
   subfileFolder?: string;
+  /** Whether it gives h5fuse those paths, so that h5fuse on a copy of the set would overwrite the original. */
+  misleads?: boolean;
 }
 
 function stem({ stub, inode }: SetName): string {
@@ -43,14 +46,23 @@ export function parseConfigName(fileName: string): SetName | undefined {
   return match ? { stub: match[1], inode: match[2] } : undefined;
 }
 
-/** The order matters: h5fuse takes every line after `subfile_dir` for a subfile. */
-export function encodeConfig(name: SetName, { stripes, stubPath, subfileFolder }: Required<Config>): Buffer {
+/**
+ * HDF5's keys hold no folders, so h5fuse works in the folder in which it is run, and a copied config cannot lead
+ * it to the original. The whole paths have keys of our own, which must come first: h5fuse takes every line after
+ * `subfile_dir` for a subfile.
+ */
+export function encodeConfig(
+  name: SetName,
+  { stripes, stubPath, subfileFolder }: Required<Omit<Config, "misleads">>,
+): Buffer {
   const lines = [
     `stripe_size=${stripes.size}`,
     "aggregator_count=1",
     `subfile_count=${stripes.count}`,
-    `hdf5_file=${stubPath}`,
-    `subfile_dir=${subfileFolder}`,
+    `h5coord_stub=${stubPath}`,
+    `h5coord_subfiles=${subfileFolder}`,
+    `hdf5_file=${basename(stubPath)}`,
+    "subfile_dir=.",
     ...subfileNames(name, stripes.count),
   ];
   return Buffer.from(`${lines.join("\n")}\n`);
@@ -70,7 +82,8 @@ export function decodeConfig(text: string, path: string): Config {
       count: number("subfile_count", MAX_STRIPES.count),
       size: number("stripe_size", MAX_STRIPES.size),
     },
-    stubPath: value("hdf5_file"),
-    subfileFolder: value("subfile_dir"),
+    stubPath: value("h5coord_stub") ?? value("hdf5_file"),
+    subfileFolder: value("h5coord_subfiles") ?? value("subfile_dir"),
+    misleads: value("h5coord_stub") === undefined,
   };
 }

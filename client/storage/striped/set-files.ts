@@ -86,8 +86,8 @@ export async function adopt(env: StorageEnvironment, stub: OpenStub, set: FoundS
     await stub.storage.sync();
   }
   const named = sameName(set.name, adopted.name);
-  if (named && set.config.stubPath === stub.path && set.config.subfileFolder === set.subfileFolder)
-    return set;
+  const { stubPath, subfileFolder, misleads } = set.config;
+  if (named && !misleads && stubPath === stub.path && subfileFolder === set.subfileFolder) return set;
 
   if (!named) {
     const targets = subfilePaths(adopted);
