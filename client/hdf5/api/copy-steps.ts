@@ -6,6 +6,7 @@ import { assertLive } from "../../../shared/hdf5/operations/target.ts";
 import type { Context } from "../context.ts";
 import { copyDatasetStorage, storageMessageRoom } from "../datasets/copy.ts";
 import { externalAccess } from "../datasets/external-files.ts";
+import { ID, readRole, type Role, ROOT_MARKS } from "../netcdf/roles.ts";
 import type { RawAttribute } from "../structures/attribute-message.ts";
 import { findAttribute, listAttributes, setAttribute } from "../structures/attributes.ts";
 import type { Link, LinkTarget } from "../structures/link-message.ts";
@@ -38,6 +39,7 @@ export interface Original {
   links: Link[];
   /** The hard links to it from within the copy. */
   linkCount: number;
+  role?: Role;
 }
 
 /** Gives about how many bytes it added to the commit. */
@@ -56,6 +58,7 @@ export async function survey(top: BoundObject, ctx: Context): Promise<Map<number
     const header = await ObjectHeader.read(ctx, address, address);
     object.kind = header.kind;
     if (header.kind === "group") object.links = await listLinks(header);
+    if (header.kind === "dataset") object.role = await readRole(header);
     for (const { name, target } of object.links) {
       if (target.kind !== "hard") continue;
       const member =
@@ -83,11 +86,22 @@ function dataspaceFor(body: Buffer, from: Context, to: Context): Buffer {
   return encodeDataspace(decodeDataspace(body, from), to);
 }
 
+/** Whether a group's attribute is netCDF's note on the whole source, which would be untrue of the destination. */
+async function isForSourceAlone(name: string, copy: ObjectHeader, wasThere: boolean): Promise<boolean> {
+  if (name === ID) return true;
+  if (!wasThere || !ROOT_MARKS.includes(name)) return false;
+  return (await findAttribute(copy, name)) !== undefined || (await listLinks(copy)).length > 0;
+}
+
 export class Copier {
   /** The address of each object's copy, by its own. */
   readonly copies = new Map<number, number>();
   /** Whether a reference to an object outside the copy was made null. */
   lostReferences = false;
+  /** Whether all groups of the copy track the order of their members, as netCDF needs. */
+  tracksOrder = false;
+  /** Scales outside the copy that it is not attached to, even in the same file. */
+  readonly withheld = new Set<number>();
   private readonly source: BoundObject;
   private readonly destinationPath: string;
   private readonly sameFile: boolean;
@@ -105,7 +119,10 @@ export class Copier {
       const trackAttributeOrder = source.tracksAttributeOrder;
       const copy =
         object.kind === "group"
-          ? await createGroup(to, { trackOrder: tracksLinkOrder(source), trackAttributeOrder })
+          ? await createGroup(to, {
+              trackOrder: this.tracksOrder || tracksLinkOrder(source),
+              trackAttributeOrder,
+            })
           : await ObjectHeader.create(to, await this.describe(source, to), {
               trackAttributeOrder,
               spare: object.kind === "dataset" ? storageMessageRoom(source) : 0,
@@ -127,6 +144,8 @@ export class Copier {
       let bytes = object.kind === "dataset" ? DATASET_BYTES : 0;
       for (const attribute of await listAttributes(source)) {
         bytes += LINK_BYTES + attribute.data.length;
+        if (object.kind === "group" && (await isForSourceAlone(attribute.name, copy, into !== undefined)))
+          continue;
         if (into !== undefined && (await this.isPresent(attribute, from, copy, into))) continue;
         const copied = await this.copyAttribute(attribute, from, to);
         if (copied) await setAttribute(copy, copied);
@@ -215,7 +234,7 @@ export class Copier {
     if (holdsReferences(stored.datatype)) {
       const value = await attributeValue(from, stored);
       const pruned = pruneAttachments(stored.name, decodeDatatype(datatype), value, to, (address) =>
-        this.copyOf(address),
+        this.withheld.has(address) ? undefined : this.copyOf(address),
       );
       if (pruned !== undefined) return pruned ? { ...(await realize(to, pruned)), datatype } : undefined;
     }

@@ -5,6 +5,8 @@ import { type Deferred, deferred, ignore, type WaitOptions } from "../../../shar
 import type { BoundObject } from "../../../shared/hdf5/operations/bound-object.ts";
 import { assertLive } from "../../../shared/hdf5/operations/target.ts";
 import type { Context } from "../context.ts";
+import { NetcdfCopy } from "../netcdf/copy.ts";
+import { readRootSigns, type RootSigns } from "../netcdf/numbering.ts";
 import { findLink, listLinks, removeLink } from "../structures/links.ts";
 import { ObjectHeader } from "../structures/object-header.ts";
 import type { HeapContext } from "../types/global-heap.ts";
@@ -38,6 +40,8 @@ interface Plan {
   /** The first step whose result others can see. */
   visibleFrom: number;
 }
+
+type Roots = Record<"source" | "destination", RootSigns>;
 
 type Work<T> = (from: Context, to: Context) => Promise<T>;
 
@@ -99,9 +103,14 @@ class Copy {
 
   async run(): Promise<void> {
     await this.refuseEarly();
+    // Read beforehand, so that the long commits do not depend on the roots.
+    const roots = {
+      source: await this.source.view(readRootSigns, this.options),
+      destination: await this.group.view(readRootSigns, this.options),
+    };
     try {
       for (let budget = COMMIT_BYTES; this.state.next !== this.state.plan?.steps.length;) {
-        budget = await this.commitSome(budget);
+        budget = await this.commitSome(budget, roots);
       }
     } catch (error) {
       if (!hasCode(error, "OUTCOME_UNKNOWN")) await this.discard();
@@ -135,13 +144,23 @@ class Copy {
     }, this.options);
   }
 
-  private async makePlan(from: Context): Promise<Plan> {
+  private async makePlan(from: Context, roots: Roots): Promise<Plan> {
     const { source, group, merges } = this;
     const originals = await survey(source, from);
     const copier = new Copier(source, this.shown, source.file.path === group.file.path);
     const [top, ...rest] = originals.values();
     if (merges)
       copier.copies.set(source.address, this.path.absolute ? group.file.geometry.root : group.address);
+    const netcdf = await NetcdfCopy.plan(from, {
+      source,
+      sourceRoot: roots.source,
+      originals,
+      copier,
+      destination: group,
+      holder: parentOf(this.path),
+      merges,
+    });
+    copier.tracksOrder = roots.destination.tracksOrder || netcdf?.isNetcdf === true;
     const made = merges ? rest : [top, ...rest];
     const linksOf = (object: Original): CopyStep[] => object.links.map((link) => copier.link(object, link));
     const filled =
@@ -164,17 +183,20 @@ class Copy {
       ...made.map(filled),
       ...made.flatMap(linksOf),
     ];
-    const visible = merges ? [copier.fill(top, this.shown), ...linksOf(top)] : [linkTop];
+    const dimensions = netcdf ? [netcdf.step] : [];
+    const visible = merges
+      ? [copier.fill(top, this.shown), ...dimensions, ...linksOf(top)]
+      : [...dimensions, linkTop];
     return { copier, steps: hidden.concat(visible), visibleFrom: hidden.length };
   }
 
   /** Commits the next steps, up to about `budget` bytes, and gives the budget for the next commit. */
-  private async commitSome(budget: number): Promise<number> {
+  private async commitSome(budget: number, roots: Roots): Promise<number> {
     const { source, group, state } = this;
     const { signal, timeoutMs } = this.options;
     let count = 0;
     const work: Work<Copy["state"]> = async (from, to) => {
-      const plan = state.plan ?? (await this.makePlan(from));
+      const plan = state.plan ?? (await this.makePlan(from, roots));
       const end = state.next < plan.visibleFrom ? plan.visibleFrom : plan.steps.length;
       let next = state.next;
       for (let bytes = 0; next < end && bytes < budget; count = next - state.next) {

@@ -7,9 +7,11 @@ import { lateGiveUp, openFile } from "../../blocks/open.ts";
 import type { ClientEnvironment } from "../../environment.ts";
 import type { Client } from "../../service/client.ts";
 import { hdf5Format, readGeometry } from "../structures/superblock.ts";
+import { Binding } from "./binding.ts";
 import { File } from "./file.ts";
 import { OpenFile } from "./open-file.ts";
 import { checkOptions, type OptionTypes } from "./options.ts";
+import { createdFiles } from "./track-order.ts";
 
 /** Options of `open`. */
 export interface OpenOptions extends FileOptions {
@@ -19,6 +21,8 @@ export interface OpenOptions extends FileOptions {
   externalLinks?: boolean;
   /** Whether datasets may read raw data from the other files that they name. Default false. */
   externalStorage?: boolean;
+  /** Whether a new file keeps members and attributes in creation order, as netCDF needs. Default false. */
+  trackOrder?: boolean;
 }
 
 type Options = Omit<OpenOptions, "coordinator"> & { coordinator?: CoordinatorChoice };
@@ -28,6 +32,7 @@ const OPTION_TYPES: OptionTypes<Options> = {
   coordinator: "any",
   externalLinks: "boolean",
   externalStorage: "boolean",
+  trackOrder: "boolean",
 };
 
 /** As libhdf5 does, looks beside the linking file for one whose absolute path is out of date. */
@@ -48,15 +53,20 @@ async function attach(
   mode: OpenMode,
   options: Options,
 ): Promise<OpenFile> {
-  const { externalLinks = true, externalStorage = false, ...fileOptions } = options;
+  const { externalLinks = true, externalStorage = false, trackOrder, ...fileOptions } = options;
   const blocks = await openFile(env, path, mode, hdf5Format, fileOptions);
   try {
     const { signal, timeoutMs } = options;
     const geometry = await blocks.view((tx) => readGeometry(tx, blocks.path), { signal, timeoutMs });
-    return new OpenFile(blocks, geometry, {
+    const file = new OpenFile(blocks, geometry, {
       externalStorage,
       openLinked: externalLinks ? (name) => openLinked(blocks, name, options) : undefined,
     });
+    if (mode === "w" || mode === "x") createdFiles.add(file);
+    if (trackOrder && blocks.writable) {
+      await new Binding(file).perform("trackOrder", {}, { wait: { signal, timeoutMs } });
+    }
+    return file;
   } catch (error) {
     await blocks.close().catch(ignore);
     throw lateGiveUp(error, path, mode);

@@ -8,6 +8,7 @@ import { listLinks } from "../structures/links.ts";
 import { ObjectHeader } from "../structures/object-header.ts";
 import { fileExtents, readFileStart } from "../structures/superblock.ts";
 import { structureExtents, usedTypes } from "../structures/unlink.ts";
+import { checkNetcdf } from "./check-netcdf.ts";
 import { checkValues } from "./check-values.ts";
 
 /** Bytes in use, by their absolute address. */
@@ -75,6 +76,7 @@ export async function checkFile(storage: Storage, path: string): Promise<CheckRe
     result.unclosed = superblock.superblockVersion === 3 || result.end !== stored;
   }
   check.compareExtents();
+  if (result.faults.length === 0) await check.attempt("netCDF's dimensions", () => checkNetcdf(ctx, result));
   return result;
 }
 

@@ -19,7 +19,8 @@ class File(Group):
 
     `mode` is h5py's. `coordinator` is a URL, several with commas, or "local": by default `H5COORD_URL`, else the
     file's owner, else the local coordinator. `token` defaults to `H5COORD_TOKEN`. With `durability="process"`
-    nothing is synced, so what was written survives killed processes but not a power cut.
+    nothing is synced, so what was written survives killed processes but not a power cut. With
+    `track_order=True` a new file keeps members and attributes in creation order, as netCDF needs.
     """
 
     @defers_signals
@@ -31,6 +32,7 @@ class File(Group):
         coordinator: str | None = None,
         token: str | None = None,
         durability: Literal["power", "process"] = "power",
+        track_order: bool | None = None,
     ) -> None:
         if mode not in _MODES:
             raise failure("INVALID_ARGUMENT", f"The mode is one of {', '.join(_MODES)}, not {mode!r}")
@@ -41,6 +43,12 @@ class File(Group):
         self._session = Session(settings, inherited=False)
         self._place = None
         self._linked_files: dict[str, File] = {}
+        if track_order and self._session.writable:
+            try:
+                self._session.change("trackOrder", None, {})
+            except BaseException:
+                self._session.close()
+                raise
 
     def __enter__(self) -> Self:
         return self

@@ -12,6 +12,7 @@ import {
 import { writeStoredChunk } from "../../../client/hdf5/datasets/stored-chunks.ts";
 import { writeElements } from "../../../client/hdf5/datasets/write-elements.ts";
 import { writeSelection } from "../../../client/hdf5/datasets/write-selection.ts";
+import { numberNewScale } from "../../../client/hdf5/netcdf/numbering.ts";
 import { ObjectHeader } from "../../../client/hdf5/structures/object-header.ts";
 import { storeValues } from "../../../client/hdf5/types/addresses.ts";
 import { H5CoordError } from "../../errors.ts";
@@ -120,6 +121,7 @@ export const attachScale = change({
     const scale = call.locate(args.scale);
     await assertLive(ctx, scale);
     const headers = [await ObjectHeader.load(ctx, at.address), await ObjectHeader.load(ctx, scale.address)];
+    await numberNewScale(at.file, headers[1]);
     await attach(headers[0], args.axis, headers[1], [at.path, scale.path]);
     return {};
   },

@@ -15,6 +15,7 @@ import {
   resolve,
 } from "../../../client/hdf5/api/paths.ts";
 import { addLink, moveLink, symbolicLink } from "../../../client/hdf5/api/relink.ts";
+import { trackOrderIfNew } from "../../../client/hdf5/api/track-order.ts";
 import { countLinks, findLink, listLinks, tracksLinkOrder } from "../../../client/hdf5/structures/links.ts";
 import { ObjectHeader } from "../../../client/hdf5/structures/object-header.ts";
 import { takeAttribute } from "./attribute-plans.ts";
@@ -84,6 +85,15 @@ export const createGroup = change({
       return { kind: "hard", address: header.address };
     });
     return { address };
+  },
+});
+
+/** Makes a new file keep creation order, and leaves any other as it is. */
+export const trackOrder = change({
+  args: ({ z }) => z.object({}),
+  async run({ ctx, at }) {
+    await trackOrderIfNew(at.file, ctx);
+    return {};
   },
 });
 
