@@ -1,9 +1,15 @@
 // How the file commands open HDF5 files.
 import { notFound } from "../../client/hdf5/api/paths.ts";
-import { type File, type Hdf5Object, open } from "../../client/hdf5/index.ts";
+import { type File, type Hdf5Object, open, type OpenOptions } from "../../client/hdf5/index.ts";
+import { listAttributes } from "../../client/hdf5/structures/attributes.ts";
+import { listLinks } from "../../client/hdf5/structures/links.ts";
+import { ObjectHeader } from "../../client/hdf5/structures/object-header.ts";
+import { readFileStart } from "../../client/hdf5/structures/superblock.ts";
 import { nodeEnvironment } from "../../client/node-environment.ts";
 import { openDataFile } from "../../client/storage/data-file.ts";
+import { nodeDisk } from "../../shared/node/disk.ts";
 import { ignore } from "../../shared/wait.ts";
+import { hasOwner, withLocked } from "./at-rest.ts";
 import { metered } from "./meter.ts";
 import type { Advance } from "./output.ts";
 
@@ -30,9 +36,37 @@ export async function reading<T>(
   );
 }
 
-/** Creates the file if it is missing, and joins its writers whichever durability they chose. */
-export async function writing<T>(path: string, use: (file: File) => Promise<T>): Promise<T> {
-  return closingAfter(await open(path, "a", { followDurability: true }), use);
+/** Under the lock, so that nothing is lost that another process has written meanwhile. */
+async function removeIfEmpty(name: string): Promise<void> {
+  const env = nodeEnvironment();
+  const path = await env.disk.realPath(name);
+  if (await hasOwner(env, path)) return;
+  await withLocked(env, path, "exclusive", async ({ storage, stripes }) => {
+    if (stripes || (await hasOwner(env, path))) return;
+    const { ctx } = await readFileStart(storage, path);
+    const root = await ObjectHeader.load(ctx, ctx.root);
+    if ((await listLinks(root)).length + (await listAttributes(root)).length === 0)
+      await env.disk.remove(path);
+  });
+}
+
+/**
+ * Creates the file if it is missing, and joins its writers whichever durability they chose. A file that was
+ * created for work that failed is removed again.
+ */
+export async function writing<T>(
+  path: string,
+  use: (file: File) => Promise<T>,
+  { trackOrder }: Pick<OpenOptions, "trackOrder"> = {},
+): Promise<T> {
+  const existed = (await nodeDisk.status(path)) !== undefined;
+  const file = await open(path, "a", { followDurability: true, trackOrder });
+  try {
+    return await closingAfter(file, use);
+  } catch (error) {
+    if (!existed) await removeIfEmpty(path).catch(ignore);
+    throw error;
+  }
 }
 
 /** The length of a file, or of all the subfiles of a striped one. */

@@ -58,8 +58,9 @@ export function addFileCommands(program: Command): void {
   program
     .command("merge")
     .description("copy each source to /<its name without the extension> in one file")
-    .argument("<destination>", "an HDF5 file, created if missing")
+    .argument("<destination>", "a new file, or one that merge has made")
     .argument("<source...>", "HDF5 files")
+    .option("--add", "add to a destination that merge has not made")
     .option("-j, --jobs <n>", "how many processes copy at once", jobCount, 1)
     .addHelpText("after", examples("h5coord merge all.h5 runs/*.h5 --jobs 4"))
     .action(async (destination, sources, options) =>

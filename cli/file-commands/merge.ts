@@ -1,12 +1,17 @@
 // h5coord merge
 import { fork } from "node:child_process";
 import { parse } from "node:path";
+import type { Context } from "../../client/hdf5/context.ts";
+import type { File } from "../../client/hdf5/index.ts";
+import { Catalog } from "../../client/hdf5/netcdf/catalog.ts";
+import { readRootSigns } from "../../client/hdf5/netcdf/numbering.ts";
 import { fromWireError, H5CoordError, toWireError, type WireError } from "../../shared/errors.ts";
 import { nodeDisk } from "../../shared/node/disk.ts";
 import { programPath } from "../../shared/node/programs.ts";
 import { printable } from "../terminal.ts";
 import { logicalSize, reading, writing } from "./files.ts";
 import { copySource, type Job, type Report } from "./merge-job.ts";
+import { assertMadeByMerge, markAsMerged } from "./merge-mark.ts";
 import { type Advance, counted, print, withProgress } from "./output.ts";
 
 const WORKER = programPath("cli/file-commands/merge-worker");
@@ -16,10 +21,19 @@ interface Copier {
   end(): Promise<void>;
 }
 
+async function holdsNetcdf(ctx: Context): Promise<boolean> {
+  const { isNetcdf, tracksOrder } = await readRootSigns(ctx);
+  return isNetcdf || (tracksOrder && (await Catalog.read(ctx)).isNetcdf);
+}
+
 /** Refuses all that can be seen to fail, before anything is written. */
-async function planJobs(destination: string, sources: string[]): Promise<Job[]> {
+async function planJobs(
+  destination: string,
+  sources: string[],
+): Promise<{ jobs: Job[]; hasNetcdf: boolean }> {
   const target = await nodeDisk.realPath(destination);
   const jobs = new Map<string, Job>();
+  let hasNetcdf = false;
   for (const source of sources) {
     const { name } = parse(source);
     if ((await nodeDisk.realPath(source)) === target) {
@@ -32,10 +46,12 @@ async function planJobs(destination: string, sources: string[]): Promise<Job[]> 
         `${rival} and ${source} would both become /${name}. Rename one, or give it another name with "h5coord cp".`,
       );
     }
-    jobs.set(name, { source, name, size: await reading(source, () => logicalSize(source)) });
+    await reading(source, async (file) => {
+      jobs.set(name, { source, name, size: await logicalSize(source) });
+      hasNetcdf ||= await file.binding.read(holdsNetcdf);
+    });
   }
-  // The largest first, so that no process is left with one at the end.
-  return [...jobs.values()].sort((a, b) => b.size - a.size);
+  return { jobs: [...jobs.values()], hasNetcdf };
 }
 
 function inWorker(destination: string, advance: Advance): Copier {
@@ -82,15 +98,25 @@ async function runJobs(jobs: Job[], lanes: number, start: () => Copier): Promise
   return failures;
 }
 
+function failure(failures: WireError[]): H5CoordError {
+  const reasons = failures.map(({ message }) => message).join("; ");
+  return new H5CoordError(failures[0].code, `${counted(failures.length, "file")} failed. ${reasons}`);
+}
+
 export async function merge(
   destination: string,
   sources: string[],
-  options: { jobs: number },
+  options: { jobs: number; add?: boolean },
 ): Promise<void> {
-  const jobs = await planJobs(destination, sources);
+  const { jobs, hasNetcdf } = await planJobs(destination, sources);
+  const isNew = !(await nodeDisk.status(destination))?.size;
+  if (!isNew && !options.add) await assertMadeByMerge(destination);
   const lanes = Math.min(options.jobs, jobs.length);
+  // The largest first, so that no process is left with one at the end.
+  if (lanes > 1) jobs.sort((a, b) => b.size - a.size);
   const total = jobs.reduce((sum, { size }) => sum + size, 0);
-  const failures = await writing(destination, async (file) => {
+  const copyAll = async (file: File): Promise<WireError[]> => {
+    if (isNew) await markAsMerged(file);
     const taken = new Set(await file.keys());
     const clashes = jobs.filter(({ name }) => taken.has(name)).map(({ name }) => `/${name}`);
     if (clashes.length > 0) {
@@ -99,15 +125,16 @@ export async function merge(
         `${destination} already has ${clashes.join(", ")}. Leave out or rename those sources.`,
       );
     }
-    return withProgress(total, (advance) => {
+    const failures = await withProgress(total, (advance) => {
       const here: Copier = { copy: (job) => copySource(file, job, advance), end: async () => {} };
       return runJobs(jobs, lanes, () =>
         lanes === 1 ? here : inWorker(file.binding.file.blocks.path, advance),
       );
     });
-  });
+    if (failures.length === jobs.length) throw failure(failures);
+    return failures;
+  };
+  const failures = await writing(destination, copyAll, { trackOrder: hasNetcdf });
   await print([`Merged ${counted(jobs.length - failures.length, "file")} into ${printable(destination)}\n`]);
-  if (failures.length === 0) return;
-  const reasons = failures.map(({ message }) => message).join("; ");
-  throw new H5CoordError(failures[0].code, `${counted(failures.length, "file")} failed. ${reasons}`);
+  if (failures.length > 0) throw failure(failures);
 }

@@ -41,9 +41,46 @@ describe("cp", () => {
     await expectRefusal(["cp", at("a.h5"), at("none/b.h5:/x")], "NOT_FOUND", /folder .*none/);
     expect(readdirSync(at())).toEqual(["a.h5"]);
   });
+
+  test("removes a destination that it created for a copy that failed, and no other", async () => {
+    const at = workspace();
+    const bytes = readFileSync(await makeFile(at("bad.h5"), run(1)));
+    bytes[bytes.indexOf("units")] ^= 1;
+    const [bad, empty] = [saved(at("bad.h5"), bytes), await makeFile(at("empty.h5"), {})];
+    await expectRefusal(["cp", bad, at("new.h5:/x")], "CORRUPT", /checksum/);
+    await expectRefusal(["merge", at("new.h5"), bad], "CORRUPT", /checksum/);
+    await expectRefusal(["cp", bad, empty], "CORRUPT", /checksum/);
+    expect(readdirSync(at())).toEqual(["bad.h5", "empty.h5"]);
+  });
 });
 
 describe("merge", () => {
+  test("with the destination forgotten leaves the first source alone, and says how to go on", async () => {
+    const at = workspace();
+    const [a, b] = [await makeFile(at("a.h5"), run(1)), await makeFile(at("b.h5"), run(2))];
+    for (const first of [a, await makeFile(at("empty.h5"), {})]) {
+      const before = readFileSync(first);
+      await expectRefusal(["merge", first, b], "EXISTS", /name a new file first.*--add/);
+      expect(readFileSync(first).equals(before)).toBe(true);
+    }
+    await output("merge", "--add", a, b);
+    expect(await output("ls", a)).toMatch(/\bb\b/);
+  });
+
+  test("adds to what a merge has made, also while that one is making it", async () => {
+    const at = workspace();
+    const sources = [];
+    for (const name of ["a", "b", "c", "d"]) sources.push(await makeFile(at(`${name}.h5`), run(1)));
+    const racing = await Promise.all(
+      sources.slice(1).map((source) => runCli(["merge", at("all.h5"), source])),
+    );
+    expect(racing.map(({ stderr }) => stderr)).toEqual(["", "", ""]);
+    await output("merge", at("all.h5"), sources[0]);
+    const file = await open(at("all.h5"));
+    expect([await file.keys(), await file.attrs.keys()]).toEqual([["a", "b", "c", "d"], []]);
+    await file.close();
+  });
+
   test("copies with several processes", async () => {
     const at = workspace();
     const names = ["a.h5", "run 2.v1.nxs", "-é"];
