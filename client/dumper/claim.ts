@@ -218,7 +218,9 @@ export class Claim {
       if (
         this.stampLeft ||
         hasCode(error, "CONNECTION_LOST", "NOT_ACTIVE", "CLOSED") ||
-        (former && hasCode(error, "NEEDS_RECOVERY"))
+        (former && hasCode(error, "NEEDS_RECOVERY")) ||
+        // The record is the only proof that another's open has made the file.
+        (former?.creator !== undefined && hasCode(error, "EXISTS"))
       )
         throw error;
       await call("dropJournal", { path, destroy: true });
@@ -306,10 +308,8 @@ export class Claim {
     const { mode, member, stripes } = intent;
     const sync = intent.durability !== "process";
     const old = await env.disk.status(path);
-    if (old && former?.creator === member) {
-      record.creator = member;
-      return false;
-    }
+    if (old) record.creator = former?.creator;
+    if (record.creator === member) return false;
     if (old && mode === "x") throw new H5CoordError("EXISTS", `${path} exists already`);
     const isBlank = !old || (old.kind === "file" && old.size === 0 && format.end !== undefined);
     if (mode === "r+" || (mode === "a" && !isBlank)) return false;

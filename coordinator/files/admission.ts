@@ -19,6 +19,11 @@ function conflictOf({ facts }: FileState, request: OpenRequest): string | undefi
   return undefined;
 }
 
+/** Whether the open, if it succeeds, has made the file. It must then not be carried out again. */
+export function makesFile({ mode }: OpenRequest): boolean {
+  return mode === "x" || mode === "w";
+}
+
 /** Throws where it cannot. `later` is after the file has been finished. `creator` is the member that made the file. */
 export function admission(
   state: FileState,
@@ -36,7 +41,7 @@ export function admission(
       `Others have ${path} open ${conflict}. Open it in the same way, or wait until they have closed it.`,
     );
   }
-  if (member === creator || (mode !== "x" && mode !== "w")) return "now";
+  if (member === creator || !makesFile(request)) return "now";
   if (mode === "x") throw new H5CoordError("EXISTS", `${path} exists already`);
   if (!roster.hasWriters && roster.members.size === 0) return "later";
   const writers = [...state.writers].flatMap(([id, writer]) => (isEngine(id) ? [] : [writer]));

@@ -11,7 +11,7 @@ import { ignore } from "../../shared/wait.ts";
 import type { Peer, Reply, ServiceContext } from "../core/service.ts";
 import type { Journal, JournalStore } from "../journal/journal.ts";
 import { folderJournals } from "../journal/local.ts";
-import { admission } from "./admission.ts";
+import { admission, makesFile } from "./admission.ts";
 import { BLOCKED_PATIENCE_MS, Dumps } from "./dumps.ts";
 import { DumperSeat } from "./dumper-seat.ts";
 import { LoadedFile } from "./loaded-file.ts";
@@ -188,13 +188,18 @@ export class OwnedFile {
     reply: Reply<DumpCalls["startJournal"]["reply"]>,
   ): void {
     const { life, format, inode, eoa, stamped, bytes } = request;
-    const intent = this.intent?.request;
+    const { peer, request: intent } = this.intent ?? {};
     const settings = { ...DEFAULT_ALLOCATOR_SETTINGS, ...intent?.settings };
     settings.maxAddress = Math.min(settings.maxAddress, request.maxAddress);
     const durability = intent?.durability ?? "power";
     this.step(reply, async () => {
       if (this.run) throw folderRemoved(this.path);
       const state = newState({ life, format, inode, durability, settings }, eoa, stamped, bytes);
+      if (peer && intent && makesFile(intent)) {
+        // The file stays open for its maker, whose `open` may have to be answered again.
+        const { name, process } = peer;
+        state.apply({ type: "join", member: intent.member, name, process });
+      }
       this.halfMade = journalName(life);
       this.install(
         state,
@@ -387,7 +392,9 @@ export class OwnedFile {
         file.journal.whenDurable(() => {
           if (!this.joining.delete(opener)) return;
           const engine = this.context.access !== undefined && file.state.facts.format === "hdf5";
-          reply.ok({ ...joined, recovered: this.recovered, engine });
+          // The maker of a file was entered with its journal, and has had no answer before.
+          const resumed = joined.resumed && !makesFile(request);
+          reply.ok({ ...joined, resumed, recovered: this.recovered, engine });
         });
       } catch (error) {
         if (!(error instanceof H5CoordError) || hasCode(error, "INTERNAL")) throw error;
@@ -397,7 +404,11 @@ export class OwnedFile {
   }
 
   private refuse(opener: Opener, error: H5CoordError): void {
-    if (this.openers.delete(opener)) opener.reply.fail(error);
+    if (!this.openers.delete(opener)) return;
+    const { run } = this;
+    if (makesFile(opener.request) && run?.file.state.end === undefined)
+      run?.roster.leave(opener.request.member);
+    opener.reply.fail(error);
   }
 
   private step<Result>(reply: Reply<Result>, work: () => Promise<Result>): void {

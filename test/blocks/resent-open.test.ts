@@ -1,0 +1,106 @@
+// An open that makes a file and whose answer is lost, while another client opens the file in between.
+import { existsSync } from "node:fs";
+import { expect, onTestFinished, test } from "vitest";
+import { startCoordinator } from "../../cli/assemble.ts";
+import { Connection } from "../../client/connection.ts";
+import { openHdf5 } from "../../client/hdf5/api/open.ts";
+import { nodeEnvironment } from "../../client/node-environment.ts";
+import { internalRoute } from "../../client/route.ts";
+import { folderJournals } from "../../coordinator/journal/local.ts";
+import { channelPair } from "../../shared/channel-pair.ts";
+import { deferred, ignore } from "../../shared/wait.ts";
+import { readTree } from "../support/libhdf5.ts";
+import { scratchFolder } from "../support/scratch.ts";
+import { code, scratchFile } from "./support.ts";
+
+const env = nodeEnvironment();
+
+/** A coordinator in this process. `onRename` hears of each file that it has put in place. */
+async function start(home, onRename = ignore) {
+  const rename = (from, to) => env.disk.rename(from, to).then(() => onRename(to));
+  const running = await startCoordinator({
+    env: { ...env, disk: { ...env.disk, rename } },
+    owner: () => ({ kind: "local", home, process: env.processes.self }),
+    journals: folderJournals(env, home),
+    authorize: () => "write",
+    log: { info: ignore, warn: ignore },
+    onFatal: (error) => expect.fail(String(error)),
+    files: { confine: ignore, journalBesideFile: true },
+  });
+  let stopping;
+  const stop = () => (stopping ??= running.stop({ graceful: false }));
+  onTestFinished(stop);
+  return { coordinator: running.coordinator, stop };
+}
+
+/** A client whose connections go to whatever coordinator `reach` resolves to. */
+function clientOf(reach) {
+  let channel;
+  const connect = async () => {
+    const { coordinator } = await reach();
+    const [near, far] = channelPair(env.clock);
+    coordinator.accept(far);
+    return (channel = near);
+  };
+  const connection = new Connection(env, { ...internalRoute(connect), connect });
+  onTestFinished(() => connection.close());
+  return {
+    open: (path, mode) => openHdf5(env, path, mode, { coordinator: { connection } }),
+    cut: () => channel.close(),
+  };
+}
+
+/** Makes a file, loses the connection once `isMoment` says so, and comes back after `meanwhile`. */
+async function makeDespite({ mode = "x", stops, isMoment = (name) => name.endsWith(".h5") }, meanwhile) {
+  const [path, home] = [scratchFile(), scratchFolder()];
+  const [lost, back] = [deferred(), deferred()];
+  let isLost = false;
+  let server = await start(home, (name) => {
+    if (isLost || !isMoment(name)) return;
+    isLost = true;
+    maker.cut();
+    lost.resolve(stops ? server.stop() : undefined);
+  });
+  const restart = async () => {
+    await server.stop();
+    server = await start(home);
+  };
+  const maker = clientOf(async () => (isLost ? back.promise.then(() => server) : server));
+  const making = maker.open(path, mode);
+  await lost.promise;
+  expect(existsSync(path)).toBe(true);
+  if (stops) await restart();
+  const kept = await meanwhile((how) => clientOf(async () => server).open(path, how), restart);
+  back.resolve();
+
+  const file = await making;
+  await file.createGroup("mine");
+  await kept?.close();
+  await file.close();
+  expect(existsSync(`${path}.coord`)).toBe(false);
+  return Object.keys((await readTree(path)).members);
+}
+
+test.each(["x", "w"])('mode "%s" knows its own file after a lost connection, and a restart', async (mode) => {
+  const names = await makeDespite({ mode, stops: false }, async (open, restart) => {
+    await expect(open("x")).rejects.toMatchObject(code("EXISTS"));
+    const other = await open("a");
+    await other.createGroup("theirs");
+    await other.close();
+    await restart();
+    await (await open("a")).close();
+  });
+  expect(names).toEqual(["mine", "theirs"]);
+});
+
+test.each([
+  ["file", ".h5"],
+  ["journal", "/journal-[0-9a-f]+"],
+])('mode "x" knows its own file when the coordinator stopped with the %s just made', async (_, pattern) => {
+  const isMoment = (name) => new RegExp(`${pattern}$`).test(name);
+  const names = await makeDespite({ stops: true, isMoment }, async (open) => {
+    await expect(open("x")).rejects.toMatchObject(code("EXISTS"));
+    return open("r+");
+  });
+  expect(names).toEqual(["mine"]);
+});
