@@ -2,12 +2,14 @@
 import type { Endpoint } from "../client/environment.ts";
 import { nodeEnvironment } from "../client/node-environment.ts";
 import { toWireError } from "../shared/errors.ts";
+import { liftSoftLimits } from "../shared/node/account.ts";
 import { localHome } from "../shared/node/local-home.ts";
 import { runDumper } from "./assemble.ts";
 import { closeInheritedDescriptors, writeLog } from "./detached.ts";
 
 const file = process.argv[2];
 closeInheritedDescriptors();
+liftSoftLimits();
 // Nothing else keeps a dumper alive while it waits for work.
 setInterval(() => {}, 2 ** 30);
 try {

@@ -7,6 +7,9 @@ export async function endpoint(file: string | undefined, flags: { url?: string }
   const env = nodeEnvironment();
   const url = flags.url ?? configuredUrl(env);
   const owner =
-    url === undefined && file !== undefined && (await routeToOwner(env, await env.disk.realPath(file)));
-  console.log(JSON.stringify((owner || routeTo(env, url ?? "local")).endpoint()));
+    (url ?? "local") === "local" &&
+    file !== undefined &&
+    (await routeToOwner(env, await env.disk.realPath(file)));
+  const route = owner || routeTo(env, url ?? "local");
+  console.log(JSON.stringify({ ...route.endpoint(), home: route.home }));
 }

@@ -8,6 +8,7 @@ import { folderJournals } from "../coordinator/journal/local.ts";
 import { Gateway, HTTP_OPTIONS } from "../coordinator/server/gateway.ts";
 import { type DiskFile, sleep } from "../shared/environment.ts";
 import { H5CoordError, toWireError } from "../shared/errors.ts";
+import { liftSoftLimits } from "../shared/node/account.ts";
 import { diskError } from "../shared/node/disk.ts";
 import { inHome, isListening, READY, REPORT_FD } from "../shared/node/local-home.ts";
 import { PRIVATE_FOLDER, writePrivateFile } from "../shared/node/own-folder.ts";
@@ -62,7 +63,7 @@ async function lockHome(): Promise<DiskFile | undefined> {
 async function listen(gateway: Gateway): Promise<void> {
   const path = inHome(home, "socket");
   rmSync(path, { force: true });
-  // The socket is private from its first moment. Data files keep the user's own mask.
+  // The socket is private from its first moment.
   const mask = process.umask(0o177);
   const listening = gateway.listen({ path }, (error) => log.warn({ error: error.message }, "cannot accept"));
   process.umask(mask);
@@ -122,6 +123,7 @@ async function run(): Promise<void> {
 }
 
 closeInheritedDescriptors();
+liftSoftLimits();
 try {
   await run();
   report(READY);

@@ -5,6 +5,7 @@ import type { Socket } from "node:net";
 import { resolve } from "node:path";
 import { sleep } from "../shared/environment.ts";
 import { fromWireError, H5CoordError, messageOf, type WireError } from "../shared/errors.ts";
+import { auxiliaryName } from "../shared/node/account.ts";
 import { nodeClock } from "../shared/node/clock.ts";
 import { diskError } from "../shared/node/disk.ts";
 import {
@@ -140,6 +141,7 @@ async function startDumper(endpoint: Endpoint, path: string): Promise<void> {
 export function nodeLauncher(warn: (message: string) => void): Launcher {
   return {
     localHome,
+    auxiliaryName,
     localUrl,
     startLocal,
     startDumper(endpoint, path) {

@@ -8,6 +8,8 @@ export interface Route {
   readonly size: number;
   /** Whether connecting starts the coordinator, so that a failure is worth another try. */
   readonly starts: boolean;
+  /** For a local coordinator, its folder. */
+  readonly home?: string;
   /** What another process needs to take the same route. */
   endpoint(): Endpoint;
   token(): string | undefined;
@@ -77,6 +79,7 @@ export function localRoute({ launcher, network }: ClientEnvironment, home: strin
   return {
     size: 1,
     starts: true,
+    home,
     endpoint: () => ({ urls: [launcher.localUrl(home)] }),
     token: () => undefined,
     async connect(_index, timeoutMs) {

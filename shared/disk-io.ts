@@ -1,5 +1,6 @@
 // Whole reads and writes, on files whose own may be short.
 import type { Disk, DiskFile, OpenFlag } from "./environment.ts";
+import type { Permissions } from "./permissions.ts";
 
 /** The most buffers that one system call takes. */
 const IOV_MAX = 1024;
@@ -38,8 +39,9 @@ export async function withFile<T>(
   path: string,
   flag: OpenFlag,
   use: (file: DiskFile) => Promise<T>,
+  permissions?: Permissions,
 ): Promise<T> {
-  const file = await disk.open(path, flag);
+  const file = await disk.open(path, flag, permissions);
   try {
     return await use(file);
   } finally {

@@ -1,4 +1,6 @@
 // All that h5coord takes from the outside world. It is passed in, so that the simulator runs the code that ships.
+import type { Account, Limits, View } from "./origin.ts";
+import type { Permissions } from "./permissions.ts";
 import type { Message } from "./protocol/frame.ts";
 
 export type Cancel = () => void;
@@ -89,26 +91,38 @@ export interface FileSystemTraits {
 export type OpenFlag = "read" | "write" | "create" | "replace";
 
 export interface Disk {
-  open(path: string, flag: OpenFlag): Promise<DiskFile>;
+  /** A file that it makes gets the `permissions`, as far as the system allows. */
+  open(path: string, flag: OpenFlag, permissions?: Permissions): Promise<DiskFile>;
   /** Follows symbolic links. Undefined when nothing is there. */
   status(path: string): Promise<FileStatus | undefined>;
   /** The absolute path after symbolic links, dangling ones too. The last part need not exist. */
   realPath(path: string): Promise<string>;
+  /** Undefined where the path has no folder. */
+  view(path: string): Promise<View | undefined>;
   list(folder: string): Promise<string[]>;
   fileSystem(folder: string): Promise<FileSystemTraits>;
   /** Names the processes that have the file open for writing, this one too. Undefined where nothing can say. */
   writers(realPath: string): Promise<string[] | undefined>;
   /** Makes one folder, unless it is there. */
-  makeFolder(path: string): Promise<void>;
+  makeFolder(path: string, permissions?: Permissions): Promise<void>;
   rename(from: string, to: string): Promise<void>;
   /** Removes a file, unless it is gone. */
   remove(path: string): Promise<void>;
-  /** Removes a folder, unless it is gone or not empty. */
+  /** Removes a folder, unless it is gone, not empty or not ours to remove. */
   removeFolder(path: string): Promise<void>;
   /** Makes the folder's entries survive a power cut. */
   syncFolder(path: string): Promise<void>;
-  /** Gives `to` the permission bits of `from`. Absent on a disk that has none. */
-  copyPermissions?(from: string, to: string): Promise<void>;
+  /** Absent on a disk that has none. */
+  readonly permissions?: DiskPermissions;
+}
+
+export interface DiskPermissions {
+  /** Undefined when nothing is there. */
+  of(path: string): Promise<Permissions | undefined>;
+  /** Those of a file that `creator`, by default this process, would make there. */
+  ofNew(path: string, creator?: Account): Promise<Permissions>;
+  /** As far as the system allows. */
+  set(path: string, permissions: Permissions): Promise<void>;
 }
 
 export interface ProcessId {
@@ -127,6 +141,9 @@ export interface Processes {
   readonly bootedAt: number;
   /** True only with proof that the process can never write again. */
   isDead(process: ProcessId): boolean;
+  /** Those of this process now. Absent on a system that has none. */
+  account?(): Account;
+  limits?(): Limits;
 }
 
 export interface Environment {

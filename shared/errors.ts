@@ -21,6 +21,7 @@ export const ERROR_CODES = {
   FILE_CHANGED: "The file was truncated, replaced or edited outside h5coord while it had a journal.",
   NEEDS_RECOVERY: "The file was being written, and its journal is not to be found.",
   OWNED_ELSEWHERE: "Another coordinator owns the file.",
+  PATH_MISMATCH: "The coordinator finds another folder or file at that path than the client does.",
   SETTINGS_CONFLICT: "The file is open, or was stored, with settings that contradict these.",
   DUMP_BLOCKED: "Committed changes cannot be written to the file for now.",
   JOURNAL_DAMAGED: "A journal is damaged before its end.",

@@ -108,6 +108,7 @@ function startLocal(starter: SimProcess, home: string): Promise<void> {
 export function launcherFor(starter: SimProcess): Launcher {
   const { world, host } = starter;
   return {
+    auxiliaryName: (number) => `aux-${String(number).padStart(6, "0")}`,
     localHome: () => `/home/${host.name}`,
     localUrl,
     startLocal: (home) => startLocal(starter, home),

@@ -3,7 +3,7 @@ import { assertNotTruncated } from "../../client/blocks/stamp.ts";
 import { hdf5Format } from "../../client/hdf5/structures/superblock.ts";
 import { type DataFile, openDataFile } from "../../client/storage/data-file.ts";
 import { type DiskFile, type Environment, sleep } from "../../shared/environment.ts";
-import { H5CoordError } from "../../shared/errors.ts";
+import { H5CoordError, hasCode } from "../../shared/errors.ts";
 import { ownerFolder } from "../../shared/protocol/owner.ts";
 
 /** Long enough to outlast a dump. */
@@ -14,7 +14,13 @@ type LockMode = "shared" | "exclusive";
 
 /** Whether a coordinator has the file open, or keeps commits that are not in it yet. */
 export async function hasOwner({ disk }: Environment, realPath: string): Promise<boolean> {
-  return (await disk.status(ownerFolder(realPath))) !== undefined;
+  const folder = ownerFolder(realPath);
+  if (!(await disk.status(folder))) return false;
+  // One who has recovered the file may have had no right to remove the emptied folder.
+  return disk.list(folder).then(
+    (names) => names.length > 0,
+    (error: unknown) => !hasCode(error, "NOT_FOUND"),
+  );
 }
 
 export async function assertUnowned(env: Environment, path: string): Promise<void> {

@@ -3,6 +3,7 @@ import { hasCode } from "../../shared/errors.ts";
 import { Connection } from "../connection.ts";
 import type { ClientEnvironment } from "../environment.ts";
 import { configuredUrl, localRoute, type Route, routeTo } from "../route.ts";
+import { LocalChoice, mainHome } from "./local-choice.ts";
 import { readOwnerRecord } from "./owner-record.ts";
 
 export type CoordinatorChoice = string | { readonly connection: Connection };
@@ -11,6 +12,8 @@ export type CoordinatorChoice = string | { readonly connection: Connection };
 export interface Line {
   readonly connection: Connection;
   release(): void;
+  /** Has the next look find another coordinator, since this one cannot stand in for us. Absent where there is none. */
+  moveOn?: () => void;
 }
 
 export interface Finder {
@@ -43,9 +46,24 @@ export async function routeToOwner(env: ClientEnvironment, path: string): Promis
   const owner = (await readOwnerRecord(env.disk, path))?.owner;
   if (!owner) return undefined;
   if (owner.kind === "serve") return routeTo(env, owner.urls, { stateFolder: owner.stateFolder });
-  const isRunningHere =
-    owner.process.realm === env.processes.self.realm && !env.processes.isDead(owner.process);
-  return localRoute(env, isRunningHere ? owner.home : env.launcher.localHome());
+  const home = env.launcher.localHome();
+  // Containers that share a home need not see each other's processes.
+  const isInReach =
+    owner.process.realm === env.processes.self.realm ||
+    (mainHome(owner.home) === home && (await env.disk.status(owner.home)) !== undefined);
+  return localRoute(env, isInReach && !env.processes.isDead(owner.process) ? owner.home : home);
+}
+
+/** The dumper reports a damaged record, or sets it aside. */
+function ownerIfKnown(env: ClientEnvironment, path: string): Promise<Route | undefined> {
+  return routeToOwner(env, path).catch((error: unknown) => {
+    if (!hasCode(error, "JOURNAL_DAMAGED")) throw error;
+    return undefined;
+  });
+}
+
+function borrowed(connection: Connection): Line {
+  return { connection, release() {} };
 }
 
 /** The named coordinator, else that of `H5COORD_URL`, else the file's owner, else the local one. */
@@ -54,21 +72,23 @@ export function finderFor(
   path: string,
   choice = configuredUrl(env) as CoordinatorChoice | undefined,
 ): Finder {
-  if (typeof choice === "object") {
-    return { fixed: true, find: async () => ({ connection: choice.connection, release() {} }) };
-  }
-  if (choice !== undefined) {
-    const route = routeTo(env, choice);
-    return { fixed: true, find: async () => lineTo(env, route) };
-  }
+  const given = typeof choice === "object" ? choice.connection : undefined;
+  const named = typeof choice === "object" ? choice.connection.route : routeTo(env, choice ?? "local");
+  const lineFor = (route: Route): Line =>
+    given && route.home === named.home ? borrowed(given) : lineTo(env, route);
+  const { home } = named;
+  if (home === undefined) return { fixed: true, find: async () => lineFor(named) };
+  const local = new LocalChoice(env, home);
   return {
-    fixed: false,
+    get fixed() {
+      return choice !== undefined && !local.hasMoved;
+    },
     async find() {
-      // The dumper reports a damaged record, or sets it aside.
-      const owner = await routeToOwner(env, path).catch((error: unknown) => {
-        if (!hasCode(error, "JOURNAL_DAMAGED")) throw error;
-      });
-      return lineTo(env, owner ?? routeTo(env, "local"));
+      const owner = await ownerIfKnown(env, path);
+      // The auxiliary coordinators count as parts of the local one.
+      const mayFollow = choice === undefined || (owner?.home !== undefined && mainHome(owner.home) === home);
+      const { route, moveOn } = local.next(mayFollow ? owner : undefined);
+      return { ...lineFor(route), moveOn };
     },
   };
 }

@@ -1,6 +1,7 @@
 // An open handle's place at the coordinator, kept through lost connections, restarts and changes of owner.
 import { type Cancel, sleep } from "../../shared/environment.ts";
 import { fromWireError, H5CoordError, hasCode, messageOf, type WireError } from "../../shared/errors.ts";
+import { type Origin, originOf } from "../../shared/origin.ts";
 import type { CommitRequest, FileCalls, Joined, OpenRequest } from "../../shared/protocol/files.ts";
 import { ignore } from "../../shared/wait.ts";
 import { type Connection, DEFAULT_RECONNECT_MS } from "../connection.ts";
@@ -15,7 +16,7 @@ import { isInterruption, Session } from "./session.ts";
 const OWNER_PATIENCE_MS = 3000;
 const LONGEST_PAUSE_MS = 250;
 
-export type Terms = Omit<OpenRequest, "member"> & { member?: string };
+export type Terms = Omit<OpenRequest, "member" | "origin"> & { member?: string };
 export type CommitFields = Omit<CommitRequest, "receipts">;
 export type CommitReply = FileCalls["commit"]["reply"];
 type Request<Type extends keyof FileCalls> = Omit<FileCalls[Type]["request"], "member">;
@@ -185,16 +186,23 @@ export class Membership {
 
   private async enter(): Promise<Session | undefined> {
     const { clock } = this.env;
+    let refusedView: string | undefined;
     for (let round = 0, waitedMs = 0; ; round++) {
+      let origin: Origin | undefined;
       try {
         this.assertOpen();
         const line = await this.finder.find();
         this.useLine(line);
         this.assertOpen();
         if (!line.connection.connected) await line.connection.ready();
+        origin = await originOf(this.env, this.path, line.moveOn !== undefined);
         this.assertOpen();
         this.asked = true;
-        const reply = await line.connection.calls<FileCalls>()("open", { ...this.terms, member: this.id });
+        const reply = await line.connection.calls<FileCalls>()("open", {
+          ...this.terms,
+          member: this.id,
+          origin,
+        });
         // Or it would keep the file open for as long as others use the connection.
         if (this.closed && reply.joined) this.dismiss(line.connection);
         this.assertOpen();
@@ -203,7 +211,13 @@ export class Membership {
       } catch (error) {
         const isContested =
           !this.finder.fixed && hasCode(error, "OWNED_ELSEWHERE") && waitedMs < OWNER_PATIENCE_MS;
-        if (!isContested && !isInterruption(error)) throw error;
+        if (hasCode(error, "PATH_MISMATCH")) {
+          // The file may have been replaced after we looked, so a refusal counts when it is repeated.
+          const view = JSON.stringify(origin?.view);
+          if (view !== refusedView) refusedView = view;
+          else if (this.line?.moveOn) this.line.moveOn();
+          else throw error;
+        } else if (!isContested && !isInterruption(error)) throw error;
         if (waitedMs > DEFAULT_RECONNECT_MS) {
           throw new H5CoordError("UNREACHABLE", `No coordinator can serve ${this.path}: ${messageOf(error)}`);
         }

@@ -15,7 +15,6 @@ import { Membership } from "./membership.ts";
 import { OpenBlocks } from "./open-blocks.ts";
 import type { FileOptions, OpenMode } from "./open-options.ts";
 import { Reader, type Writers } from "./reader.ts";
-import { despiteRemoval } from "./removal.ts";
 import { Transactions } from "./transactions.ts";
 
 export type OpenFileOptions = FileOptions & { coordinator?: CoordinatorChoice };
@@ -99,17 +98,15 @@ async function connect(
   const { stripes } = options;
   const subfiling = subfilingVariables(env);
   const terms = { path, mode, format: format.name, durability, settings, stripes, subfiling };
-  return despiteRemoval(env, path, mode, async () => {
-    const membership = (progress.membership = new Membership(env, finder, terms));
-    if (progress.givenUp) membership.drop();
-    try {
-      return await attach(membership, format, options);
-    } catch (error) {
-      if (membership.current && !hasCode(error, "UNREACHABLE")) await membership.leave().catch(ignore);
-      membership.drop();
-      throw error;
-    }
-  });
+  const membership = (progress.membership = new Membership(env, finder, terms));
+  if (progress.givenUp) membership.drop();
+  try {
+    return await attach(membership, format, options);
+  } catch (error) {
+    if (membership.current && !hasCode(error, "UNREACHABLE")) await membership.leave().catch(ignore);
+    membership.drop();
+    throw error;
+  }
 }
 
 /** What to fail with where an open is given up after the coordinator has had its request. */

@@ -193,6 +193,7 @@ function isShutOut(error: unknown): boolean {
     "PERMISSION_DENIED",
     "READ_ONLY",
     "OWNED_ELSEWHERE",
+    "PATH_MISMATCH",
     "FILE_CHANGED",
     "NEEDS_RECOVERY",
   );

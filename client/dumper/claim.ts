@@ -2,6 +2,7 @@
 import { withFile } from "../../shared/disk-io.ts";
 import { type DiskFile, sleep } from "../../shared/environment.ts";
 import { H5CoordError, hasCode } from "../../shared/errors.ts";
+import { assertStandsIn } from "../../shared/origin.ts";
 import type { JournalFacts } from "../../shared/protocol/dumps.ts";
 import type { OpenRequest } from "../../shared/protocol/files.ts";
 import { type Owner, STAMP_BYTES } from "../../shared/protocol/owner.ts";
@@ -51,6 +52,7 @@ export class Claim {
   /** Undefined where there is nothing to do. */
   async take(): Promise<HeldFile | undefined> {
     const { seat, intent } = this;
+    if (intent) await assertStandsIn(seat.env, intent, { takeOver: true });
     let record: OwnerRecord | undefined;
     try {
       record = await this.readRecord();
@@ -320,7 +322,8 @@ export class Claim {
     try {
       if (replaced) await this.flock(replaced, "exclusive");
       const contents: FileFormat["initialBytes"] = (actual) => format.initialBytes(actual);
-      await createDataFile(env, path, { contents, stripes, temporary: folder.temporary, sync });
+      const creator = intent.origin?.account;
+      await createDataFile(env, path, { contents, stripes, temporary: folder.temporary, sync, creator });
     } finally {
       await replaced?.close();
     }

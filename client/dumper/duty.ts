@@ -1,6 +1,8 @@
 // What a dumper does while it holds a file: dumps, and at last the trimming that leaves a plain file.
+import { permissionFollower } from "../../shared/companions.ts";
 import { sleep } from "../../shared/environment.ts";
 import { hasCode } from "../../shared/errors.ts";
+import { ignore } from "../../shared/wait.ts";
 import type { WriteRequest } from "../storage/storage.ts";
 import { decodeWrites } from "./edits.ts";
 import type { HeldFile } from "./held-file.ts";
@@ -74,10 +76,15 @@ async function trim(seat: Seat, held: HeldFile): Promise<boolean> {
 /** Returns when the file is finished, and its journal and folder are gone. */
 export async function serveFile(seat: Seat, held: HeldFile): Promise<void> {
   const { env, call, path, folder } = seat;
+  const followPermissions = permissionFollower(env.disk, path);
   for (;;) {
     held.share();
     if (!seat.adoption.journalBesideFile) await folder.unlock();
-    const task = held.journal.end === undefined ? (await call("nextTask", { path })).task : "finish";
+    // A disk that fails, or a file that is gone, is reported by the task.
+    const found = await env.disk.view(path).catch(() => undefined);
+    const view = found?.file === held.journal.inode ? found : undefined;
+    if (view) await followPermissions().catch(ignore);
+    const task = held.journal.end === undefined ? (await call("nextTask", { path, view })).task : "finish";
     try {
       if (task === "none") await held.verify();
       else if (task === "dump") await dump(seat, held);

@@ -1,4 +1,5 @@
 // A dumper's standing with its coordinator, from `adopt` to `resign`.
+import { companionDisk } from "../../shared/companions.ts";
 import { sleep } from "../../shared/environment.ts";
 import { H5CoordError, toWireError } from "../../shared/errors.ts";
 import type { Adoption, DumpCalls } from "../../shared/protocol/dumps.ts";
@@ -21,8 +22,10 @@ export class Seat {
   private readonly formats: readonly FileFormat[];
 
   constructor(connection: Connection, path: string, formats: readonly FileFormat[], adoption: Adoption) {
-    // This process's own variables are those of whichever client happened to start it.
-    this.env = { ...connection.env, variable: (name) => adoption.intent?.subfiling?.[name] };
+    // This process's own variables and umask are those of whichever client happened to start it.
+    const { intent } = adoption;
+    const disk = companionDisk(connection.env.disk, path, intent?.origin?.account);
+    this.env = { ...connection.env, disk, variable: (name) => intent?.subfiling?.[name] };
     this.connection = connection;
     this.path = path;
     this.formats = formats;

@@ -4,19 +4,14 @@ import { basename, dirname } from "node:path";
 import { withFile } from "../../shared/disk-io.ts";
 import type { DiskFile } from "../../shared/environment.ts";
 import { H5CoordError, hasCode } from "../../shared/errors.ts";
+import type { Account } from "../../shared/origin.ts";
+import type { Permissions } from "../../shared/permissions.ts";
 import { ignore } from "../../shared/wait.ts";
 import { assertIsFile, FileStorage } from "./file-storage.ts";
 import { allDone, readRange } from "./requests.ts";
 import type { Storage, Stripes } from "./storage.ts";
 import { findSet, type FoundSet } from "./striped/find-set.ts";
-import {
-  adopt,
-  configPath,
-  openSubfiles,
-  removeSet,
-  subfilePaths,
-  writeConfig,
-} from "./striped/set-files.ts";
+import { adopt, configPath, openSubfiles, removeSet, writeConfig } from "./striped/set-files.ts";
 import {
   checkStripes,
   CONFIG_FOLDER_VARIABLE,
@@ -34,6 +29,8 @@ export interface Placement {
   temporary: string;
   /** Whether the new file must survive a power cut. */
   sync: boolean;
+  /** For whom it is made, if not for this process. */
+  creator?: Account;
 }
 
 /** Writes the contents of a new file. */
@@ -78,16 +75,15 @@ async function fillSet(
   path: string,
   set: FoundSet,
   stubFile: DiskFile,
-  { temporary, sync, fill }: Placement & { fill: Fill },
+  { sync, fill }: Placement & { fill: Fill },
+  permissions: Permissions | undefined,
 ): Promise<void> {
   const { disk } = env;
   const stub = new FileStorage(stubFile);
-  const subfiles = await openSubfiles(disk, set, set.name, "replace");
+  const subfiles = await openSubfiles(disk, set, set.name, "replace", permissions);
   const storage = new StripedStorage(set.config.stripes.size, subfiles, { storage: stub, mirrored: 0 });
   try {
-    await writeConfig(disk, configPath(set), set, path, sync);
-    for (const member of [configPath(set), ...subfilePaths(set)])
-      await disk.copyPermissions?.(temporary, member);
+    await writeConfig(disk, configPath(set), set, path, sync, permissions);
     await fill(storage, set.config.stripes);
     const mirrored = await mirroredLength(storage);
     const configFolder = set.configFolder === dirname(path) ? undefined : set.configFolder;
@@ -105,29 +101,30 @@ async function fillSet(
   }
 }
 
-/** Puts a new file at the real path `path`. One that it replaces hands on its permissions, and loses its subfiles. */
+/** Puts a new file at the real path `path`. One that it replaces hands on its owner and permissions, and loses its subfiles. */
 export async function buildDataFile(
   env: StorageEnvironment,
   path: string,
   options: Placement & { fill: Fill },
 ): Promise<void> {
   const { disk } = env;
-  const { stripes, temporary, sync, fill } = options;
+  const { stripes, temporary, sync, fill, creator } = options;
   checkStripes(stripes);
   const old = await disk.status(path);
   if (old) assertIsFile(path, old.kind);
   const oldSet = old && (await setAt(env, path));
+  const permissions = (await disk.permissions?.of(path)) ?? (await disk.permissions?.ofNew(path, creator));
   let newSet: FoundSet | undefined;
   try {
-    await withFile(disk, temporary, "replace", async (file) => {
-      if (old) await disk.copyPermissions?.(path, temporary);
+    const write = async (file: DiskFile): Promise<void> => {
       if (stripes) {
         newSet = await planSet(env, path, (await file.status()).inode, stripes);
-        return fillSet(env, path, newSet, file, options);
+        return fillSet(env, path, newSet, file, options, permissions);
       }
       await fill(new FileStorage(file));
       if (sync) await file.sync();
-    });
+    };
+    await withFile(disk, temporary, "replace", write, permissions);
     await disk.rename(temporary, path);
   } catch (error) {
     // The first failure is the one to report.

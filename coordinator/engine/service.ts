@@ -2,7 +2,6 @@
 import * as z from "zod";
 import type { Mark, Operation as Work, Transaction } from "../../client/blocks/interface.ts";
 import type { Writers } from "../../client/blocks/reader.ts";
-import { despiteRemoval } from "../../client/blocks/removal.ts";
 import type { HeapCursor } from "../../client/hdf5/types/global-heap.ts";
 import { openDataFile } from "../../client/storage/data-file.ts";
 import { H5CoordError } from "../../shared/errors.ts";
@@ -10,6 +9,7 @@ import type { Hdf5File } from "../../shared/hdf5/operations/hdf5-file.ts";
 import type { Operation, Result } from "../../shared/hdf5/operations/operation.ts";
 import { OPERATIONS } from "../../shared/hdf5/operations/table.ts";
 import { OPERATION_LIMITS } from "../../shared/limits.ts";
+import { assertStandsIn } from "../../shared/origin.ts";
 import type { FileCalls, OpenRequest } from "../../shared/protocol/files.ts";
 import {
   argumentSchemas,
@@ -237,8 +237,12 @@ export class EngineService implements Service {
       throw new H5CoordError("UNSUPPORTED", message);
     }
     const client = this.clientOf(peer);
+    // For a writer, the dumper asks again if it is to take the file over.
+    await assertStandsIn(env, request, { takeOver: request.mode === "r" });
     const path = await env.disk.realPath(request.path);
-    const terms: OpenRequest = { ...request, path, format: "hdf5", settings: {} };
+    // A client that has no such folder means whatever is there now.
+    const origin = { ...request.origin, view: request.origin?.view ?? (await env.disk.view(path)) };
+    const terms: OpenRequest = { ...request, path, origin, format: "hdf5", settings: {} };
     const { pid, started, realm } = env.processes.self;
     const common = { path, coordinator: `${realm} ${pid} ${started}` };
     if (request.mode === "r") {
@@ -249,7 +253,7 @@ export class EngineService implements Service {
       const direct = reading.data.stripes === undefined;
       return { ...common, inode: reading.inode, direct, durability: request.durability, aligned: false };
     }
-    const joined = await despiteRemoval(env, path, request.mode, () => this.join(peer, terms));
+    const joined = await this.join(peer, terms);
     if (!joined.joined) throw lostRun(path);
     const { inode, durability, life, resumed, settings } = joined;
     const direct = await isOneFile(env, path);
@@ -258,7 +262,7 @@ export class EngineService implements Service {
 
   private join(peer: Peer, terms: OpenRequest): Promise<FileCalls["open"]["reply"]> {
     return new Promise((ok, fail) => {
-      // Or a later try would create or replace the file for nobody.
+      // Or it would create or replace the file for nobody.
       if (!peer.connected) throw new H5CoordError("CLOSED", "The client has left");
       this.context.files.open(peer, terms, { ok, fail });
     });

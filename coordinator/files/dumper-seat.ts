@@ -69,6 +69,11 @@ export class DumperSeat {
     this.askedMs = 0;
   }
 
+  /** Has an idle dumper look at its file at once. */
+  hurry(): void {
+    this.askedMs = IDLE_MS;
+  }
+
   assign(task: Task["task"]): void {
     if (task === "none" && this.askedMs < IDLE_MS) return;
     this.asking?.ok({ task });

@@ -1,5 +1,6 @@
 // One path, from the first open to the last close: who waits to join, who dumps, and whether its journal is loaded.
 import { DEFAULT_ALLOCATOR_SETTINGS } from "../../shared/allocation.ts";
+import { companionDisk } from "../../shared/companions.ts";
 import type { ProcessId } from "../../shared/environment.ts";
 import { H5CoordError, hasCode, messageOf, toWireError } from "../../shared/errors.ts";
 import { LIMITS } from "../../shared/limits.ts";
@@ -14,6 +15,7 @@ import { folderJournals } from "../journal/local.ts";
 import { admission, makesFile } from "./admission.ts";
 import { BLOCKED_PATIENCE_MS, Dumps } from "./dumps.ts";
 import { DumperSeat } from "./dumper-seat.ts";
+import { DumperView } from "./dumper-view.ts";
 import { LoadedFile } from "./loaded-file.ts";
 import { Roster } from "./roster.ts";
 import { newState, restoreState, snapshotOf } from "./snapshot.ts";
@@ -54,6 +56,7 @@ export class OwnedFile {
   readonly path: string;
   readonly dumps: Dumps;
   readonly seat: DumperSeat;
+  readonly dumperView = new DumperView();
   run?: Run;
   draining = false;
   private readonly context: FilesContext;
@@ -76,7 +79,7 @@ export class OwnedFile {
     this.dumps = new Dumps(path, context.smallJournalBytes);
     this.seat = new DumperSeat(path, context.access && (() => context.access?.startDumper(path)));
     this.journals = this.journalBesideFile
-      ? folderJournals(context.env, ownerFolder(path))
+      ? folderJournals({ ...context.env, disk: companionDisk(context.env.disk, path) }, ownerFolder(path))
       : context.journals;
   }
 
@@ -225,6 +228,7 @@ export class OwnedFile {
     const { ready, facts } = run.file.state;
     if (!ready || facts.inode !== inode) run.file.record({ type: "ready", inode });
     run.verified = true;
+    if (this.intent) this.dumperView.vouchFor(this.intent.request);
     run.creator = creator;
     this.dumps.blocker = undefined;
     run.roster.removeDead();
@@ -253,7 +257,8 @@ export class OwnedFile {
     if (error) {
       this.context.log.warn({ file: this.path, error: toWireError(error) }, "file given up");
       if (intent) this.refuse(intent, error);
-      return this.unload(error);
+      // A mismatch is that opener's alone.
+      return this.unload(error.code === "PATH_MISMATCH" ? lostRun(this.path) : error);
     }
     this.dumps.finishAll();
     this.unload(lostRun(this.path));
@@ -304,6 +309,7 @@ export class OwnedFile {
   private release(fault?: unknown): Run | undefined {
     const { run } = this;
     this.run = undefined;
+    this.dumperView.forget();
     this.dumps.abandon();
     if (run) this.detachAll(run.roster, fault);
     run?.onRelease?.();
@@ -381,6 +387,10 @@ export class OwnedFile {
     for (const opener of this.openers) {
       const { peer, request, reply } = opener;
       try {
+        if (!this.dumperView.agrees(request, this.dumps.blocker !== undefined)) {
+          this.seat.hurry();
+          continue;
+        }
         if (request.force) roster.writeOffAbsent();
         if (admission(file.state, roster, request, creator) === "later") continue;
         if (request.mode !== "r" && holdsWriters) continue;

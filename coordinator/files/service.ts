@@ -339,7 +339,10 @@ export class FileService implements Service {
       owned.ready(inode, creator);
       owned.loaded().file.answerWhenDurable(reply, {});
     });
-    on("nextTask", (owned, _request, reply) => owned.seat.ask(reply));
+    on("nextTask", (owned, { view }, reply) => {
+      owned.dumperView.report(view);
+      owned.seat.ask(reply);
+    });
     on("beginDump", (owned, _request, reply) => {
       const { file } = owned.serving();
       owned.dumps.begin(file);

@@ -52,12 +52,14 @@ export async function openRoot(disk: Disk, folder: string, stateFolder: string):
   const twoPaths = (call: (from: string, to: string) => Promise<void>): typeof call =>
     onePath((from, to: string) => check(to).then(() => call(from, to)));
 
+  const { permissions } = disk;
   return {
     confine,
     disk: {
       open: onePath(disk.open.bind(disk)),
       status: onePath(disk.status.bind(disk)),
       realPath: onePath(disk.realPath.bind(disk)),
+      view: onePath(disk.view.bind(disk)),
       list: onePath(disk.list.bind(disk)),
       fileSystem: onePath(disk.fileSystem.bind(disk)),
       writers: onePath(disk.writers.bind(disk)),
@@ -66,7 +68,11 @@ export async function openRoot(disk: Disk, folder: string, stateFolder: string):
       remove: onePath(disk.remove.bind(disk)),
       removeFolder: onePath(disk.removeFolder.bind(disk)),
       syncFolder: onePath(disk.syncFolder.bind(disk)),
-      copyPermissions: disk.copyPermissions && twoPaths(disk.copyPermissions.bind(disk)),
+      permissions: permissions && {
+        of: onePath(permissions.of.bind(permissions)),
+        ofNew: onePath(permissions.ofNew.bind(permissions)),
+        set: onePath(permissions.set.bind(permissions)),
+      },
     },
   };
 }

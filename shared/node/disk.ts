@@ -6,10 +6,12 @@ import { basename, dirname, isAbsolute, join } from "node:path";
 import { getSystemErrorMap, promisify } from "node:util";
 import type { Disk, DiskFile, FileStatus, OpenFlag } from "../environment.ts";
 import { type ErrorCode, H5CoordError, messageOf } from "../errors.ts";
+import { viewOf } from "./account.ts";
 import { FileLock } from "./file-lock.ts";
 import { fileSystemOf } from "./file-system.ts";
 import { flockHolders } from "./flock.ts";
 import { writersOf } from "./writers.ts";
+import { createFile, createFolder, permissionsOf, permissionsOfNew, setPermissions } from "./permissions.ts";
 
 /** Writes get more: those to one file queue in the kernel anyway, so threads gain them nothing. */
 const MAX_SYNCHRONOUS_BYTES = { read: 128 * 1024, write: 2 * 2 ** 20 };
@@ -217,12 +219,13 @@ async function realPath(path: string): Promise<string> {
 /** The machine's own file systems. It works in worker threads too. */
 export const nodeDisk: Disk = {
   // Without O_NONBLOCK, opening a named pipe would stop the thread.
-  open: (path, flag) =>
-    attempt(
-      "open",
-      path,
-      () => new NodeFile(fs.openSync(path, FLAGS[flag] | O_NONBLOCK), path, flag !== "read"),
-    ),
+  open: (path, flag, permissions) =>
+    attempt("open", path, () => {
+      const flags = FLAGS[flag] | O_NONBLOCK;
+      const fd =
+        permissions && flags & O_CREAT ? createFile(path, flags, permissions) : fs.openSync(path, flags);
+      return new NodeFile(fd, path, flag !== "read");
+    }),
   status: (path) =>
     attempt("examine", path, async () => {
       const stats = await unless(["ENOTDIR"], () =>
@@ -231,15 +234,19 @@ export const nodeDisk: Disk = {
       return stats && toStatus(stats);
     }),
   realPath: (path) => attempt("open", path, () => realPath(path)),
+  view: (path) => attempt("examine", path, () => unless(["ENOTDIR"], () => viewOf(path))),
   list: (folder) => attempt("list", folder, () => fs.readdirSync(folder)),
   fileSystem: (folder) => attempt("examine", folder, () => fileSystemOf(folder)),
-  makeFolder: (path) => attempt("make the folder", path, () => unless(["EEXIST"], () => fs.mkdirSync(path))),
   writers: (path) => attempt("examine", path, () => writersOf(path)),
+  makeFolder: (path, permissions) =>
+    attempt("make the folder", path, () =>
+      unless(["EEXIST"], () => (permissions ? createFolder(path, permissions) : fs.mkdirSync(path))),
+    ),
   rename: (from, to) => attempt(`rename ${from} to`, to, () => fs.promises.rename(from, to)),
   remove: (path) => attempt("remove", path, () => unless(["ENOENT"], () => fs.promises.unlink(path))),
   removeFolder: (path) =>
     attempt("remove the folder", path, () =>
-      unless(["ENOENT", "ENOTEMPTY", "EEXIST"], () => fs.rmdirSync(path)),
+      unless(["ENOENT", "ENOTEMPTY", "EEXIST", "EACCES", "EPERM"], () => fs.rmdirSync(path)),
     ),
   syncFolder: (path) =>
     attempt("sync the folder", path, async () => {
@@ -247,6 +254,9 @@ export const nodeDisk: Disk = {
       // Some network file systems have nothing to sync, and say EINVAL.
       await unless(["EINVAL"], () => pooled.fsync(fd)).finally(() => fs.closeSync(fd));
     }),
-  copyPermissions: (from, to) =>
-    attempt("set the permissions of", to, () => fs.chmodSync(to, fs.statSync(from).mode & 0o777)),
+  permissions: {
+    of: (path) => attempt("examine", path, () => permissionsOf(path)),
+    ofNew: (path, creator) => attempt("examine the folder of", path, () => permissionsOfNew(path, creator)),
+    set: (path, wanted) => attempt("set the permissions of", path, () => setPermissions(path, wanted)),
+  },
 };

@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, readlinkSync } from "node:fs";
 import { hostname, uptime } from "node:os";
 import type { Processes } from "../environment.ts";
+import { hardLimits, ownAccount } from "./account.ts";
 
 interface ProcStat {
   /** A zombie with other threads has only lost its first one. */
@@ -47,6 +48,8 @@ export function nodeProcesses(): Processes {
     get bootedAt() {
       return Date.now() - 1000 * uptime();
     },
+    account: ownAccount,
+    limits: hardLimits,
     isDead(other) {
       if (other.realm !== realm || other.pid < 1) return false;
       if (!pidExists(other.pid)) return true;

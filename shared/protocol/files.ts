@@ -17,6 +17,23 @@ export const path = z.string().min(1).max(LIMITS.pathLength).startsWith("/");
 export const format = z.enum(["hdf5", "raw"]);
 export const durability = z.enum(["power", "process"]);
 
+export const view = z.object({
+  kernel: name,
+  device: name,
+  folder: name,
+  file: name.optional(),
+  writable: z.boolean(),
+});
+/** All ones means "no change" to the system. */
+const id = count.max(2 ** 32 - 2);
+export const origin = z.object({
+  view: view.optional(),
+  account: z
+    .object({ uid: id, gid: id, groups: z.array(id).max(2 ** 16), umask: count.max(0o777) })
+    .optional(),
+  limits: z.record(name, z.number().nonnegative()).optional(),
+});
+
 /** Space for requests still to come: up to `total` bytes, in extents of at least `least`. */
 const ahead = z.object({ kind, total: size.max(LIMITS.aheadBytes), least: size });
 
@@ -56,6 +73,7 @@ export const fileRequests = {
     subfiling: z.record(name, z.string().max(LIMITS.pathLength)).optional(),
     /** Gives up a journal that does not fit the file, or a stamp that has no journal. */
     force: z.boolean().optional(),
+    origin: origin.optional(),
   }),
   close: z.object(patience),
   flush: z.object(patience),

@@ -2,6 +2,7 @@
 import { posix } from "node:path";
 import type { Disk, DiskFile, FileStatus, FileSystemTraits, OpenFlag } from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
+import type { View } from "../../shared/origin.ts";
 import { ignore } from "../../shared/wait.ts";
 import { SimFile } from "./file.ts";
 import { type Entry, type FileSystem, Folder, missing } from "./file-system.ts";
@@ -72,6 +73,13 @@ export class SimDisk implements Disk {
       "NOT_FOUND",
       `Cannot open ${path}: the folder ${posix.dirname(path)} does not exist`,
     );
+  }
+
+  async view(path: string): Promise<View | undefined> {
+    const [folder, file] = [posix.dirname(path), path].map((name) => this.files.find(name));
+    if (!(folder instanceof Folder)) return undefined;
+    const inodes = { folder: String(folder.number), file: file && String(file.number) };
+    return { kernel: this.process.host.realm, device: "1", ...inodes, writable: true };
   }
 
   list(folder: string): Promise<string[]> {

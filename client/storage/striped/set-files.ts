@@ -3,10 +3,11 @@ import { dirname, join } from "node:path";
 import { withFile, writeFully } from "../../../shared/disk-io.ts";
 import type { Disk, DiskFile, OpenFlag } from "../../../shared/environment.ts";
 import { H5CoordError, hasCode } from "../../../shared/errors.ts";
+import type { Permissions } from "../../../shared/permissions.ts";
 import { FileStorage } from "../file-storage.ts";
 import { allDone } from "../requests.ts";
 import { configName, encodeConfig, sameName, type SetName, subfileNames } from "./config.ts";
-import { type FoundSet, ifReachable, type OpenStub, ownName } from "./find-set.ts";
+import { type FoundSet, type OpenStub, ownName } from "./find-set.ts";
 import type { StorageEnvironment } from "./settings.ts";
 import type { Subfile } from "./striped-storage.ts";
 import { encodeNote } from "./stub.ts";
@@ -34,8 +35,10 @@ export async function openSubfiles(
   set: FoundSet,
   newName: SetName,
   flag: OpenFlag,
+  permissions?: Permissions,
 ): Promise<Subfile[]> {
-  const open = (path: string): Promise<DiskFile | undefined> => unlessMissing(disk.open(path, flag));
+  const open = (path: string): Promise<DiskFile | undefined> =>
+    unlessMissing(disk.open(path, flag, permissions));
   const renamed = subfilePaths(set, newName);
   const subfiles: Subfile[] = [];
   try {
@@ -61,16 +64,18 @@ export async function writeConfig(
   set: FoundSet,
   stubPath: string,
   sync: boolean,
+  permissions: Permissions | undefined,
 ): Promise<void> {
   const text = encodeConfig(set.name, {
     stripes: set.config.stripes,
     stubPath,
     subfileFolder: set.subfileFolder,
   });
-  await withFile(disk, to, "replace", async (file) => {
+  const write = async (file: DiskFile): Promise<void> => {
     await writeFully(file, [text], 0);
     if (sync) await file.sync();
-  });
+  };
+  await withFile(disk, to, "replace", write, permissions);
 }
 
 /**
@@ -97,8 +102,7 @@ export async function adopt(env: StorageEnvironment, stub: OpenStub, set: FoundS
   }
   const temporary = `${configPath(adopted)}.${env.random.hex(4)}`;
   try {
-    await writeConfig(disk, temporary, adopted, stub.path, true);
-    await ifReachable(disk.copyPermissions?.(stub.path, temporary) ?? Promise.resolve());
+    await writeConfig(disk, temporary, adopted, stub.path, true, await disk.permissions?.of(stub.path));
     await disk.rename(temporary, configPath(adopted));
   } finally {
     await disk.remove(temporary);

@@ -1,0 +1,51 @@
+// The `.coord` folder and what is in it are as open as their data file: no more, since the journal holds its values,
+// and no less, since whoever may write the file may have to recover it.
+import type { Disk } from "./environment.ts";
+import type { Account } from "./origin.ts";
+import { forCompanion, forFolder, mapRights, type Permissions } from "./permissions.ts";
+import { ownerFolder } from "./protocol/owner.ts";
+
+/** Names that are ours to change, where anybody who may write the file can add others. */
+const OWN_ENTRIES = /^(lock|owner\.json|journal-[0-9a-f]{32}|host)$/;
+
+/** The disk, but what it makes in the file's folder gets the file's permissions, or those that `creator` will give it. */
+export function companionDisk(disk: Disk, file: string, creator?: Account): Disk {
+  const { permissions } = disk;
+  if (!permissions) return disk;
+  const folder = ownerFolder(file);
+  const ofData = async (): Promise<Permissions> => {
+    const found = await permissions.of(file);
+    if (found) return found;
+    const fresh = await permissions.ofNew(file, creator);
+    // With nobody to make it, the file has been removed, and what it allowed is not known.
+    return creator ? fresh : mapRights(fresh, () => 0);
+  };
+  return {
+    ...disk,
+    async open(path, flag, given) {
+      const isNew = path.startsWith(`${folder}/`) && (flag === "create" || flag === "replace");
+      return disk.open(path, flag, given ?? (isNew ? forCompanion(await ofData()) : undefined));
+    },
+    makeFolder: async (path) =>
+      disk.makeFolder(path, `${path}/`.startsWith(`${folder}/`) ? forFolder(await ofData()) : undefined),
+  };
+}
+
+/** Gives a function that brings the folder up to date with the file's permissions, whenever those have changed. */
+export function permissionFollower(disk: Disk, file: string): () => Promise<void> {
+  const { permissions } = disk;
+  const folder = ownerFolder(file);
+  let followed: string | undefined;
+  return async () => {
+    const data = await permissions?.of(file);
+    if (!permissions || !data || JSON.stringify(data) === followed) return;
+    await permissions.set(folder, forFolder(data));
+    for (const name of await disk.list(folder)) {
+      if (!OWN_ENTRIES.test(name)) continue;
+      const entry = `${folder}/${name}`;
+      const isFolder = (await disk.status(entry))?.kind === "folder";
+      await permissions.set(entry, isFolder ? forFolder(data) : forCompanion(data));
+    }
+    followed = JSON.stringify(data);
+  };
+}
