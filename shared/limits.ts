@@ -45,5 +45,7 @@ export const OPERATION_LIMITS = {
   /** The values in one answer. */
   valueBytes: 32 * MIB,
   /** The chunks that one `hdf5.locate` falls on. */
-  located: 2 ** 19,
+  located: 2 ** 17,
+  /** The chunks that one write falls on. */
+  writtenChunks: 2 ** 18,
 } as const;

@@ -14,6 +14,7 @@ export function readOnlyTransaction(storage: Storage, path = "The file"): Transa
   };
   const tx: Transaction = {
     isFull: false,
+    giveWay: () => undefined,
     mark: { life: "", seq: 0 },
     async read(_, address, length) {
       checkRange(address, length);

@@ -73,6 +73,8 @@ export interface Transaction {
    * result stands unless someone touches `guard`. Does nothing in a transaction that may write.
    */
   narrow(guard: ObjectId): Promise<void>;
+  /** For long work between reads. In a coordinator, it lets others be served when that is due. */
+  giveWay(): Promise<void> | undefined;
   /** Runs once this attempt is known to have committed, before its caller is told. */
   onCommit(callback: () => void): void;
   /** If the operation fails, all that it changed is undone. What it read still counts. */

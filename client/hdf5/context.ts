@@ -87,6 +87,7 @@ function shifted(tx: Transaction, base: number): Transaction {
     retire: (object) => tx.retire(object),
     touch: (object) => tx.touch(object),
     standing: (object, since) => tx.standing(object, since),
+    giveWay: () => tx.giveWay(),
     narrow: (guard) => tx.narrow(guard),
     onCommit: (callback) => tx.onCommit(callback),
     nested: (operation) => tx.nested((inner) => operation(shifted(inner, base))),

@@ -151,7 +151,10 @@ export class Engine {
       for (let tries = 0, leaseMs = FIRST_LEASE_MS; ; tries++) {
         this.assertPresent(members);
         const pool = receipts ? this.joinedPool() : this.pool;
-        const tx = new EngineTransaction({ file, cache, io, pool, ticket, pause }, receipts !== undefined);
+        const tx = new EngineTransaction(
+          { file, cache, io, pool, ticket, pause, clock: this.env.clock },
+          receipts !== undefined,
+        );
         tx.mayNarrow = !receipts && tries < 2;
         let wants: Map<number, LockMode>;
         try {

@@ -5,6 +5,7 @@ import { cutShort, fillsRequest, overlay, paste, readThrough } from "../../clien
 import type { Pool } from "../../client/blocks/pool.ts";
 import { checkRange } from "../../client/storage/requests.ts";
 import type { ReadRequest } from "../../client/storage/storage.ts";
+import type { Clock } from "../../shared/environment.ts";
 import type { Extent } from "../../shared/extents.ts";
 import { Change } from "../../shared/protocol/changes.ts";
 import type { Piece, RangeMap } from "../../shared/range-map.ts";
@@ -14,8 +15,9 @@ import type { LoadedFile } from "../files/loaded-file.ts";
 import type { Ticket } from "../files/object-locks.ts";
 import type { CachedObject, ObjectCache } from "./object-cache.ts";
 
-/** All format code reads as it goes, so this bounds how long any operation keeps the coordinator from others. */
-const READS_PER_TURN = 128;
+/** How long an operation may keep the coordinator from others. The count makes it repeatable in the simulator too. */
+const TURN_MS = 10;
+const STEPS_PER_TURN = 256;
 
 export interface TransactionDependencies {
   readonly file: LoadedFile;
@@ -26,6 +28,7 @@ export interface TransactionDependencies {
   readonly ticket: () => Ticket | undefined;
   /** Lets the coordinator do other work. Fails if nobody waits for the transaction any more. */
   readonly pause: () => Promise<void>;
+  readonly clock: Clock;
 }
 
 export class EngineTransaction extends BufferedTransaction {
@@ -34,17 +37,31 @@ export class EngineTransaction extends BufferedTransaction {
   mayNarrow = false;
   private readonly dependencies: TransactionDependencies;
   private readonly file: LoadedFile;
-  private reads = 0;
+  private steps = 0;
+  private pausing: Promise<void> | undefined;
+  private turnEndsAt: number;
 
   constructor(dependencies: TransactionDependencies, writable: boolean) {
     super(dependencies.io, dependencies.pool, writable);
     this.dependencies = dependencies;
     this.file = dependencies.file;
+    this.turnEndsAt = dependencies.clock.now() + TURN_MS;
+  }
+
+  override giveWay(): Promise<void> | undefined {
+    const { clock, pause } = this.dependencies;
+    if (++this.steps < STEPS_PER_TURN && clock.now() < this.turnEndsAt) return undefined;
+    return (this.pausing ??= pause().finally(() => {
+      this.pausing = undefined;
+      this.steps = 0;
+      this.turnEndsAt = clock.now() + TURN_MS;
+    }));
   }
 
   async read(object: ObjectId, address: number, length: number): Promise<Buffer> {
     checkRange(address, length);
-    if (++this.reads % READS_PER_TURN === 0) await this.dependencies.pause();
+    const pausing = this.giveWay();
+    if (pausing) await pausing;
     const cached = this.depend(object);
     const request = { address, into: Buffer.allocUnsafe(length) };
     if (fillsRequest(this.log.objects.get(object)?.written, request)) return request.into;
@@ -59,7 +76,7 @@ export class EngineTransaction extends BufferedTransaction {
   }
 
   async readData(object: ObjectId, requests: readonly ReadRequest[]): Promise<void> {
-    if (++this.reads % READS_PER_TURN === 0) await this.dependencies.pause();
+    await this.giveWay();
     const short = await readThrough(this.io.storage, requests, this.layersOf(object));
     if (short) throw cutShort(this.io.path, short);
   }

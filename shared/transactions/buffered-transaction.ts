@@ -67,6 +67,10 @@ export abstract class BufferedTransaction implements Transaction {
     return this.log.weight >= INLINE_SHARE;
   }
 
+  giveWay(): Promise<void> | undefined {
+    return undefined;
+  }
+
   /** From now on its operation can do nothing more. */
   stop(): void {
     this.over = true;

@@ -166,6 +166,8 @@ class MemoryTransaction {
     this.narrowed = !this.writable;
   }
 
+  giveWay() {}
+
   get isFull() {
     return this.written >= this.blocks.maxCommitBytes / 4;
   }

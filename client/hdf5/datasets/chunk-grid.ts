@@ -1,6 +1,9 @@
 // How a hyperslab falls on a dataset's chunks.
+import { batches } from "./parallel.ts";
 import { type Mapping, placeSlab } from "./runs.ts";
 import { countsOf, type Hyperslab, type Span } from "./selection.ts";
+
+const WINDOW_PIECES = 1024;
 
 /** The part of a hyperslab that lies in one chunk. */
 export interface Piece extends Mapping {
@@ -14,30 +17,33 @@ interface Cut {
   inSlab: Span;
 }
 
-function cutSpan({ start, count, step }: Span, chunkLength: number): Cut[] {
-  const cuts: Cut[] = [];
-  for (let done = 0; done < count;) {
-    const index = start + done * step;
-    const within = index % chunkLength;
-    const taken = Math.min(count - done, Math.ceil((chunkLength - within) / step));
-    cuts.push({
-      offset: index - within,
-      inChunk: { start: within, count: taken, step },
-      inSlab: { start: done, count: taken, step: 1 },
-    });
-    done += taken;
-  }
-  return cuts;
+/** The part of the span that starts after `done` elements of it. */
+function cutSpan({ start, count, step }: Span, chunkLength: number, done: number): Cut {
+  const index = start + done * step;
+  const within = index % chunkLength;
+  const taken = Math.min(count - done, Math.ceil((chunkLength - within) / step));
+  return {
+    offset: index - within,
+    inChunk: { start: within, count: taken, step },
+    inSlab: { start: done, count: taken, step: 1 },
+  };
+}
+
+/** The chunks that the slab falls on, at most. */
+export function countPieces(slab: Hyperslab, chunks: readonly number[]): number {
+  let pieces = 1;
+  slab.forEach(({ start, count, step }, axis) => {
+    pieces *= Math.min(count, Math.floor(((start % chunks[axis]) + (count - 1) * step) / chunks[axis]) + 1);
+  });
+  return pieces;
 }
 
 /** In the order of their offsets. The memory side is the slab's elements, packed in C order. */
 export function* piecesOf(slab: Hyperslab, chunks: readonly number[], elementSize: number): Generator<Piece> {
   const slabShape = countsOf(slab);
   if (slabShape.includes(0)) return;
-  const cuts = slab.map((span, axis) => cutSpan(span, chunks[axis]));
-  const position = slab.map(() => 0);
+  const here = slab.map((span, axis) => cutSpan(span, chunks[axis], 0));
   for (let axis = 0; axis >= 0;) {
-    const here = position.map((index, along) => cuts[along][index]);
     const inChunk = here.map((cut) => cut.inChunk);
     const inSlab = here.map((cut) => cut.inSlab);
     yield {
@@ -47,9 +53,21 @@ export function* piecesOf(slab: Hyperslab, chunks: readonly number[], elementSiz
       stored: placeSlab(inChunk, chunks, elementSize),
       memory: placeSlab(inSlab, slabShape, elementSize),
     };
-    for (axis = slab.length - 1; axis >= 0 && ++position[axis] === cuts[axis].length; axis--)
-      position[axis] = 0;
+    for (axis = slab.length - 1; axis >= 0; axis--) {
+      const done = (inSlab[axis].start + inSlab[axis].count) % slabShape[axis];
+      here[axis] = cutSpan(slab[axis], chunks[axis], done);
+      if (done > 0) break;
+    }
   }
+}
+
+/** As `piecesOf`, in lists that are short enough to be worked on at once. */
+export function windowsOf(
+  slab: Hyperslab,
+  chunks: readonly number[],
+  elementSize: number,
+): Iterable<Piece[]> {
+  return batches(piecesOf(slab, chunks, elementSize), WINDOW_PIECES, () => 1);
 }
 
 /** How much of a chunk lies inside the extent, along each axis. */

@@ -60,6 +60,7 @@ export class ChunkStore {
 
   /** The offsets are in C order. */
   async find(offsets: readonly (readonly number[])[]): Promise<(ChunkRecord | undefined)[]> {
+    await this.dataset.ctx.tx.giveWay();
     const index = this.#index;
     const numberOf = (offset: readonly number[]): number =>
       chunkNumber(offset, this.chunks, this.dataset.shape);
@@ -109,12 +110,14 @@ export class ChunkStore {
 
   /** Frees the chunk that it replaces, and tells whether there was one. Calls must not overlap. */
   async set(record: ChunkRecord): Promise<boolean> {
+    await this.dataset.ctx.tx.giveWay();
     const replaced = await (await this.#tree()).set(record);
     if (replaced) this.free(replaced);
     return replaced !== undefined;
   }
 
   async remove(record: ChunkRecord): Promise<void> {
+    await this.dataset.ctx.tx.giveWay();
     await (await this.#tree()).remove(record.offset);
     this.free(record);
   }

@@ -1,8 +1,9 @@
 // Reads a hyperslab's stored elements into memory.
 import { kMaxLength } from "node:buffer";
 import { H5CoordError } from "../../../shared/errors.ts";
+import type { ChunkRecord } from "../structures/chunk-btree.ts";
 import { asBuffer } from "../types/numbers.ts";
-import { piecesOf } from "./chunk-grid.ts";
+import { type Piece, windowsOf } from "./chunk-grid.ts";
 import { ChunkStore } from "./chunk-store.ts";
 import { type ExternalAccess, withExternalFiles } from "./external-files.ts";
 import type { ChunkedLayout } from "./messages/layout.ts";
@@ -13,6 +14,10 @@ import { type ReadBytes, runTransfers, type Transfer, transfersOf } from "./tran
 
 /** A shorter read is over before another round trip, to narrow it, would be. */
 const NARROW_FROM = 256 * 1024;
+/** The chunks that wait to be read after the narrowing. Any before them are read first, to bound the memory. */
+const MAX_DEFERRED_CHUNKS = 2 ** 16;
+
+type StoredPiece = readonly [Piece, ChunkRecord];
 
 export interface ReadSettings {
   /** Whether a long read may stop depending on the header. Nothing else can be read in the attempt after that. */
@@ -49,16 +54,11 @@ async function readChunked(
 ): Promise<void> {
   const store = await ChunkStore.open(dataset, layout);
   const { pipeline } = store;
-  const pieces = [...piecesOf(slab, layout.chunks, layout.elementSize)];
-  const records = await store.find(pieces.map((piece) => piece.offset));
 
-  function* transfers(growing: boolean): Generator<Transfer> {
-    for (const [index, piece] of pieces.entries()) {
-      if (store.isGrowing(piece.offset) !== growing) continue;
-      const record = records[index];
+  function* transfers(pieces: readonly StoredPiece[]): Generator<Transfer> {
+    for (const [piece, record] of pieces) {
       const runs = runsOf(piece);
-      if (!record) fillRuns(dataset, runs, memory);
-      else if (pipeline.filters.length === 0) yield* transfersOf(record.address, runs, memory);
+      if (pipeline.filters.length === 0) yield* transfersOf(record.address, runs, memory);
       else {
         yield {
           address: record.address,
@@ -76,10 +76,22 @@ async function readChunked(
     }
   }
 
-  // Appends patch and move the growing chunks without touching the guard, so those are read before narrowing.
-  await runTransfers(transfers(true), storedBytes(dataset));
+  const read = (pieces: readonly StoredPiece[]): Promise<void> =>
+    runTransfers(transfers(pieces), storedBytes(dataset));
+  const deferred: StoredPiece[] = [];
+  for (const pieces of windowsOf(slab, layout.chunks, layout.elementSize)) {
+    const records = await store.find(pieces.map((piece) => piece.offset));
+    const now = deferred.length >= MAX_DEFERRED_CHUNKS ? deferred.splice(0) : [];
+    pieces.forEach((piece, index) => {
+      const record = records[index];
+      if (!record) fillRuns(dataset, runsOf(piece), memory);
+      // Appends patch and move the growing chunks without touching the guard, so those are read before narrowing.
+      else (narrow && !store.isGrowing(piece.offset) ? deferred : now).push([piece, record]);
+    });
+    await read(now);
+  }
   if (narrow) await dataset.ctx.tx.narrow(dataset.guard);
-  await runTransfers(transfers(false), storedBytes(dataset));
+  await read(deferred);
 }
 
 /** Gives the elements packed in C order, in `into` if there is one. */
@@ -96,6 +108,10 @@ export async function readElements(
   willFill?.(result);
   const memory = asBuffer(result);
   const narrow = last && memory.length >= NARROW_FROM;
+  if (layout.kind === "chunked" && layout.address === undefined) {
+    memory.fill(blankOf(dataset) ?? 0);
+    return result;
+  }
   if (layout.kind === "chunked") {
     await readChunked(dataset, layout, slab, memory, narrow);
     return result;

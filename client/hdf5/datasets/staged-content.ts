@@ -5,15 +5,16 @@ import type { WireContent } from "../../../shared/protocol/operations.ts";
 import type { Binding } from "../api/binding.ts";
 import type { Unstored } from "../types/addresses.ts";
 import { usesHeap } from "../types/datatype.ts";
-import { type Piece, piecesOf } from "./chunk-grid.ts";
+import { countPieces, type Piece, piecesOf } from "./chunk-grid.ts";
 import { inParallel } from "./parallel.ts";
 import { copyToStored, placeSlab, type Source, sourceRuns } from "./runs.ts";
 import { type Hyperslab, product, slabSize, wholeSlab } from "./selection.ts";
 import type { Description } from "./stored-dataset.ts";
-import { covers, freshChunk, RIDE_LIMIT } from "./write-chunks.ts";
+import { assertFewPieces, covers, freshChunk, RIDE_LIMIT } from "./write-chunks.ts";
 
 /** Less than this is filtered within the operation, where calls in flight can share the work. */
 export const STAGED_FROM = 16 * 1024;
+const STAGED_CHUNK_BYTES = 1024;
 /** The engine serves many, so it does not filter or copy more for one call of ours. */
 const ENGINE_CHUNK_BYTES = 16 * 2 ** 20;
 const ENGINE_CHUNKS = 1024;
@@ -37,12 +38,7 @@ function areManyChunks({ pipeline }: Description, count: number): boolean {
 export function isHeavy(description: Description, slab: Hyperslab): boolean {
   const { chunks, datatype } = description;
   if (!chunks) return slabSize(slab) * datatype.size > RIDE_LIMIT;
-  let touched = 1;
-  for (let axis = 0; axis < slab.length; axis++) {
-    const { start, count, step } = slab[axis];
-    touched *= Math.min(count, Math.floor(((start % chunks[axis]) + (count - 1) * step) / chunks[axis]) + 1);
-  }
-  return areManyChunks(description, touched);
+  return areManyChunks(description, countPieces(slab, chunks));
 }
 
 function packed(piece: Piece, source: Source): Unstored {
@@ -75,6 +71,9 @@ export async function withStagedContent<T>(
 ): Promise<T> {
   const { chunks, datatype, pipeline } = description;
   if (!chunks || !isWorthStaging(description, slabSize(slab))) return use();
+  assertFewPieces(slab, chunks);
+  // Such small chunks travel in the commit in any case.
+  if (pipeline.chunkBytes < STAGED_CHUNK_BYTES) return use();
   const whole: Piece[] = [];
   const rest: Piece[] = [];
   for (const piece of piecesOf(slab, chunks, datatype.size)) {

@@ -1,8 +1,10 @@
 // Writes a hyperslab of a chunked dataset. A chunk is patched by bytes that ride in the commit, or else
 // written whole to fresh space: never in place.
+import { H5CoordError } from "../../../shared/errors.ts";
+import { OPERATION_LIMITS } from "../../../shared/limits.ts";
 import type { ChunkRecord } from "../structures/chunk-btree.ts";
 import { usesHeap } from "../types/datatype.ts";
-import { clippedChunk, type Piece, piecesOf } from "./chunk-grid.ts";
+import { clippedChunk, countPieces, type Piece, windowsOf } from "./chunk-grid.ts";
 import { ChunkStore } from "./chunk-store.ts";
 import { ownFillValues } from "./heap-values.ts";
 import type { ChunkedLayout } from "./messages/layout.ts";
@@ -48,6 +50,15 @@ export function covers(piece: Piece, chunks: readonly number[], shape: readonly 
   return sameNumbers(piece.counts, clippedChunk(piece.offset, chunks, shape));
 }
 
+export function assertFewPieces(slab: Hyperslab, chunks: readonly number[]): void {
+  const count = countPieces(slab, chunks);
+  if (count <= OPERATION_LIMITS.writtenChunks) return;
+  throw new H5CoordError(
+    "LIMIT_EXCEEDED",
+    `One call may write ${OPERATION_LIMITS.writtenChunks} chunks, and this one writes ${count}. Write in slices, or use larger chunks.`,
+  );
+}
+
 /** The dataset's shape already includes the slab. Tells whether any stored chunk changed. */
 export async function writeChunks(
   dataset: StoredDataset,
@@ -56,18 +67,17 @@ export async function writeChunks(
   source: Source,
 ): Promise<boolean> {
   const { chunks, elementSize } = layout;
+  assertFewPieces(slab, chunks);
   const store = await ChunkStore.edit(dataset, layout);
   const { pipeline } = store;
-  const pieces = [...piecesOf(slab, chunks, elementSize)];
-  const stored = await store.find(pieces.map((piece) => piece.offset));
   const openChunks = OpenChunks.of(pipeline, elementSize);
   const heap = usesHeap(dataset.datatype);
   const rideLimit = Math.max(RIDE_LIMIT, pipeline.chunkBytes * RIDE_SHARE);
   let budget = RIDE_BUDGET;
 
   /** Gives nothing where the stored chunk was patched. */
-  const writePiece = async (piece: Piece, index: number): Promise<ChunkRecord | undefined> => {
-    const old = stored[index];
+  const writePiece = async (piece: Piece, old: ChunkRecord | undefined): Promise<ChunkRecord | undefined> => {
+    await dataset.ctx.tx.giveWay();
     // Variable-length values past the extent own heap objects too, so their chunk is not thrown away.
     const replaces = !old || (!heap && covers(piece, chunks, dataset.shape));
     const bytes = product(piece.counts) * elementSize;
@@ -93,11 +103,16 @@ export async function writeChunks(
     return store.put(piece.offset, open ? open.encode(chunk) : await pipeline.encode(chunk));
   };
 
-  const written: (ChunkRecord | undefined)[] = [];
-  const work = async ([index, piece]: [number, Piece]): Promise<void> => {
-    written[index] = await writePiece(piece, index);
-  };
-  await inParallel(pieces.entries(), work, heap ? 1 : undefined);
-  for (const record of written) if (record) await store.set(record);
-  return stored.some(Boolean);
+  let changed = false;
+  for (const pieces of windowsOf(slab, chunks, elementSize)) {
+    const stored = await store.find(pieces.map((piece) => piece.offset));
+    const written: (ChunkRecord | undefined)[] = [];
+    const work = async ([index, piece]: [number, Piece]): Promise<void> => {
+      written[index] = await writePiece(piece, stored[index]);
+    };
+    await inParallel(pieces.entries(), work, heap ? 1 : undefined);
+    for (const record of written) if (record) await store.set(record);
+    changed ||= stored.some(Boolean);
+  }
+  return changed;
 }

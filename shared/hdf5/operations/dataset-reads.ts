@@ -2,10 +2,10 @@
 import { H5CoordError } from "../../errors.ts";
 import type { Extent } from "../../extents.ts";
 import { OPERATION_LIMITS } from "../../limits.ts";
-import { piecesOf } from "../../../client/hdf5/datasets/chunk-grid.ts";
+import { countPieces, windowsOf } from "../../../client/hdf5/datasets/chunk-grid.ts";
 import { ChunkStore } from "../../../client/hdf5/datasets/chunk-store.ts";
 import { readElements } from "../../../client/hdf5/datasets/read-elements.ts";
-import { type Hyperslab, product, slabSize } from "../../../client/hdf5/datasets/selection.ts";
+import { type Hyperslab, slabSize } from "../../../client/hdf5/datasets/selection.ts";
 import { blankOf, type StoredDataset } from "../../../client/hdf5/datasets/stored-dataset.ts";
 import { giveValues, isPlain } from "./columns.ts";
 import { parseSlab } from "./content.ts";
@@ -44,17 +44,23 @@ async function find(dataset: StoredDataset, slab: Hyperslab): Promise<Located | 
     const extents: Extent[] = [[address + start * row, ((count - 1) * step + 1) * row]];
     return { stored: [{ address, size: dataset.byteLength, filterMask: 0 }], extents, settled: true };
   }
-  const most = product(
-    slab.map(({ count, step }, axis) => Math.min(count, Math.ceil((count * step) / layout.chunks[axis]) + 1)),
-  );
-  if (most > OPERATION_LIMITS.located) return undefined;
+  if (countPieces(slab, layout.chunks) > OPERATION_LIMITS.located) return undefined;
   const store = await ChunkStore.open(dataset, layout);
-  const offsets = Array.from(piecesOf(slab, layout.chunks, layout.elementSize), (piece) => piece.offset);
-  const stored = (await store.find(offsets)).map(
-    (record) => record && { ...record, address: record.address + base },
-  );
-  const extents = stored.flatMap((record): Extent[] => (record ? [[record.address, record.size]] : []));
-  return { stored, extents, settled: !offsets.some((offset) => store.isGrowing(offset)) };
+  const located: Located = { stored: [], extents: [], settled: true };
+  for (const pieces of windowsOf(slab, layout.chunks, layout.elementSize)) {
+    const offsets = pieces.map((piece) => piece.offset);
+    located.settled &&= !offsets.some((offset) => store.isGrowing(offset));
+    for (const record of await store.find(offsets)) {
+      const stored = record && {
+        address: record.address + base,
+        size: record.size,
+        filterMask: record.filterMask,
+      };
+      located.stored.push(stored);
+      if (stored) located.extents.push([stored.address, stored.size]);
+    }
+  }
+  return located;
 }
 
 export const shape = view({
