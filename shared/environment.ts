@@ -51,6 +51,8 @@ export interface FileStatus {
   size: number;
   /** In decimal, since it has 64 bits. */
   inode: string;
+  /** When the inode was made, in the same unit. Where the system cannot say, it is 0 or the change time. */
+  bornAt: number;
   /** The inode's change time, in milliseconds since 1970. */
   changedAt: number;
   /** When its bytes last changed, likewise. A copy may keep that of its original. */

@@ -36,12 +36,7 @@ function isShort({ operation, request: { bytes, pieces } }: QueuedChange): boole
 
 /** A refusal gets a receipt too, or its resend could take effect after the changes that followed it. */
 function receiptOf({ member, number, ack }: QueuedChange, outcome: Outcome): Receipt {
-  const kept =
-    outcome instanceof H5CoordError
-      ? { error: toWireError(outcome) }
-      : outcome.object
-        ? { ...outcome, object: undefined }
-        : outcome;
+  const kept = outcome instanceof H5CoordError ? { error: toWireError(outcome) } : outcome;
   return { member: member.id, number, ack, value: JSON.stringify(kept) };
 }
 

@@ -98,6 +98,7 @@ function toStatus(stats: fs.BigIntStats): FileStatus {
     kind: stats.isFile() ? "file" : stats.isDirectory() ? "folder" : "other",
     size: Number(stats.size),
     inode: String(BigInt.asUintN(64, stats.ino)),
+    bornAt: Number(stats.birthtimeNs / 1000n) / 1000,
     changedAt: Number(stats.ctimeNs / 1000n) / 1000,
     modifiedAt: Number(stats.mtimeMs),
   };

@@ -48,6 +48,9 @@ const content = z.object({
   origin: count,
 });
 
+/** What a resize has added. From `known` up to `before` lie rows that others had added unseen, as do those from `after` on. */
+const room = z.object({ known: shape, before: shape, after: shape, isFresh: z.boolean() });
+
 const attribute = z.object({ name: text, dtype, shape: shape.nullable() });
 
 const plan = z.object({
@@ -68,6 +71,8 @@ export const argumentSchemas = {
   count,
   flag: z.boolean().nullish(),
   shape,
+  lengths: z.array(count.nullable()).max(MAX_RANK),
+  room,
   slab,
   slabs,
   selection,
@@ -113,4 +118,5 @@ export type WireTarget = z.output<typeof target>;
 export type WireTransaction = z.output<typeof transaction>;
 export type WireContent = z.output<typeof content>;
 export type WireAttribute = z.output<typeof attribute>;
+export type WireRoom = z.output<typeof room>;
 export type WirePlan = z.output<typeof plan>;

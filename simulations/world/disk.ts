@@ -18,8 +18,16 @@ export function ioError(action: string, path: string): H5CoordError {
 
 export function statusOf(entry: Entry): FileStatus {
   const inode = String(entry.number);
-  if (entry instanceof Folder) return { kind: "folder", size: 4096, inode, changedAt: 0, modifiedAt: 0 };
-  return { kind: "file", size: entry.size, inode, changedAt: entry.changedAt, modifiedAt: entry.changedAt };
+  if (entry instanceof Folder)
+    return { kind: "folder", size: 4096, inode, bornAt: 0, changedAt: 0, modifiedAt: 0 };
+  return {
+    kind: "file",
+    size: entry.size,
+    inode,
+    bornAt: 0,
+    changedAt: entry.changedAt,
+    modifiedAt: entry.changedAt,
+  };
 }
 
 /** The `Disk` of one simulated process. */

@@ -113,7 +113,7 @@ const OPERATIONS = {
   resize: (file, root, { at, n }) =>
     onArray(file, root, at, isGrowable, async (dataset, array) => {
       array.resize([Math.max(1, array.shape[0] - 20 + (n % 40)), 1 + (n % 5)]);
-      await dataset.resize(array.shape);
+      await dataset.resize(array.shape, { shrink: true });
     }),
   async attribute(file, root, { at, name, n }) {
     const { path, node } = pick(root, at);

@@ -43,7 +43,7 @@ const EDITS = {
   deleteAttribute: (at, { name }) => at.attrs.delete(name),
   delete: (at, { name }) => at.delete(name),
   copy: (at, { from, name }) => at.copy(from, name),
-  resize: (at, { shape }) => at.resize(shape),
+  resize: (at, { shape }) => at.resize(shape, { shrink: true }),
   append: (at, edit) => at.append(values(edit)),
   write: (at, edit) => at.write([slice(edit.row, edit.row + edit.shape[0])], values(edit)),
 };

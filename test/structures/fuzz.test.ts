@@ -89,7 +89,12 @@ class Run {
     const corner = shape.map((length) => slice(0, Math.min(length, 8)));
     const values = await this.attempt(() => dataset.read(corner));
     if (values) await this.attempt(() => dataset.write(corner, values.data));
-    await this.attempt(() => dataset.resize(shape.map((length, axis) => (axis === 0 ? 1 : length))));
+    await this.attempt(() =>
+      dataset.resize(
+        shape.map((length, axis) => (axis === 0 ? 1 : length)),
+        { shrink: true },
+      ),
+    );
     await this.attempt(() => dataset.append(new Int16Array(8)));
   }
 

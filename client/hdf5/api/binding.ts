@@ -19,6 +19,7 @@ import { isCancellable, type WaitOptions } from "../../../shared/wait.ts";
 import type { Mark, ObjectId, Staged } from "../../blocks/interface.ts";
 import type { WriteRequest } from "../../storage/storage.ts";
 import type { Context } from "../context.ts";
+import type { ShapeHistory } from "../datasets/shape-history.ts";
 import { weightOf } from "../types/addresses.ts";
 import type { HeapContext } from "../types/global-heap.ts";
 import type { OpenFile, Scope } from "./open-file.ts";
@@ -64,6 +65,14 @@ export class Binding implements BoundObject {
   /** How arguments and messages name it. */
   get wire(): WireTarget {
     return { address: this.address, path: this.path, mark: this.mark, signature: this.signature };
+  }
+
+  get history(): ShapeHistory {
+    return this.activeScope?.histories.get(this.address) ?? this.file.histories.get(this.address) ?? {};
+  }
+
+  set history(history: ShapeHistory) {
+    (this.activeScope ?? this.file).histories.set(this.address, history);
   }
 
   private get activeScope(): Scope | undefined {

@@ -8,6 +8,7 @@ import { plannedDescription } from "../datasets/create.ts";
 import { Dataset } from "../datasets/dataset.ts";
 import { assertCompatible, type DatasetOptions, type DatasetPlan, planDataset } from "../datasets/options.ts";
 import { wholeSlab } from "../datasets/selection.ts";
+import { historyOfNew } from "../datasets/shape-history.ts";
 import { isHeavy, STAGED_FROM, type StagedContent, withStagedContent } from "../datasets/staged-content.ts";
 import { type Description, signatureOf } from "../datasets/stored-dataset.ts";
 import type { ObjectHeader } from "../structures/object-header.ts";
@@ -117,6 +118,7 @@ export async function makeDataset(
     const heavy = first?.heavy === true || areManyAttributes(attributes);
     const made = await group.change("createDataset", args, { cargo, heavy, adds: true, wait: options });
     const binding = group.reachedAt(made.mark, made.address, shown);
+    if (!made.existed) binding.history = historyOfNew(plan.shape);
     if (!made.existed && made.signature === signatureOf(description))
       return new Dataset(binding, { description, shape: plan.shape, nullSpace: false });
     return new Dataset(binding, await binding.view((ctx) => loadDataset(ctx, binding)));

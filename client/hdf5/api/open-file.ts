@@ -1,15 +1,18 @@
 // What all handles of one open file share.
 import { AsyncLocalStorage } from "node:async_hooks";
+import { LRUCache } from "lru-cache";
 import { H5CoordError } from "../../../shared/errors.ts";
 import { Hdf5File, type Step } from "../../../shared/hdf5/operations/hdf5-file.ts";
 import { ignore, onGiveUp, type WaitOptions } from "../../../shared/wait.ts";
 import type { Blocks, ObjectId, Transaction, UpdateOptions } from "../../blocks/interface.ts";
 import type { Geometry } from "../context.ts";
+import type { ShapeHistory } from "../datasets/shape-history.ts";
 import type { HeapCursor } from "../types/global-heap.ts";
 import { CallOrder } from "./call-order.ts";
 import { SharedUpdates } from "./shared-updates.ts";
 
 const MAX_IDLE_CURSORS = 16;
+const MAX_HISTORIES = 2 ** 16;
 
 export interface FileSettings {
   /** Whether datasets may read raw data from the other files that they name. */
@@ -23,6 +26,8 @@ export class Scope {
   state: "running" | "ended" | "committed" = "running";
   readonly tx: Transaction;
   readonly heap: HeapCursor;
+  /** What it has learnt of shapes, which counts only if it commits. */
+  readonly histories = new Map<number, ShapeHistory>();
   private last: Promise<void> = Promise.resolve();
 
   constructor(tx: Transaction, heap: HeapCursor) {
@@ -51,6 +56,13 @@ export class OpenFile extends Hdf5File {
   closed = false;
   /** Where objects were last found by their addresses. It is only a hint. */
   knownPaths = new Map<number, string>();
+  /** By each dataset's address. */
+  readonly histories = new LRUCache<number, ShapeHistory>({
+    maxSize: MAX_HISTORIES,
+    sizeCalculation: () => 1,
+  });
+  /** The calls in flight that ask for each dataset's shape, or set it. */
+  readonly shapeCalls = new Map<number, number>();
   /** Enabled only while a transaction runs, since it slows every promise in the process down. */
   private readonly surrounding = new AsyncLocalStorage<Scope>();
   private transactions = 0;
@@ -151,6 +163,7 @@ export class OpenFile extends Hdf5File {
       return this.blocks.writable ? this.blocks.update(operation, wait) : this.blocks.view(operation, wait);
     });
     scope.state = "committed";
+    for (const [address, history] of scope.histories) this.histories.set(address, history);
     return result;
   }
 

@@ -1,11 +1,12 @@
 // Appends through one handle. They land in call order, and small ones that are made together become one operation.
 import { H5CoordError, hasCode } from "../../../shared/errors.ts";
-import { deferred, isCancellable, type WaitOptions, waitFor } from "../../../shared/wait.ts";
+import { deferred, ignore, isCancellable, type WaitOptions, waitFor } from "../../../shared/wait.ts";
 import type { Unstored } from "../types/addresses.ts";
 import type { Prepared } from "../types/values.ts";
 import type { Access } from "./access.ts";
 import { countRows } from "./fit.ts";
 import { product, rowSlab } from "./selection.ts";
+import { afterGrowth } from "./shape-history.ts";
 import { isHeavy, isWorthStaging, withStagedContent } from "./staged-content.ts";
 import { RIDE_LIMIT } from "./write-chunks.ts";
 
@@ -59,6 +60,8 @@ export class Appender {
   /** The number of elements that the batches in flight should come to. */
   #expectedCount = 0;
   #inFlight = 0;
+  /** Resolves when the batches that have started are answered. */
+  #answers: Promise<unknown> | undefined;
 
   constructor(access: Access) {
     this.#access = access;
@@ -84,12 +87,12 @@ export class Appender {
       return open.outcomes.then((outcomes) => indexOrThrow(outcomes[place]));
     }
     const members = [values];
-    const outcomes = binding.call(values.weight, () => this.#run(members, wait), wait);
+    const outcomes = binding.call(values.weight, () => this.#start(members, wait), wait);
     this.#open = shares ? { members, weight: values.weight, outcomes } : undefined;
     return outcomes.then((all) => indexOrThrow(all[0]));
   }
 
-  /** A whole call that changes the dataset in another way. It starts after the appends before it. */
+  /** A whole call that overwrites values. It starts after the appends before it. */
   between<T>(bytes: number, change: () => Promise<T>, wait?: WaitOptions): Promise<T> {
     const { binding } = this.#access;
     binding.assertWritable();
@@ -101,9 +104,43 @@ export class Appender {
     );
   }
 
+  /** A whole call that changes the shape. It needs the answers to the calls before it, and those after it need its own. */
+  alone(change: () => Promise<void>, wait?: WaitOptions): Promise<void> {
+    const { binding } = this.#access;
+    binding.assertWritable();
+    this.#open = undefined;
+    const run = async (): Promise<void> => {
+      const earlier = Promise.all([this.#turn, this.#answers]).then(ignore);
+      const { promise, resolve } = deferred();
+      const turn = (this.#turn = earlier.then(() => promise));
+      try {
+        await this.#after(earlier, wait);
+        await change();
+      } finally {
+        resolve();
+        void turn.then(() => this.#turn === turn && (this.#turn = undefined));
+      }
+    };
+    return binding.call(0, run, wait);
+  }
+
+  #noteRows(added: readonly number[], start: number): void {
+    const access = this.#access;
+    access.lastShape = added.with(0, start + added[0]);
+    access.binding.history = afterGrowth(access.binding.history, added.with(0, start), access.lastShape);
+  }
+
   #after(previous: Promise<void> | undefined, wait: WaitOptions = {}): Promise<void> {
     const { clock } = this.#access.binding.file.blocks.env;
     return previous ? waitFor(clock, wait, "The call", () => previous) : Promise.resolve();
+  }
+
+  #start(members: Prepared[], wait?: WaitOptions): Promise<Outcome[]> {
+    const earlier = this.#inFlight > 0 ? this.#answers : undefined;
+    const outcomes = this.#run(members, wait);
+    const wasAnswered = (): Promise<unknown> | undefined => earlier;
+    this.#answers = outcomes.then(wasAnswered, wasAnswered);
+    return outcomes;
   }
 
   async #run(members: Prepared[], wait?: WaitOptions): Promise<Outcome[]> {
@@ -160,7 +197,7 @@ export class Appender {
     const sent = access.binding.change("append", { shape }, { cargo, heavy, wait });
     onSent?.();
     const { start } = await sent;
-    access.lastShape = shape.with(0, start + rows);
+    this.#noteRows(shape, start);
     return places.map((place) => start + place);
   }
 
@@ -183,7 +220,7 @@ export class Appender {
       // Chunks of several rows may have to be cut anew, and the next append must not overtake them.
       if (chunkRows === 1) turn.pass();
       const { start } = await sent;
-      access.lastShape = limits.with(0, start + rows);
+      this.#noteRows(args.shape, start);
       return [start];
     });
   }

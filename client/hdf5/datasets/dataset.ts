@@ -25,6 +25,7 @@ import { type Filter, FILTER } from "./filters/codec.ts";
 import { follow, type FollowOptions, type Rows } from "./follow.ts";
 import { readElements } from "./read-elements.ts";
 import { readValues } from "./read.ts";
+import { grow, resize, type ResizeOptions, tellShape } from "./reshape.ts";
 import { resolveSelection, type Selection, slabSize } from "./selection.ts";
 import { readStoredChunk, type StoredChunk } from "./stored-chunks.ts";
 import type { StoredDataset } from "./stored-dataset.ts";
@@ -100,7 +101,7 @@ export class Dataset extends Handle {
   /** The present shape. */
   async shape(options?: WaitOptions): Promise<number[]> {
     checkWaitOptions(options);
-    return [...(await this.binding.call(0, () => this.#access.shape(options), options))];
+    return [...(await this.binding.call(0, () => tellShape(this.#access, options), options))];
   }
 
   /** What elements read as until they are written. */
@@ -151,14 +152,25 @@ export class Dataset extends Handle {
     return await this.#appender.append(this.#prepare(rows), options);
   }
 
-  /** Sets the shape. New elements read as the fill value, and those that are cut off are lost. */
-  async resize(shape: readonly number[], options?: WaitOptions): Promise<void> {
-    checkWaitOptions(options);
+  /**
+   * Sets the shape. New elements read as the fill value. It fails if another writer has changed the shape since this
+   * open file was last told it, and without `shrink` it may cut off only rows that this open file has added.
+   */
+  async resize(shape: readonly number[], options?: ResizeOptions): Promise<void> {
+    checkOptions("resize", options, { shrink: "boolean" });
     const wanted = checkShape(shape, "shape");
-    const resize = (): Promise<unknown> =>
-      this.binding.change("resize", { shape: wanted, shrink: true }, { wait: options });
-    await this.#appender.between(0, resize, options);
-    this.#access.lastShape = wanted;
+    await this.#appender.alone(() => resize(this.#access, wanted, options), options);
+  }
+
+  /** Makes the shape, or the length of one axis, at least this. It never cuts, whatever others have done. */
+  async grow(size: number | readonly number[], axis = 0, options?: WaitOptions): Promise<void> {
+    checkWaitOptions(options);
+    const axes = this.#access.lastShape;
+    if (!Number.isInteger(axis) || axis < 0 || axis >= axes.length)
+      throw new H5CoordError("OUT_OF_BOUNDS", `${this.path} has no axis ${show(axis)}`);
+    const given = checkShape(typeof size === "number" ? [size] : size, "size");
+    const lengths = typeof size === "number" ? axes.map((_, at) => (at === axis ? size : null)) : given;
+    await this.#appender.alone(() => grow(this.#access, lengths, options), options);
   }
 
   /** The stored bytes of the chunk whose first element is at `offset`, or null if it was never written. */

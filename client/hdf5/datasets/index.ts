@@ -5,3 +5,4 @@ export type { FollowOptions, Rows } from "./follow.ts";
 export type { DatasetOptions } from "./options.ts";
 export { type Selection, type Slice, slice } from "./selection.ts";
 export type { StoredChunk } from "./stored-chunks.ts";
+export type { ResizeOptions } from "./reshape.ts";

@@ -5,7 +5,8 @@ import { replaced } from "../../../shared/hdf5/operations/target.ts";
 import type { WaitOptions } from "../../../shared/wait.ts";
 import type { Prepared } from "../types/values.ts";
 import type { Access } from "./access.ts";
-import { checkSelection, type Hyperslab, type Selection } from "./selection.ts";
+import { checkSelection, type Hyperslab, type Selection, slabSize } from "./selection.ts";
+import { afterWrite } from "./shape-history.ts";
 import { isHeavy, isWorthStaging, withStagedContent } from "./staged-content.ts";
 import { inPlaceRequests } from "./write-elements.ts";
 import { isLone, slabFor } from "./write-selection.ts";
@@ -49,7 +50,11 @@ export async function write(
   wait?: WaitOptions,
 ): Promise<void> {
   const { binding, description } = access;
+  const noteWritten = (count: number): void => {
+    if (binding.history.room) binding.history = afterWrite(binding.history, count);
+  };
   const selection = checkSelection(given, access.lastShape);
+  const { room } = binding.history;
   let slab = expectedSlab(selection, values, access.lastShape);
   if (!slab && isWorthStaging(description, values.count))
     slab = slabFor(selection, values, await access.shape(wait));
@@ -60,16 +65,17 @@ export async function write(
     const isDone = await withStagedContent(binding, description, { slab, limits, source }, async (staged) => {
       if (!staged) return false;
       const { content, cargo, heavy } = staged;
-      return !(await binding.change("writeContent", { content, cutFor }, { cargo, heavy, wait })).moved;
+      return !(await binding.change("writeContent", { content, cutFor, room }, { cargo, heavy, wait })).moved;
     });
-    if (isDone) return;
+    if (isDone) return noteWritten(slabSize(slab));
   }
   const cargo = { values: [values], pieces: [] };
   const heavy = slab !== undefined && isHeavy(description, slab);
   const { inPlace } = await binding.change(
     "write",
-    { selection, shape: values.shape },
+    { selection, shape: values.shape, room },
     { cargo, heavy, wait },
   );
   if (inPlace) await writeInPlace(access, selection, values, wait);
+  noteWritten(slab ? slabSize(slab) : values.count);
 }

@@ -10,7 +10,8 @@ from ._dtypes import Empty, check_string_dtype, from_wire, to_wire
 from ._errors import failure
 from ._layout import shape_of
 from ._link import Buffer, Message
-from ._session import Place, Session
+from ._places import Place
+from ._session import Session
 from ._values import Decoder, cast, element_shape, encode, infer
 
 

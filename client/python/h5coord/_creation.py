@@ -9,16 +9,21 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ._attributes import prepare_attributes
-from ._dtypes import Array, Dtype, Empty, to_wire
+from ._dtypes import Array, Dtype, Empty, from_wire, to_wire
 from ._errors import Raises, failure
 from ._layout import DIRECT_ABOVE, Layout
 from ._link import Message
+from ._places import Place
 from ._selection import Shape, whole
-from ._session import Place, Session
+from ._session import Session
+from ._shapes import ShapeHistory
 from ._values import cast, element_shape, encode, infer
-from ._writing import Batch, Writer, commit
+from ._writing import Parcel, Writer, commit
 
 _USUAL_GZIP_LEVEL = 4
+
+#: The shape, which is None for `Empty`, the dtype, and any values.
+Contents = tuple[Shape | None, Dtype, Array | None]
 
 
 def as_tuple(lengths: Any) -> tuple[Any, ...]:
@@ -27,7 +32,7 @@ def as_tuple(lengths: Any) -> tuple[Any, ...]:
     return tuple(None if length is None else operator.index(length) for length in entries)
 
 
-def resolve_data(shape: Any, dtype: DTypeLike | None, data: Any) -> tuple[Shape | None, Dtype, Array | None]:
+def resolve_data(shape: Any, dtype: DTypeLike | None, data: Any) -> Contents:
     if isinstance(data, Empty):
         return None, data.dtype if dtype is None else np.dtype(dtype), None
     wanted = None if shape is None else tuple(map(operator.index, as_tuple(shape)))
@@ -74,12 +79,13 @@ def create_dataset(
     session: Session,
     group: Place | None,
     path: str,
-    contents: tuple[Shape | None, Dtype, Array | None],
+    full_path: str,
+    contents: Contents,
     options: Message,
     fillvalue: Any,
     attrs: Mapping[str, Any] | None,
     raises: Raises,
-) -> Message:
+) -> tuple[Place, Layout]:
     shape, dtype, array = contents
     session.assert_writable(raises)
     if not shape and options:
@@ -91,30 +97,36 @@ def create_dataset(
             raise failure("INVALID_ARGUMENT", f"fillvalue is one element, not an array of shape {fill.shape}")
         fill = fill.reshape(dtype.shape)
         bulk += encode(fill, dtype)
-    plan = {"dtype": to_wire(dtype), "shape": shape, "hasData": array is not None, "options": options}
-    fields = {
-        "path": path,
-        "plan": plan,
-        "attributes": attributes,
-        "hasFill": fillvalue is not None,
-        "describe": True,
+    plan: Message = {
+        "dtype": to_wire(dtype),
+        "shape": shape,
+        "hasData": array is not None,
+        "options": options,
     }
+    fields = {"path": path, "plan": plan, "attributes": attributes, "hasFill": fillvalue is not None}
+    draft = Layout.draft(from_wire(plan["dtype"]), options.get("maxShape", shape or ()))
 
-    def send(batch: Batch) -> Message:
-        content = {**fields, "content": batch.content()}
-        return session.change("createDataset", group, content, [*bulk, *batch.bulk], raises, batch.pieces)
+    def send(parcel: Parcel) -> Message:
+        record = session.recorder()
+
+        def note_rows(made: Message) -> None:
+            record(int(made["address"]), lambda _: ShapeHistory.of_new(shape or ()))
+
+        content = {**fields, "content": parcel.content()}
+        parts = [*bulk, *parcel.bulk]
+        return session.change("createDataset", group, content, parts, raises, parcel.pieces, then=note_rows)
 
     def create() -> Message:
         if array is None or shape is None or array.size == 0:
-            return send(Batch())
-        layout = Layout(dtype, shape, None, (), direct=False)
+            return send(Parcel())
+        layout = Layout.draft(dtype, shape)
         large = array.nbytes > DIRECT_ABOVE and shape != ()
         direct = large and not dtype.hasobject and session.disk is not None
         # Values that ride in several messages are given chunks, or all would have to wait in the journal.
         plan["hasData"] = direct or prod(shape) <= layout.message_elements
         if direct:
-            layout = Layout.from_wire(session.view("planDataset", None, {"plan": plan}))
-        batches = Writer(session, layout, shape, fill).add([(whole(shape), array)]).batches
-        return commit(session, batches, send, lambda first: (Place.of(first), 0))
+            layout = Layout.from_wire(session.plan(plan))
+        parcels = Writer(session, layout, shape, fill).add([(whole(shape), array)]).parcels
+        return commit(session, parcels, send, lambda first: (Place.of(full_path, first), 0))
 
-    return session.run(create)
+    return Place.of(full_path, session.run(create)), draft

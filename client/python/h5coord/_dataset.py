@@ -11,11 +11,11 @@ from ._errors import Raises, code_of, failure
 from ._layout import DIRECT_ABOVE, Layout, shape_of
 from ._link import Message
 from ._object import Object
+from ._places import Place
 from ._reading import Reader
 from ._selection import Selection, Shape, is_anchored, per_axis, whole
-from ._session import Place
 from ._values import Decoder, assert_rows_are_clear, cast, element_shape
-from ._writing import Batch, Writer, commit, write
+from ._writing import Parcel, Writer, commit, write
 
 if TYPE_CHECKING:
     from ._file import File
@@ -67,22 +67,22 @@ class Dataset(Object):
 
     _place: Place
 
-    def __init__(self, file: "File", place: Place, found: Message) -> None:
+    def __init__(self, file: "File", place: Place, layout: Layout, shape: Shape | None) -> None:
         super().__init__(file, place)
-        self._layout = Layout.from_wire(found)
-        self._is_empty = found["shape"] is None
+        self._known = layout
+        self._is_empty = shape is None
         #: As last seen.
-        self._extent = shape_of(found["shape"] or ())
+        self._extent = shape or ()
 
     @property
     def dtype(self) -> Dtype:
         """The type of the elements."""
-        return self._layout.dtype
+        return self._known.dtype
 
     @property
     def shape(self) -> Any:
         """The present shape: a tuple, or None for a dataset that is `Empty`."""
-        return None if self._is_empty else self._refresh()
+        return None if self._is_empty else self._tell()
 
     @property
     def ndim(self) -> int:
@@ -92,7 +92,7 @@ class Dataset(Object):
     @property
     def size(self) -> int | None:
         """The present number of elements, or None for a dataset that is `Empty`."""
-        return None if self._is_empty else prod(self._refresh())
+        return None if self._is_empty else prod(self._tell())
 
     @property
     def nbytes(self) -> int:
@@ -138,10 +138,10 @@ class Dataset(Object):
     def __len__(self) -> int:
         if not self._extent:
             raise failure("SHAPE_MISMATCH", f"{self.name} has no axes, and so no length")
-        return self._refresh()[0]
+        return self._tell()[0]
 
     def __iter__(self) -> Iterator[Any]:
-        length = len(self)
+        length = self._refresh()[0] if self._extent else len(self)
         step = max(1, _ITERATION_BYTES // max(1, prod(self._extent[1:]) * self.dtype.itemsize))
         for first in range(0, length, step):
             yield from self[first : min(first + step, length)]
@@ -174,8 +174,8 @@ class Dataset(Object):
             array = cast(data, self.dtype)
             self._on_selection(entries, lambda selection: self._write(selection, array))
 
-    def append(self, rows: Any) -> int:
-        """Adds one row, or an array of rows, along the first axis. Gives the index of the first of them."""
+    def append(self, rows: Any) -> Any:
+        """Adds one row, or an array of rows, along the first axis. Gives the first's index, or None in a batch."""
         self._session.assert_writable()
         self._assert_chunked()
         assert_rows_are_clear(rows, self.dtype)
@@ -186,22 +186,51 @@ class Dataset(Object):
         if len(shape) != self.ndim or (shape[1:] != self._extent[1:] and shape[1:] != self._refresh()[1:]):
             message = f"Data of shape {np.shape(rows)} is not made of rows of shape {self._extent[1:]}"
             raise failure("SHAPE_MISMATCH", message)
-        return self._session.run(lambda: self._append(array, shape))
+
+        def append() -> int | None:
+            start = self._append(array, shape)
+            return None if self._session.batch else start
+
+        return self._session.run(append)
 
     def resize(self, size: Any, axis: int | None = None, *, shrink: bool = False) -> None:
-        """Sets the shape, or the length of one axis. Only with `shrink` may that cut values off."""
-        self._assert_chunked()
-        if axis is None:
-            shape: list[int | None] = [operator.index(length) for length in size]
-        elif 0 <= axis < self.ndim:
-            shape = [operator.index(size) if other == axis else None for other in range(self.ndim)]
-        else:
-            raise failure("INVALID_ARGUMENT", f"{self.name} has no axis {axis}")
-        if any(length is not None and length < 0 for length in shape):
-            raise failure("VALUE_OUT_OF_RANGE", f"A length cannot be negative, as in {size}")
-        self._session.change(
-            "resize", self._place, {"shape": shape, "shrink": bool(shrink)}, None, _RESIZE_RAISES
-        )
+        """Sets the shape, or the length of one axis.
+
+        It fails if another writer has changed the shape since this thread was last told it. Without `shrink`, it may
+        cut off only rows that this thread has added.
+        """
+        session, place = self._session, self._place
+        args: Message = {"shape": self._lengths(size, axis), "shrink": bool(shrink)}
+
+        def resize() -> None:
+            session.settle()
+            history = session.history(place)
+            args.update(expected=history.expected, own=history.own)
+            answer = session.change("resize", place, args, None, _RESIZE_RAISES)
+            seen, before, self._extent = self._extent, shape_of(answer["before"]), shape_of(answer["shape"])
+            session.recorder()(place.address, lambda known: known.resized(before, self._extent, seen))
+
+        session.waiting(resize)
+
+    def grow(self, size: Any, axis: int | None = None) -> None:
+        """Makes the shape, or the length of one axis, at least this. It never cuts, whatever others have done."""
+        lengths = self._lengths(size, 0 if axis is None and np.ndim(size) == 0 else axis)
+
+        def grow() -> None:
+            note = self._growth_recorder()
+            self._session.change(
+                "grow",
+                self._place,
+                {"shape": lengths},
+                None,
+                _RESIZE_RAISES,
+                then=lambda answer: note(shape_of(answer["before"]), shape_of(answer["shape"])),
+            )
+            self._extent = tuple(
+                max(had, length or 0) for had, length in zip(self._extent, lengths, strict=False)
+            )
+
+        self._session.run(grow)
 
     def asstr(self, encoding: str | None = None, errors: str = "strict") -> Converted:
         """The same dataset, read as `str` in place of `bytes`."""
@@ -240,9 +269,52 @@ class Dataset(Object):
         """Flushes the file."""
         self._session.flush()
 
+    @property
+    def _layout(self) -> Layout:
+        if self._known.is_draft:
+            self._known = Layout.from_wire(self._session.view("get", self._place, {"path": "."})["object"])
+        return self._known
+
+    def _layout_for(self, values: Array) -> Layout:
+        return self._layout if values.nbytes > DIRECT_ABOVE else self._known
+
     def _assert_chunked(self) -> None:
-        if not self._layout.chunks:
+        if self._known.maxshape == self._extent and not self._layout.chunks:
             raise failure("TYPE_MISMATCH", f"{self.name} cannot change its shape. Create it with a maxshape.")
+
+    def _lengths(self, size: Any, axis: int | None) -> list[int | None]:
+        """None for an axis that stays as it is."""
+        self._assert_chunked()
+        if axis is None:
+            lengths: list[int | None] = [operator.index(length) for length in size]
+        elif 0 <= axis < self.ndim:
+            lengths = [operator.index(size) if other == axis else None for other in range(self.ndim)]
+        else:
+            raise failure("INVALID_ARGUMENT", f"{self.name} has no axis {axis}")
+        if any(length is not None and length < 0 for length in lengths):
+            raise failure("VALUE_OUT_OF_RANGE", f"A length cannot be negative, as in {size}")
+        if len(lengths) != self.ndim:
+            raise failure("SHAPE_MISMATCH", f"The shape {tuple(lengths)} does not have {self.ndim} axes")
+        return lengths
+
+    def _growth_recorder(self) -> Callable[[Shape, Shape], None]:
+        record, place = self._session.recorder(), self._place
+
+        def note(before: Shape, after: Shape) -> None:
+            self._extent = tuple(map(max, self._extent, after)) if self._session.batch else after
+            record(place.settled_address(), lambda known: known.grown(before, after))
+
+        return note
+
+    def _tell(self) -> Shape:
+        """The present shape, on which the program may base a `resize`."""
+
+        def tell() -> Shape:
+            shape = self._refresh()
+            self._session.recorder()(self._place.address, lambda known: known.told(shape))
+            return shape
+
+        return self._session.run(tell)
 
     def _refresh(self) -> Shape:
         self._extent = shape_of(self._session.view("shape", self._place, {})["shape"])
@@ -268,7 +340,7 @@ class Dataset(Object):
         entries = per_axis(entries, self.ndim)
 
         def run() -> T:
-            axes = zip(entries, self._extent, self._layout.maxshape, strict=False)
+            axes = zip(entries, self._extent, self._known.maxshape, strict=False)
             steady = all(length == limit or is_anchored(entry, length) for entry, length, limit in axes)
             extent = self._extent if steady and len(entries) == self.ndim else self._refresh()
             while True:
@@ -287,20 +359,30 @@ class Dataset(Object):
 
     def _read(self, selection: Selection) -> Array:
         values = (np.zeros if self.dtype.base.names else np.empty)(selection.shape, self.dtype)
-        Reader(self._session, self._place, self._layout, self._extent).read(selection.blocks(values))
+        Reader(self._session, self._place, self._layout_for(values), self._extent).read(
+            selection.blocks(values)
+        )
         return values
 
     def _write(self, selection: Selection, array: Array) -> None:
         session, place = self._session, self._place
         values = _broadcast(array, self.dtype, selection.shape)
-        writer = Writer(session, self._layout, self._extent).add(selection.blocks(values))
+        blocks = selection.blocks(values)
+        history = session.history(place)
+        after = history.written(self.name, (slab for slab, _ in blocks)) if history.room else None
+        layout = self._layout_for(values)
+        writer = Writer(session, layout, self._extent).add(blocks)
         large = values.nbytes > DIRECT_ABOVE and not self.dtype.hasobject
-        if large and not (self._layout.chunks or writer.staged or session.attempt):
+        if large and not (layout.chunks or writer.staged or session.attempt):
             # One commit could not hold them all.
-            for batch in writer.batches:
-                write(session, place, batch)
+            for parcel in writer.parcels:
+                write(session, place, parcel)
         else:
-            commit(session, writer.batches, lambda batch: write(session, place, batch), lambda _: (place, 0))
+            commit(
+                session, writer.parcels, lambda parcel: write(session, place, parcel), lambda _: (place, 0)
+            )
+        if after:
+            session.recorder()(place.address, lambda _: after)
 
     def _write_fields(self, selection: Selection, names: Sequence[str], data: Any) -> None:
         whole_records = len(names) > 1 or getattr(getattr(data, "dtype", None), "names", None) == tuple(names)
@@ -315,31 +397,42 @@ class Dataset(Object):
 
         self._session.transaction(update, writes=True, users=True)
 
-    def _append(self, array: Array, shape: Shape, tries_left: int = _ALIGNED_TRIES) -> int:
-        session, place = self._session, self._place
-        assert self._layout.chunks
+    def _append(self, array: Array, shape: Shape, tries_left: int = _ALIGNED_TRIES) -> int | None:
+        session, place, layout = self._session, self._place, self._layout_for(array)
+        chunk_rows = layout.chunks[0] if layout.chunks else 1
         # Where the rows will start within a chunk, if others append whole chunks or nothing meanwhile.
-        phase = self._extent[0] % self._layout.chunks[0]
+        phase = self._extent[0] % chunk_rows
         slab = (range(phase, phase + shape[0]), *whole(shape[1:]))
-        writer = Writer(session, self._layout, shape)
+        writer = Writer(session, layout, shape)
         writer.add([(slab, array)] if array.size else [], direct=tries_left > 0)
+        fields: Message = {"shape": shape}
 
-        def send(batch: Batch) -> Message:
-            fields: Message = {"shape": shape}
-            if writer.staged or len(writer.batches) > 1 or len(batch.slabs) != 1:
-                fields.update(phase=phase, aligned=writer.staged, content=batch.content())
-            return session.change("append", place, fields, batch.bulk, _RESIZE_RAISES, batch.pieces)
+        def send(parcel: Parcel) -> Message:
+            note = self._growth_recorder()
+
+            def then(answer: Message) -> None:
+                start = int(answer["start"])
+                note((start, *shape[1:]), (start + shape[0], *shape[1:]))
+
+            if writer.staged or len(writer.parcels) > 1 or len(parcel.slabs) != 1:
+                fields.update(phase=phase, aligned=writer.staged, content=parcel.content())
+            return session.change(
+                "append", place, fields, parcel.bulk, _RESIZE_RAISES, parcel.pieces, then=then
+            )
+
+        def send_all() -> Message:
+            return commit(session, writer.parcels, send, lambda first: (place, int(first["start"]) - phase))
 
         try:
-            answer = commit(session, writer.batches, send, lambda first: (place, int(first["start"]) - phase))
+            # Chunks of several rows may have to be cut anew, and the next change must not overtake them.
+            answer = session.waiting(send_all) if writer.staged and chunk_rows > 1 else send_all()
         except TypeError as error:
             if not writer.staged or code_of(error) != "SHAPE_MISMATCH":
                 raise
             writer.discard()
             self._refresh()
             return self._append(array, shape, tries_left - 1)
-        self._extent = (int(answer["start"]) + shape[0], *shape[1:])
-        return int(answer["start"])
+        return int(answer["start"]) if "start" in answer else None
 
 
 def _only_dtype(dtype: Dtype, names: Sequence[str]) -> Dtype:

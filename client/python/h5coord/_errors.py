@@ -16,6 +16,8 @@ _TYPES: Raises = {
     "VALUE_OUT_OF_RANGE": OverflowError,
     "OUT_OF_BOUNDS": IndexError,
     "CLOSED": ValueError,
+    "SHAPE_CHANGED": RuntimeError,
+    "ABORTED": RuntimeError,
     "IN_TRANSACTION": RuntimeError,
     "PERMISSION_DENIED": PermissionError,
     "UNAUTHORIZED": PermissionError,

@@ -1,12 +1,14 @@
 import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, Literal, Self, TypeVar
 
+from ._channel import Settings
 from ._errors import failure
 from ._group import Group
 from ._locks import DEFAULT_LEASE_SECONDS, Lock, LockNames, acquire
 from ._route import Route
-from ._session import Session, Settings
+from ._session import Session
 from ._signals import defers_signals
 
 T = TypeVar("T")
@@ -84,6 +86,13 @@ class File(Group):
         if self._session.in_transaction():
             raise failure("IN_TRANSACTION", "Transactions do not nest. Call the function directly.")
         return self._session.transaction(lambda: callback(self), writes=self._session.writable, users=True)
+
+    def batch(self) -> AbstractContextManager[None]:
+        """In its `with` block, this thread's changes are sent in order without waiting for their answers.
+
+        All are durable when it ends. The first failure is raised there at the latest, and no later change happens.
+        """
+        return self._session.batching()
 
     def lock(
         self, names: LockNames, *, timeout: float | None = None, lease: float = DEFAULT_LEASE_SECONDS

@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ._attributes import prepare_attributes, text_of
-from ._creation import as_tuple, compression_options, create_dataset, resolve_data
+from ._creation import Contents, as_tuple, compression_options, create_dataset, resolve_data
 from ._dataset import Dataset
 from ._dtypes import Dtype, from_wire
 from ._errors import Raises, code_of, failure
+from ._layout import Layout, shape_of
 from ._link import Message
 from ._object import Object
-from ._session import Place
+from ._places import Place
 
 if TYPE_CHECKING:
     from ._file import File
@@ -82,9 +83,7 @@ class Group(Object, MutableMapping[str, Any]):
             self._link(name, {"file": str(value.filename), "path": text_of(value.path)})
         else:
             contents = resolve_data(None, None, value)
-            create_dataset(
-                self._session, self._place, text_of(name), contents, {}, None, None, _ASSIGN_RAISES
-            )
+            self._create_dataset(name, contents, {}, None, None, _ASSIGN_RAISES)
 
     def __delitem__(self, name: str) -> None:
         self._session.change("remove", self._place, {"path": text_of(name)}, None, {"READ_ONLY": KeyError})
@@ -123,7 +122,7 @@ class Group(Object, MutableMapping[str, Any]):
         attributes, bulk = prepare_attributes(attrs)
         fields = {"path": text_of(name), "trackOrder": track_order, "attributes": attributes}
         answer = self._session.change("createGroup", self._place, fields, bulk, _GROUP_RAISES)
-        return Group(self.file, self._place_of(name, answer))
+        return Group(self.file, Place.of(self._path_to(name), answer))
 
     def require_group(self, name: str) -> "Group":
         """Gives the group, creating it if it is missing. Any number of processes may do so at once."""
@@ -156,11 +155,7 @@ class Group(Object, MutableMapping[str, Any]):
             options["chunks"] = chunks if isinstance(chunks, bool) else as_tuple(chunks)
         options.update({flag: True for flag, on in (("shuffle", shuffle), ("fletcher32", fletcher32)) if on})
         contents = resolve_data(shape, dtype, data)
-        answer = create_dataset(
-            self._session, self._place, text_of(name), contents, options, fillvalue, attrs, _DATASET_RAISES
-        )
-        dataset: Dataset = self._created(name, answer)
-        return dataset
+        return self._create_dataset(name, contents, options, fillvalue, attrs, _DATASET_RAISES)
 
     def require_dataset(
         self, name: str, shape: Any, dtype: DTypeLike, exact: bool = False, **kwds: Any
@@ -257,19 +252,28 @@ class Group(Object, MutableMapping[str, Any]):
 
     def _wrap(self, answer: Message) -> Any:
         found = answer["object"]
-        place = Place.of(answer)
+        place = Place.of(found["path"], answer)
         if found["kind"] == "group":
             return Group(self.file, None if found["root"] else place)
-        return (Dataset if found["kind"] == "dataset" else Datatype)(self.file, place, found)
+        if found["kind"] == "datatype":
+            return Datatype(self.file, place, found)
+        shape = None if found["shape"] is None else shape_of(found["shape"])
+        return Dataset(self.file, place, Layout.from_wire(found), shape)
 
-    def _place_of(self, name: str, made: Message) -> Place:
-        return Place(int(made["address"]), self._path_to(name), made.get("mark"), made.get("attempt"))
-
-    def _created(self, name: str, answer: Message) -> Any:
-        if "object" not in answer:
-            # The answer was lost with a connection, and only the address has been kept.
-            answer = self._session.view("get", self._place_of(name, answer), {"path": "."})
-        return self._wrap(answer)
+    def _create_dataset(
+        self,
+        name: str,
+        contents: Contents,
+        options: Message,
+        fillvalue: Any,
+        attrs: Mapping[str, Any] | None,
+        raises: Raises,
+    ) -> Dataset:
+        paths = text_of(name), self._path_to(name)
+        place, layout = create_dataset(
+            self._session, self._place, *paths, contents, options, fillvalue, attrs, raises
+        )
+        return Dataset(self.file, place, layout, contents[0])
 
     def _require(self, name: str, create: Callable[[], Object]) -> Object:
         while True:
@@ -277,7 +281,7 @@ class Group(Object, MutableMapping[str, Any]):
             if found is not None:
                 return found
             try:
-                return create()
+                return self._session.waiting(create)
             except ValueError as error:
                 # Another process was quicker, unless a link that leads nowhere has the name.
                 if code_of(error) != "EXISTS" or isinstance(self._link_at(name), SoftLink | ExternalLink):

@@ -31,6 +31,12 @@ class Layout:
     filters: tuple[Filter, ...]
     #: Whether this process can make and read the stored bytes.
     direct: bool
+    #: Whether it is only what the creator knows, without the chunks and filters. It serves for values in messages.
+    is_draft: bool = False
+
+    @staticmethod
+    def draft(dtype: Dtype, maxshape: tuple[int | None, ...]) -> "Layout":
+        return Layout(dtype, maxshape, None, (), direct=False, is_draft=True)
 
     @staticmethod
     def from_wire(wire: Message) -> "Layout":

@@ -88,6 +88,8 @@ class Link:
         self._protocol = ClientProtocol(uri, max_size=_FRAME_BYTES)
         self._last_id = 0
         self._silent_beats = 0
+        #: For each id that was asked with, the answer once it has come.
+        self._answers: dict[int, Message | None] = {}
         #: Why the coordinator let go of the file during a request, if that was a failure.
         self.fault: Message | None = None
         try:
@@ -106,8 +108,8 @@ class Link:
     def readable(self, seconds: float) -> bool:
         return bool(self._poll.poll(seconds * 1000))
 
-    def send(self, message: Message, bulk: Sequence[Buffer] | None = None) -> int:
-        """Gives the id that the answer will have."""
+    def frame(self, message: Message, bulk: Sequence[Buffer] | None = None) -> bytes:
+        """Gives the message its `id`, which the answer will have too."""
         self._last_id = message["id"] = self._last_id + 1
         if bulk is not None:
             message["bytes"] = sum(map(len, bulk))
@@ -116,11 +118,17 @@ class Link:
         if len(header) > _HEADER_BYTES or len(frame) > _FRAME_BYTES:
             limits = f"{_HEADER_BYTES} bytes of names and {_FRAME_BYTES} in all"
             raise failure("LIMIT_EXCEEDED", f"One message may have {limits}. Write in smaller pieces.")
-        if self._protocol.state is not State.OPEN:
-            raise Lost("the coordinator closed the connection")
-        self._protocol.send_binary(frame)
-        self._flush()
+        return frame
+
+    def send(self, message: Message) -> int:
+        """Gives the id. The answer is only to be had from `receive`."""
+        self._transmit(self.frame(message))
         return self._last_id
+
+    def ask(self, id_: int, frame: bytes) -> None:
+        """Sends a frame whose answer is kept for `answer`."""
+        self._answers[id_] = None
+        self._transmit(frame)
 
     def receive(self) -> list[Message]:
         """Waits for one beat at most."""
@@ -143,19 +151,42 @@ class Link:
             raise Lost(str(protocol.handshake_exc or "the coordinator closed the connection"))
         return messages
 
-    def request(self, message: Message, bulk: Sequence[Buffer] | None = None) -> Message:
-        """Gives the answer, which may be an error. Pings meanwhile, to tell a slow call from a dead peer."""
-        wanted = self.send(message, bulk)
+    def collect(self) -> None:
+        """Takes in what has come, without waiting."""
+        while self.readable(0):
+            self._keep(self.receive())
+
+    def has_answer(self, id_: int) -> bool:
+        return self._answers.get(id_) is not None
+
+    def answer(self, id_: int) -> Message:
+        """It may be an error. Pings meanwhile, to tell a slow call from a dead peer."""
         pinged = time.monotonic()
-        while True:
-            for answer in self.receive():
-                if answer["type"] == "detached":
-                    self.fault = answer.get("error")
-                elif answer.get("id") == wanted:
-                    return answer
+        while (answer := self._answers[id_]) is None:
             if time.monotonic() - pinged >= BEAT_SECONDS:
                 pinged = time.monotonic()
                 self.send({"type": "ping"})
+            self._keep(self.receive())
+        del self._answers[id_]
+        return answer
+
+    def request(self, message: Message, bulk: Sequence[Buffer] | None = None) -> Message:
+        frame = self.frame(message, bulk)
+        self.ask(message["id"], frame)
+        return self.answer(message["id"])
+
+    def _keep(self, messages: list[Message]) -> None:
+        for message in messages:
+            if message["type"] == "detached":
+                self.fault = message.get("error")
+            elif message.get("id") in self._answers:
+                self._answers[message["id"]] = message
+
+    def _transmit(self, frame: bytes) -> None:
+        if self._protocol.state is not State.OPEN:
+            raise Lost("the coordinator closed the connection")
+        self._protocol.send_binary(frame)
+        self._flush()
 
     def _count_silence(self) -> None:
         self._silent_beats += 1

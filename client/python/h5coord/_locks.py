@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
+from ._batch import settle_batches
 from ._errors import failure
 from ._link import BEAT_SECONDS, PATIENCE_BEATS, Link, Lost, Message
 from ._route import Dialer, Route
@@ -253,6 +254,7 @@ class Lock:
         if request.released or keeper.pid != os.getpid():
             return
         try:
+            settle_batches()
             if kind is None and not self.held:
                 with keeper.changed:
                     keeper.changed.wait_for(lambda: self.held or request.error, request.lease)
@@ -272,9 +274,12 @@ class Lock:
         return _seconds_since(request.confirmed) < _TRUSTED * request.lease
 
     def release(self) -> None:
-        """Gives the lock back. Doing so again does nothing."""
+        """Gives the lock back, once the thread's batches have their answers. Doing so again does nothing."""
         if not self._request.released and self._keeper.pid == os.getpid():
-            self._keeper.release(self._number, wait=True)
+            try:
+                settle_batches()
+            finally:
+                self._keeper.release(self._number, wait=True)
 
 
 def acquire(route: Route, names: LockNames, timeout: float | None, lease: float) -> Lock:

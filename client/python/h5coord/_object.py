@@ -2,7 +2,8 @@ import posixpath
 from typing import TYPE_CHECKING
 
 from ._attributes import AttributeManager
-from ._session import Place, Session
+from ._places import Place
+from ._session import Session
 
 if TYPE_CHECKING:
     from ._file import File
@@ -57,4 +58,7 @@ class Object:
         return f"<{state}h5coord {type(self).__name__} {self.name!r} in {self._session.settings.path!r}>"
 
     def _identity(self) -> tuple[str, int | None]:
-        return self._session.settings.path, self._place.address if self._place else None
+        place = self._place
+        if place and place.making:
+            self._session.name(place)
+        return self._session.settings.path, place.address if place else None

@@ -12,8 +12,9 @@ from ._dtypes import Array
 from ._errors import failure
 from ._layout import DIRECT_ABOVE, MESSAGE_PARTS, Layout
 from ._link import Message
+from ._places import Place
 from ._selection import Block, Shape, Slab, as_slice, counts, pieces, slab_to_wire, split
-from ._session import Place, Session
+from ._session import Session
 from ._values import Decoder, bytes_of
 
 #: Values that lie apart are read with what is between them, this much at a time.

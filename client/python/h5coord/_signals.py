@@ -15,7 +15,7 @@ import threading
 
 # The public `getsignal` makes an enum of each answer, which would take longer than a small call does.
 from _signal import getsignal  # type: ignore[import-not-found]
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import compress
 from types import FrameType
 from typing import ParamSpec, TypeVar
@@ -28,6 +28,9 @@ _SIGNALS = sorted(map(int, signal.valid_signals()))
 
 #: The handlers that are due, by signal. It is None unless the main thread is in a call.
 _due: dict[int, Callable[[], object]] | None = None
+#: The main thread's blocks in which the stand-ins stay, and the handlers that are running.
+_watching = 0
+_handling = 0
 
 
 class _StandIn:
@@ -38,9 +41,17 @@ class _StandIn:
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
         if _due is None:
-            self.handler(number, frame)
+            self._handle(number, frame)
         else:
-            _due[number] = functools.partial(self.handler, number, frame)
+            _due[number] = functools.partial(self._handle, number, frame)
+
+    def _handle(self, number: int, frame: FrameType | None) -> None:
+        global _handling
+        _handling += 1
+        try:
+            self.handler(number, frame)
+        finally:
+            _handling -= 1
 
 
 def _handlers() -> list[tuple[int, Handler]]:
@@ -55,18 +66,44 @@ def _install_stand_ins() -> None:
 
 
 def _restore_handlers() -> None:
-    for number, handler in _handlers():
+    for number, handler in () if _watching else _handlers():
         if isinstance(handler, _StandIn):
             signal.signal(number, handler.handler)
 
 
 def _after_fork() -> None:
     """A child that is forked in a transaction never comes to the end of it."""
-    global _due
-    _due = None
+    global _due, _watching
+    _due, _watching = None, 0
 
 
 os.register_at_fork(after_in_child=_after_fork)
+
+
+def _is_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
+@contextlib.contextmanager
+def telling_handlers_apart() -> Iterator[None]:
+    """In this block handlers run between calls as ever, and `in_handler` knows them."""
+    global _watching
+    if not _is_main_thread():
+        yield
+        return
+    before = _watching
+    try:
+        _watching += 1
+        _install_stand_ins()
+        yield
+    finally:
+        _watching = min(before, _watching)
+        if _due is None:
+            _restore_handlers()
+
+
+def in_handler() -> bool:
+    return _handling > 0 and _is_main_thread()
 
 
 def defers_signals(function: Callable[P, T]) -> Callable[P, T]:
@@ -75,7 +112,7 @@ def defers_signals(function: Callable[P, T]) -> Callable[P, T]:
     @functools.wraps(function)
     def deferring(*arguments: P.args, **keywords: P.kwargs) -> T:
         global _due
-        if threading.current_thread() is not threading.main_thread():
+        if not _is_main_thread():
             return function(*arguments, **keywords)
         outer = _due
         due = {} if outer is None else outer

@@ -11,13 +11,16 @@ from ._disk import Disk, Extent
 from ._dtypes import Array
 from ._layout import DIRECT_ABOVE, MESSAGE_BYTES, MESSAGE_PARTS, Layout
 from ._link import Buffer, Message
-from ._selection import Block, Piece, Shape, counts, pieces, slab_to_wire, split
-from ._session import Place, Session
+from ._places import Place
+from ._selection import Block, Piece, Shape, Slab, counts, pieces, slab_to_wire, split
+from ._session import Session
 from ._values import bytes_of, encode
+
+_MESSAGE_RUNS = 8192
 
 
 @dataclass
-class Batch:
+class Parcel:
     """The values of one message."""
 
     slabs: list[list[int]] = field(default_factory=list)
@@ -34,15 +37,16 @@ class Batch:
 
 
 class Writer:
-    """Turns blocks into batches. `fill` is given for a new dataset, whose edge chunks nobody else has written."""
+    """Turns blocks into parcels. `fill` is given for a new dataset, whose edge chunks nobody else has written."""
 
     def __init__(self, session: Session, layout: Layout, extent: Shape, fill: Array | None = None) -> None:
         self._session = session
         self._layout = layout
         self._extent = extent
         self._fill = fill
-        self.batches = [Batch()]
+        self.parcels = [Parcel()]
         self.staged = False
+        self._message_bytes = MESSAGE_BYTES
         self._disk: Disk | None = None
         self._staged_before = 0
 
@@ -58,30 +62,43 @@ class Writer:
         return self
 
     def discard(self) -> None:
-        """Makes the space of batches that were refused free for the next try."""
+        """Makes the space of parcels that were refused free for the next try."""
         if self._disk:
             self._disk.reuse_staged(self._staged_before)
 
-    def _batch(self, size: int) -> Batch:
-        last = self.batches[-1]
+    def _parcel(self, size: int) -> Parcel:
+        last = self.parcels[-1]
         if len(last.slabs) + len(last.chunks) >= MESSAGE_PARTS or (
-            last.size and last.size + size > MESSAGE_BYTES
+            last.size and last.size + size > self._message_bytes
         ):
-            self.batches.append(last := Batch())
+            self.parcels.append(last := Parcel())
         last.size += size
         return last
 
     def _ride(self, block: Block) -> None:
-        for slab, values in split(block, self._layout.message_elements):
+        for slab, values in split(block, self._message_elements(block[0])):
             bulk = encode(values, self._layout.dtype)
             size, count = sum(map(len, bulk)), prod(counts(slab))
             if size > MESSAGE_BYTES and count > 1:
                 for half in split((slab, values), (count + 1) // 2):
                     self._ride(half)
                 continue
-            batch = self._batch(size)
-            batch.slabs.append(slab_to_wire(slab))
-            batch.bulk += bulk
+            parcel = self._parcel(size)
+            parcel.slabs.append(slab_to_wire(slab))
+            parcel.bulk += bulk
+
+    def _message_elements(self, slab: Slab) -> int:
+        """Values that lie apart in a contiguous dataset are one change each, so fewer of those go together."""
+        most = self._layout.message_elements
+        if self._layout.chunks or self._layout.is_draft:
+            return most
+        run = 1
+        for span, length in zip(reversed(slab), reversed(self._extent), strict=True):
+            run *= len(span) if span.step == 1 else 1
+            if len(span) != length:
+                break
+        self._message_bytes = min(self._message_bytes, run * _MESSAGE_RUNS * self._layout.dtype.itemsize)
+        return min(most, run * _MESSAGE_RUNS)
 
     def _covers(self, piece: Piece, chunks: Shape) -> bool:
         limits = self._layout.maxshape if self._fill is None else self._extent
@@ -100,7 +117,7 @@ class Writer:
         dtype, chunks = self._layout.dtype, self._layout.chunks
         if chunks is None:
             if counts(slab) == self._extent:
-                self._batch(0).pieces.append(self._store(disk, bytes_of(values)))
+                self._parcel(0).pieces.append(self._store(disk, bytes_of(values)))
             else:
                 yield block
             return
@@ -120,33 +137,33 @@ class Writer:
                 padded[tuple(map(slice, counts(piece.in_chunk)))] = part
                 part = padded
             extent = self._store(disk, _filters.encode(bytes_of(part), self._layout.filters))
-            batch = self._batch(0)
-            batch.chunks.append(tuple(piece.offset))
-            batch.pieces.append(extent)
+            parcel = self._parcel(0)
+            parcel.chunks.append(tuple(piece.offset))
+            parcel.pieces.append(extent)
 
 
-def write(session: Session, place: Place, batch: Batch, origin: int = 0) -> Message:
+def write(session: Session, place: Place, parcel: Parcel, origin: int = 0) -> Message:
     return session.change(
-        "writeContent", place, {"content": batch.content(origin)}, batch.bulk, None, batch.pieces
+        "writeContent", place, {"content": parcel.content(origin)}, parcel.bulk, None, parcel.pieces
     )
 
 
 def commit(
     session: Session,
-    batches: Sequence[Batch],
-    first: Callable[[Batch], Message],
+    parcels: Sequence[Parcel],
+    first: Callable[[Parcel], Message],
     rest: Callable[[Message], tuple[Place, int]],
 ) -> Message:
-    """Sends the batches as one commit. From the answer to the `first`, `rest` gives the others' dataset and origin."""
-    if len(batches) == 1:
-        return first(batches[0])
+    """Sends the parcels as one commit. From the answer to the `first`, `rest` gives the others' dataset and origin."""
+    if len(parcels) == 1:
+        return first(parcels[0])
 
     def send() -> Message:
-        answer = first(batches[0])
+        answer = first(parcels[0])
         place, origin = rest(answer)
         try:
-            for batch in batches[1:]:
-                write(session, place, batch, origin)
+            for parcel in parcels[1:]:
+                write(session, place, parcel, origin)
         except Exception as error:
             answer["attempt"].torn = error
             raise

@@ -7,6 +7,8 @@ import sys
 import time
 from pathlib import Path
 
+from h5coord._link import Link, Lost
+
 PROJECT = Path(__file__).resolve().parents[3]
 
 
@@ -60,6 +62,39 @@ def python(code, *arguments):
             yield process
         finally:
             process.kill()
+
+
+class Losses:
+    """Ends this process's connection at the next message of a planned type."""
+
+    def __init__(self, monkeypatch):
+        self.planned = []
+        frame, ask = Link.frame, Link.ask
+        framed = []
+
+        def noting(link, message, bulk=None):
+            framed[:] = [message]
+            return frame(link, message, bulk)
+
+        def lossy(link, id_, data):
+            [message] = framed
+            if not self.planned or message["type"] != self.planned[0][0]:
+                return ask(link, id_, data)
+            _, lost, meanwhile = self.planned.pop(0)
+            if lost == "answer":
+                ask(link, id_, data)
+                link.answer(id_)
+            if meanwhile:
+                meanwhile(link, message)
+            link._answers.clear()
+            raise Lost("by the test")
+
+        monkeypatch.setattr(Link, "frame", noting)
+        monkeypatch.setattr(Link, "ask", lossy)
+
+    def plan(self, kind, lost, meanwhile=None):
+        """`lost` is "request" or "answer"."""
+        self.planned.append((kind, lost, meanwhile))
 
 
 class Serve:

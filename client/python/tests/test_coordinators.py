@@ -1,5 +1,6 @@
 """Finding a coordinator, its token and its root, and what it makes of bad requests."""
 
+import itertools
 import os
 import subprocess
 
@@ -133,29 +134,48 @@ def test_bad_requests_are_refused_and_change_nothing(path):
         at = f._session.name(f.create_dataset("d", data=np.arange(16), chunks=(8,))._place)
         link = Dialer().connect(Route())
 
-        def ask(kind, bulk=None, **fields):
-            return link.request({"type": "object." + kind, "at": at, "number": 5, **fields}, bulk)
+        member = "ab" * 16
+        numbers = itertools.count(1)
 
-        def write(bulk=None, **content):
-            return ask(
-                "write", bulk, content={"slabs": [], "chunks": [], "block": None, "origin": 0, **content}
-            )
+        def core(kind, **fields):
+            return link.request({"type": kind, "member": member, **fields})
+
+        def ask(kind, bulk=None, args=(), **fields):
+            message = {
+                "type": "hdf5." + kind,
+                "member": member,
+                "at": at,
+                "columns": True,
+                "args": dict(args),
+            }
+            return link.request({**message, "number": next(numbers), **fields}, bulk)
+
+        def write(bulk=None, slabs=(), chunks=(), block=None, **fields):
+            content = {
+                "slabs": slabs,
+                "chunks": [[row] for *_, row in chunks],
+                "block": bool(block),
+                "origin": 0,
+            }
+            pieces = [block] if block else [chunk[:2] for chunk in chunks]
+            return ask("writeContent", bulk, {"content": content}, pieces=pieces, **fields)
 
         def create(dtype):
-            return ask("setAttribute", [b""], attribute={"name": "a", "dtype": dtype, "shape": [2**40]})
+            return ask("setAttribute", [b""], {"attribute": {"name": "a", "dtype": dtype, "shape": [2**40]}})
 
-        assert ask("shape")["code"] == "CLOSED"
-        opening = {"member": "ab" * 16, "path": str(path), "mode": "a", "durability": "power"}
-        assert ask("open", **opening)["type"] == "ok"
-        [[mine, _]] = ask("reserve", size=64, ahead=0)["extents"]
+        assert ask("shape")["code"] == "CONNECTION_LOST"
+        assert "older than the coordinator" in core("object.open", path=str(path), mode="a")["message"]
+        assert core("hdf5.open", path=str(path), mode="a", durability="power")["type"] == "ok"
+        mine = core("reserve", kind="raw", size=64)["address"]
         nested = "i4"
         for _ in range(200):
             nested = {"vlen": nested}
         refusals = [
-            (ask("open", **opening), "PROTOCOL"),
+            (ask("resize", args={"shape": "long"}), "PROTOCOL"),
+            (write(after=10**6), "ABORTED"),
             (ask("shape", at=None), "WRONG_KIND"),
-            (ask("read", slabs=[[0, 17, 1]]), "OUT_OF_BOUNDS"),
-            (ask("read", slabs=[[0, 1, 0]]), "PROTOCOL"),
+            (ask("read", args={"slabs": [[0, 17, 1]]}), "OUT_OF_BOUNDS"),
+            (ask("read", args={"slabs": [[0, 1, 0]]}), "PROTOCOL"),
             (ask("end", transaction={"number": 9, "writes": True}, commit=True), "PROTOCOL"),
             (write([b"short"], slabs=[[0, 2, 1]]), "PROTOCOL"),
             (write(chunks=[[0, 64, 0]]), "INVALID_EXTENT"),
@@ -172,8 +192,8 @@ def test_bad_requests_are_refused_and_change_nothing(path):
         ]
         assert [answer.get("code") for answer, _ in refusals] == [code for _, code in refusals]
         assert write()["type"] == "ok"
-        assert write()["code"] == "PROTOCOL"
-        ask("close")
+        assert write(number=1)["code"] == "PROTOCOL"
+        core("close")
         link.close()
         assert (f["d"][:].tolist(), len(f["d"].attrs)) == (list(range(16)), 0)
     assert_sound(path)

@@ -9,31 +9,24 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from support import assert_sound, command, kill_local_coordinator, python, wait_until
+from support import Losses, assert_sound, command, kill_local_coordinator, python, wait_until
 
 import h5coord
-from h5coord._link import Link, Lost
 
 HERE = Path(__file__).parent
 WIDTH = 10000
 
 
 def test_a_change_is_not_made_again_in_a_later_life(path, monkeypatch):
-    request = Link.request
-    doomed = ["hdf5.append", "hdf5.open"]
-
-    def lossy(link, message, bulk=None):
-        answer = request(link, message, bulk)
-        if not doomed or message["type"] != doomed[0]:
-            return answer
-        if doomed.pop(0) == "hdf5.append":
-            # The file's life ends, as it does when its only writer stays away.
-            request(link, {"type": "close", "member": message["member"]})
-        raise Lost("by the test")
+    def end_the_life(link, message):
+        # As it ends when its only writer stays away.
+        link.request({"type": "close", "member": message["member"]})
 
     with h5coord.File(path, "x") as f:
         rows = f.create_dataset("rows", data=[1], maxshape=(None,))
-        monkeypatch.setattr(Link, "request", lossy)
+        losses = Losses(monkeypatch)
+        losses.plan("hdf5.append", "answer", end_the_life)
+        losses.plan("hdf5.open", "answer")
         with pytest.raises(Exception, match="once or not at all"):
             rows.append([2])
     with h5py.File(path) as f:
@@ -43,26 +36,17 @@ def test_a_change_is_not_made_again_in_a_later_life(path, monkeypatch):
 @pytest.mark.parametrize("restart", [False, True], ids=["same coordinator", "next coordinator"])
 @pytest.mark.parametrize("lost", ["request", "answer"])
 def test_a_lost_message_is_made_up_for_once(path, monkeypatch, lost, restart):
-    request = Link.request
-    doomed = []
+    losses = Losses(monkeypatch)
 
-    def lossy(link, message, bulk=None):
-        if not doomed or message["type"] != doomed[0]:
-            return request(link, message, bulk)
-        doomed.clear()
-        if lost == "answer":
-            request(link, message, bulk)
-        if restart:
-            assert kill_local_coordinator()
-        raise Lost("by the test")
+    def meanwhile(link, message):
+        assert not restart or kill_local_coordinator()
 
     def losing(kind, call):
-        doomed.append("object." + kind)
+        losses.plan(kind if kind == "close" else "hdf5." + kind, lost, meanwhile)
         result = call()
-        assert not doomed
+        assert not losses.planned
         return result
 
-    monkeypatch.setattr(Link, "request", lossy)
     row = np.arange(WIDTH)
     with losing("open", lambda: h5coord.File(path, "x")) as f:
         group = losing("createGroup", lambda: f.create_group("g"))
@@ -74,7 +58,7 @@ def test_a_lost_message_is_made_up_for_once(path, monkeypatch, lost, restart):
         assert losing("append", lambda: f.transaction(lambda _: rows.append(row + 3))) == 3
         assert losing("locate", lambda: rows[3]).tolist() == (row + 3).tolist()
         losing("move", lambda: f.move("g/rows", "rows"))
-        losing("delete", lambda: f.__delitem__("g"))
+        losing("remove", lambda: f.__delitem__("g"))
         losing("close", f.close)
     assert_sound(path)
     with h5py.File(path) as f:

@@ -21,6 +21,7 @@ def test_shrinking_must_be_asked_for(f, path):
     with pytest.raises(ValueError, match=r"append.*shrink=True"):
         rows.resize((wanted,))
     assert rows[:].tolist() == [1, 2, 3, 4]
+    assert len(rows) == 4
     rows.resize(1, axis=0, shrink=True)
     rows.resize((3,))
     assert rows[:].tolist() == [1, 0, 0]

@@ -11,7 +11,7 @@ import { encodeDataspace } from "../../../client/hdf5/types/dataspace.ts";
 import type { WirePlan } from "../../protocol/operations.ts";
 import { takeAttribute } from "./attribute-plans.ts";
 import { parseSlab, storeContent } from "./content.ts";
-import { describeDataset, describeLayout } from "./describe.ts";
+import { describeLayout } from "./describe.ts";
 import { change, type Payload, view } from "./operation.ts";
 
 function planOf(payload: Payload, { dtype, shape, hasData, options }: WirePlan): StoragePlan {
@@ -44,7 +44,6 @@ export const createDataset = change({
       hasFill: flag,
       content: content.nullish(),
       mayExist: z.object({ dtype: z.boolean(), maxShape: z.boolean() }).optional(),
-      describe: flag,
     }),
   async run({ ctx, at, payload }, args) {
     const { content, mayExist } = args;
@@ -70,8 +69,7 @@ export const createDataset = change({
       const { address } = dataset;
       await addLink(at, ctx, path, async () => ({ kind: "hard", address }));
     }
-    const object = args.describe ? describeDataset(dataset, joinPath(at.path, path)) : undefined;
     const signature = signatureOf(dataset.description);
-    return { address: dataset.address, signature, existed: header ? true : undefined, object };
+    return { address: dataset.address, signature, existed: header ? true : undefined };
   },
 });

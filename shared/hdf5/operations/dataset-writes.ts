@@ -1,4 +1,4 @@
-// The operations that change a dataset's values and its shape.
+// The operations that change a dataset's values.
 import { attach } from "../../../client/hdf5/api/scales.ts";
 import { appendToLastChunk } from "../../../client/hdf5/datasets/last-chunk.ts";
 import { beyondMaxShape, resizableLayout, resize as setShape } from "../../../client/hdf5/datasets/resize.ts";
@@ -17,6 +17,7 @@ import { ObjectHeader } from "../../../client/hdf5/structures/object-header.ts";
 import { storeValues } from "../../../client/hdf5/types/addresses.ts";
 import { H5CoordError } from "../../errors.ts";
 import { slabToWire, storeContent } from "./content.ts";
+import { assertKeepsClear } from "./dataset-shapes.ts";
 import { change } from "./operation.ts";
 import { assertLive, loadDataset } from "./target.ts";
 
@@ -61,9 +62,10 @@ export const append = change({
  */
 export const write = change({
   short: true,
-  args: ({ z, selection, shape }) => z.object({ selection, shape }),
-  async run({ ctx, at, payload, followUp }, { selection, shape }) {
+  args: ({ z, selection, shape, room }) => z.object({ selection, shape, room: room.optional() }),
+  async run({ ctx, at, payload, followUp }, { selection, shape, room }) {
     const dataset = await loadDataset(ctx, at);
+    if (room) assertKeepsClear(at.path, room, resolveSelection(selection, dataset.shape).slab);
     const count = product(shape);
     const { bytes, pending } = payload.elements(dataset.datatype, count);
     const values = { bytes, pending, count, shape };
@@ -74,12 +76,13 @@ export const write = change({
 /** With `cutFor`, nothing is written, and `moved` is set, unless that selection still comes to that slab. */
 export const writeContent = change({
   short: true,
-  args: ({ z, content, selection, slab }) =>
-    z.object({ content, cutFor: z.object({ selection, slab }).optional() }),
-  async run({ ctx, at, payload }, { content, cutFor }) {
+  args: ({ z, content, selection, slab, room }) =>
+    z.object({ content, cutFor: z.object({ selection, slab }).optional(), room: room.optional() }),
+  async run({ ctx, at, payload }, { content, cutFor, room }) {
     const dataset = await loadDataset(ctx, at);
-    const slab = cutFor && slabToWire(resolveSelection(cutFor.selection, dataset.shape).slab);
-    if (slab && !sameNumbers(slab, cutFor.slab)) return { moved: true };
+    const slab = cutFor && resolveSelection(cutFor.selection, dataset.shape).slab;
+    if (slab && room) assertKeepsClear(at.path, room, slab);
+    if (slab && !sameNumbers(slabToWire(slab), cutFor.slab)) return { moved: true };
     await storeContent(payload, dataset, content, { origin: content.origin, added: false });
     return { moved: undefined };
   },
@@ -90,25 +93,6 @@ export const writeChunk = change({
   args: ({ z, shape, count }) => z.object({ offset: shape, filterMask: count }),
   async run({ ctx, at, payload }, { offset, filterMask }) {
     await writeStoredChunk(await loadDataset(ctx, at), offset, filterMask, () => payload.piece(at.address));
-    return {};
-  },
-});
-
-/** A null length stays as it is. */
-export const resize = change({
-  args: ({ z, count, flag }) => z.object({ shape: z.array(count.nullable()).max(32), shrink: flag }),
-  async run({ ctx, at }, args) {
-    const dataset = await loadDataset(ctx, at);
-    const had = dataset.shape;
-    const shape = args.shape.map((length, axis) => length ?? had[axis]);
-    if (!args.shrink && shape.length === had.length && shape.some((length, axis) => length < had[axis])) {
-      throw new H5CoordError(
-        "INVALID_ARGUMENT",
-        `${at.path} has the shape ${showShape(had)} by now, so ${showShape(shape)} would cut off values ` +
-          "that others may have written. To add rows, use append(rows). To cut, pass shrink=True.",
-      );
-    }
-    await setShape(dataset, shape);
     return {};
   },
 });

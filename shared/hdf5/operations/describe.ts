@@ -32,7 +32,7 @@ export function liesInFile({ isExternal, layout }: StoredDataset): boolean {
   return !isExternal && (layout.kind === "chunked" || layout.kind === "contiguous");
 }
 
-export function describeDataset(dataset: StoredDataset, path: string): object {
+function describeDataset(dataset: StoredDataset, path: string): object {
   const layout = describeLayout(dataset);
   layout.plain &&= liesInFile(dataset);
   const shape = dataset.nullSpace ? null : dataset.shape;

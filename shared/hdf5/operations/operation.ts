@@ -35,9 +35,8 @@ export interface Call {
   readonly undumped?: (object: ObjectId, extents: readonly Extent[]) => Piece[];
 }
 
-/** It is kept as JSON with a change's commit, but for `object`. `bytes` go in the answer's bulk part. */
+/** A change's is kept as JSON with its commit. `bytes` go in the answer's bulk part. */
 export interface Result {
-  object?: object;
   bytes?: Uint8Array;
 }
 

@@ -2,11 +2,12 @@
 import * as attributes from "./attributes.ts";
 import * as creation from "./dataset-creation.ts";
 import * as reads from "./dataset-reads.ts";
+import * as shapes from "./dataset-shapes.ts";
 import * as writes from "./dataset-writes.ts";
 import * as groups from "./groups.ts";
 import type { Operation } from "./operation.ts";
 
-export const OPERATIONS = { ...groups, ...attributes, ...creation, ...reads, ...writes };
+export const OPERATIONS = { ...groups, ...attributes, ...creation, ...reads, ...shapes, ...writes };
 
 export type OperationName = keyof typeof OPERATIONS;
 

@@ -1,0 +1,161 @@
+"""A session's connection, on which it has the file open, and its own way to the disk. Both are made anew when lost."""
+
+import contextlib
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ._disk import Disk
+from ._errors import Raises, code_of, failure
+from ._link import Buffer, Link, Lost, Message
+from ._route import RECONNECT_SECONDS, Dialer, Route
+from ._signals import defers_signals
+
+_OPEN_RAISES: Raises = {"NOT_FOUND": FileNotFoundError, "EXISTS": FileExistsError}
+#: The request was not carried out, or its outcome is to be had from opening the file again.
+_PASSING = ("NOT_ACTIVE", "CONNECTION_LOST", "OUTCOME_UNKNOWN")
+#: Coordinators that may end under one call before it is no longer sent, since it may be what ends them.
+_COORDINATORS_PER_CALL = 5
+
+#: An inode, and when it was made, since its number is soon used again.
+FileIdentity = tuple[str, str]
+
+
+class Again(BaseException):
+    """The call, or the transaction, changed nothing and must start anew. `except Exception` lets it pass."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that another process needs to open the same file."""
+
+    path: str
+    mode: str
+    route: Route | None
+    token: str | None
+    durability: str | None
+
+
+def is_interruption(answer: Message) -> bool:
+    return answer["type"] == "error" and answer["code"] in (*_PASSING, "OWNED_ELSEWHERE")
+
+
+class Channel:
+    """It does not refer to its session, so that it can be closed after that is collected."""
+
+    def __init__(self, settings: Settings, route: Route, mode: str) -> None:
+        self.member = secrets.token_hex(16)
+        self.route = route
+        self.link: Link | None = None
+        self.disk: Disk | None = None
+        self.life: str | None = None
+        #: Grows whenever the coordinator has forgotten the member, with its receipts and its reserved space.
+        self.membership = 0
+        self.file: FileIdentity = ("", "")
+        #: Those that the call under way has connected to.
+        self.coordinators: set[str] = set()
+        self._settings = settings
+        self._mode = mode
+        self._dialer = Dialer()
+        self._knows_birth = False
+
+    def connected(self) -> Link:
+        """Raises `Again` for an idle connection that has ended, before a commit is sent into it."""
+        if link := self.link:
+            try:
+                link.collect()
+            except BaseException as error:
+                self.drop()
+                raise Again if isinstance(error, Lost) else error from None
+            return link
+        return self._open()
+
+    def request(self, message: Message, bulk: Sequence[Buffer] | None = None) -> Message:
+        """One that commits nothing. Gives the answer, which may be an error."""
+        link = self.connected()
+        message["member"] = self.member
+        frame = link.frame(message, bulk)
+        try:
+            link.ask(message["id"], frame)
+            answer = link.answer(message["id"])
+            if is_interruption(answer):
+                raise Lost(answer["message"])
+        except Lost:
+            self.drop()
+            if link.fault:
+                return {"type": "error", **link.fault}
+            raise Again from None
+        except BaseException:
+            # It was interrupted, perhaps in the middle of a frame.
+            self.drop()
+            raise
+        return answer
+
+    def is_file(self, known: FileIdentity) -> bool:
+        return known[0] == self.file[0] and (known[1] == self.file[1] or not self._knows_birth)
+
+    def keeps_ending(self) -> str:
+        """Why the call under way is not sent again, if it is not."""
+        if len(self.coordinators) < _COORDINATORS_PER_CALL:
+            return ""
+        what = f"The coordinator of {self._settings.path} keeps ending during one call"
+        return f"{what}, which has not happened. Its log may say why."
+
+    def drop(self) -> None:
+        link, disk, self.link, self.disk = self.link, self.disk, None, None
+        for resource in (link, disk):
+            if resource:
+                resource.close()
+
+    @defers_signals
+    def abandon(self, wait: bool) -> None:
+        if self.link:
+            with contextlib.suppress(Lost):
+                (self.link.request if wait else self.link.send)({"type": "close", "member": self.member})
+        self.drop()
+
+    def _open(self) -> Link:
+        settings = self._settings
+        deadline = time.monotonic() + RECONNECT_SECONDS
+        while True:
+            link = self._dialer.connect(self.route)
+            request = {"type": "hdf5.open", "member": self.member, "path": settings.path}
+            try:
+                opened = link.request({**request, "mode": self._mode, "durability": settings.durability})
+                if opened["type"] == "ok":
+                    break
+                self._refused(opened, deadline)
+            except BaseException as error:
+                link.close()
+                if not isinstance(error, Lost):
+                    raise
+                if time.monotonic() > deadline:
+                    raise failure("UNREACHABLE", f"{settings.path} cannot be opened: {error}") from None
+                time.sleep(0.05)
+        writable = settings.mode != "r"
+        self._mode = "r+" if writable else "r"
+        # A later life knows the member too, if the answer to its first open there was lost.
+        if not opened.get("resumed") or opened.get("life") != self.life:
+            self.membership += 1
+        self.life = opened.get("life")
+        self.file, self._knows_birth = (opened["inode"], opened.get("birth", "")), "birth" in opened
+        self.coordinators.add(opened["coordinator"])
+        self.link, self.disk = link, Disk.open(opened, writable)
+        return link
+
+    def _refused(self, answer: Message, deadline: float) -> None:
+        """Raises `Lost` where another try may succeed."""
+        settings = self._settings
+        error = failure(answer["code"], answer["message"], _OPEN_RAISES)
+        if code_of(error) == "OWNED_ELSEWHERE" and settings.route is None and time.monotonic() < deadline:
+            owner = Route.to_owner(settings.path, settings.token)
+            if owner == self.route:
+                raise error
+            self.route = owner
+        elif code_of(error) == "PROTOCOL" and "does not know" in answer["message"]:
+            message = "The coordinator is older than this h5coord package. Upgrade it, and start it again."
+            raise failure("UNSUPPORTED", message)
+        elif code_of(error) not in _PASSING:
+            raise error
+        raise Lost(answer["message"])
