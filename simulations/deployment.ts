@@ -8,6 +8,8 @@ export interface Deployment {
   /** The environment variables of clients. */
   variables: Record<string, string>;
   hosts: readonly string[];
+  /** Whether the coordinator reaches the files, and so runs HDF5 operations. */
+  hasEngine?: boolean;
   /** Faults that it is not meant to survive. */
   except?: readonly FaultKind[];
 }
@@ -21,7 +23,12 @@ export type DeploymentKind = (typeof DEPLOYMENT_KINDS)[number];
 export function deploy(world: World, kind: DeploymentKind = world.random.pick(DEPLOYMENT_KINDS)): Deployment {
   world.files.makeFolders("/data");
   world.trace("note", `coordinator: ${kind}`);
-  if (kind === "local") return { variables: {}, hosts: ["host-1"] };
-  superviseServe(world, { reachesFiles: kind === "serve --root" });
-  return { variables: { H5COORD_URL: SERVE_URL, H5COORD_TOKEN: TOKEN }, hosts: ["host-1", "host-2"] };
+  if (kind === "local") return { variables: {}, hosts: ["host-1"], hasEngine: true };
+  const hasEngine = kind === "serve --root";
+  superviseServe(world, { reachesFiles: hasEngine });
+  return {
+    variables: { H5COORD_URL: SERVE_URL, H5COORD_TOKEN: TOKEN },
+    hosts: ["host-1", "host-2"],
+    hasEngine,
+  };
 }

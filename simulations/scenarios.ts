@@ -1,5 +1,6 @@
 import { runBlocksWorkload } from "./blocks/workload.ts";
 import { deploy } from "./deployment.ts";
+import { deployGroup } from "./failover/group.ts";
 import { failoverScenario } from "./failover/scenario.ts";
 import { runStockWriter } from "./hdf5/stock-writer.ts";
 import { runHdf5Workload } from "./hdf5/workload.ts";
@@ -26,9 +27,19 @@ export const scenarios: readonly Scenario[] = [
   {
     name: "rush",
     description:
-      "Clients compete for one dataset and one group, so that the coordinator's process acts for them",
+      "Clients compete for one dataset and one group, so that their changes share the engine's commits",
     run: (world) =>
       runHdf5Workload(world, { ...deploy(world, world.random.pick(["local", "serve --root"])), rush: true }),
+  },
+  {
+    name: "python",
+    description: "Most clients send what Python does, batches too, to one coordinator or to standbys",
+    weight: 2,
+    run(world) {
+      const kind = world.random.pick(["local", "serve --root", "etcd"] as const);
+      const deployment = kind === "etcd" ? deployGroup(world, true) : deploy(world, kind);
+      return runHdf5Workload(world, { ...deployment, rush: world.random.chance(0.3), pythonShare: 0.8 });
+    },
   },
   {
     name: "takeover",

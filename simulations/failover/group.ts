@@ -84,9 +84,8 @@ export interface GroupDeployment extends Deployment {
 }
 
 /** Starts etcd and two or three members, which are started again whenever they die, and makes the folder `/data`. */
-export function deployGroup(world: World): GroupDeployment {
+export function deployGroup(world: World, reachesFiles = world.random.chance(0.5)): GroupDeployment {
   const etcd = new SimEtcd(world);
-  const reachesFiles = world.random.chance(0.5);
   world.files.makeFolders("/data");
   world.trace("note", `coordinator: serve --etcd${reachesFiles ? " --root" : ""}`);
   const letters = ["a", "b", "c"].slice(0, world.random.int(2, 3));
@@ -98,6 +97,7 @@ export function deployGroup(world: World): GroupDeployment {
   const group: GroupDeployment = {
     variables: variables(urls[0]),
     hosts: ["host-1", "host-2"],
+    hasEngine: reachesFiles,
     onActive: ignore,
   };
   letters.forEach((letter, index) => {

@@ -1,12 +1,10 @@
 // What the clients of the HDF5 workload do, through the public API.
-import type { File } from "../../client/hdf5/api/file.ts";
-import type { Group } from "../../client/hdf5/api/group.ts";
-import type { Dataset } from "../../client/hdf5/datasets/dataset.ts";
 import { slice } from "../../client/hdf5/datasets/selection.ts";
 import { type ErrorCode, hasCode } from "../../shared/errors.ts";
 import type { Call } from "../check/history.ts";
 import { type Action, ChangeOfMind, idOf, type OpenFile, pattern, type Turn } from "../files/workload.ts";
 import type { SeededRandom } from "../world/random.ts";
+import type { WorkloadDataset, WorkloadFile, WorkloadGroup } from "./api.ts";
 import {
   appended,
   type Contents,
@@ -24,8 +22,8 @@ import {
 
 /** An open file, with the handles that a program would keep. */
 export interface Session extends OpenFile {
-  readonly root: File;
-  readonly handles: Map<Table, Dataset>;
+  readonly root: WorkloadFile;
+  readonly handles: Map<Table, WorkloadDataset>;
 }
 
 /** An append that was not answered, so that only the finished file can tell where its rows are. */
@@ -41,26 +39,26 @@ function unless<T>(code: ErrorCode, work: Promise<T>): Promise<T | undefined> {
   return work.catch((error: unknown) => (hasCode(error, code) ? undefined : Promise.reject(error)));
 }
 
-async function readTable(root: Group, table: Table, call: Call): Promise<void> {
+async function readTable(root: WorkloadGroup, table: Table, call: Call): Promise<void> {
   const dataset = await unless("NOT_FOUND", root.dataset(table.path));
   sawTable(call, table, (await dataset?.read())?.data as Contents | undefined);
 }
 
-async function readItem(root: Group, item: string, call: Call): Promise<number> {
+async function readItem(root: WorkloadGroup, item: string, call: Call): Promise<number> {
   const dataset = await unless("NOT_FOUND", root.dataset(`${ITEMS}/${item}`));
   const id = dataset ? idOf((await dataset.read()).data as Int32Array) : 0;
   sawItem(call, item, id);
   return id;
 }
 
-async function readAttribute(root: Group, name: string, call: Call): Promise<void> {
+async function readAttribute(root: WorkloadGroup, name: string, call: Call): Promise<void> {
   const value = await root.attrs.get(name);
   call.read(name, value === undefined ? 0 : idOf(value as Int32Array));
 }
 
 function transact(
   { file, call, wait }: Pick<Turn<Session>, "file" | "call" | "wait">,
-  body: (root: Group) => Promise<void>,
+  body: (root: WorkloadGroup) => Promise<void>,
 ): Promise<void> {
   return file.root.transaction((root) => {
     call.restart();
@@ -82,7 +80,7 @@ export function readEverything(file: Session, layout: Layout, call: Call): Promi
   });
 }
 
-async function handleOf({ root, handles }: Session, table: Table): Promise<Dataset> {
+async function handleOf({ root, handles }: Session, table: Table): Promise<WorkloadDataset> {
   const dataset = handles.get(table) ?? (await root.requireDataset(table.path, table.options));
   handles.set(table, dataset);
   return dataset;

@@ -4,27 +4,37 @@ import { checkFile } from "../../client/hdf5/check/check-file.ts";
 import { MemoryStorage } from "../../client/storage/memory-storage.ts";
 import { type Plan, runFileWorkload } from "../files/run-workload.ts";
 import { withRandomWeights } from "../files/workload.ts";
+import { openAsPython } from "../python/file.ts";
 import type { World } from "../world/world.ts";
 import { type Append, hdf5Actions, readEverything, type Session } from "./actions.ts";
+import { Batches } from "./batches.ts";
 import { readWithLibhdf5 } from "./libhdf5.ts";
 import { appended, chooseLayout, lengthName, rowName } from "./model.ts";
 
 const PATH = "/data/run.h5";
-/** What the coordinator's process does for clients that compete. */
+/** The single changes, which share commits in the engine. */
 const RUSHED = ["append", "create", "overwrite rows"];
 
-export function runHdf5Workload(world: World, plan: Plan): Promise<void> {
+export function runHdf5Workload(world: World, plan: Plan & { pythonShare?: number }): Promise<void> {
   const layout = chooseLayout(world.random, plan.rush);
   const unanswered = new Set<Append>();
   const actions = hdf5Actions(world.random, layout, unanswered).map((action) =>
     plan.rush && RUSHED.includes(action.name) ? { ...action, weight: 15 * action.weight } : action,
   );
+  const batches = new Batches(world);
+  const pythonShare = plan.hasEngine ? (plan.pythonShare ?? world.random.pick([0, 0.5])) : 0;
+  if (pythonShare > 0) actions.push(batches.action);
   return runFileWorkload<Session>(world, plan, {
     path: PATH,
     marksHalfDumps: true,
     actions: withRandomWeights(world.random, actions),
     async open({ env }, mode, options) {
-      const root = await openHdf5(env, PATH, mode, options);
+      // Python cannot ask for stripes, nor for a way to allocate that the others would agree with.
+      const { durability: _, stripes, ...allocation } = options as typeof options & { stripes?: unknown };
+      const mayOpen = Object.keys(allocation).length === 0 && (!stripes || world.files.exists(PATH));
+      const isPython = mayOpen && world.random.chance(pythonShare);
+      if (isPython) world.count("Python opens");
+      const root = await (isPython ? openAsPython : openHdf5)(env, PATH, mode, options);
       return { root, handles: new Map(), flush: () => root.flush(), close: () => root.close() };
     },
     readAll: (file, call) => readEverything(file, layout, call).then(() => undefined),
@@ -36,6 +46,7 @@ export function runHdf5Workload(world: World, plan: Plan): Promise<void> {
         );
         if (rows.includes(id)) appended(call, table, id, rows.indexOf(id), count);
       }
+      batches.check(bytes);
       const { faults } = await checkFile(new MemoryStorage(bytes), PATH);
       world.check(faults.length === 0, `The finished file fails its check: ${faults.join(" ")}`);
     },

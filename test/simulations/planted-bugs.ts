@@ -3,6 +3,10 @@ import { DataIo } from "../../client/blocks/data-io.ts";
 import { HeldFile } from "../../client/dumper/held-file.ts";
 import { HostPin } from "../../client/dumper/host-pin.ts";
 import { LockTable } from "../../coordinator/core/lock-table.ts";
+import { ChangeQueue } from "../../coordinator/engine/change-queue.ts";
+import { Engine } from "../../coordinator/engine/engine.ts";
+import { ObjectCache } from "../../coordinator/engine/object-cache.ts";
+import { EngineTransaction } from "../../coordinator/engine/transaction.ts";
 import { Dumps } from "../../coordinator/files/dumps.ts";
 import { LoadedFile } from "../../coordinator/files/loaded-file.ts";
 import { ObjectLocks } from "../../coordinator/files/object-locks.ts";
@@ -203,6 +207,75 @@ export const plantedBugs = [
     faults: [],
     verdict: /bytes are live/,
     replacements: [[BufferedTransaction, "free", nothing]],
+  },
+  {
+    bug: "the engine answers before the sync",
+    scenario: "python",
+    faults: ["kill", "powerCut"],
+    verdict: /No serial order|Batch/,
+    replacements: [
+      [
+        ChangeQueue,
+        "answer",
+        function (_, { reply }, outcome, seq) {
+          const mark = { life: this.engine.file.state.facts.life, seq };
+          if (outcome instanceof Error) reply.fail(outcome);
+          else reply.ok({ ...outcome, mark });
+        },
+      ],
+      [Engine, "durable", async () => {}],
+    ],
+  },
+  {
+    bug: "the engine runs a resent change again",
+    scenario: "python",
+    faults: ["loseReply", "cut"],
+    verdict: NO_ORDER,
+    replacements: [
+      [
+        ChangeQueue,
+        "add",
+        function (add, change) {
+          this.engine.file.state.writer(change.member.id).receipts.delete(change.number);
+          add(change);
+        },
+      ],
+    ],
+  },
+  {
+    bug: "the engine commits what it based on old bytes",
+    scenario: "python",
+    faults: [],
+    verdict: /No serial order|crashed|failed/,
+    replacements: [[EngineTransaction, "conflicts", () => false]],
+  },
+  {
+    bug: "the engine's cache outlasts a client's commit",
+    scenario: "rush",
+    faults: [],
+    verdict: /No serial order|crashed|failed/,
+    replacements: [
+      [
+        ObjectCache,
+        "current",
+        function (current, object) {
+          return this.objects.get(object) ?? current(object);
+        },
+      ],
+    ],
+  },
+  {
+    bug: "a batch goes on after its failure",
+    scenario: "python",
+    faults: [],
+    verdict: /Batch \d+ left/,
+    replacements: [
+      [
+        ChangeQueue,
+        "add",
+        (add, change) => add({ ...change, request: { ...change.request, after: undefined } }),
+      ],
+    ],
   },
 ];
 

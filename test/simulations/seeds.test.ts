@@ -18,6 +18,7 @@ test.each([
   ["blocks", 160, ["audits", "snapshots", "leak checks", "calls unknown"]],
   ["hdf5", 60, ["audits", "snapshots", "calls unknown"]],
   ["rush", 40, ["engine operations"]],
+  ["python", 60, ["engine operations", "Python opens", "batches", "terms"]],
   ["takeover", 40, ["calls done"]],
 ])("%s passes %i seeds", { timeout: 600_000 }, async (name, count, judged) => {
   const results = await runSeeds(name, Array(count).keys());
@@ -28,7 +29,7 @@ test.each([
   const kinds = [
     "coordinator: local",
     "coordinator: serve --root",
-    ...(name === "rush" ? [] : ["coordinator: serve"]),
+    ...(name === "rush" || name === "python" ? [] : ["coordinator: serve"]),
   ];
   expect(notes).toEqual(expect.arrayContaining([...kinds, expect.stringContaining("stripes")]));
 });

@@ -1,0 +1,114 @@
+// The Python package's connection, on which it has one file open. It follows `_channel.py`.
+import type { ClientEnvironment } from "../../client/environment.ts";
+import { Link } from "../../client/link.ts";
+import { configuredUrl, type Route, routeTo } from "../../client/route.ts";
+import { type DiskFile, sleep } from "../../shared/environment.ts";
+import { fromWireError, H5CoordError, hasCode, messageOf, type WireError } from "../../shared/errors.ts";
+import { type Message, PROTOCOL_VERSION } from "../../shared/protocol/frame.ts";
+import { ignore } from "../../shared/wait.ts";
+
+const PATIENCE_MS = 10_000;
+const RECONNECT_MS = 60_000;
+const LONGEST_PAUSE_MS = 400;
+
+/** The call, or the transaction, changed nothing and must start anew. */
+export class Again extends Error {}
+
+export function isInterruption(error: unknown): boolean {
+  return hasCode(error, "NOT_ACTIVE", "CONNECTION_LOST", "OUTCOME_UNKNOWN", "OWNED_ELSEWHERE");
+}
+
+export class Channel {
+  readonly env: ClientEnvironment;
+  readonly member: string;
+  readonly durability: string;
+  link: Link | undefined;
+  /** Absent for a striped set. */
+  disk: DiskFile | undefined;
+  life: unknown;
+  /** Grows whenever the coordinator has forgotten the member. */
+  membership = 0;
+  /** Why the coordinator let go of the file on the last connection, if that was a failure. */
+  fault: H5CoordError | undefined;
+  private readonly path: string;
+  private readonly route: Route;
+  private readonly session: string;
+  private mode: string;
+  private attempt = 0;
+
+  constructor(env: ClientEnvironment, path: string, mode: string, durability: string) {
+    this.env = env;
+    this.path = path;
+    this.mode = mode;
+    this.durability = durability;
+    this.member = env.random.hex(16);
+    this.session = env.random.hex(16);
+    this.route = routeTo(env, configuredUrl(env) ?? "local");
+  }
+
+  async connected(): Promise<Link> {
+    if (this.link?.ended) {
+      this.drop();
+      throw new Again();
+    }
+    const { clock } = this.env;
+    // A pause of this process is no reason to give up.
+    for (let round = 0, waitedMs = 0; !this.link; round++) {
+      const began = clock.now();
+      // Python blocks meanwhile, so its process does not end.
+      const stopHolding = clock.after(2 ** 31 - 1, ignore);
+      try {
+        await this.open().finally(stopHolding);
+      } catch (error) {
+        if (!isInterruption(error) && !hasCode(error, "UNREACHABLE")) throw error;
+        if (waitedMs > RECONNECT_MS) throw new H5CoordError("UNREACHABLE", messageOf(error));
+        await sleep(clock, Math.min(LONGEST_PAUSE_MS, 10 * 2 ** round));
+        waitedMs += Math.min(clock.now() - began, PATIENCE_MS);
+      }
+    }
+    return this.link;
+  }
+
+  /** One that commits nothing. */
+  async request(type: string, fields: object): Promise<Message> {
+    const link = await this.connected();
+    return link.request(type, { member: this.member, ...fields }, false).catch((error: unknown) => {
+      if (!isInterruption(error)) throw error;
+      this.drop();
+      throw this.fault ?? new Again();
+    });
+  }
+
+  drop(): void {
+    this.link?.end(new H5CoordError("CONNECTION_LOST", "The client dropped the connection"));
+    this.disk?.close().catch(ignore);
+    this.link = this.disk = undefined;
+  }
+
+  private async open(): Promise<void> {
+    const { env, route, member, path, mode, durability, session } = this;
+    const attempt = ++this.attempt;
+    const socket = await route.connect((attempt - 1) % route.size, PATIENCE_MS);
+    const onEvent = ({ type, error }: Message): void => {
+      if (type === "detached") this.fault = error ? fromWireError(error as WireError) : undefined;
+    };
+    const link = new Link(env.clock, socket, PATIENCE_MS, { onEvent, onEnd: ignore });
+    try {
+      const process = env.processes.self;
+      const name = `${process.host}:${process.pid} (Python)`;
+      const hello = { protocol: PROTOCOL_VERSION, token: route.token(), name, session, attempt, process };
+      await link.request("hello", hello, false);
+      const opened = await link.request("hdf5.open", { member, path, mode, durability }, false);
+      if (mode !== "r") this.mode = "r+";
+      if (!opened.resumed || opened.life !== this.life) this.membership++;
+      this.life = opened.life;
+      this.fault = undefined;
+      if (opened.direct)
+        this.disk = await env.disk.open(path, mode === "r" ? "read" : "write").catch(() => undefined);
+      this.link = link;
+    } catch (error) {
+      link.end(error);
+      throw error;
+    }
+  }
+}
