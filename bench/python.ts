@@ -1,4 +1,4 @@
-// Four Python processes write one file through the object service, beside h5py under a flock. Neither syncs.
+// Four Python processes write one file beside the ways of doing that with h5py. Neither syncs.
 //   npm run bench -- python [create|append|frames|frames-gzip]... [--rounds 3]
 import { rmSync, writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
@@ -10,23 +10,55 @@ import { timePeer, type Workload } from "./writes/measure.ts";
 const WRITERS = 4;
 const FRAME_BYTES = 2 ** 20;
 
-const ROWS: { title: string; workload: Workload; count: number; variant?: string; target?: number }[] = [
-  { title: "create, then set the attribute", workload: "create", count: 4000, target: 2 },
-  { title: "create with attrs=", workload: "create", count: 4000, variant: "one-call", target: 2 },
-  { title: "append", workload: "append", count: 20_000, target: 2 },
-  { title: "frames", workload: "frames", count: 512 },
-  { title: "frames-gzip", workload: "frames-gzip", count: 128 },
+interface Row {
+  title: string;
+  workload: Workload;
+  count: number;
+  variant?: string;
+  peer: string;
+  target?: number;
+}
+
+const ROWS: Row[] = [
+  { title: "create, then set the attribute", workload: "create", count: 10_000, peer: "funnel-flush" },
+  {
+    title: "create with attrs=",
+    workload: "create",
+    count: 10_000,
+    variant: "one-call",
+    peer: "funnel-flush",
+    target: 1.5,
+  },
+  {
+    title: "create in a batch",
+    workload: "create",
+    count: 10_000,
+    variant: "batch",
+    peer: "funnel-noack",
+    target: 2,
+  },
+  { title: "append", workload: "append", count: 20_000, peer: "funnel-flush", target: 1.2 },
+  {
+    title: "append in a batch",
+    workload: "append",
+    count: 20_000,
+    variant: "batch",
+    peer: "funnel-noack",
+    target: 3,
+  },
+  { title: "frames", workload: "frames", count: 512, peer: "funnel" },
+  { title: "frames-gzip", workload: "frames-gzip", count: 128, peer: "flock" },
 ];
 
 async function measure(
   folder: string,
-  { workload, count, variant, target }: (typeof ROWS)[number],
+  { workload, count, variant, peer, target }: Row,
   rounds: number,
 ): Promise<object> {
   const path = join(folder, "ours.h5");
   const [ours, theirs, received]: number[][] = [[], [], []];
   while (ours.length < rounds) {
-    theirs.push((await timePeer(folder, { workload, count, writers: WRITERS }, "flock")).rate);
+    theirs.push((await timePeer(folder, { workload, count, writers: WRITERS }, peer)).rate);
     const args = [workload, WRITERS, count, path, ...(variant ? [variant] : [])];
     const result = JSON.parse(await runTool(PYTHON, inProject("bench/python/writers.py"), ...args)) as Record<
       string,
@@ -39,10 +71,11 @@ async function measure(
   const share = Math.max(...received) / (count * FRAME_BYTES);
   return {
     h5coord: Math.round(median(ours)),
-    flock: Math.round(median(theirs)),
+    peer,
+    "peer's": Math.round(median(theirs)),
     ratio: Number((median(ours) / median(theirs)).toFixed(2)),
     target: target ?? "-",
-    "bytes through the service": workload.startsWith("frames") ? `${(100 * share).toFixed(3)}%` : "-",
+    "bytes through the coordinator": workload.startsWith("frames") ? `${(100 * share).toFixed(3)}%` : "-",
   };
 }
 

@@ -7,6 +7,7 @@ import { connect, type File, type Group, open } from "h5coord";
 import h5wasm from "h5wasm/node";
 import { slowLinkTo } from "./service/slow-link.ts";
 import { wholeNumber, withSite } from "./service/site.ts";
+import { inProject, PYTHON, runTool } from "./support.ts";
 
 const attributesOf = (index: number): Record<string, number | string> => ({
   index,
@@ -52,6 +53,13 @@ export async function run(args: string[]): Promise<void> {
   });
   const [groups, delayMs] = [wholeNumber("--groups", values.groups), wholeNumber("--delay", values.delay)];
   const rows: Record<string, object> = {};
+  const note = async (way: string, path: string, ms: number): Promise<void> => {
+    await verify(path, groups);
+    rows[way] = {
+      seconds: Number((ms / 1000).toFixed(2)),
+      "of one round trip a group": Number((ms / (2 * delayMs * groups)).toFixed(3)),
+    };
+  };
   await withSite(async ({ url, token, data }) => {
     const link = await slowLinkTo(url, delayMs);
     try {
@@ -62,13 +70,18 @@ export async function run(args: string[]): Promise<void> {
         const start = performance.now();
         await Promise.all(Array.from({ length: groups }, (_, index) => make(file, index)));
         await file.close();
-        const ms = performance.now() - start;
-        await verify(path, groups);
-        rows[way] = {
-          seconds: Number((ms / 1000).toFixed(2)),
-          "of one round trip a group": Number((ms / (2 * delayMs * groups)).toFixed(3)),
-        };
+        await note(way, path, performance.now() - start);
       }
+      const path = join(data, "python.h5");
+      const seconds = await runTool(
+        PYTHON,
+        inProject("bench/python/groups.py"),
+        groups,
+        path,
+        link.url,
+        token,
+      );
+      await note("Python, in a batch", path, 1000 * Number(seconds));
     } finally {
       link.close();
     }

@@ -17,7 +17,7 @@ import {
   type Workload,
 } from "./writes/measure.ts";
 
-const COUNTS: Record<Workload, number> = { create: 4000, append: 20_000, frames: 512, "frames-gzip": 128 };
+const COUNTS: Record<Workload, number> = { create: 10_000, append: 20_000, frames: 512, "frames-gzip": 128 };
 const WRITERS = 4;
 
 interface Row {
@@ -29,12 +29,12 @@ interface Row {
 }
 
 const ROWS: Row[] = [
-  { workload: "create", inFlight: 1, peer: "funnel-flush", target: 1.5 },
-  { workload: "create", inFlight: 64, peer: "funnel-noack", target: 4 },
+  { workload: "create", inFlight: 1, peer: "funnel-flush", target: 1 },
+  { workload: "create", inFlight: 64, peer: "funnel-noack", target: 2 },
   { workload: "append", inFlight: 1, peer: "funnel-flush", target: 1 },
-  { workload: "append", inFlight: 64, peer: "funnel-noack", target: 5 },
-  { workload: "frames", inFlight: 1, peer: "funnel", target: 2 },
-  { workload: "frames", inFlight: 8, peer: "funnel", target: 2 },
+  { workload: "append", inFlight: 64, peer: "funnel-noack", target: 6 },
+  { workload: "frames", inFlight: 1, peer: "funnel", target: 1 },
+  { workload: "frames", inFlight: 8, peer: "funnel", target: 1 },
   { workload: "frames-gzip", inFlight: 1, peer: "flock", target: 1.5 },
 ];
 

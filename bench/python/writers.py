@@ -1,9 +1,10 @@
-"""The workloads of peers.py, by h5coord's Python client. Usage: writers.py WORKLOAD WRITERS COUNT FILE [one-call]
+"""The workloads of peers.py, by h5coord's Python client. Usage: writers.py WORKLOAD WRITERS COUNT FILE [one-call|batch]
 
 Prints, as JSON, the seconds from a barrier until the file is closed, and all the bytes that the coordinator's
 process has read meanwhile, from sockets and files alike.
 """
 
+import contextlib
 import json
 import multiprocessing
 import os
@@ -31,7 +32,7 @@ def main(workload, writers, count, path, variant=None):
             x.append(work.make(i))
         elif workload != "create":
             x[i] = work.frame(i)
-        elif variant == "one-call":
+        elif variant:
             x.create_dataset(f"d{i}", data=work.make(i), attrs={"index": i})
         else:
             work.store(x, i, work.make(i))
@@ -42,7 +43,7 @@ def main(workload, writers, count, path, variant=None):
         reads.put(coordinator_reads())
 
         def write():
-            with file:
+            with file, file.batch() if variant == "batch" else contextlib.nullcontext():
                 for i in range(writer, work.count, int(writers)):
                     step(x, i)
 
