@@ -39,6 +39,7 @@ export async function startCoordinator(assembly: Assembly): Promise<Running> {
     return near;
   });
   const dumpers = new Map<Connection, Promise<void>>();
+  const restorers = new Map<string, () => Promise<void>>();
   let stopped = false;
   const startDumper = (path: string): void => {
     if (stopped) return;
@@ -46,6 +47,7 @@ export async function startCoordinator(assembly: Assembly): Promise<Running> {
     const dumping = dumpFile(connection, path, {
       formats: FORMATS,
       journalSettled: () => files.settled(path),
+      onHold: (restore) => (restore ? restorers.set(path, restore) : restorers.delete(path)),
     });
     const failed = (error: unknown): void => (hasCode(error, "UNREACHABLE") ? undefined : onFatal(error));
     dumpers.set(
@@ -57,7 +59,11 @@ export async function startCoordinator(assembly: Assembly): Promise<Running> {
     ...context,
     owner,
     smallJournalBytes: assembly.smallJournalBytes,
-    access: assembly.files && { ...assembly.files, startDumper },
+    access: assembly.files && {
+      ...assembly.files,
+      startDumper,
+      restoreFolder: (path) => restorers.get(path)?.(),
+    },
   });
   const engine = new EngineService({ env, files, reachesFiles: assembly.files !== undefined, onFatal });
   const services = [...clusterServices(context), files, engine, ...(assembly.extraServices ?? [])];

@@ -24,10 +24,22 @@ export function isSameHost(one: Host, other: Host): boolean {
   return one.name === other.name && one.boot === other.boot;
 }
 
-/** `writer` is the process that will write the file, where this one only acts for it. */
-export async function mountOf(env: Environment, path: string, writer = env.processes.self): Promise<Mount> {
+export async function mountOf(env: Environment, path: string): Promise<Mount> {
   const { name, coherent } = await env.disk.fileSystem(dirname(path));
-  return { host: hostOf(writer), fileSystem: name, coherent };
+  return { host: hostOf(env.processes.self), fileSystem: name, coherent };
+}
+
+/** Where another process must have the file, to see what this one writes and never to undo it. */
+export async function sharingWith(
+  env: Environment,
+  path: string,
+  other: ProcessId,
+): Promise<"anywhere" | "cluster" | "nowhere"> {
+  const [ours, theirs] = [hostOf(env.processes.self), hostOf(other)];
+  if (isSameHost(ours, theirs)) return "anywhere";
+  const { local, coherent } = await env.disk.fileSystem(dirname(path));
+  if (local) return ours.boot === theirs.boot ? "anywhere" : "nowhere";
+  return coherent ? "cluster" : "nowhere";
 }
 
 /** Every open file has a dumper that writes it, so a writer anywhere else makes a second host. */

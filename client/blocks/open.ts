@@ -1,6 +1,7 @@
 // Opening a file of any format.
 import { dirname } from "node:path";
 import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
+import { mountOf } from "../../shared/hosts.ts";
 import { ignore, onGiveUp } from "../../shared/wait.ts";
 import type { ClientEnvironment } from "../environment.ts";
 import { type DataFile, openDataFile } from "../storage/data-file.ts";
@@ -97,7 +98,8 @@ async function connect(
   const durability = options.durability ?? (options.followDurability ? undefined : "power");
   const { stripes } = options;
   const subfiling = subfilingVariables(env);
-  const terms = { path, mode, format: format.name, durability, settings, stripes, subfiling };
+  const mount = mode === "r" ? undefined : await mountOf(env, path);
+  const terms = { path, mode, format: format.name, durability, settings, stripes, subfiling, mount };
   const membership = (progress.membership = new Membership(env, finder, terms));
   if (progress.givenUp) membership.drop();
   try {

@@ -3,10 +3,9 @@ import { readWhole, withFile } from "../../shared/disk-io.ts";
 import type { Disk } from "../../shared/environment.ts";
 import { H5CoordError, hasCode, newerFormat } from "../../shared/errors.ts";
 import type { Host } from "../../shared/hosts.ts";
-import { type Owner, ownerFolder } from "../../shared/protocol/owner.ts";
+import { type Owner, ownerFolder, RECORD_NAME } from "../../shared/protocol/owner.ts";
 
 export const OWNER_RECORD_VERSION = 1;
-const RECORD_NAME = "owner.json";
 
 export interface OwnerRecord {
   version: typeof OWNER_RECORD_VERSION;
@@ -19,10 +18,6 @@ export interface OwnerRecord {
   creator?: string;
   /** Where its dumper runs. The first release, which held no record locks, left it out. */
   host?: Host;
-}
-
-export function ownerRecordPath(path: string): string {
-  return `${ownerFolder(path)}/${RECORD_NAME}`;
 }
 
 function isOwner(owner: Owner | undefined): boolean {

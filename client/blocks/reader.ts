@@ -1,14 +1,13 @@
 // How a handle in mode "r" gets at its file: through the owner while there is one, else directly.
 import type { Environment } from "../../shared/environment.ts";
 import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
-import { ownerFolder } from "../../shared/protocol/owner.ts";
+import { ownerFolder, ownerRecordPath } from "../../shared/protocol/owner.ts";
 import { type WaitOptions, waitFor } from "../../shared/wait.ts";
 import type { DataFile } from "../storage/data-file.ts";
 import type { Storage } from "../storage/storage.ts";
 import { readOnlyTransaction, SharedLock } from "./direct-reads.ts";
 import type { FileFormat, Operation } from "./interface.ts";
 import { hasDumper } from "./liveness.ts";
-import { ownerRecordPath } from "./owner-record.ts";
 import { isInterruption } from "./session.ts";
 import { assertNotTruncated, isUnfinished, needsRecovery } from "./stamp.ts";
 

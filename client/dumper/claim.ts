@@ -3,6 +3,7 @@ import { withFile } from "../../shared/disk-io.ts";
 import { type DiskFile, sleep } from "../../shared/environment.ts";
 import { H5CoordError, hasCode } from "../../shared/errors.ts";
 import { assertStandsIn } from "../../shared/origin.ts";
+import { assertMayWriteTogether, mountOf } from "../../shared/hosts.ts";
 import type { JournalFacts } from "../../shared/protocol/dumps.ts";
 import type { OpenRequest } from "../../shared/protocol/files.ts";
 import { type Owner, STAMP_BYTES } from "../../shared/protocol/owner.ts";
@@ -163,7 +164,12 @@ export class Claim {
       return undefined;
     }
     if (journal.end === undefined)
-      await call("ready", { path, inode: journal.inode, creator: record.creator });
+      await call("ready", {
+        path,
+        inode: journal.inode,
+        creator: record.creator,
+        mount: await mountOf(env, path),
+      });
     const updated = { ...record, owner: adoption.owner, folderInode, host: this.seat.pin.host };
     if (JSON.stringify(record) !== JSON.stringify(updated) && (await folder.tryLock())) {
       // It only helps others to find us, so a full disk must not keep the file shut.
@@ -236,6 +242,9 @@ export class Claim {
     const { env, path, call, folder, adoption } = seat;
     if (!intent || intent.mode === "r") return former && this.assertFinished();
     if (intent.format === undefined && !(await this.hasLeftovers())) return undefined;
+    const mount = await mountOf(env, path);
+    // Before mode "w" has replaced the file.
+    assertMayWriteTogether(path, mount, intent.mount);
     const format = seat.format(intent.format);
     const sync = intent.durability !== "process";
     const { owner, journalBesideFile } = adoption;
@@ -281,7 +290,7 @@ export class Claim {
       await data.storage.truncate(space.eoa).catch(() => (this.stampLeft = true));
       throw error;
     }
-    await call("ready", { path, inode, creator: record.creator });
+    await call("ready", { path, inode, creator: record.creator, mount });
     return held;
   }
 

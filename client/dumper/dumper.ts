@@ -7,6 +7,7 @@ import type { FileFormat } from "../blocks/interface.ts";
 import type { Connection } from "../connection.ts";
 import { Claim } from "./claim.ts";
 import { serveFile } from "./duty.ts";
+import { restoreFolder } from "./restore-folder.ts";
 import { Seat } from "./seat.ts";
 
 const PAUSE_MS = 50;
@@ -16,20 +17,25 @@ export interface DumperOptions {
   formats: readonly FileFormat[];
   /** In the coordinator's own process: resolves when it has let go of the file's journal. */
   journalSettled?: () => Promise<void>;
+  /** In the coordinator's own process: is given the way to put the file's folder back, while the file is held. */
+  onHold?: (restoreFolder: (() => Promise<void>) | undefined) => void;
 }
 
 function isDeposed(error: unknown): boolean {
   return hasCode(error, "CONNECTION_LOST", "NOT_ACTIVE", "CLOSED");
 }
 
-async function occupy(seat: Seat, journalSettled: DumperOptions["journalSettled"]): Promise<void> {
+async function occupy(seat: Seat, { journalSettled, onHold }: Omit<DumperOptions, "formats">): Promise<void> {
   const { call, path } = seat;
   const claim = new Claim(seat);
   let error: WireError | undefined;
   try {
     try {
       const held = await claim.take();
-      if (held) await serveFile(seat, held);
+      if (held) {
+        onHold?.(() => restoreFolder(seat, held.journal));
+        await serveFile(seat, held);
+      }
     } catch (cause) {
       if (isDeposed(cause) || !(cause instanceof H5CoordError) || cause.code === "INTERNAL") throw cause;
       error = toWireError(cause);
@@ -38,6 +44,7 @@ async function occupy(seat: Seat, journalSettled: DumperOptions["journalSettled"
     }
     await call("resign", { path, error });
   } finally {
+    onHold?.(undefined);
     await journalSettled?.();
     await seat.folder.unlock().catch(ignore);
   }
@@ -47,7 +54,7 @@ async function occupy(seat: Seat, journalSettled: DumperOptions["journalSettled"
 export async function dumpFile(
   connection: Connection,
   path: string,
-  { formats, journalSettled }: DumperOptions,
+  { formats, journalSettled, onHold }: DumperOptions,
 ): Promise<void> {
   const call = connection.calls<DumpCalls>();
   // So that the coordinator lets go of the journal before we let go of its folder.
@@ -63,7 +70,7 @@ export async function dumpFile(
       try {
         adoption = await call("adopt", { path, resume });
         resume = false;
-        await occupy(new Seat(connection, path, formats, adoption), settle);
+        await occupy(new Seat(connection, path, formats, adoption), { journalSettled: settle, onHold });
       } catch (error) {
         if (!adoption && hasCode(error, "NOT_FOUND", "FILE_IN_USE")) return;
         if (!isDeposed(error)) throw error;

@@ -3,9 +3,11 @@ import { permissionFollower } from "../../shared/companions.ts";
 import { sleep } from "../../shared/environment.ts";
 import { hasCode } from "../../shared/errors.ts";
 import { ignore } from "../../shared/wait.ts";
+import { ownerRecordPath } from "../../shared/protocol/owner.ts";
 import type { WriteRequest } from "../storage/storage.ts";
 import { decodeWrites } from "./edits.ts";
 import type { HeldFile } from "./held-file.ts";
+import { restoreFolder } from "./restore-folder.ts";
 import type { Seat } from "./seat.ts";
 
 const RETRY_MS = 1000;
@@ -86,6 +88,15 @@ export async function serveFile(seat: Seat, held: HeldFile): Promise<void> {
     if (view) await followPermissions().catch(ignore);
     const task = held.journal.end === undefined ? (await call("nextTask", { path, view })).task : "finish";
     try {
+      // A journal beside the file sees to that by itself, before each write.
+      if (
+        !seat.adoption.journalBesideFile &&
+        task !== "finish" &&
+        !(await env.disk.status(ownerRecordPath(path)))
+      ) {
+        await restoreFolder(seat, held.journal);
+        await folder.unlock();
+      }
       if (task === "none") await held.verify();
       else if (task === "dump") await dump(seat, held);
       else if (await trim(seat, held)) break;

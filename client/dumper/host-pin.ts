@@ -10,8 +10,8 @@ import { withFile } from "../../shared/disk-io.ts";
 import type { Environment, FileSystemTraits } from "../../shared/environment.ts";
 import { H5CoordError, hasCode } from "../../shared/errors.ts";
 import { type Host, hostOf, isSameHost } from "../../shared/hosts.ts";
-import { ownerFolder } from "../../shared/protocol/owner.ts";
-import { type OwnerRecord, ownerRecordPath } from "../blocks/owner-record.ts";
+import { ownerFolder, ownerRecordPath } from "../../shared/protocol/owner.ts";
+import type { OwnerRecord } from "../blocks/owner-record.ts";
 
 const PIN = "host";
 

@@ -3,8 +3,8 @@ import { dirname } from "node:path";
 import { withFile, writeFully } from "../../shared/disk-io.ts";
 import type { Disk, DiskFile } from "../../shared/environment.ts";
 import { hasCode } from "../../shared/errors.ts";
-import { ownerFolder } from "../../shared/protocol/owner.ts";
-import { type OwnerRecord, ownerRecordPath } from "../blocks/owner-record.ts";
+import { ownerFolder, ownerRecordPath } from "../../shared/protocol/owner.ts";
+import type { OwnerRecord } from "../blocks/owner-record.ts";
 import type { HostPin } from "./host-pin.ts";
 
 export class OwnerFolder {
@@ -56,6 +56,13 @@ export class OwnerFolder {
       if (!this.lock) await file?.close();
     }
     return this.held;
+  }
+
+  /** As `tryLock`, for a holder whose lock may have been removed. */
+  async tryLockAgain(): Promise<boolean> {
+    if ((await this.lock?.status())?.inode !== (await this.disk.status(this.lockPath))?.inode)
+      await this.unlock();
+    return this.tryLock();
   }
 
   async unlock(): Promise<void> {

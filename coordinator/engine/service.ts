@@ -8,6 +8,7 @@ import { H5CoordError } from "../../shared/errors.ts";
 import type { Hdf5File } from "../../shared/hdf5/operations/hdf5-file.ts";
 import type { Operation, Result } from "../../shared/hdf5/operations/operation.ts";
 import { OPERATIONS } from "../../shared/hdf5/operations/table.ts";
+import { sharingWith } from "../../shared/hosts.ts";
 import { OPERATION_LIMITS } from "../../shared/limits.ts";
 import { assertStandsIn } from "../../shared/origin.ts";
 import type { FileCalls, OpenRequest } from "../../shared/protocol/files.ts";
@@ -244,19 +245,21 @@ export class EngineService implements Service {
     const origin = { ...request.origin, view: request.origin?.view ?? (await env.disk.view(path)) };
     const terms: OpenRequest = { ...request, path, origin, format: "hdf5", settings: {} };
     const { pid, started, realm } = env.processes.self;
-    const common = { path, coordinator: `${realm} ${pid} ${started}` };
+    // A missing folder is reported by the open.
+    const sharing = await sharingWith(env, path, peer.process).catch(() => "nowhere");
+    const common = { path, coordinator: `${realm} ${pid} ${started}`, onClusterOnly: sharing === "cluster" };
     if (request.mode === "r") {
       const reading = await openReading(env, path, this.writersFor(peer, terms));
       this.release(client);
       client.reading = reading;
       if (!peer.connected) this.release(client);
-      const direct = reading.data.stripes === undefined;
+      const direct = sharing !== "nowhere" && reading.data.stripes === undefined;
       return { ...common, inode: reading.inode, direct, durability: request.durability, aligned: false };
     }
     const joined = await this.join(peer, terms);
     if (!joined.joined) throw lostRun(path);
     const { inode, durability, life, resumed, settings } = joined;
-    const direct = await isOneFile(env, path);
+    const direct = sharing !== "nowhere" && (await isOneFile(env, path));
     return { ...common, inode, direct, durability, life, resumed, aligned: settings.alignment > 1 };
   }
 

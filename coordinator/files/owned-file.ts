@@ -3,11 +3,12 @@ import { DEFAULT_ALLOCATOR_SETTINGS } from "../../shared/allocation.ts";
 import { companionDisk } from "../../shared/companions.ts";
 import type { ProcessId } from "../../shared/environment.ts";
 import { H5CoordError, hasCode, messageOf, toWireError } from "../../shared/errors.ts";
+import { assertMayWriteTogether, type Mount } from "../../shared/hosts.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import { ChangeWriter } from "../../shared/protocol/changes.ts";
 import type { Adoption, DumpCalls, JournalFacts } from "../../shared/protocol/dumps.ts";
 import type { FileCalls, OpenRequest } from "../../shared/protocol/files.ts";
-import { journalName, type Owner, ownerFolder } from "../../shared/protocol/owner.ts";
+import { journalName, type Owner, ownerFolder, ownerRecordPath } from "../../shared/protocol/owner.ts";
 import { ignore } from "../../shared/wait.ts";
 import type { Peer, Reply, ServiceContext } from "../core/service.ts";
 import type { Journal, JournalStore } from "../journal/journal.ts";
@@ -32,6 +33,8 @@ export interface FilesContext extends ServiceContext {
     journalBesideFile: boolean;
     /** Starts a dumper in this process. */
     startDumper(path: string): void;
+    /** Has that dumper put the file's folder back. Undefined unless it holds the file. */
+    restoreFolder(path: string): Promise<void> | undefined;
   };
 }
 
@@ -48,6 +51,8 @@ export interface Run {
   /** Whether a dumper has found that the journal fits the file. */
   verified: boolean;
   creator?: string;
+  /** From where that dumper sees the file. */
+  mount?: Mount;
   /** Is called when the run ends. */
   onRelease?: () => void;
 }
@@ -78,8 +83,16 @@ export class OwnedFile {
     this.path = path;
     this.dumps = new Dumps(path, context.smallJournalBytes);
     this.seat = new DumperSeat(path, context.access && (() => context.access?.startDumper(path)));
+    const signpost = {
+      path: ownerRecordPath(path),
+      restore: () => context.access?.restoreFolder(path) ?? Promise.reject(folderRemoved(path)),
+    };
     this.journals = this.journalBesideFile
-      ? folderJournals({ ...context.env, disk: companionDisk(context.env.disk, path) }, ownerFolder(path))
+      ? folderJournals(
+          { ...context.env, disk: companionDisk(context.env.disk, path) },
+          ownerFolder(path),
+          signpost,
+        )
       : context.journals;
   }
 
@@ -223,13 +236,14 @@ export class OwnedFile {
     });
   }
 
-  ready(inode: string, creator: string | undefined): void {
+  ready(inode: string, creator: string | undefined, mount: Mount): void {
     const run = this.loaded();
     const { ready, facts } = run.file.state;
     if (!ready || facts.inode !== inode) run.file.record({ type: "ready", inode });
     run.verified = true;
     if (this.intent) this.dumperView.vouchFor(this.intent.request);
     run.creator = creator;
+    run.mount = mount;
     this.dumps.blocker = undefined;
     run.roster.removeDead();
   }
@@ -379,7 +393,7 @@ export class OwnedFile {
     };
   }
 
-  private admit({ file, roster, creator }: Run): void {
+  private admit({ file, roster, creator, mount }: Run): void {
     roster.removeDead();
     // Only another program's lock is a reason to go ahead: a missing dumper or a failing disk is waited for, and then reported.
     const holdsWriters =
@@ -391,6 +405,7 @@ export class OwnedFile {
           this.seat.hurry();
           continue;
         }
+        if (mount) assertMayWriteTogether(this.path, mount, request.mount);
         if (request.force) roster.writeOffAbsent();
         if (admission(file.state, roster, request, creator) === "later") continue;
         if (request.mode !== "r" && holdsWriters) continue;

@@ -335,8 +335,8 @@ export class FileService implements Service {
     on("loadJournal", (owned, { life }, reply) => owned.loadJournal(life, reply));
     on("startJournal", (owned, request, reply) => owned.startJournal(request, reply));
     on("dropJournal", (owned, { destroy }, reply) => owned.dropJournal(destroy, reply));
-    on("ready", (owned, { inode, creator }, reply) => {
-      owned.ready(inode, creator);
+    on("ready", (owned, { inode, creator, mount }, reply) => {
+      owned.ready(inode, creator, mount);
       owned.loaded().file.answerWhenDurable(reply, {});
     });
     on("nextTask", (owned, { view }, reply) => {

@@ -12,6 +12,7 @@
 // 6. Zeros are written ahead of synced appends, which then need not sync the file's size. They give way to a full disk.
 // 7. A synced append also syncs the file's name, if that has not been done since the rename.
 // 8. A damaged file is never changed.
+// 9. Where users may remove the folder, nothing is written until a recovery would find the journal again.
 import { readWhole, writeFully } from "../../shared/disk-io.ts";
 import type { DiskFile, Environment } from "../../shared/environment.ts";
 import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
@@ -25,8 +26,16 @@ const MAX_BYTES = 2 ** 31 - 1;
 const MIN_ZEROS = 16 * 1024;
 const MAX_ZEROS = 1024 * 1024;
 
+/** What else a recovery needs in the folder, to be led to the journal. */
+export interface Signpost {
+  path: string;
+  /** Makes the folder this process's own again, with that file in it, or fails. */
+  restore(): Promise<void>;
+}
+
 interface Place {
   env: Environment;
+  signpost?: Signpost;
   folder: string;
   path: string;
   temporary: string;
@@ -48,29 +57,33 @@ function endOf({ path }: Place, position: number, parts: readonly Uint8Array[]):
 }
 
 /** Rule 1. A failure leaves the former file in place. */
-async function writeGeneration(
-  place: Place,
-  records: readonly Uint8Array[],
-  sync: boolean,
-): Promise<Generation> {
-  const { disk, random } = place.env;
-  // Never zero, which is what follows the last batch.
-  const salt = Number.parseInt(random.hex(4), 16) || 1;
-  const header = encodeHeader(salt);
-  const parts = [header, ...encodeBatch({ salt, sequence: 0, position: header.length }, records, false)];
-  const end = endOf(place, 0, parts);
+async function writeWhole(place: Place, parts: readonly Uint8Array[], sync: boolean): Promise<DiskFile> {
+  const { disk } = place.env;
   const file = await disk.open(place.temporary, "replace");
   try {
     await writeFully(file, parts, 0);
     if (sync) await file.sync();
     await disk.rename(place.temporary, place.path);
+    return file;
   } catch (error) {
     await file.close().catch(ignore);
     await disk.remove(place.temporary).catch(ignore);
     throw error;
   }
+}
+
+async function writeGeneration(
+  place: Place,
+  records: readonly Uint8Array[],
+  sync: boolean,
+): Promise<Generation> {
+  // Never zero, which is what follows the last batch.
+  const salt = Number.parseInt(place.env.random.hex(4), 16) || 1;
+  const header = encodeHeader(salt);
+  const parts = [header, ...encodeBatch({ salt, sequence: 0, position: header.length }, records, false)];
+  const end = endOf(place, 0, parts);
   return {
-    file,
+    file: await writeWhole(place, parts, sync),
     tail: { salt, sequence: 1, position: end },
     fileBytes: end,
     synced: sync,
@@ -91,7 +104,15 @@ class FileJournal implements Journal {
     return this.#current.tail.position;
   }
 
-  async append(records: readonly Uint8Array[], sync: boolean): Promise<void> {
+  append(records: readonly Uint8Array[], sync: boolean): Promise<void> {
+    return this.#inPlace(sync, () => this.#append(records, sync));
+  }
+
+  replace(records: readonly Uint8Array[], sync: boolean): Promise<void> {
+    return this.#inPlace(sync, () => this.#replace(records, sync));
+  }
+
+  async #append(records: readonly Uint8Array[], sync: boolean): Promise<void> {
     const current = this.#current;
     const { file, tail } = current;
     const batch = encodeBatch(tail, records, current.synced);
@@ -115,7 +136,7 @@ class FileJournal implements Journal {
     tail.sequence++;
   }
 
-  async replace(records: readonly Uint8Array[], sync: boolean): Promise<void> {
+  async #replace(records: readonly Uint8Array[], sync: boolean): Promise<void> {
     const former = this.#current.file;
     this.#current = await writeGeneration(this.#place, records, sync);
     await former.close().catch(ignore);
@@ -141,6 +162,33 @@ class FileJournal implements Journal {
   async syncName(): Promise<void> {
     await this.#place.env.disk.syncFolder(this.#place.folder);
     this.#current.nameSynced = true;
+  }
+
+  /** Rule 9. To fail for a removal would drop the commits that are now in memory alone. */
+  async #inPlace(sync: boolean, write: () => Promise<void>): Promise<void> {
+    const { env, path, signpost } = this.#place;
+    if (!signpost) return write();
+    const isLost = async (): Promise<boolean> =>
+      !(await env.disk.status(path)) || !(await env.disk.status(signpost.path));
+    if (!(await isLost())) {
+      try {
+        return await write();
+      } catch (error) {
+        if (!(await isLost().catch(ignore))) throw error;
+      }
+    }
+    await signpost.restore();
+    await this.#writeAgain(sync);
+    return write();
+  }
+
+  /** The open file still has all that was written, also when it has lost its name. */
+  async #writeAgain(sync: boolean): Promise<void> {
+    const { file: former, tail } = this.#current;
+    const bytes = (await readWhole(former)).subarray(0, tail.position);
+    const file = await writeWhole(this.#place, [bytes], sync);
+    this.#current = { file, tail, fileBytes: tail.position, synced: sync, nameSynced: false };
+    await former.close().catch(ignore);
   }
 
   /** Rule 6. */
@@ -181,10 +229,10 @@ async function recover(place: Place, file: DiskFile): Promise<{ journal: Journal
 }
 
 /** The journal `name` is the file `<folder>/<name>`. The folder must exist, and no other process may use it. */
-export function folderJournals(env: Environment, folder: string): JournalStore {
+export function folderJournals(env: Environment, folder: string, signpost?: Signpost): JournalStore {
   const placeOf = (name: string): Place => {
     const path = `${folder}/${name}`;
-    return { env, folder, path, temporary: `${path}.new` };
+    return { env, signpost, folder, path, temporary: `${path}.new` };
   };
   return {
     async create(name, records, sync) {

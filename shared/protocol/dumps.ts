@@ -1,6 +1,6 @@
 // The messages of a file's dumper. Clients import only the types.
 import * as z from "zod";
-import { format, type FormatName, type OpenRequest, path, view } from "./files.ts";
+import { format, type FormatName, mount, type OpenRequest, path, view } from "./files.ts";
 import type { Owner } from "./owner.ts";
 import { bytes, type Calls, count, name, randomId, wireError } from "./session.ts";
 
@@ -25,7 +25,7 @@ export const dumpRequests = {
     bytes: bytes.optional(),
   }),
   /** The file carries the journal's stamp, so clients may join. `creator` is the member that made it. */
-  ready: z.object({ path, inode: name, creator: randomId.optional() }),
+  ready: z.object({ path, inode: name, creator: randomId.optional(), mount }),
   /** Answered when there is work, or after some seconds. `view` is absent unless its file is still at the path. */
   nextTask: z.object({ path, view: view.optional() }),
   beginDump: z.object({ path }),

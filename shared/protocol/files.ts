@@ -34,6 +34,13 @@ export const origin = z.object({
   limits: z.record(name, z.number().nonnegative()).optional(),
 });
 
+/** From where a process sees a file. */
+export const mount = z.object({
+  host: z.object({ name, boot: name }),
+  fileSystem: name,
+  coherent: z.boolean(),
+});
+
 /** Space for requests still to come: up to `total` bytes, in extents of at least `least`. */
 const ahead = z.object({ kind, total: size.max(LIMITS.aheadBytes), least: size });
 
@@ -73,6 +80,8 @@ export const fileRequests = {
     subfiling: z.record(name, z.string().max(LIMITS.pathLength)).optional(),
     /** Gives up a journal that does not fit the file, or a stamp that has no journal. */
     force: z.boolean().optional(),
+    /** Of an opener that will write to the file by itself. */
+    mount: mount.optional(),
     origin: origin.optional(),
   }),
   close: z.object(patience),

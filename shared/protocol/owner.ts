@@ -18,6 +18,13 @@ export function ownerFolder(path: string): string {
   return `${path}.coord`;
 }
 
+/** The record in that folder, which names the coordinator and the journal. */
+export const RECORD_NAME = "owner.json";
+
+export function ownerRecordPath(path: string): string {
+  return `${ownerFolder(path)}/${RECORD_NAME}`;
+}
+
 /** The name of a file's journal, in that folder or in the coordinator's own store. */
 export function journalName(life: string): string {
   return `journal-${life}`;

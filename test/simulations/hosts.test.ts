@@ -8,6 +8,7 @@ import { outcomeOf, passes, PATH } from "./directed.ts";
 const HOST_LOCKS = { name: "Lustre", local: false, coherent: true, sharesLocks: false };
 const CLUSTER = { name: "GPFS", local: false, coherent: true, sharesLocks: true };
 const LOCAL = { name: "ext4", local: true, coherent: true, sharesLocks: true };
+const NFS = { name: "NFS", local: false, coherent: false, sharesLocks: false };
 const RECORD = `${PATH}.coord/owner.json`;
 
 const rowsOf = (file) => file.requireDataset("rows", { dtype: "int32", shape: [0], maxShape: [null] });
@@ -114,4 +115,27 @@ test.each([
     if (outcome !== "done") await forceOn(world, "host-2");
     expect(await readOn(world, "host-2")).toEqual(outcome === "done" ? [1, 2] : [1]);
   }),
+);
+
+test.each(["serve", "serve --root"])(
+  "through %s, a second host's writer is refused where hosts are not coherent",
+  (kind) =>
+    passes(async (world) => {
+      world.files.traits = NFS;
+      const where = deploy(world, kind);
+      // A coordinator that reaches the file is its dumper, and so the first host.
+      const host = kind === "serve" ? "host-1" : "head";
+      await world.run(
+        "first",
+        async (process) => {
+          const file = await open(process, PATH, "a");
+          await (await rowsOf(file)).append([1]);
+          expect(await appendOn(world, "host-2", 9, where)).toBe("UNSUPPORTED");
+          expect(await appendOn(world, host, 2, where)).toBe("done");
+          await file.close();
+        },
+        { ...where, host },
+      );
+      expect(await readOn(world, host, where)).toEqual([1, 2]);
+    }),
 );

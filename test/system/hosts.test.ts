@@ -7,8 +7,8 @@ import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { scratchFolder } from "../support/scratch.ts";
-import { runCli, startNode } from "../support/serve.ts";
-import { hdf5Old, runPython } from "../support/tools.ts";
+import { runCli, startNode, startServe } from "../support/serve.ts";
+import { hdf5New, hdf5Old, runPython, runTool } from "../support/tools.ts";
 
 const LIBRARY = new URL("../../dist/client/index.js", import.meta.url);
 const GPFS = { MOCK_TYPE: "47504653", MOCK_FLOCK: "host" };
@@ -110,6 +110,57 @@ test.each([
   expect(await runCli(["recover", "--force", path], { env: two })).toMatchObject({ status: 0 });
   expect([await rowsIn(path), existsSync(`${path}.coord`)]).toEqual([lockIsProof ? [1, 2] : [1], false]);
 });
+
+/** A `serve --root` on the first host. The second may mount the folder in another way. */
+async function served(first, second) {
+  const { folder, path, one, two } = cluster({});
+  const { env } = await startServe({ args: ["--root", folder], env: { ...one, ...first } });
+  return { path, one: { ...one, ...first, ...env }, two: { ...two, ...second, ...env } };
+}
+
+const UNSHARED = [
+  ["NFS", NFS, NFS],
+  ["a disk that the first exports", {}, NFS],
+  ["GPFS, which it has through NFS", GPFS, NFS],
+  ["GPFS, which the first has through NFS", NFS, GPFS],
+];
+
+test.each(UNSHARED)("a second host's writer is refused on %s, and replaces nothing", async (_, ...mounts) => {
+  const { path, one, two } = await served(...mounts);
+  const writer = startWriter(path, one);
+  await writer.append(1);
+  expect(await appendFrom(two, path, 9)).toMatchObject(refusal(/from one\b.*from two: on NFS.*UNSUPPORTED/));
+  await writer.append(2);
+  await writer.close();
+  const replace = `await (await import("${LIBRARY}")).open(process.argv[1], "w")`;
+  const { exited } = startNode(["--input-type=module", "-e", replace, path], { env: two });
+  expect(await exited).toMatchObject(refusal(/on NFS/));
+  expect(await rowsIn(path)).toEqual([1, 2]);
+});
+
+test("on GPFS, two hosts write together", async () => {
+  const { path, one, two } = await served(GPFS, GPFS);
+  const writer = startWriter(path, one);
+  await writer.append(1);
+  expect(await appendFrom(two, path, 2)).toMatchObject({ status: 0 });
+  await writer.close();
+  expect(await rowsIn(path)).toEqual([1, 2]);
+});
+
+test.each([...UNSHARED.map((row) => [...row, "False"]), ["GPFS", GPFS, GPFS, "True"]])(
+  "whether Python on a second host opens the file itself on %s",
+  async (_, first, second, opensIt) => {
+    const { path, two } = await served(first, second);
+    const code = `import glob, os, sys, h5coord, numpy
+with h5coord.File(sys.argv[1], "w") as f:
+    assert (f.create_dataset("rows", data=numpy.arange(20000))[:] == numpy.arange(20000)).all()
+    print(sys.argv[1] in map(os.path.realpath, glob.glob("/proc/self/fd/*")))`;
+    const PYTHONPATH = fileURLToPath(new URL("../../client/python", import.meta.url));
+    const env = { ...process.env, ...two, PYTHONPATH };
+    expect((await runTool(hdf5New.python, ["-c", code, path], { env })).trim()).toBe(opensIt);
+    expect(await rowsIn(path)).toEqual([...Array(20000).keys()]);
+  },
+);
 
 test("with no locks at all, a file at rest is read and checked, and not written", async () => {
   const { path, one } = cluster({ MOCK_FLOCK: "none", MOCK_FCNTL: "none" });

@@ -59,6 +59,8 @@ int statfs64(const char *path, struct statfs64 *facts) {
   return result;
 }
 
+int statfs(const char *path, struct statfs *facts) { return statfs64(path, (struct statfs64 *)facts); }
+
 int open64(const char *path, int flags, ...) {
   va_list rest;
   va_start(rest, flags);

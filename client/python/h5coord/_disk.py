@@ -1,6 +1,8 @@
 """This process's own reads and writes of the data file. It writes only to space that is reserved for it."""
 
+import ctypes
 import os
+import sys
 from collections.abc import Callable
 
 from ._errors import disk_errors, failure
@@ -14,6 +16,15 @@ Reserve = Callable[[int, int], list[Extent]]
 _AHEAD_SHARE = 8
 _MOST_AHEAD = 64 << 20
 _MOST_EXTENTS = 64
+#: The magic numbers of GPFS, CephFS, Lustre, GFS2 and OCFS2, on which hosts see each other's writes.
+_CLUSTER_FILE_SYSTEMS = (0x47504653, 0x00C36400, 0x0BD00BD0, 0x01161970, 0x7461636F)
+
+
+def _is_on_cluster(path: str) -> bool:
+    # `os.statvfs` leaves out the type, with which a `struct statfs` starts.
+    facts = (ctypes.c_ulong * 32)()
+    found = sys.platform == "linux" and ctypes.CDLL(None).statfs(os.fsencode(path), facts) == 0
+    return found and facts[0] in _CLUSTER_FILE_SYSTEMS
 
 
 class Disk:
@@ -29,8 +40,8 @@ class Disk:
 
     @staticmethod
     def open(opened: Message, writable: bool) -> "Disk | None":
-        """None unless this process sees the very file that the coordinator does."""
-        if not opened["direct"]:
+        """None unless this process sees the very file that the coordinator does, and its writes too."""
+        if not opened["direct"] or (opened["onClusterOnly"] and not _is_on_cluster(opened["path"])):
             return None
         try:
             descriptor = os.open(opened["path"], os.O_RDWR if writable else os.O_RDONLY)
