@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ._disk import Disk
-from ._errors import Raises, code_of, failure
+from ._errors import Raises, failure
 from ._link import Buffer, Link, Lost, Message
+from ._origin import Search
 from ._route import RECONNECT_SECONDS, Dialer, Route
 from ._signals import defers_signals
 
@@ -118,14 +119,17 @@ class Channel:
     def _open(self) -> Link:
         settings = self._settings
         deadline = time.monotonic() + RECONNECT_SECONDS
+        writable = settings.mode != "r"
+        search = Search(settings.path, settings.route, settings.token, self.route)
         while True:
-            link = self._dialer.connect(self.route)
+            link = self._dialer.connect(search.route)
             request = {"type": "hdf5.open", "member": self.member, "path": settings.path}
             try:
-                opened = link.request({**request, "mode": self._mode, "durability": settings.durability})
+                terms = {"mode": self._mode, "durability": settings.durability}
+                opened = link.request({**request, **terms, "origin": search.origin(writes=writable)})
                 if opened["type"] == "ok":
                     break
-                self._refused(opened, deadline)
+                _refused(opened, search)
             except BaseException as error:
                 link.close()
                 if not isinstance(error, Lost):
@@ -133,7 +137,7 @@ class Channel:
                 if time.monotonic() > deadline:
                     raise failure("UNREACHABLE", f"{settings.path} cannot be opened: {error}") from None
                 time.sleep(0.05)
-        writable = settings.mode != "r"
+        self.route = search.route
         self._mode = "r+" if writable else "r"
         # A later life knows the member too, if the answer to its first open there was lost.
         if not opened.get("resumed") or opened.get("life") != self.life:
@@ -144,18 +148,12 @@ class Channel:
         self.link, self.disk = link, Disk.open(opened, writable)
         return link
 
-    def _refused(self, answer: Message, deadline: float) -> None:
-        """Raises `Lost` where another try may succeed."""
-        settings = self._settings
-        error = failure(answer["code"], answer["message"], _OPEN_RAISES)
-        if code_of(error) == "OWNED_ELSEWHERE" and settings.route is None and time.monotonic() < deadline:
-            owner = Route.to_owner(settings.path, settings.token)
-            if owner == self.route:
-                raise error
-            self.route = owner
-        elif code_of(error) == "PROTOCOL" and "does not know" in answer["message"]:
-            message = "The coordinator is older than this h5coord package. Upgrade it, and start it again."
-            raise failure("UNSUPPORTED", message)
-        elif code_of(error) not in _PASSING:
-            raise error
-        raise Lost(answer["message"])
+
+def _refused(answer: Message, search: Search) -> None:
+    """Raises `Lost` where another try may succeed."""
+    if answer["code"] == "PROTOCOL" and "does not know" in answer["message"]:
+        message = "The coordinator is older than this h5coord package. Upgrade it, and start it again."
+        raise failure("UNSUPPORTED", message)
+    if answer["code"] not in _PASSING and not search.goes_on(answer["code"]):
+        raise failure(answer["code"], answer["message"], _OPEN_RAISES)
+    raise Lost(answer["message"])

@@ -45,7 +45,11 @@ def process_identity() -> Message:
     return {"host": host, "realm": realm, "pid": pid, "started": started}
 
 
-def _run_command(*arguments: str) -> str:
+def local_home() -> str:
+    return os.path.abspath(os.environ.get("H5COORD_HOME") or f"/tmp/h5coord-{os.geteuid()}")
+
+
+def _run_command(*arguments: str, home: str | None = None) -> str:
     command = shutil.which("h5coord")
     if command is None:
         raise failure(
@@ -54,15 +58,17 @@ def _run_command(*arguments: str) -> str:
             '20.19 or later and run "npm install && npm install --global ." in a checkout of h5coord, or set '
             'H5COORD_URL and H5COORD_TOKEN to those of a running "h5coord serve --root FOLDER".',
         )
-    done = subprocess.run([command, *arguments], stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    variables = {**os.environ, "H5COORD_HOME": home} if home else None
+    done = subprocess.run(
+        [command, *arguments], stdin=subprocess.DEVNULL, capture_output=True, text=True, env=variables
+    )
     if done.returncode != 0:
         raise failure("UNREACHABLE", done.stderr.strip() or f"{command} ended with status {done.returncode}")
     return done.stdout.strip()
 
 
-def _running_local_url() -> str | None:
+def _running_local_url(home: str) -> str | None:
     """Only for a folder that is plainly private. The command judges any other."""
-    home = os.path.abspath(os.environ.get("H5COORD_HOME") or f"/tmp/h5coord-{os.geteuid()}")
     try:
         folder, parent = os.lstat(home), os.stat(os.path.dirname(home))
     except OSError:
@@ -73,13 +79,13 @@ def _running_local_url() -> str | None:
     return UNIX_SCHEME + quote(os.path.join(home, "socket"))
 
 
-def _local_link() -> Link:
-    if url := _running_local_url():
+def _local_link(home: str) -> Link:
+    if url := _running_local_url(home):
         try:
             return Link(url)
         except Lost:
             pass
-    return Link(_run_command("local"))
+    return Link(_run_command("local", home=home))
 
 
 def _checked(url: str) -> str:
@@ -97,6 +103,12 @@ class Route:
     #: Empty for the local coordinator.
     urls: tuple[str, ...] = ()
     token: str | None = field(default=None, repr=False)
+    #: The folder of a local coordinator, unless it is the main one in `H5COORD_HOME`.
+    home: str | None = None
+
+    @staticmethod
+    def local(home: str) -> "Route":
+        return Route(home=None if home == local_home() else home)
 
     @staticmethod
     def configured(url: str | None, token: str | None) -> "Route | None":
@@ -112,11 +124,13 @@ class Route:
     @staticmethod
     def to_owner(path: str, token: str | None) -> "Route":
         found = Route._from_command(path)
-        return Route(found.urls, token or found.token)
+        return Route(found.urls, token or found.token) if found.urls else found
 
     @staticmethod
     def _from_command(*arguments: str) -> "Route":
         endpoint = json.loads(_run_command("endpoint", *arguments))
+        if "home" in endpoint:
+            return Route.local(endpoint["home"])
         return Route(tuple(endpoint["urls"]), endpoint.get("token"))
 
 
@@ -171,7 +185,11 @@ class Dialer:
 
     def _greet(self, route: Route) -> tuple[Link, Message]:
         self._next_url += 1
-        link = Link(route.urls[(self._next_url - 1) % len(route.urls)]) if route.urls else _local_link()
+        link = (
+            Link(route.urls[(self._next_url - 1) % len(route.urls)])
+            if route.urls
+            else _local_link(route.home or local_home())
+        )
         self._attempt += 1
         process = process_identity()
         hello = {

@@ -20,6 +20,7 @@ from ._commits import Commit, Commits
 from ._disk import Disk, Extent
 from ._errors import Raises, failure
 from ._link import Buffer, Link, Message
+from ._origin import main_route
 from ._places import Attempt, Place
 from ._route import Route
 from ._shapes import ShapeHistory
@@ -245,7 +246,7 @@ class Session:
 
     def current_route(self) -> Route:
         self.run(self._connected)
-        return self._channel.route
+        return main_route(self._channel.route)
 
     def flush(self) -> None:
         def flush() -> None:
