@@ -137,7 +137,7 @@ def test_bad_requests_are_refused_and_change_nothing(path):
         member = "ab" * 16
         numbers = itertools.count(1)
 
-        def core(kind, **fields):
+        def core(kind, /, **fields):
             return link.request({"type": kind, "member": member, **fields})
 
         def ask(kind, bulk=None, args=(), **fields):
