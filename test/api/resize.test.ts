@@ -1,7 +1,7 @@
 // Appending by `shape`, `resize` and `write` keeps every row, or fails and names `append`.
 import { join } from "node:path";
 import { afterEach, beforeEach, expect, test } from "vitest";
-import { open } from "../../client/index.ts";
+import { open, slice } from "../../client/index.ts";
 import { scratchFolder } from "../support/scratch.ts";
 
 let files, mine, theirs;
@@ -25,7 +25,7 @@ const length = async (dataset) => (await dataset.shape())[0];
 const idioms = {
   "its index": (_, n) => [n],
   "the last row": () => [-1],
-  "a slice from the end": () => [{ start: -1 }],
+  "a slice from the end": () => [slice(-1, null)],
   "the length less one": async (dataset) => [(await length(dataset)) - 1],
 };
 
@@ -67,7 +67,7 @@ test("a write of whole chunks keeps clear of other rows too", async () => {
   await mine.resize([8192]);
   await theirs.append(new Int32Array(8192).fill(9));
   await mine.read();
-  await expect(mine.write([{ start: -8192 }], new Int32Array(8192))).rejects.toMatchObject(changed);
+  await expect(mine.write([slice(-8192, null)], new Int32Array(8192))).rejects.toMatchObject(changed);
 });
 
 test("only rows of one's own are cut without shrink", async () => {

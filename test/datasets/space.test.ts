@@ -69,7 +69,7 @@ test("a client that only rewrites does not reserve ever more ahead", async () =>
 
 test.each([
   ["deleted", (file) => file.delete("large")],
-  ["shrunk", async (file) => (await file.dataset("large")).resize([0])],
+  ["shrunk", async (file) => (await file.dataset("large")).resize([0], { shrink: true })],
 ])("the last close trims the space of a dataset that was %s", async (_, release) => {
   const { path, file } = await newFile();
   const other = await open(path, "r+", { durability: "process" });

@@ -151,7 +151,11 @@ export class Appender {
     const previous = this.#turn;
     const { promise, resolve } = deferred();
     this.#turn = promise;
+    let passed = false;
     const pass = (): void => {
+      // The rows that a write may meet from here on are this file's own.
+      if (access.binding.history.room && !passed) access.binding.history = { ...access.binding.history, room: undefined };
+      passed = true;
       if (this.#turn === promise) this.#turn = undefined;
       resolve();
     };
