@@ -3,8 +3,8 @@ import * as z from "zod";
 import type { Mark, Operation as Work, Transaction } from "../../client/blocks/interface.ts";
 import type { Writers } from "../../client/blocks/reader.ts";
 import type { HeapCursor } from "../../client/hdf5/types/global-heap.ts";
-import { openDataFile } from "../../client/storage/data-file.ts";
-import { H5CoordError } from "../../shared/errors.ts";
+import { type DataFile, openDataFile } from "../../client/storage/data-file.ts";
+import { H5CoordError, hasCode } from "../../shared/errors.ts";
 import type { Hdf5File } from "../../shared/hdf5/operations/hdf5-file.ts";
 import type { Operation, Result } from "../../shared/hdf5/operations/operation.ts";
 import { OPERATIONS } from "../../shared/hdf5/operations/table.ts";
@@ -253,14 +253,18 @@ export class EngineService implements Service {
       this.release(client);
       client.reading = reading;
       if (!peer.connected) this.release(client);
-      const direct = sharing !== "nowhere" && reading.data.stripes === undefined;
-      return { ...common, inode: reading.inode, direct, durability: request.durability, aligned: false };
+      const file = await describeFile(reading.data, sharing);
+      return { ...common, ...file, durability: request.durability, aligned: false };
     }
     const joined = await this.join(peer, terms);
     if (!joined.joined) throw lostRun(path);
-    const { inode, durability, life, resumed, settings } = joined;
-    const direct = sharing !== "nowhere" && (await isOneFile(env, path));
-    return { ...common, inode, direct, durability, life, resumed, aligned: settings.alignment > 1 };
+    const { durability, life, resumed, settings } = joined;
+    const data = await openDataFile(env, path, { writable: false }).catch((error: unknown) => {
+      throw hasCode(error, "NOT_FOUND") ? lostRun(path) : error;
+    });
+    const file = await describeFile(data, sharing).finally(() => data.storage.close());
+    if (file.inode !== joined.inode) throw lostRun(path);
+    return { ...common, ...file, durability, life, resumed, aligned: settings.alignment > 1 };
   }
 
   private join(peer: Peer, terms: OpenRequest): Promise<FileCalls["open"]["reply"]> {
@@ -289,11 +293,11 @@ export class EngineService implements Service {
   }
 }
 
-/** Whether a client can read and write the file by itself. A striped set is not one. */
-async function isOneFile(env: EngineEnvironment, path: string): Promise<boolean> {
-  const data = await openDataFile(env, path, { writable: false }).catch(ignore);
-  await data?.storage.close().catch(ignore);
-  return data !== undefined && data.stripes === undefined;
+/** What tells the file from a later one at its path, and whether the client can read and write it by itself. */
+async function describeFile({ anchor, stripes }: DataFile, sharing: string): Promise<{ inode: string; [field: string]: unknown }> {
+  const { inode, bornAt, changedAt } = await anchor.status();
+  const direct = sharing !== "nowhere" && stripes === undefined;
+  return { inode, birth: String(bornAt), knowsBirth: bornAt !== changedAt, direct };
 }
 
 function refuseOlderClient(): never {
