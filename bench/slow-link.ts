@@ -5,8 +5,8 @@ import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { connect, type File, type Group, open } from "h5coord";
 import h5wasm from "h5wasm/node";
-import { slowLinkTo } from "./service/slow-link.ts";
 import { wholeNumber, withSite } from "./service/site.ts";
+import { slowLinkTo } from "./service/slow-link.ts";
 import { inProject, PYTHON, runTool } from "./support.ts";
 
 const attributesOf = (index: number): Record<string, number | string> => ({

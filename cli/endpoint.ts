@@ -1,6 +1,6 @@
 import { routeToOwner } from "../client/blocks/discovery.ts";
-import { nodeEnvironment } from "../client/node-environment.ts";
-import { configuredUrl, routeTo } from "../client/route.ts";
+import { nodeEnvironment } from "../client/session/node-environment.ts";
+import { configuredUrl, routeTo } from "../client/session/route.ts";
 
 /** For clients in other languages, which so need to know neither `.coord` folders nor state folders. */
 export async function endpoint(file: string | undefined, flags: { url?: string }): Promise<void> {

@@ -1,6 +1,6 @@
-import { Connection } from "../client/connection.ts";
-import { nodeEnvironment } from "../client/node-environment.ts";
-import { routeTo } from "../client/route.ts";
+import { Connection } from "../client/session/connection.ts";
+import { nodeEnvironment } from "../client/session/node-environment.ts";
+import { routeTo } from "../client/session/route.ts";
 
 /** Connects once, which proves that the coordinator answers and starts its idle time anew. */
 export async function local(): Promise<void> {

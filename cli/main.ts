@@ -3,10 +3,10 @@
 import { createRequire } from "node:module";
 import { Command } from "commander";
 import { toWireError } from "../shared/errors.ts";
+import { printable, printableLines } from "../shared/terminal.ts";
 import { addCoordinatorCommands } from "./coordinator-commands.ts";
 import { addFileCommands } from "./file-commands/index.ts";
 import { addLockCommand } from "./lock.ts";
-import { printable, printableLines } from "./terminal.ts";
 
 const { version, description } = createRequire(import.meta.url)("h5coord/package.json") as Record<
   string,

@@ -1,11 +1,11 @@
 import { recoverFile } from "../client/blocks/recover.ts";
-import { hdf5Format } from "../client/hdf5/structures/superblock.ts";
-import { nodeEnvironment } from "../client/node-environment.ts";
+import { nodeEnvironment } from "../client/session/node-environment.ts";
 import { H5CoordError } from "../shared/errors.ts";
+import { hdf5Format } from "../shared/hdf5/structures/superblock.ts";
+import { printable } from "../shared/terminal.ts";
 import { assertWhole, withLocked } from "./file-commands/at-rest.ts";
 import { mendHeaders } from "./file-commands/mend-headers.ts";
 import { repairUnclosed } from "./file-commands/unclosed.ts";
-import { printable } from "./terminal.ts";
 
 export async function recover(
   file: string,

@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { routeToOwner } from "../client/blocks/discovery.ts";
-import type { ClientEnvironment } from "../client/environment.ts";
-import { Link } from "../client/link.ts";
-import { nodeEnvironment } from "../client/node-environment.ts";
-import { configuredUrl, type Route, routeTo } from "../client/route.ts";
+import type { ClientEnvironment } from "../client/session/environment.ts";
+import { Link } from "../client/session/link.ts";
+import { nodeEnvironment } from "../client/session/node-environment.ts";
+import { configuredUrl, type Route, routeTo } from "../client/session/route.ts";
 import type { Table } from "../coordinator/server/table.ts";
 import { type FullStatus, viewOf } from "../coordinator/server/view.ts";
 import { H5CoordError, hasCode, messageOf } from "../shared/errors.ts";
@@ -11,9 +11,9 @@ import { isListening } from "../shared/node/local-home.ts";
 import { savedUrl } from "../shared/node/serve-state.ts";
 import { PROTOCOL_VERSION } from "../shared/protocol/frame.ts";
 import { ownerFolder } from "../shared/protocol/owner.ts";
+import { printable, printableLines } from "../shared/terminal.ts";
 import { ignore } from "../shared/wait.ts";
 import { print } from "./file-commands/output.ts";
-import { printable, printableLines } from "./terminal.ts";
 
 const PATIENCE_MS = 5000;
 

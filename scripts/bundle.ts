@@ -4,7 +4,7 @@ import { isAbsolute } from "node:path";
 import { build } from "rolldown";
 import { PROGRAMS } from "../shared/node/programs.ts";
 
-const ENTRIES = ["client/index", "cli/server", "simulations/index", ...PROGRAMS];
+const ENTRIES = ["client/index", "processes/server", "simulations/index", ...PROGRAMS];
 /** Other packages stay outside. zod's many files would hold up each start of a coordinator, and so a first `open`. */
 const JOINED = /^(\.|@oxc-project\/runtime|zod$)/;
 

@@ -70,6 +70,11 @@ export function hasCode(error: unknown, ...codes: ErrorCode[]): boolean {
   return error instanceof H5CoordError && codes.includes(error.code);
 }
 
+/** Whether the request may be sent again, to whoever serves next. */
+export function isInterruption(error: unknown): boolean {
+  return hasCode(error, "CONNECTION_LOST", "NOT_ACTIVE");
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

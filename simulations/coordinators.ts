@@ -1,7 +1,7 @@
 // The processes that ship with h5coord, as the simulated world starts them: serve, the local coordinator, dumpers.
-import { type Assembly, runDumper, type Running, startCoordinator } from "../cli/assemble.ts";
-import type { Launcher } from "../client/environment.ts";
+import type { Launcher } from "../client/session/environment.ts";
 import { folderJournals } from "../coordinator/journal/local.ts";
+import { type Assembly, runDumper, type Running, startCoordinator } from "../processes/assemble.ts";
 import { H5CoordError, hasCode, messageOf } from "../shared/errors.ts";
 import { deferred, ignore } from "../shared/wait.ts";
 import { auditCoordinator } from "./check/audit.ts";

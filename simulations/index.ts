@@ -1,8 +1,8 @@
 // "h5coord/simulations": runs a workload of your own on the code that ships, on virtual time and with faults.
-import type { File } from "../client/hdf5/api/file.ts";
+import type { File } from "../client/api/file.ts";
+import { openHdf5, type OpenOptions } from "../client/api/open.ts";
 import type { OpenMode } from "../client/blocks/open-options.ts";
-import { openHdf5, type OpenOptions } from "../client/hdf5/api/open.ts";
-import { type Client, connectClient, type ConnectOptions } from "../client/service/client.ts";
+import { type Client, connectClient, type ConnectOptions } from "../client/services/client.ts";
 import type { SimProcess } from "./world/process.ts";
 
 export { type Call, History, type Values } from "./check/history.ts";

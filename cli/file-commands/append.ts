@@ -1,12 +1,12 @@
 // h5coord append
 import { randomUUID } from "node:crypto";
-import { product, sameNumbers, showShape } from "../../client/hdf5/datasets/selection.ts";
-import type { Dataset, File } from "../../client/hdf5/index.ts";
-import { complexPart, type Datatype } from "../../client/hdf5/types/datatype.ts";
-import { prepareValues } from "../../client/hdf5/types/values.ts";
+import type { Dataset, File } from "../../client/api/index.ts";
 import { H5CoordError, hasCode, messageOf, toWireError } from "../../shared/errors.ts";
+import { product, sameNumbers, showShape } from "../../shared/hdf5/datasets/selection.ts";
+import { complexPart, type Datatype } from "../../shared/hdf5/types/datatype.ts";
+import { prepareValues } from "../../shared/hdf5/types/values.ts";
 import { nodeDisk } from "../../shared/node/disk.ts";
-import { printable } from "../terminal.ts";
+import { printable } from "../../shared/terminal.ts";
 import { arraysOf, type InputArray, STANDARD_INPUT } from "./arrays.ts";
 import { slicesPerBatch, valueBytes } from "./batches.ts";
 import { writing } from "./files.ts";

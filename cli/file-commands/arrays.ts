@@ -1,10 +1,10 @@
 // The arrays in the input of `append`: a file or a stream, in the .npy format or as text.
 import { createReadStream } from "node:fs";
-import { FileStorage } from "../../client/storage/file-storage.ts";
-import { MemoryStorage } from "../../client/storage/memory-storage.ts";
-import { readRange } from "../../client/storage/requests.ts";
-import type { Storage } from "../../client/storage/storage.ts";
 import { diskError, nodeDisk } from "../../shared/node/disk.ts";
+import { FileStorage } from "../../shared/storage/file-storage.ts";
+import { MemoryStorage } from "../../shared/storage/memory-storage.ts";
+import { readRange } from "../../shared/storage/requests.ts";
+import type { Storage } from "../../shared/storage/storage.ts";
 import { dataLength, isNumPyStart, type NpyHeader, type Take } from "./npy/header.ts";
 import { arraysOfFile, arraysOfStream, type NpyArray } from "./npy/input.ts";
 import { parseTable } from "./table.ts";

@@ -1,10 +1,10 @@
 // For the commands that work on a file's bytes, past any coordinator. They take the lock that libhdf5 takes.
-import { assertNotTruncated } from "../../client/blocks/stamp.ts";
-import { hdf5Format } from "../../client/hdf5/structures/superblock.ts";
-import { type DataFile, openDataFile } from "../../client/storage/data-file.ts";
+import { assertNotTruncated } from "../../shared/dumper/stamp.ts";
 import { type DiskFile, type Environment, sleep } from "../../shared/environment.ts";
 import { H5CoordError, hasCode } from "../../shared/errors.ts";
+import { hdf5Format } from "../../shared/hdf5/structures/superblock.ts";
 import { ownerFolder } from "../../shared/protocol/owner.ts";
+import { type DataFile, openDataFile } from "../../shared/storage/data-file.ts";
 
 /** Long enough to outlast a dump. */
 const LOCK_WAIT_MS = 2000;

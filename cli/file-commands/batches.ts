@@ -1,7 +1,7 @@
 // How much of a dataset a command holds in memory at a time.
-import { product, slice, type Selection } from "../../client/hdf5/datasets/selection.ts";
-import type { Datatype } from "../../client/hdf5/types/datatype.ts";
-import { arrayTypeOf } from "../../client/hdf5/types/values.ts";
+import { product, slice, type Selection } from "../../shared/hdf5/datasets/selection.ts";
+import type { Datatype } from "../../shared/hdf5/types/datatype.ts";
+import { arrayTypeOf } from "../../shared/hdf5/types/values.ts";
 
 const BATCH_BYTES = 16 * 2 ** 20;
 /** Roughly what a string or an object's field costs beside its bytes. */

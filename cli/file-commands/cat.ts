@@ -1,10 +1,10 @@
 // h5coord cat
 import { fstatSync } from "node:fs";
-import { product, resolveSelection, slice } from "../../client/hdf5/datasets/selection.ts";
-import type { Dataset } from "../../client/hdf5/index.ts";
-import { complexPart, type Datatype } from "../../client/hdf5/types/datatype.ts";
-import type { Row, Values } from "../../client/hdf5/types/values.ts";
+import type { Dataset } from "../../client/api/index.ts";
 import { H5CoordError } from "../../shared/errors.ts";
+import { product, resolveSelection, slice } from "../../shared/hdf5/datasets/selection.ts";
+import { complexPart, type Datatype } from "../../shared/hdf5/types/datatype.ts";
+import type { Row, Values } from "../../shared/hdf5/types/values.ts";
 import { ignore } from "../../shared/wait.ts";
 import { type Block, blocksOf, type Region, valueBytes } from "./batches.ts";
 import { reading } from "./files.ts";

@@ -1,13 +1,13 @@
 // h5coord check
-import { isMarked } from "../../client/blocks/stamp.ts";
-import { findStockWriter, type StockWriter, stockWriterError } from "../../client/blocks/stock-writer.ts";
-import { checkFile, type CheckResult } from "../../client/hdf5/check/check-file.ts";
-import { hdf5Format, readStoredStripes } from "../../client/hdf5/structures/superblock.ts";
-import type { DataFile } from "../../client/storage/data-file.ts";
+import { isMarked } from "../../shared/dumper/stamp.ts";
+import { findStockWriter, type StockWriter, stockWriterError } from "../../shared/dumper/stock-writer.ts";
 import { type Environment, sleep } from "../../shared/environment.ts";
 import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
+import { checkFile, type CheckResult } from "../../shared/hdf5/check/check-file.ts";
+import { hdf5Format, readStoredStripes } from "../../shared/hdf5/structures/superblock.ts";
 import { systemEnvironment } from "../../shared/node/environment.ts";
-import { printable } from "../terminal.ts";
+import type { DataFile } from "../../shared/storage/data-file.ts";
+import { printable } from "../../shared/terminal.ts";
 import { hasOwner, withLocked } from "./at-rest.ts";
 import { metered } from "./meter.ts";
 import { counted, print, withProgress } from "./output.ts";

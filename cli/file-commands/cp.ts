@@ -1,6 +1,6 @@
 // h5coord cp
 import { posix } from "node:path";
-import type { File } from "../../client/hdf5/index.ts";
+import type { File } from "../../client/api/index.ts";
 import { nodeDisk } from "../../shared/node/disk.ts";
 import { logicalSize, objectAt, reading, writing } from "./files.ts";
 import { parseLocation } from "./location.ts";

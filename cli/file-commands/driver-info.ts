@@ -1,10 +1,10 @@
 // HDF5's Subfiling driver refuses a set whose superblock states other stripes than its config.
-import { ObjectHeader } from "../../client/hdf5/structures/object-header.ts";
-import { MessageType } from "../../client/hdf5/structures/messages.ts";
-import { FILE_OBJECT } from "../../client/hdf5/structures/shared-messages.ts";
-import { readFileStart, readStoredStripes } from "../../client/hdf5/structures/superblock.ts";
-import type { Storage, Stripes, WriteRequest } from "../../client/storage/storage.ts";
-import { readRange } from "../../client/storage/requests.ts";
+import { MessageType } from "../../shared/hdf5/structures/messages.ts";
+import { ObjectHeader } from "../../shared/hdf5/structures/object-header.ts";
+import { FILE_OBJECT } from "../../shared/hdf5/structures/shared-messages.ts";
+import { readFileStart, readStoredStripes } from "../../shared/hdf5/structures/superblock.ts";
+import { readRange } from "../../shared/storage/requests.ts";
+import type { Storage, Stripes, WriteRequest } from "../../shared/storage/storage.ts";
 
 /** Where the information starts: in the block of an old superblock, and in the message of a newer one. */
 const BLOCK_HEADER_BYTES = 16;

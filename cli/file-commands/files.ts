@@ -1,13 +1,13 @@
 // How the file commands open HDF5 files.
-import { notFound } from "../../client/hdf5/api/paths.ts";
-import { type File, type Hdf5Object, open, type OpenOptions } from "../../client/hdf5/index.ts";
-import { listAttributes } from "../../client/hdf5/structures/attributes.ts";
-import { listLinks } from "../../client/hdf5/structures/links.ts";
-import { ObjectHeader } from "../../client/hdf5/structures/object-header.ts";
-import { readFileStart } from "../../client/hdf5/structures/superblock.ts";
-import { nodeEnvironment } from "../../client/node-environment.ts";
-import { openDataFile } from "../../client/storage/data-file.ts";
+import { type File, type Hdf5Object, open, type OpenOptions } from "../../client/api/index.ts";
+import { nodeEnvironment } from "../../client/session/node-environment.ts";
+import { notFound } from "../../shared/hdf5/objects/paths.ts";
+import { listAttributes } from "../../shared/hdf5/structures/attributes.ts";
+import { listLinks } from "../../shared/hdf5/structures/links.ts";
+import { ObjectHeader } from "../../shared/hdf5/structures/object-header.ts";
+import { readFileStart } from "../../shared/hdf5/structures/superblock.ts";
 import { nodeDisk } from "../../shared/node/disk.ts";
+import { openDataFile } from "../../shared/storage/data-file.ts";
 import { ignore } from "../../shared/wait.ts";
 import { hasOwner, withLocked } from "./at-rest.ts";
 import { metered } from "./meter.ts";

@@ -1,8 +1,8 @@
 // h5coord ls
-import { showShape } from "../../client/hdf5/datasets/selection.ts";
-import type { Attributes, Dtype, Hdf5Object, Value, WalkEntry } from "../../client/hdf5/index.ts";
+import type { Attributes, Dtype, Hdf5Object, Value, WalkEntry } from "../../client/api/index.ts";
 import { hasCode, messageOf } from "../../shared/errors.ts";
-import { printable } from "../terminal.ts";
+import { showShape } from "../../shared/hdf5/datasets/selection.ts";
+import { printable } from "../../shared/terminal.ts";
 import { objectAt, reading } from "./files.ts";
 import { parseLocation } from "./location.ts";
 import { print } from "./output.ts";

@@ -1,12 +1,12 @@
 // Mends object headers with over 64 KiB free in one piece, which libhdf5 destroys when it changes them.
-import { childPath } from "../../client/hdf5/api/paths.ts";
-import { open } from "../../client/hdf5/index.ts";
-import { listLinks } from "../../client/hdf5/structures/links.ts";
-import { ObjectHeader } from "../../client/hdf5/structures/object-header.ts";
-import { readFileStart } from "../../client/hdf5/structures/superblock.ts";
-import type { Storage } from "../../client/storage/storage.ts";
+import { open } from "../../client/api/index.ts";
 import type { Environment } from "../../shared/environment.ts";
 import { hasCode } from "../../shared/errors.ts";
+import { childPath } from "../../shared/hdf5/objects/paths.ts";
+import { listLinks } from "../../shared/hdf5/structures/links.ts";
+import { ObjectHeader } from "../../shared/hdf5/structures/object-header.ts";
+import { readFileStart } from "../../shared/hdf5/structures/superblock.ts";
+import type { Storage } from "../../shared/storage/storage.ts";
 import { withLocked } from "./at-rest.ts";
 import { closingAfter } from "./files.ts";
 

@@ -1,5 +1,5 @@
 // One source of a merge, and the messages between the command and its worker processes.
-import type { File } from "../../client/hdf5/index.ts";
+import type { File } from "../../client/api/index.ts";
 import type { WireError } from "../../shared/errors.ts";
 import { reading } from "./files.ts";
 import type { Advance } from "./output.ts";

@@ -1,10 +1,10 @@
 // Tells a file that `merge` has made from any other, such as the first source where the destination was left
 // out. The mark is the root group's comment, which is standard HDF5 and no attribute.
-import type { File } from "../../client/hdf5/index.ts";
-import { MessageType } from "../../client/hdf5/structures/messages.ts";
-import { ObjectHeader } from "../../client/hdf5/structures/object-header.ts";
+import type { File } from "../../client/api/index.ts";
 import { sleep } from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
+import { MessageType } from "../../shared/hdf5/structures/messages.ts";
+import { ObjectHeader } from "../../shared/hdf5/structures/object-header.ts";
 import { systemEnvironment } from "../../shared/node/environment.ts";
 import { hasOwner } from "./at-rest.ts";
 import { reading } from "./files.ts";

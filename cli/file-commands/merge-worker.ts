@@ -1,5 +1,5 @@
 // A process of `h5coord merge --jobs`. It copies the jobs that it is sent, and ends when its parent hangs up.
-import { type File, open } from "../../client/hdf5/index.ts";
+import { type File, open } from "../../client/api/index.ts";
 import { toWireError } from "../../shared/errors.ts";
 import { ignore } from "../../shared/wait.ts";
 import { copySource, type Job, type Report } from "./merge-job.ts";

@@ -1,14 +1,14 @@
 // h5coord merge
 import { fork } from "node:child_process";
 import { parse } from "node:path";
-import type { Context } from "../../client/hdf5/context.ts";
-import type { File } from "../../client/hdf5/index.ts";
-import { Catalog } from "../../client/hdf5/netcdf/catalog.ts";
-import { readRootSigns } from "../../client/hdf5/netcdf/numbering.ts";
+import type { File } from "../../client/api/index.ts";
 import { fromWireError, H5CoordError, toWireError, type WireError } from "../../shared/errors.ts";
+import type { Context } from "../../shared/hdf5/context.ts";
+import { Catalog } from "../../shared/hdf5/netcdf/catalog.ts";
+import { readRootSigns } from "../../shared/hdf5/netcdf/numbering.ts";
 import { nodeDisk } from "../../shared/node/disk.ts";
 import { programPath } from "../../shared/node/programs.ts";
-import { printable } from "../terminal.ts";
+import { printable } from "../../shared/terminal.ts";
 import { logicalSize, reading, writing } from "./files.ts";
 import { copySource, type Job, type Report } from "./merge-job.ts";
 import { assertMadeByMerge, markAsMerged } from "./merge-mark.ts";

@@ -1,6 +1,6 @@
 // Measures progress by the bytes that are read.
-import { StorageLayer } from "../../client/storage/layer.ts";
-import type { ReadRequest, Storage } from "../../client/storage/storage.ts";
+import { StorageLayer } from "../../shared/storage/layer.ts";
+import type { ReadRequest, Storage } from "../../shared/storage/storage.ts";
 import type { Advance } from "./output.ts";
 
 class ReadMeter extends StorageLayer {

@@ -1,15 +1,15 @@
 // h5coord stripe and h5coord fuse. Each builds a whole new file beside the old one, and one rename decides.
-import { isUnfinished, needsRecovery } from "../../client/blocks/stamp.ts";
-import { assertNoStockWriter } from "../../client/blocks/stock-writer.ts";
-import { hdf5Format } from "../../client/hdf5/structures/superblock.ts";
-import { buildDataFile, type Fill } from "../../client/storage/create-file.ts";
-import type { DataFile } from "../../client/storage/data-file.ts";
-import type { Storage, Stripes } from "../../client/storage/storage.ts";
-import { checkStripes } from "../../client/storage/striped/settings.ts";
+import { isUnfinished, needsRecovery } from "../../shared/dumper/stamp.ts";
+import { assertNoStockWriter } from "../../shared/dumper/stock-writer.ts";
 import type { Environment } from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
+import { hdf5Format } from "../../shared/hdf5/structures/superblock.ts";
 import { systemEnvironment } from "../../shared/node/environment.ts";
-import { printable } from "../terminal.ts";
+import { buildDataFile, type Fill } from "../../shared/storage/create-file.ts";
+import type { DataFile } from "../../shared/storage/data-file.ts";
+import type { Storage, Stripes } from "../../shared/storage/storage.ts";
+import { checkStripes } from "../../shared/storage/striped/settings.ts";
+import { printable } from "../../shared/terminal.ts";
 import { assertUnowned, assertWhole, hasOwner, withLocked } from "./at-rest.ts";
 import { restateStripes } from "./driver-info.ts";
 import { type Advance, counted, print, withProgress } from "./output.ts";

@@ -1,9 +1,9 @@
 // h5coord rm
-import { setAt } from "../../client/storage/create-file.ts";
-import { removeSet } from "../../client/storage/striped/set-files.ts";
 import { withFile } from "../../shared/disk-io.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import { systemEnvironment } from "../../shared/node/environment.ts";
+import { setAt } from "../../shared/storage/create-file.ts";
+import { removeSet } from "../../shared/storage/striped/set-files.ts";
 import { assertUnowned, lock } from "./at-rest.ts";
 
 export async function rm(name: string): Promise<void> {

@@ -1,7 +1,7 @@
 // Reads numbers in text, a row to a line, as `cat`, numpy.savetxt and spreadsheets write them.
-import { readRange } from "../../client/storage/requests.ts";
-import type { Storage } from "../../client/storage/storage.ts";
 import { H5CoordError } from "../../shared/errors.ts";
+import { readRange } from "../../shared/storage/requests.ts";
+import type { Storage } from "../../shared/storage/storage.ts";
 import type { NpyHeader } from "./npy/header.ts";
 import { scalar } from "./npy/npy-type.ts";
 import { counted } from "./output.ts";

@@ -1,7 +1,7 @@
 // Values as text and as JSON.
 import { isTypedArray } from "node:util/types";
-import { Reference } from "../../client/hdf5/types/reference.ts";
-import { printable } from "../terminal.ts";
+import { Reference } from "../../shared/hdf5/types/reference.ts";
+import { printable } from "../../shared/terminal.ts";
 
 const FLOAT32_DIGITS = [6, 7, 8, 9];
 

@@ -1,13 +1,13 @@
 // Repairs a file whose libhdf5 writer never closed it. Such a writer stores the file's end only when it flushes the
 // whole file, and libhdf5 cuts off what lies past that end. So the end is put right before the mark is cleared.
-import { assertNoStockWriter } from "../../client/blocks/stock-writer.ts";
-import { checkFile } from "../../client/hdf5/check/check-file.ts";
-import { hdf5Format, readPageSize } from "../../client/hdf5/structures/superblock.ts";
-import { openDataFile } from "../../client/storage/data-file.ts";
-import type { Storage } from "../../client/storage/storage.ts";
+import { assertNoStockWriter } from "../../shared/dumper/stock-writer.ts";
 import type { Environment } from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import { alignUp } from "../../shared/extents.ts";
+import { checkFile } from "../../shared/hdf5/check/check-file.ts";
+import { hdf5Format, readPageSize } from "../../shared/hdf5/structures/superblock.ts";
+import { openDataFile } from "../../shared/storage/data-file.ts";
+import type { Storage } from "../../shared/storage/storage.ts";
 import { assertUnowned, lock, withLocked } from "./at-rest.ts";
 import { counted } from "./output.ts";
 

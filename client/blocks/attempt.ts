@@ -1,16 +1,22 @@
 // One try at a transaction in a client: it reads through the client's cache, and notes the versions that it saw.
-import { hasCode } from "../../shared/errors.ts";
+import { hasCode, isInterruption } from "../../shared/errors.ts";
 import { Change, ChangeWriter } from "../../shared/protocol/changes.ts";
 import type { RangeMap } from "../../shared/range-map.ts";
+import { checkRange } from "../../shared/storage/requests.ts";
+import type { ReadRequest } from "../../shared/storage/storage.ts";
 import { BufferedTransaction, Stale } from "../../shared/transactions/buffered-transaction.ts";
-import { checkRange } from "../storage/requests.ts";
-import type { ReadRequest } from "../storage/storage.ts";
+import type { DataIo } from "../../shared/transactions/data-io.ts";
+import {
+  type AskDirty,
+  cutShort,
+  fillsRequest,
+  paste,
+  readThrough,
+} from "../../shared/transactions/object-reads.ts";
+import type { Mark, ObjectId, SpaceKind } from "../../shared/transactions/transaction.ts";
 import { type Cache, Entry } from "./cache.ts";
-import type { DataIo } from "./data-io.ts";
-import type { Mark, ObjectId, SpaceKind } from "./interface.ts";
 import type { Membership } from "./membership.ts";
-import { type AskDirty, cutShort, fillsRequest, paste, readThrough } from "./object-reads.ts";
-import { isInterruption, type Session } from "./session.ts";
+import { type Session } from "./session.ts";
 
 interface Seen {
   readonly entry: Entry;

@@ -2,18 +2,18 @@
 //
 // The first try takes no lock. A refusal brings the locks on all that was used, so the second try succeeds unless it
 // uses more. Locks are only ever asked for as one group while none is held, so they cannot deadlock.
-import { H5CoordError, hasCode } from "../../shared/errors.ts";
+import { H5CoordError, hasCode, isInterruption } from "../../shared/errors.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import { Change, ChangeWriter } from "../../shared/protocol/changes.ts";
 import type { Accepted, Refused } from "../../shared/protocol/files.ts";
 import { Stale } from "../../shared/transactions/buffered-transaction.ts";
+import type { DataIo } from "../../shared/transactions/data-io.ts";
+import type { ObjectId } from "../../shared/transactions/transaction.ts";
 import { Attempt, listOf } from "./attempt.ts";
 import type { Cache, ReadSet } from "./cache.ts";
-import type { DataIo } from "./data-io.ts";
-import type { ObjectId } from "./interface.ts";
 import type { Job } from "./job.ts";
 import type { CommitReply, Membership } from "./membership.ts";
-import { isInterruption, type Session } from "./session.ts";
+import { type Session } from "./session.ts";
 
 const FIRST_LEASE_MS = 500;
 const MOST_JOBS = 1024;

@@ -3,12 +3,12 @@ import { Mutex } from "async-mutex";
 import type { SpaceKind } from "../../shared/allocation.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import { LIMITS } from "../../shared/limits.ts";
+import { allDone, checkRange } from "../../shared/storage/requests.ts";
+import type { ReadRequest, Storage } from "../../shared/storage/storage.ts";
+import type { ObjectId, Transaction } from "../../shared/transactions/transaction.ts";
 import { ignore } from "../../shared/wait.ts";
-import { allDone, checkRange } from "../storage/requests.ts";
-import type { ReadRequest, Storage } from "../storage/storage.ts";
 import { Attempt } from "./attempt.ts";
 import { invalid } from "./check-options.ts";
-import type { ObjectId, Transaction } from "./interface.ts";
 
 const PAGE_BYTES = 64 * 1024;
 /** Keeps the entries of one range well inside one commit. */

@@ -1,7 +1,7 @@
 import { inspect } from "node:util";
 import type { AllocatorSettings } from "../../shared/allocation.ts";
 import { H5CoordError } from "../../shared/errors.ts";
-import { checkStripes } from "../storage/striped/settings.ts";
+import { checkStripes } from "../../shared/storage/striped/settings.ts";
 import type { CoordinatorChoice } from "./discovery.ts";
 import type { FileOptions, OpenMode } from "./open-options.ts";
 

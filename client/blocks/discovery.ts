@@ -1,10 +1,10 @@
 // Which coordinator a file is opened through, and the connections that a process's files share.
+import { readOwnerRecord } from "../../shared/dumper/owner-record.ts";
 import { hasCode } from "../../shared/errors.ts";
-import { Connection } from "../connection.ts";
-import type { ClientEnvironment } from "../environment.ts";
-import { configuredUrl, localRoute, type Route, routeTo } from "../route.ts";
+import { Connection } from "../session/connection.ts";
+import type { ClientEnvironment } from "../session/environment.ts";
+import { configuredUrl, localRoute, type Route, routeTo } from "../session/route.ts";
 import { LocalChoice, mainHome } from "./local-choice.ts";
-import { readOwnerRecord } from "./owner-record.ts";
 
 export type CoordinatorChoice = string | { readonly connection: Connection };
 

@@ -1,10 +1,10 @@
 // A change that the engine runs, sent until it is answered.
-import { fromWireError, H5CoordError, hasCode, type WireError } from "../../shared/errors.ts";
+import { fromWireError, H5CoordError, hasCode, isInterruption, type WireError } from "../../shared/errors.ts";
 import { LIMITS } from "../../shared/limits.ts";
-import type { Staged } from "./interface.ts";
+import { StagedExtent } from "../../shared/transactions/staging.ts";
+import type { Staged } from "../../shared/transactions/transaction.ts";
 import type { Membership } from "./membership.ts";
-import { isInterruption, type Session } from "./session.ts";
-import { StagedExtent } from "./staging.ts";
+import { type Session } from "./session.ts";
 
 /** The outcome of a change that is not to be sent again. Fails with `refusal` if it has not happened. */
 async function outcomeOf(

@@ -1,8 +1,8 @@
 // Which local coordinator a file is opened through. A coordinator has the mounts, groups and limits of the process that
 // started it. A client that it cannot stand in for moves on to an auxiliary one, which that client starts if need be.
 import { dirname } from "node:path";
-import type { ClientEnvironment } from "../environment.ts";
-import { localRoute, type Route } from "../route.ts";
+import type { ClientEnvironment } from "../session/environment.ts";
+import { localRoute, type Route } from "../session/route.ts";
 
 /** The first auxiliary one nearly always fits. It does not where mounts have changed since its start. */
 const MOST_AUXILIARIES = 3;

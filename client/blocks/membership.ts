@@ -1,16 +1,23 @@
 // An open handle's place at the coordinator, kept through lost connections, restarts and changes of owner.
 import { type Cancel, sleep } from "../../shared/environment.ts";
-import { fromWireError, H5CoordError, hasCode, messageOf, type WireError } from "../../shared/errors.ts";
+import {
+  fromWireError,
+  H5CoordError,
+  hasCode,
+  isInterruption,
+  messageOf,
+  type WireError,
+} from "../../shared/errors.ts";
 import { type Origin, originOf } from "../../shared/origin.ts";
 import type { CommitRequest, FileCalls, Joined, OpenRequest } from "../../shared/protocol/files.ts";
+import { Pool } from "../../shared/transactions/pool.ts";
 import { ignore } from "../../shared/wait.ts";
-import { type Connection, DEFAULT_RECONNECT_MS } from "../connection.ts";
-import type { ClientEnvironment, LeftOpen } from "../environment.ts";
+import { type Connection, DEFAULT_RECONNECT_MS } from "../session/connection.ts";
+import type { ClientEnvironment, LeftOpen } from "../session/environment.ts";
 import { Cache } from "./cache.ts";
 import type { Finder, Line } from "./discovery.ts";
 import { SHARED_WAIT_MS } from "./interface.ts";
-import { Pool } from "./pool.ts";
-import { isInterruption, Session } from "./session.ts";
+import { Session } from "./session.ts";
 
 /** How long two coordinators may take to agree which of them owns a file. */
 const OWNER_PATIENCE_MS = 3000;

@@ -1,14 +1,14 @@
 // An open file, as formats see it.
 import { type Cancel, sleep } from "../../shared/environment.ts";
-import { H5CoordError } from "../../shared/errors.ts";
+import { H5CoordError, isInterruption } from "../../shared/errors.ts";
+import type { WriteRequest } from "../../shared/storage/storage.ts";
+import type { Reader } from "../../shared/transactions/reader.ts";
+import type { Mark, ObjectId, Operation, Staged } from "../../shared/transactions/transaction.ts";
 import { type WaitOptions, waitFor } from "../../shared/wait.ts";
-import type { ClientEnvironment } from "../environment.ts";
-import type { WriteRequest } from "../storage/storage.ts";
+import type { ClientEnvironment } from "../session/environment.ts";
 import { Admission } from "./admission.ts";
 import { sendChange } from "./engine-calls.ts";
-import type { Blocks, Mark, ObjectId, Operation, Staged, UpdateOptions } from "./interface.ts";
-import type { Reader } from "./reader.ts";
-import { isInterruption } from "./session.ts";
+import type { Blocks, UpdateOptions } from "./interface.ts";
 import type { Transactions } from "./transactions.ts";
 
 /** How often a reader looks at a file that has no coordinator to tell it of changes. */

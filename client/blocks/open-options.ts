@@ -1,7 +1,7 @@
 import type { AllocatorSettings } from "../../shared/allocation.ts";
 import type { OptionTypes } from "../../shared/options.ts";
+import type { Storage, Stripes } from "../../shared/storage/storage.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
-import type { Storage, Stripes } from "../storage/storage.ts";
 
 /** As in h5py: read; read and write; the same, creating if missing; create or replace; create or fail. */
 export type OpenMode = "r" | "r+" | "a" | "w" | "x";

@@ -1,21 +1,21 @@
 // Opening a file of any format.
 import { dirname } from "node:path";
+import type { FileFormat } from "../../shared/dumper/file-format.ts";
 import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
 import { mountOf } from "../../shared/hosts.ts";
+import { type DataFile, openDataFile } from "../../shared/storage/data-file.ts";
+import { assertIsFile } from "../../shared/storage/file-storage.ts";
+import type { Storage } from "../../shared/storage/storage.ts";
+import { subfilingVariables } from "../../shared/storage/striped/settings.ts";
+import { DataIo } from "../../shared/transactions/data-io.ts";
+import { Reader, type Writers } from "../../shared/transactions/reader.ts";
 import { ignore, onGiveUp } from "../../shared/wait.ts";
-import type { ClientEnvironment } from "../environment.ts";
-import { type DataFile, openDataFile } from "../storage/data-file.ts";
-import { assertIsFile } from "../storage/file-storage.ts";
-import type { Storage } from "../storage/storage.ts";
-import { subfilingVariables } from "../storage/striped/settings.ts";
+import type { ClientEnvironment } from "../session/environment.ts";
 import { checkOpening } from "./check-options.ts";
-import { DataIo } from "./data-io.ts";
 import { type CoordinatorChoice, finderFor } from "./discovery.ts";
-import type { FileFormat } from "./interface.ts";
 import { Membership } from "./membership.ts";
 import { OpenBlocks } from "./open-blocks.ts";
 import type { FileOptions, OpenMode } from "./open-options.ts";
-import { Reader, type Writers } from "./reader.ts";
 import { Transactions } from "./transactions.ts";
 
 export type OpenFileOptions = FileOptions & { coordinator?: CoordinatorChoice };

@@ -1,12 +1,12 @@
 // Finishing a file that its writers left open.
+import type { FileFormat } from "../../shared/dumper/file-format.ts";
+import { isGuardedFile, isUnfinishedFile, needsRecovery } from "../../shared/dumper/stamp.ts";
 import { H5CoordError, hasCode } from "../../shared/errors.ts";
 import { ownerFolder } from "../../shared/protocol/owner.ts";
-import type { ClientEnvironment } from "../environment.ts";
-import { subfilingVariables } from "../storage/striped/settings.ts";
+import { subfilingVariables } from "../../shared/storage/striped/settings.ts";
+import type { ClientEnvironment } from "../session/environment.ts";
 import { finderFor } from "./discovery.ts";
-import type { FileFormat } from "./interface.ts";
 import { Membership } from "./membership.ts";
-import { isGuardedFile, isUnfinishedFile, needsRecovery } from "./stamp.ts";
 import { findStrayFolder, withStrayFolder } from "./stray-journal.ts";
 
 export interface Recovery {

@@ -1,17 +1,14 @@
 // One stretch of a membership: from an answered `open` until the connection ends or the coordinator lets go.
-import { H5CoordError, hasCode } from "../../shared/errors.ts";
+import { H5CoordError, isInterruption } from "../../shared/errors.ts";
 import type { FileCalls, Joined } from "../../shared/protocol/files.ts";
-import type { Call, Connection } from "../connection.ts";
+import type { Call } from "../../shared/protocol/requester.ts";
+import type { Pool } from "../../shared/transactions/pool.ts";
+import type { Connection } from "../session/connection.ts";
 import type { Cache } from "./cache.ts";
-import type { Pool } from "./pool.ts";
 
 type SessionCalls = FileCalls & Record<`hdf5.${string}`, { request: object; reply: object }>;
 
 /** Whether opening the file again may help. */
-export function isInterruption(error: unknown): boolean {
-  return hasCode(error, "CONNECTION_LOST", "NOT_ACTIVE");
-}
-
 export class Session {
   readonly joined: Joined;
   /** Shared by the sessions of one run. */

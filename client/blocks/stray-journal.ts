@@ -1,14 +1,14 @@
 // Finds the folder that a renamed file has left under its old name, by the life in its stamp.
 import { dirname, join } from "node:path";
 import { withFile } from "../../shared/disk-io.ts";
+import type { FileFormat } from "../../shared/dumper/file-format.ts";
+import { readOwnerRecordIn } from "../../shared/dumper/owner-record.ts";
+import { findStamp } from "../../shared/dumper/stamp.ts";
 import { type DiskFile, sleep } from "../../shared/environment.ts";
 import { H5CoordError, hasCode } from "../../shared/errors.ts";
 import { ownerFolder } from "../../shared/protocol/owner.ts";
-import type { ClientEnvironment } from "../environment.ts";
-import { openDataFile } from "../storage/data-file.ts";
-import type { FileFormat } from "./interface.ts";
-import { readOwnerRecordIn } from "./owner-record.ts";
-import { findStamp } from "./stamp.ts";
+import { openDataFile } from "../../shared/storage/data-file.ts";
+import type { ClientEnvironment } from "../session/environment.ts";
 
 /** A later file of the old name has the folder set aside, with a suffix. */
 const FOLDER_NAME = /^(.+)\.coord(-[0-9a-f]+)?$/s;

@@ -1,18 +1,18 @@
 // The transactions of one handle that has joined its file.
 import { LRUCache } from "lru-cache";
-import { H5CoordError, messageOf } from "../../shared/errors.ts";
+import { H5CoordError, isInterruption, messageOf } from "../../shared/errors.ts";
 import { Change } from "../../shared/protocol/changes.ts";
+import type { WriteRequest } from "../../shared/storage/storage.ts";
+import type { DataIo } from "../../shared/transactions/data-io.ts";
+import { INLINE_BYTES, stageAll, type StagedExtent } from "../../shared/transactions/staging.ts";
+import type { ObjectId, Staged } from "../../shared/transactions/transaction.ts";
 import { ignore, onGiveUp, type WaitOptions } from "../../shared/wait.ts";
-import type { WriteRequest } from "../storage/storage.ts";
 import type { Attempt } from "./attempt.ts";
 import { Batch, type Contention, type Workplace } from "./batch.ts";
 import { Entry } from "./cache.ts";
-import type { DataIo } from "./data-io.ts";
-import type { ObjectId, Staged, UpdateOptions } from "./interface.ts";
+import type { UpdateOptions } from "./interface.ts";
 import { Job } from "./job.ts";
 import type { Membership } from "./membership.ts";
-import { isInterruption } from "./session.ts";
-import { INLINE_BYTES, stageAll, type StagedExtent } from "./staging.ts";
 
 const CONTENDED_LANES = 256;
 

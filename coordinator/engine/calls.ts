@@ -1,15 +1,15 @@
 // From an operation's message to one run of it.
-import type { Mark, ObjectId } from "../../client/blocks/interface.ts";
-import type { Unstored } from "../../client/hdf5/types/addresses.ts";
-import type { Datatype } from "../../client/hdf5/types/datatype.ts";
-import type { HeapContext } from "../../client/hdf5/types/global-heap.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import { takeValues } from "../../shared/hdf5/operations/columns.ts";
 import type { Hdf5File } from "../../shared/hdf5/operations/hdf5-file.ts";
 import type { Call, Operation, Payload, Result } from "../../shared/hdf5/operations/operation.ts";
 import { Bulk, sized, storedDatatype, unpackValues } from "../../shared/hdf5/operations/payload.ts";
 import { assertLive, type Target } from "../../shared/hdf5/operations/target.ts";
+import type { Unstored } from "../../shared/hdf5/types/addresses.ts";
+import type { Datatype } from "../../shared/hdf5/types/datatype.ts";
+import type { HeapContext } from "../../shared/hdf5/types/global-heap.ts";
 import type { OperationRequest, WireTarget } from "../../shared/protocol/operations.ts";
+import type { Mark, ObjectId } from "../../shared/transactions/transaction.ts";
 import { parseWireDtype } from "./numpy-dtypes.ts";
 import type { EngineTransaction } from "./transaction.ts";
 

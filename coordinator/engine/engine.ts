@@ -4,19 +4,19 @@
 // 2. Its space is reserved in the journal like a writer's, so what a deposed engine still writes harms nothing. But it
 //    keeps no file open: a successor never waits for it.
 // 3. It commits nothing for a member whose connection has ended, so a resend never meets its original.
-import { DataIo } from "../../client/blocks/data-io.ts";
-import { Pool } from "../../client/blocks/pool.ts";
-import { readGeometry } from "../../client/hdf5/structures/superblock.ts";
-import type { HeapCursor } from "../../client/hdf5/types/global-heap.ts";
-import { openDataFile } from "../../client/storage/data-file.ts";
-import type { WriteRequest } from "../../client/storage/storage.ts";
 import type { Environment } from "../../shared/environment.ts";
 import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
 import { type FileEnvironment, Hdf5File } from "../../shared/hdf5/operations/hdf5-file.ts";
 import type { FollowUp } from "../../shared/hdf5/operations/operation.ts";
+import { readGeometry } from "../../shared/hdf5/structures/superblock.ts";
+import type { HeapCursor } from "../../shared/hdf5/types/global-heap.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import { ChangeWriter, decodeChanges } from "../../shared/protocol/changes.ts";
 import type { Receipt } from "../../shared/protocol/files.ts";
+import { openDataFile } from "../../shared/storage/data-file.ts";
+import type { WriteRequest } from "../../shared/storage/storage.ts";
+import { DataIo } from "../../shared/transactions/data-io.ts";
+import { Pool } from "../../shared/transactions/pool.ts";
 import { ignore } from "../../shared/wait.ts";
 import type { LockMode } from "../core/lock-table.ts";
 import type { LoadedFile, Member } from "../files/loaded-file.ts";

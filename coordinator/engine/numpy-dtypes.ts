@@ -1,9 +1,7 @@
 // From the dtypes of messages to the datatypes of files.
 import * as z from "zod";
 import { H5CoordError } from "../../shared/errors.ts";
-import { count } from "../../shared/protocol/session.ts";
-import type { Sizes } from "../../client/hdf5/context.ts";
-import { arrayType, MAX_TYPE_DEPTH } from "../../client/hdf5/types/datatype-message.ts";
+import type { Sizes } from "../../shared/hdf5/context.ts";
 import {
   type Datatype,
   heapIdSize,
@@ -11,9 +9,11 @@ import {
   NULL_PADDED,
   packedCompound,
   usesHeap,
-} from "../../client/hdf5/types/datatype.ts";
-import { parseDtype } from "../../client/hdf5/types/dtype.ts";
-import { show } from "../../client/hdf5/types/numbers.ts";
+} from "../../shared/hdf5/types/datatype.ts";
+import { arrayType, MAX_TYPE_DEPTH } from "../../shared/hdf5/types/datatype-message.ts";
+import { parseDtype } from "../../shared/hdf5/types/dtype.ts";
+import { show } from "../../shared/hdf5/types/numbers.ts";
+import { count } from "../../shared/protocol/session.ts";
 
 const MAX_ELEMENT_SIZE = 2 ** 31 - 1;
 const name = z.string().regex(/^[^\0]+$/);

@@ -1,8 +1,8 @@
 // A file that a client with no HDF5 code has opened in mode "r": read by the engine while it is loaded, else at rest.
-import { Reader, type Writers } from "../../client/blocks/reader.ts";
-import { hdf5Format, readGeometry } from "../../client/hdf5/structures/superblock.ts";
-import { type DataFile, openDataFile } from "../../client/storage/data-file.ts";
 import { Hdf5File } from "../../shared/hdf5/operations/hdf5-file.ts";
+import { hdf5Format, readGeometry } from "../../shared/hdf5/structures/superblock.ts";
+import { type DataFile, openDataFile } from "../../shared/storage/data-file.ts";
+import { Reader, type Writers } from "../../shared/transactions/reader.ts";
 import { ignore } from "../../shared/wait.ts";
 import type { EngineEnvironment } from "./engine.ts";
 

@@ -1,13 +1,10 @@
 // The way of each HDF5 message to the engine of its file.
 import * as z from "zod";
-import type { Mark, Operation as Work, Transaction } from "../../client/blocks/interface.ts";
-import type { Writers } from "../../client/blocks/reader.ts";
-import type { HeapCursor } from "../../client/hdf5/types/global-heap.ts";
-import { type DataFile, openDataFile } from "../../client/storage/data-file.ts";
 import { H5CoordError, hasCode } from "../../shared/errors.ts";
 import type { Hdf5File } from "../../shared/hdf5/operations/hdf5-file.ts";
 import type { Operation, Result } from "../../shared/hdf5/operations/operation.ts";
 import { OPERATIONS } from "../../shared/hdf5/operations/table.ts";
+import type { HeapCursor } from "../../shared/hdf5/types/global-heap.ts";
 import { sharingWith } from "../../shared/hosts.ts";
 import { OPERATION_LIMITS } from "../../shared/limits.ts";
 import { assertStandsIn } from "../../shared/origin.ts";
@@ -19,6 +16,9 @@ import {
   type OperationRequest,
   type WireTransaction,
 } from "../../shared/protocol/operations.ts";
+import { type DataFile, openDataFile } from "../../shared/storage/data-file.ts";
+import type { Writers } from "../../shared/transactions/reader.ts";
+import type { Mark, Operation as Work, Transaction } from "../../shared/transactions/transaction.ts";
 import { ignore } from "../../shared/wait.ts";
 import { type Handler, handler, type Peer, type Reply, type Service } from "../core/service.ts";
 import { lostRun, type Run } from "../files/owned-file.ts";
@@ -294,7 +294,10 @@ export class EngineService implements Service {
 }
 
 /** What tells the file from a later one at its path, and whether the client can read and write it by itself. */
-async function describeFile({ anchor, stripes }: DataFile, sharing: string): Promise<{ inode: string; [field: string]: unknown }> {
+async function describeFile(
+  { anchor, stripes }: DataFile,
+  sharing: string,
+): Promise<{ inode: string; [field: string]: unknown }> {
   const { inode, bornAt, changedAt } = await anchor.status();
   const direct = sharing !== "nowhere" && stripes === undefined;
   return { inode, birth: String(bornAt), knowsBirth: bornAt !== changedAt, direct };

@@ -1,15 +1,21 @@
 // One try at a transaction in the engine. It reads the loaded file's own state: dirty bytes over the file.
-import type { DataIo } from "../../client/blocks/data-io.ts";
-import type { Mark, ObjectId } from "../../client/blocks/interface.ts";
-import { cutShort, fillsRequest, overlay, paste, readThrough } from "../../client/blocks/object-reads.ts";
-import type { Pool } from "../../client/blocks/pool.ts";
-import { checkRange } from "../../client/storage/requests.ts";
-import type { ReadRequest } from "../../client/storage/storage.ts";
 import type { Clock } from "../../shared/environment.ts";
 import type { Extent } from "../../shared/extents.ts";
 import { Change } from "../../shared/protocol/changes.ts";
 import type { Piece, RangeMap } from "../../shared/range-map.ts";
+import { checkRange } from "../../shared/storage/requests.ts";
+import type { ReadRequest } from "../../shared/storage/storage.ts";
 import { BufferedTransaction } from "../../shared/transactions/buffered-transaction.ts";
+import type { DataIo } from "../../shared/transactions/data-io.ts";
+import {
+  cutShort,
+  fillsRequest,
+  overlay,
+  paste,
+  readThrough,
+} from "../../shared/transactions/object-reads.ts";
+import type { Pool } from "../../shared/transactions/pool.ts";
+import type { Mark, ObjectId } from "../../shared/transactions/transaction.ts";
 import type { LockMode } from "../core/lock-table.ts";
 import type { LoadedFile } from "../files/loaded-file.ts";
 import type { Ticket } from "../files/object-locks.ts";

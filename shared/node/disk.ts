@@ -10,8 +10,8 @@ import { viewOf } from "./account.ts";
 import { FileLock } from "./file-lock.ts";
 import { fileSystemOf } from "./file-system.ts";
 import { flockHolders } from "./flock.ts";
-import { writersOf } from "./writers.ts";
 import { createFile, createFolder, permissionsOf, permissionsOfNew, setPermissions } from "./permissions.ts";
+import { writersOf } from "./writers.ts";
 
 /** Writes get more: those to one file queue in the kernel anyway, so threads gain them nothing. */
 const MAX_SYNCHRONOUS_BYTES = { read: 128 * 1024, write: 2 * 2 ** 20 };

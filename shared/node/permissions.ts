@@ -3,8 +3,8 @@ import fs from "node:fs";
 import { dirname } from "node:path";
 import type { Account } from "../origin.ts";
 import { mapRights, modeOf, type Permissions, READ, underOwner, WRITE } from "../permissions.ts";
-import { type Acl, isSameAcl, readAcl, writeAcl } from "./acl.ts";
 import { ownAccount } from "./account.ts";
+import { type Acl, isSameAcl, readAcl, writeAcl } from "./acl.ts";
 
 const { O_RDONLY, O_CREAT, O_EXCL, O_TRUNC, O_NOFOLLOW, O_NONBLOCK } = fs.constants;
 const SETGID = 0o2000;

@@ -4,9 +4,9 @@ import { fileURLToPath } from "node:url";
 /** The modules that run as processes of their own. The build gives each a file at this path. */
 export const PROGRAMS = [
   "cli/main",
-  "cli/local-coordinator",
-  "cli/dumper",
-  "cli/closer",
+  "processes/local-coordinator",
+  "processes/dumper",
+  "processes/closer",
   "cli/file-commands/merge-worker",
   "simulations/simulate",
   "simulations/worker",

@@ -1,23 +1,16 @@
 // The writing half of a transaction, which is the same in a client and in the engine: changes wait in a log until
 // the commit, and large raw data goes to fresh space meanwhile.
-import { ChangeLog } from "../../client/blocks/change-log.ts";
-import type { DataIo } from "../../client/blocks/data-io.ts";
-import type {
-  Mark,
-  ObjectId,
-  Operation,
-  SpaceKind,
-  Staged,
-  Transaction,
-} from "../../client/blocks/interface.ts";
-import type { Pool } from "../../client/blocks/pool.ts";
-import { INLINE_BYTES, StagedExtent } from "../../client/blocks/staging.ts";
-import { checkRange } from "../../client/storage/requests.ts";
-import type { ReadRequest } from "../../client/storage/storage.ts";
 import { H5CoordError } from "../errors.ts";
 import { LIMITS } from "../limits.ts";
 import { Change, type ChangeKind } from "../protocol/changes.ts";
 import type { RangeMap } from "../range-map.ts";
+import { checkRange } from "../storage/requests.ts";
+import type { ReadRequest } from "../storage/storage.ts";
+import { ChangeLog } from "./change-log.ts";
+import type { DataIo } from "./data-io.ts";
+import type { Pool } from "./pool.ts";
+import { INLINE_BYTES, StagedExtent } from "./staging.ts";
+import type { Mark, ObjectId, Operation, SpaceKind, Staged, Transaction } from "./transaction.ts";
 
 /** Past this, even small raw data goes straight to the file. */
 const INLINE_SHARE = LIMITS.commitBytes / 4;

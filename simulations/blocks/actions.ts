@@ -1,5 +1,6 @@
 // What the clients of the block workload do.
-import type { Blocks, Staged, Transaction } from "../../client/blocks/interface.ts";
+import type { Blocks } from "../../client/blocks/interface.ts";
+import type { Staged, Transaction } from "../../shared/transactions/transaction.ts";
 import type { Call } from "../check/history.ts";
 import { type Action, ChangeOfMind, type Turn } from "../files/workload.ts";
 import type { SeededRandom } from "../world/random.ts";

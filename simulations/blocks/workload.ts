@@ -2,7 +2,7 @@
 import type { Blocks } from "../../client/blocks/interface.ts";
 import { openFile } from "../../client/blocks/open.ts";
 import { rawFormat } from "../../client/blocks/raw-format.ts";
-import { createDataFile } from "../../client/storage/data-file.ts";
+import { createDataFile } from "../../shared/storage/data-file.ts";
 import { type Plan, runFileWorkload } from "../files/run-workload.ts";
 import { withRandomWeights } from "../files/workload.ts";
 import type { World } from "../world/world.ts";

@@ -1,7 +1,7 @@
 // A group of `serve --etcd` in the simulated world, and the faults that only a group can suffer.
-import { startCoordinator } from "../../cli/assemble.ts";
 import { Coordinator } from "../../coordinator/core/coordinator.ts";
 import { joinGroup } from "../../coordinator/journal/etcd/group.ts";
+import { startCoordinator } from "../../processes/assemble.ts";
 import { hasCode } from "../../shared/errors.ts";
 import { ignore } from "../../shared/wait.ts";
 import { auditCoordinator } from "../check/audit.ts";

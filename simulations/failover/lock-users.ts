@@ -1,8 +1,8 @@
 // Named locks and a space across failovers: one lock is held throughout, one is passed around, and the space counts.
 // A newcomer goes to each new active member at once, while the others may still be with the deposed one.
-import { type Client, connectClient } from "../../client/service/client.ts";
-import type { Lock } from "../../client/service/lock.ts";
-import type { Space } from "../../client/service/space.ts";
+import { type Client, connectClient } from "../../client/services/client.ts";
+import type { Lock } from "../../client/services/lock.ts";
+import type { Space } from "../../client/services/space.ts";
 import { hasCode } from "../../shared/errors.ts";
 import type { SimProcess } from "../world/process.ts";
 import type { World } from "../world/world.ts";

@@ -1,9 +1,9 @@
 // Judges the file as a program without h5coord would find it: before each dump, and when a stock reader leaves.
 import { posix } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import type { Stripes } from "../../client/storage/storage.ts";
-import { subfileNames } from "../../client/storage/striped/config.ts";
 import { messageOf } from "../../shared/errors.ts";
+import type { Stripes } from "../../shared/storage/storage.ts";
+import { subfileNames } from "../../shared/storage/striped/config.ts";
 import type { Call, History, Values } from "../check/history.ts";
 import type { SimProcess } from "../world/process.ts";
 import type { World } from "../world/world.ts";

@@ -1,6 +1,6 @@
 // What the clients of the HDF5 workload do, through the public API.
-import { slice } from "../../client/hdf5/datasets/selection.ts";
 import { type ErrorCode, hasCode } from "../../shared/errors.ts";
+import { slice } from "../../shared/hdf5/datasets/selection.ts";
 import type { Call } from "../check/history.ts";
 import { type Action, ChangeOfMind, idOf, type OpenFile, pattern, type Turn } from "../files/workload.ts";
 import type { SeededRandom } from "../world/random.ts";

@@ -1,6 +1,6 @@
 // The calls that the HDF5 workload makes. Node's own handles have them, and so have those that stand for Python's.
-import type { DatasetOptions } from "../../client/hdf5/datasets/options.ts";
-import type { Selection } from "../../client/hdf5/datasets/selection.ts";
+import type { DatasetOptions } from "../../shared/hdf5/datasets/options.ts";
+import type { Selection } from "../../shared/hdf5/datasets/selection.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
 import type { OpenFile } from "../files/workload.ts";
 

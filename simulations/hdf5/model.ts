@@ -1,5 +1,5 @@
 // The objects of the HDF5 workload, and the names that they have in the model.
-import type { DatasetOptions } from "../../client/hdf5/datasets/options.ts";
+import type { DatasetOptions } from "../../shared/hdf5/datasets/options.ts";
 import type { Call } from "../check/history.ts";
 import { idOf, pattern } from "../files/workload.ts";
 import type { SeededRandom } from "../world/random.ts";

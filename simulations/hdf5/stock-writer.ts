@@ -1,12 +1,12 @@
 // One client opens and closes a file again and again. After each crash, libhdf5 tries to write it before h5coord is back.
 import * as h5 from "h5wasm";
+import { openHdf5 } from "../../client/api/open.ts";
 import { recoverFile } from "../../client/blocks/recover.ts";
-import { openHdf5 } from "../../client/hdf5/api/open.ts";
-import { checkFile } from "../../client/hdf5/check/check-file.ts";
-import { hdf5Format } from "../../client/hdf5/structures/superblock.ts";
-import { MemoryStorage } from "../../client/storage/memory-storage.ts";
 import { hasCode } from "../../shared/errors.ts";
+import { checkFile } from "../../shared/hdf5/check/check-file.ts";
+import { hdf5Format } from "../../shared/hdf5/structures/superblock.ts";
 import { ownerFolder } from "../../shared/protocol/owner.ts";
+import { MemoryStorage } from "../../shared/storage/memory-storage.ts";
 import { deploy } from "../deployment.ts";
 import type { FaultKind } from "../world/faults.ts";
 import type { Inode } from "../world/inode.ts";

@@ -1,7 +1,7 @@
 // Clients append, overwrite, create, move and delete in one HDF5 file. libhdf5 reads every dump.
-import { openHdf5 } from "../../client/hdf5/api/open.ts";
-import { checkFile } from "../../client/hdf5/check/check-file.ts";
-import { MemoryStorage } from "../../client/storage/memory-storage.ts";
+import { openHdf5 } from "../../client/api/open.ts";
+import { checkFile } from "../../shared/hdf5/check/check-file.ts";
+import { MemoryStorage } from "../../shared/storage/memory-storage.ts";
 import { type Plan, runFileWorkload } from "../files/run-workload.ts";
 import { withRandomWeights } from "../files/workload.ts";
 import { openAsPython } from "../python/file.ts";

@@ -1,8 +1,8 @@
 // Writers on several hosts, each with its own local coordinator, race for a file on a file system whose locks hold on one host only.
+import { openHdf5 } from "../../client/api/open.ts";
 import { recoverFile } from "../../client/blocks/recover.ts";
-import { openHdf5 } from "../../client/hdf5/api/open.ts";
-import { hdf5Format } from "../../client/hdf5/structures/superblock.ts";
 import { type ErrorCode, hasCode } from "../../shared/errors.ts";
+import { hdf5Format } from "../../shared/hdf5/structures/superblock.ts";
 import { deploy } from "../deployment.ts";
 import type { Scenario } from "../run.ts";
 import type { SimProcess } from "../world/process.ts";

@@ -1,7 +1,7 @@
 // The Python package's connection, on which it has one file open. It follows `_channel.py`.
-import type { ClientEnvironment } from "../../client/environment.ts";
-import { Link } from "../../client/link.ts";
-import { configuredUrl, type Route, routeTo } from "../../client/route.ts";
+import type { ClientEnvironment } from "../../client/session/environment.ts";
+import { Link } from "../../client/session/link.ts";
+import { configuredUrl, type Route, routeTo } from "../../client/session/route.ts";
 import { type DiskFile, sleep } from "../../shared/environment.ts";
 import { fromWireError, H5CoordError, hasCode, messageOf, type WireError } from "../../shared/errors.ts";
 import { type Message, PROTOCOL_VERSION } from "../../shared/protocol/frame.ts";

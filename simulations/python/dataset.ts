@@ -1,7 +1,7 @@
 // A dataset as the Python package reaches it: values by columns, and wide rows straight to and from the disk.
-import { resolveSelection, type Selection } from "../../client/hdf5/datasets/selection.ts";
 import { readFully, writeFully } from "../../shared/disk-io.ts";
 import { H5CoordError } from "../../shared/errors.ts";
+import { resolveSelection, type Selection } from "../../shared/hdf5/datasets/selection.ts";
 import type { Message } from "../../shared/protocol/frame.ts";
 import type { WorkloadDataset } from "../hdf5/api.ts";
 import { type Contents, WIDE } from "../hdf5/model.ts";

@@ -1,8 +1,8 @@
 // A file as the Python package reaches it, with the calls that the HDF5 workload makes.
 import type { FileOptions } from "../../client/blocks/open-options.ts";
-import type { ClientEnvironment } from "../../client/environment.ts";
-import type { DatasetOptions } from "../../client/hdf5/datasets/options.ts";
+import type { ClientEnvironment } from "../../client/session/environment.ts";
 import { H5CoordError, hasCode } from "../../shared/errors.ts";
+import type { DatasetOptions } from "../../shared/hdf5/datasets/options.ts";
 import type { Message } from "../../shared/protocol/frame.ts";
 import { ignore } from "../../shared/wait.ts";
 import type { WorkloadDataset, WorkloadFile, WorkloadGroup } from "../hdf5/api.ts";

@@ -1,5 +1,5 @@
 // What the scenarios of locks, spaces and teams share: a coordinator, clients, and which failures a fault excuses.
-import { type Client, connectClient } from "../../client/service/client.ts";
+import { type Client, connectClient } from "../../client/services/client.ts";
 import { type ErrorCode, hasCode } from "../../shared/errors.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
 import { deploy, type Deployment } from "../deployment.ts";

@@ -1,6 +1,6 @@
 // Named locks: exclusion, fencing tokens, order of arrival, deadlocks, and locks that outlast the coordinator.
-import type { Client } from "../../client/service/client.ts";
-import type { Lock, LockOptions } from "../../client/service/lock.ts";
+import type { Client } from "../../client/services/client.ts";
+import type { Lock, LockOptions } from "../../client/services/lock.ts";
 import { hasCode } from "../../shared/errors.ts";
 import type { WantedLock } from "../../shared/protocol/locks.ts";
 import type { SimProcess } from "../world/process.ts";

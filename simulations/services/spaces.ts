@@ -1,6 +1,6 @@
 // Spaces: no range is given twice, none that was acknowledged is lost, and a resent change happens once.
-import type { Client } from "../../client/service/client.ts";
-import type { Space } from "../../client/service/space.ts";
+import type { Client } from "../../client/services/client.ts";
+import type { Space } from "../../client/services/space.ts";
 import { hasCode } from "../../shared/errors.ts";
 import type { SimProcess } from "../world/process.ts";
 import type { World } from "../world/world.ts";

@@ -1,7 +1,7 @@
 // Teams: every collective call gives what MPI's would, and where MPI would hang, an error names the rank.
 import { isDeepStrictEqual } from "node:util";
-import type { Client } from "../../client/service/client.ts";
-import type { Team } from "../../client/service/team.ts";
+import type { Client } from "../../client/services/client.ts";
+import type { Team } from "../../client/services/team.ts";
 import { hasCode, messageOf } from "../../shared/errors.ts";
 import type { FaultKind } from "../world/faults.ts";
 import type { SimProcess } from "../world/process.ts";

@@ -1,4 +1,4 @@
-import type { ClientEnvironment } from "../../client/environment.ts";
+import type { ClientEnvironment } from "../../client/session/environment.ts";
 import type { Cancel, Channel, Clock, ProcessId } from "../../shared/environment.ts";
 import { deferred, ignore } from "../../shared/wait.ts";
 import { SimDisk } from "./disk.ts";

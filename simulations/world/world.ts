@@ -1,4 +1,4 @@
-import type { Launcher } from "../../client/environment.ts";
+import type { Launcher } from "../../client/session/environment.ts";
 import type { Cancel } from "../../shared/environment.ts";
 import { H5CoordError, messageOf } from "../../shared/errors.ts";
 import { deferred } from "../../shared/wait.ts";

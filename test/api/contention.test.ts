@@ -4,10 +4,10 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { Membership } from "../../client/blocks/membership.ts";
 import { open, slice } from "../../client/index.ts";
 import { H5CoordError } from "../../shared/errors.ts";
-import { faultyLink, startServer } from "../service/support.ts";
+import { code, newClient, SLOW } from "../blocks/support.ts";
+import { faultyLink, startServer } from "../services/support.ts";
 import { readTree } from "../support/libhdf5.ts";
 import { scratchFolder } from "../support/scratch.ts";
-import { code, newClient, SLOW } from "../blocks/support.ts";
 
 const range = (length) => Array.from({ length }, (_, index) => index);
 

@@ -1,6 +1,6 @@
 // All that h5coord reads in a file, in the form in which test/interop/describe.py gives h5py's reading.
 import { createHash } from "node:crypto";
-import { Reference } from "../../client/hdf5/types/reference.ts";
+import { Reference } from "../../shared/hdf5/types/reference.ts";
 
 function numbers(array) {
   const name = array.constructor.name.replace(/^Big|Array$/g, "").toLowerCase();

@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { decodeDatatype, encodeDatatype } from "../../client/hdf5/types/datatype-message.ts";
-import { floatType } from "../../client/hdf5/types/datatype.ts";
-import { parseDtype } from "../../client/hdf5/types/dtype.ts";
-import { floatFromBits, floatToBits, halfFromBits } from "../../client/hdf5/types/floats.ts";
+import { floatType } from "../../shared/hdf5/types/datatype.ts";
+import { decodeDatatype, encodeDatatype } from "../../shared/hdf5/types/datatype-message.ts";
+import { parseDtype } from "../../shared/hdf5/types/dtype.ts";
+import { floatFromBits, floatToBits, halfFromBits } from "../../shared/hdf5/types/floats.ts";
 import { readTree } from "../support/libhdf5.ts";
 import { memoryFile } from "../support/memory-file.ts";
 import { SAMPLES } from "./samples.ts";

@@ -2,7 +2,7 @@
 // A group is { attrs, members }, a dataset { attrs, dtype, array }. Operations pick their objects by number.
 import fc from "fast-check";
 import { expect } from "vitest";
-import { slice } from "../../client/hdf5/datasets/selection.ts";
+import { slice } from "../../shared/hdf5/datasets/selection.ts";
 import { ArrayModel } from "../support/array-model.ts";
 import { fails } from "./support.ts";
 

@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { expect } from "vitest";
-import { checkFile } from "../../client/hdf5/check/check-file.ts";
-import { MemoryStorage } from "../../client/storage/memory-storage.ts";
+import { checkFile } from "../../shared/hdf5/check/check-file.ts";
+import { MemoryStorage } from "../../shared/storage/memory-storage.ts";
 import { memoryFile } from "../support/memory-file.ts";
 
 export const fixturePath = (name) => fileURLToPath(new URL(`fixtures/${name}`, import.meta.url));

@@ -1,8 +1,8 @@
 // Input that could be taken in a way that its writer did not mean is refused, and changes nothing.
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { serve } from "../../cli/server.ts";
 import { connect } from "../../client/index.ts";
+import { serve } from "../../processes/server.ts";
 import { simulate } from "../../simulations/run.ts";
 import { memoryFile } from "../support/memory-file.ts";
 import { scratchFolder } from "../support/scratch.ts";

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { open } from "../../client/index.ts";
-import { startServer } from "../service/support.ts";
+import { startServer } from "../services/support.ts";
 import { bytesOf, code, newClient, scratchFile } from "./support.ts";
 
 async function newFile(options = {}, server) {

@@ -4,7 +4,7 @@ import { H5CoordError } from "../../shared/errors.ts";
 import { Change, ChangeWriter, decodeChanges } from "../../shared/protocol/changes.ts";
 import { decodeFrame, encodeFrame } from "../../shared/protocol/frame.ts";
 import { greetedClient } from "../server/raw-client.ts";
-import { startServer } from "../service/support.ts";
+import { startServer } from "../services/support.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { bytesOf, newClient } from "./support.ts";
 

@@ -4,7 +4,7 @@ import { expect, test, vi } from "vitest";
 import { openFile } from "../../client/blocks/open.ts";
 import { rawFormat } from "../../client/blocks/raw-format.ts";
 import { open } from "../../client/index.ts";
-import { nodeEnvironment } from "../../client/node-environment.ts";
+import { nodeEnvironment } from "../../client/session/node-environment.ts";
 import { readTree } from "../support/libhdf5.ts";
 import { bytesOf, code, folderGone, newClient, scratchFile, SLOW } from "./support.ts";
 

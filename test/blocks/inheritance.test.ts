@@ -2,11 +2,11 @@
 import { chmodSync, mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { HostPin } from "../../client/dumper/host-pin.ts";
-import { OwnerFolder } from "../../client/dumper/owner-folder.ts";
 import { open } from "../../client/index.ts";
-import { nodeEnvironment } from "../../client/node-environment.ts";
+import { nodeEnvironment } from "../../client/session/node-environment.ts";
 import { companionDisk, permissionFollower } from "../../shared/companions.ts";
+import { HostPin } from "../../shared/dumper/host-pin.ts";
+import { OwnerFolder } from "../../shared/dumper/owner-folder.ts";
 import { after, freshHome, startJob } from "../support/jobs.ts";
 import { readTree } from "../support/libhdf5.ts";
 import { scratchFolder } from "../support/scratch.ts";

@@ -2,10 +2,10 @@
 import { renameSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test, vi } from "vitest";
+import { openHdf5 } from "../../client/api/open.ts";
 import { Membership } from "../../client/blocks/membership.ts";
-import { openHdf5 } from "../../client/hdf5/api/open.ts";
 import { open } from "../../client/index.ts";
-import { nodeEnvironment } from "../../client/node-environment.ts";
+import { nodeEnvironment } from "../../client/session/node-environment.ts";
 import { DEFAULT_ALLOCATOR_SETTINGS } from "../../shared/allocation.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import { readTree } from "../support/libhdf5.ts";

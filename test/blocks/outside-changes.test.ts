@@ -14,9 +14,9 @@ import {
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { recoverFile } from "../../client/blocks/recover.ts";
-import { hdf5Format } from "../../client/hdf5/structures/superblock.ts";
 import { open } from "../../client/index.ts";
-import { nodeEnvironment } from "../../client/node-environment.ts";
+import { nodeEnvironment } from "../../client/session/node-environment.ts";
+import { hdf5Format } from "../../shared/hdf5/structures/superblock.ts";
 import { readTree, withLibhdf5 } from "../support/libhdf5.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { code, crashedFile, folderGone, scratchFile } from "./support.ts";

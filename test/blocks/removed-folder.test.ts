@@ -19,7 +19,7 @@ test.each([
   const script = `
     import { readdirSync, readFileSync, rmSync } from "node:fs";
     import { open } from "${new URL("../../client/index.ts", import.meta.url)}";
-    import { nodeEnvironment } from "${new URL("../../client/node-environment.ts", import.meta.url)}";
+    import { nodeEnvironment } from "${new URL("../../client/session/node-environment.ts", import.meta.url)}";
     const [, path, start] = process.argv;
     const file = await open(path, "a");
     await file.flush();

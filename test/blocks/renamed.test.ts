@@ -2,9 +2,9 @@
 import { copyFileSync, cpSync, linkSync, readdirSync, renameSync, writeFileSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { recoverFile } from "../../client/blocks/recover.ts";
-import { hdf5Format } from "../../client/hdf5/structures/superblock.ts";
 import { open } from "../../client/index.ts";
-import { nodeEnvironment } from "../../client/node-environment.ts";
+import { nodeEnvironment } from "../../client/session/node-environment.ts";
+import { hdf5Format } from "../../shared/hdf5/structures/superblock.ts";
 import { workspace } from "../commands/support.ts";
 import { blockDumps } from "../journal/stock-reader.ts";
 import { readTree, withLibhdf5 } from "../support/libhdf5.ts";

@@ -1,12 +1,12 @@
 // An open that makes a file and whose answer is lost, while another client opens the file in between.
 import { existsSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
-import { startCoordinator } from "../../cli/assemble.ts";
-import { Connection } from "../../client/connection.ts";
-import { openHdf5 } from "../../client/hdf5/api/open.ts";
-import { nodeEnvironment } from "../../client/node-environment.ts";
-import { internalRoute } from "../../client/route.ts";
+import { openHdf5 } from "../../client/api/open.ts";
+import { Connection } from "../../client/session/connection.ts";
+import { nodeEnvironment } from "../../client/session/node-environment.ts";
+import { internalRoute } from "../../client/session/route.ts";
 import { folderJournals } from "../../coordinator/journal/local.ts";
+import { startCoordinator } from "../../processes/assemble.ts";
 import { channelPair } from "../../shared/channel-pair.ts";
 import { deferred, ignore } from "../../shared/wait.ts";
 import { readTree } from "../support/libhdf5.ts";

@@ -2,7 +2,7 @@
 import { expect, test } from "vitest";
 import { Attempt } from "../../client/blocks/attempt.ts";
 import { Stale } from "../../shared/transactions/buffered-transaction.ts";
-import { Pool } from "../../client/blocks/pool.ts";
+import { Pool } from "../../shared/transactions/pool.ts";
 
 const MIB = 2 ** 20;
 

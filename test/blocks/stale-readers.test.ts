@@ -1,9 +1,9 @@
 // A reader gives what is current, or fails.
 import { copyFileSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { expect, test, vi } from "vitest";
-import { openHdf5 } from "../../client/hdf5/api/open.ts";
+import { openHdf5 } from "../../client/api/open.ts";
 import { open } from "../../client/index.ts";
-import { nodeEnvironment } from "../../client/node-environment.ts";
+import { nodeEnvironment } from "../../client/session/node-environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import { makeFile } from "../commands/support.ts";
 import { scratchFolder } from "../support/scratch.ts";

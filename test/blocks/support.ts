@@ -27,7 +27,7 @@ export async function crashedFile(path = scratchFile()) {
   const script = `
     import { readFileSync } from "node:fs";
     import { open } from "${new URL("../../client/index.ts", import.meta.url)}";
-    import { nodeEnvironment } from "${new URL("../../client/node-environment.ts", import.meta.url)}";
+    import { nodeEnvironment } from "${new URL("../../client/session/node-environment.ts", import.meta.url)}";
     const file = await open(process.argv[1], "a");
     await file.createDataset("dumped", { data: [1, 2, 3] });
     await file.flush();

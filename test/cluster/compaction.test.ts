@@ -1,7 +1,7 @@
 // Whose history in etcd is compacted, and by whom.
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
-import { nodeEnvironment } from "../../client/node-environment.ts";
+import { nodeEnvironment } from "../../client/session/node-environment.ts";
 import { etcdGateway } from "../../coordinator/journal/etcd/gateway.ts";
 import { bytes } from "../journal/contract.ts";
 import { startMember, until } from "../journal/members.ts";

@@ -10,8 +10,8 @@ import {
   writeFileSync,
 } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
-import { readStoredStripes } from "../../client/hdf5/structures/superblock.ts";
 import { MemoryStorage, open } from "../../client/index.ts";
+import { readStoredStripes } from "../../shared/hdf5/structures/superblock.ts";
 import { nodeDisk } from "../../shared/node/disk.ts";
 import { snapshot, subfilesIn } from "../storage/support.ts";
 import { readTree } from "../support/libhdf5.ts";

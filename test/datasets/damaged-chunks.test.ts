@@ -3,11 +3,11 @@ import { createHash } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { checkFile } from "../../client/hdf5/check/check-file.ts";
-import { FILTER } from "../../client/hdf5/datasets/filters/codec.ts";
-import { Pipeline } from "../../client/hdf5/datasets/filters/pipeline.ts";
 import { open } from "../../client/index.ts";
-import { MemoryStorage } from "../../client/storage/memory-storage.ts";
+import { checkFile } from "../../shared/hdf5/check/check-file.ts";
+import { FILTER } from "../../shared/hdf5/datasets/filters/codec.ts";
+import { Pipeline } from "../../shared/hdf5/datasets/filters/pipeline.ts";
+import { MemoryStorage } from "../../shared/storage/memory-storage.ts";
 import { scratchFolder } from "../support/scratch.ts";
 
 const CHUNK = 2048;

@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { deflateSync, inflateSync } from "node:zlib";
 import { describe, expect, test, vi } from "vitest";
-import { slice } from "../../client/hdf5/datasets/index.ts";
-import { decodeLayout } from "../../client/hdf5/datasets/messages/layout.ts";
+import { slice } from "../../client/api/datasets/index.ts";
+import { decodeLayout } from "../../shared/hdf5/datasets/messages/layout.ts";
 import { checkedFile } from "../support/checked-file.ts";
 import { readTree, withLibhdf5 } from "../support/libhdf5.ts";
 import { memoryFile } from "../support/memory-file.ts";

@@ -1,9 +1,9 @@
 import { copyFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { checkFile } from "../../client/hdf5/check/check-file.ts";
 import { open } from "../../client/index.ts";
-import { MemoryStorage } from "../../client/storage/memory-storage.ts";
+import { checkFile } from "../../shared/hdf5/check/check-file.ts";
+import { MemoryStorage } from "../../shared/storage/memory-storage.ts";
 import { scratchFolder } from "../support/scratch.ts";
 
 /** Release 0.1.0 made it from hdf5plugin's options. Each dataset is one chunk of 20 by 30 float64. */

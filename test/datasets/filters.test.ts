@@ -2,8 +2,8 @@ import { createHash } from "node:crypto";
 import { constants, deflateSync, inflateSync } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { FILTER } from "../../client/hdf5/datasets/filters/codec.ts";
-import { Pipeline } from "../../client/hdf5/datasets/filters/pipeline.ts";
+import { FILTER } from "../../shared/hdf5/datasets/filters/codec.ts";
+import { Pipeline } from "../../shared/hdf5/datasets/filters/pipeline.ts";
 
 const pipelineOf = (name, parameters, chunkBytes, threads = false) =>
   new Pipeline([{ id: FILTER[name], name, optional: true, parameters }], chunkBytes, threads);

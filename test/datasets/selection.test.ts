@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { defaultChunks } from "../../client/hdf5/datasets/default-chunks.ts";
-import { resolveSelection, slice } from "../../client/hdf5/datasets/selection.ts";
+import { defaultChunks } from "../../shared/hdf5/datasets/default-chunks.ts";
+import { resolveSelection, slice } from "../../shared/hdf5/datasets/selection.ts";
 
 // The indices are those of Python's range(10)[start:stop:step].
 test.each([

@@ -2,8 +2,8 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { Pool } from "../../client/blocks/pool.ts";
 import { open } from "../../client/index.ts";
+import { Pool } from "../../shared/transactions/pool.ts";
 import { checkedPath } from "../support/checked-file.ts";
 import { readTree } from "../support/libhdf5.ts";
 import { scratchFolder } from "../support/scratch.ts";

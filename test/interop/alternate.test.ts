@@ -1,8 +1,8 @@
 // h5py and h5coord take turns at random edits of one file, and both must read what a plain model holds.
 import { readFileSync, writeFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { hdf5Format } from "../../client/hdf5/structures/superblock.ts";
 import { open } from "../../client/index.ts";
+import { hdf5Format } from "../../shared/hdf5/structures/superblock.ts";
 import { Model } from "../structures/model.ts";
 import { applyBurst, check, describeFile, fixture, seedsFrom } from "../structures/support.ts";
 import { scratchFolder } from "../support/scratch.ts";

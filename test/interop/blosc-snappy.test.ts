@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { Pipeline } from "../../client/hdf5/datasets/filters/pipeline.ts";
 import { open } from "../../client/index.ts";
+import { Pipeline } from "../../shared/hdf5/datasets/filters/pipeline.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { hdf5Middle, runPython } from "../support/tools.ts";
 

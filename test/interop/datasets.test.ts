@@ -2,9 +2,9 @@
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { describe, expect, test } from "vitest";
-import { StoredDataset } from "../../client/hdf5/datasets/stored-dataset.ts";
-import { ObjectHeader } from "../../client/hdf5/structures/object-header.ts";
 import { open, slice } from "../../client/index.ts";
+import { StoredDataset } from "../../shared/hdf5/datasets/stored-dataset.ts";
+import { ObjectHeader } from "../../shared/hdf5/structures/object-header.ts";
 import { ArrayModel } from "../support/array-model.ts";
 import { checkedPath } from "../support/checked-file.ts";
 import { scratchFolder } from "../support/scratch.ts";

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { open, slice } from "../../client/hdf5/index.ts";
+import { open, slice } from "../../client/api/index.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { hdf5New, runPython } from "../support/tools.ts";
 

@@ -8,7 +8,7 @@ import { fileURLToPath } from "node:url";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { repairUnclosed } from "../../cli/file-commands/unclosed.ts";
 import { open } from "../../client/index.ts";
-import { nodeEnvironment } from "../../client/node-environment.ts";
+import { nodeEnvironment } from "../../client/session/node-environment.ts";
 import { code, scratchFile } from "../blocks/support.ts";
 import { attempt, expectRefusal, output } from "../commands/support.ts";
 import { blockDumps } from "../journal/stock-reader.ts";

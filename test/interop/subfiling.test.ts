@@ -2,11 +2,11 @@ import { createHash } from "node:crypto";
 import { chmodSync, cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { readStoredStripes } from "../../client/hdf5/structures/superblock.ts";
 import { MemoryStorage, open } from "../../client/index.ts";
+import { readStoredStripes } from "../../shared/hdf5/structures/superblock.ts";
 import { expectRefusal, makeFile, output, workspace } from "../commands/support.ts";
-import { snapshot } from "../storage/support.ts";
 import { runExample } from "../storage/run-example.ts";
+import { snapshot } from "../storage/support.ts";
 import { hdf5Middle, judges, runPython, runTool, sampleFolder } from "../support/tools.ts";
 
 const samples = sampleFolder("subfiling");

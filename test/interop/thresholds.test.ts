@@ -2,8 +2,8 @@
 // asks for a longer search.
 import { readFileSync, writeFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { hdf5Format } from "../../client/hdf5/structures/superblock.ts";
 import { open, slice } from "../../client/index.ts";
+import { hdf5Format } from "../../shared/hdf5/structures/superblock.ts";
 import { check, seedsFrom } from "../structures/support.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { hdf5Middle, judges } from "../support/tools.ts";

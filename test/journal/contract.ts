@@ -1,8 +1,8 @@
 // What every kind of journal must do. `setUp` gives a function that starts a coordinator on the same storage.
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { nodeEnvironment } from "../../client/session/node-environment.ts";
 import { JournalWriter } from "../../coordinator/journal/writer.ts";
-import { nodeEnvironment } from "../../client/node-environment.ts";
 
 export const bytes = (...texts) => texts.map((text) => Buffer.from(text));
 export const texts = (records) => records.map((record) => Buffer.from(record).toString());

@@ -2,8 +2,8 @@
 import fc from "fast-check";
 import { expect, test, vi } from "vitest";
 import { etcdGateway } from "../../coordinator/journal/etcd/gateway.ts";
-import { EtcdStore } from "../../simulations/failover/etcd-store.ts";
 import { H5CoordError } from "../../shared/errors.ts";
+import { EtcdStore } from "../../simulations/failover/etcd-store.ts";
 import { bytes, readBack } from "./contract.ts";
 import { directEtcd, startMember, until } from "./members.ts";
 

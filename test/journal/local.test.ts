@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { nodeEnvironment } from "../../client/node-environment.ts";
+import { nodeEnvironment } from "../../client/session/node-environment.ts";
 import { folderJournals } from "../../coordinator/journal/local.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import { scratchFolder } from "../support/scratch.ts";

@@ -1,6 +1,6 @@
 // Members of a group that run no coordinator, on any etcd.
 import { onTestFinished, vi } from "vitest";
-import { nodeEnvironment } from "../../client/node-environment.ts";
+import { nodeEnvironment } from "../../client/session/node-environment.ts";
 import { joinGroup } from "../../coordinator/journal/etcd/group.ts";
 
 export const until = (check) => vi.waitUntil(check, { timeout: 30_000, interval: 5 });

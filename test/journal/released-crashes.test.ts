@@ -2,8 +2,8 @@
 import { cpSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { describe, expect, test } from "vitest";
-import { checkFile } from "../../client/hdf5/check/check-file.ts";
 import { MemoryStorage, open } from "../../client/index.ts";
+import { checkFile } from "../../shared/hdf5/check/check-file.ts";
 import { readTree, withLibhdf5 } from "../support/libhdf5.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { runCli } from "../support/serve.ts";

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
+import { ERROR_CODES } from "../../shared/errors.ts";
 import { bare, publicNames, referredTo } from "./declarations.ts";
 import { pages } from "./pages.ts";
-import { ERROR_CODES } from "../../shared/errors.ts";
 
 const names = publicNames();
 

@@ -4,12 +4,12 @@ import { readFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { Worker } from "node:worker_threads";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { printable, printableLines } from "../../cli/terminal.ts";
-import { nodeEnvironment } from "../../client/node-environment.ts";
+import { nodeEnvironment } from "../../client/session/node-environment.ts";
+import { printable, printableLines } from "../../shared/terminal.ts";
 import { startNode } from "../support/serve.ts";
 
 const { clock, network, processes, random } = nodeEnvironment();
-const source = new URL("../../client/node-environment.ts", import.meta.url).href;
+const source = new URL("../../client/session/node-environment.ts", import.meta.url).href;
 const script = (code) => [
   "--input-type=module",
   "-e",

@@ -5,7 +5,7 @@ import { expect, test } from "vitest";
 import { open } from "../../client/index.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import { flock } from "../../shared/node/flock.ts";
-import { clientOf, refusal, SLOW, startServer } from "../service/support.ts";
+import { clientOf, refusal, SLOW, startServer } from "../services/support.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { startServe } from "../support/serve.ts";
 import { greetedClient } from "./raw-client.ts";

@@ -11,9 +11,9 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { Connection } from "../../client/connection.ts";
-import { nodeEnvironment } from "../../client/node-environment.ts";
-import { localRoute } from "../../client/route.ts";
+import { Connection } from "../../client/session/connection.ts";
+import { nodeEnvironment } from "../../client/session/node-environment.ts";
+import { localRoute } from "../../client/session/route.ts";
 import { pidExists } from "../../shared/node/processes.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { cliPath, runCli, startNode } from "../support/serve.ts";

@@ -9,9 +9,9 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { serve } from "../../cli/server.ts";
 import { connect, open } from "../../client/index.ts";
 import { openRoot } from "../../coordinator/server/root.ts";
+import { serve } from "../../processes/server.ts";
 import { nodeDisk } from "../../shared/node/disk.ts";
 import { savedToken } from "../../shared/node/serve-state.ts";
 import { scratchFolder } from "../support/scratch.ts";

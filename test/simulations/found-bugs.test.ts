@@ -1,7 +1,7 @@
 // The faults behind the bugs that random seeds have found, made to happen on purpose.
 import { expect, onTestFinished, test, vi } from "vitest";
-import { StorageTrace } from "../../client/storage/trace.ts";
 import { H5CoordError } from "../../shared/errors.ts";
+import { StorageTrace } from "../../shared/storage/trace.ts";
 import { superviseServe } from "../../simulations/coordinators.ts";
 import { useLibhdf5 } from "../../simulations/hdf5/libhdf5.ts";
 import { deploy, open } from "../../simulations/index.ts";

@@ -1,7 +1,7 @@
 // Several hosts on file systems that they cannot share safely.
 import { expect, test } from "vitest";
 import { recoverFile } from "../../client/blocks/recover.ts";
-import { hdf5Format } from "../../client/hdf5/structures/superblock.ts";
+import { hdf5Format } from "../../shared/hdf5/structures/superblock.ts";
 import { deploy, open } from "../../simulations/index.ts";
 import { outcomeOf, passes, PATH } from "./directed.ts";
 

@@ -1,7 +1,4 @@
 // Bugs that the simulator must catch. Each replaces a method of the shipping code.
-import { DataIo } from "../../client/blocks/data-io.ts";
-import { HeldFile } from "../../client/dumper/held-file.ts";
-import { HostPin } from "../../client/dumper/host-pin.ts";
 import { LockTable } from "../../coordinator/core/lock-table.ts";
 import { ChangeQueue } from "../../coordinator/engine/change-queue.ts";
 import { Engine } from "../../coordinator/engine/engine.ts";
@@ -12,7 +9,10 @@ import { LoadedFile } from "../../coordinator/files/loaded-file.ts";
 import { ObjectLocks } from "../../coordinator/files/object-locks.ts";
 import { Roster } from "../../coordinator/files/roster.ts";
 import { FileState } from "../../coordinator/files/state.ts";
+import { HeldFile } from "../../shared/dumper/held-file.ts";
+import { HostPin } from "../../shared/dumper/host-pin.ts";
 import { BufferedTransaction } from "../../shared/transactions/buffered-transaction.ts";
+import { DataIo } from "../../shared/transactions/data-io.ts";
 
 const NO_ORDER = /No serial order/;
 const nothing = () => {};

@@ -5,7 +5,7 @@ import {
   logicalLength,
   placeOf,
   subfileLength,
-} from "../../client/storage/striped/address-map.ts";
+} from "../../shared/storage/striped/address-map.ts";
 
 const stripesUpTo = (count, size) =>
   fc.record({ count: fc.integer({ min: 1, max: count }), size: fc.integer({ min: 1, max: size }) });

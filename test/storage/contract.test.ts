@@ -2,7 +2,7 @@
 import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { MemoryStorage, StorageLayer, StorageTrace } from "../../client/storage/index.ts";
+import { MemoryStorage, StorageLayer, StorageTrace } from "../../shared/storage/index.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { create, environment, everything, interceptedDisk, opened, pattern } from "./support.ts";
 

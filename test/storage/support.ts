@@ -1,9 +1,9 @@
-import { readdirSync, readFileSync } from "node:fs";
 import { randomBytes } from "node:crypto";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
-import { createDataFile, openDataFile } from "../../client/storage/data-file.ts";
 import { nodeDisk } from "../../shared/node/disk.ts";
+import { createDataFile, openDataFile } from "../../shared/storage/data-file.ts";
 
 export function environment(variables = {}, disk = nodeDisk) {
   const random = { hex: (bytes) => randomBytes(bytes).toString("hex"), fraction: Math.random };

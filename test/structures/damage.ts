@@ -1,6 +1,6 @@
 // Damaging files, and making their checksums right again so that the damage gets past them.
 import { readFileSync } from "node:fs";
-import { hasChecksum, lookup3, storeChecksum } from "../../client/hdf5/bytes/checksum.ts";
+import { hasChecksum, lookup3, storeChecksum } from "../../shared/hdf5/bytes/checksum.ts";
 import { fixturePath } from "../api/support.ts";
 import { memoryFile } from "../support/memory-file.ts";
 import { check, fixture, STYLES } from "./support.ts";

@@ -1,9 +1,9 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { describe, expect, test, vi } from "vitest";
-import { checkFile } from "../../client/hdf5/check/check-file.ts";
-import { slice } from "../../client/hdf5/datasets/index.ts";
+import { slice } from "../../client/api/datasets/index.ts";
 import { MemoryStorage, open } from "../../client/index.ts";
 import { H5CoordError } from "../../shared/errors.ts";
+import { checkFile } from "../../shared/hdf5/check/check-file.ts";
 import { SeededRandom } from "../../simulations/world/random.ts";
 import { memoryFile } from "../support/memory-file.ts";
 import { scratchFolder } from "../support/scratch.ts";

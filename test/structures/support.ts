@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
-import { checkFile } from "../../client/hdf5/check/check-file.ts";
-import { listLinks } from "../../client/hdf5/structures/links.ts";
-import { ObjectHeader } from "../../client/hdf5/structures/object-header.ts";
-import { MemoryStorage } from "../../client/storage/memory-storage.ts";
+import { checkFile } from "../../shared/hdf5/check/check-file.ts";
+import { listLinks } from "../../shared/hdf5/structures/links.ts";
+import { ObjectHeader } from "../../shared/hdf5/structures/object-header.ts";
+import { MemoryStorage } from "../../shared/storage/memory-storage.ts";
 
 /** The files that fixtures/make.py writes. */
 export const STYLES = ["earliest", "small-nodes", "narrow", "ordered", "shared", "latest"];

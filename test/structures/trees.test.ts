@@ -1,10 +1,10 @@
 // The trees on their own, with nodes so small that every kind of split and merge happens at every level.
 import { expect, test } from "vitest";
-import { lookup3 } from "../../client/hdf5/bytes/checksum.ts";
-import { makeContext } from "../../client/hdf5/context.ts";
-import { Btree2 } from "../../client/hdf5/structures/btree2.ts";
-import { ChunkBtree } from "../../client/hdf5/structures/chunk-btree.ts";
-import { readGeometry } from "../../client/hdf5/structures/superblock.ts";
+import { lookup3 } from "../../shared/hdf5/bytes/checksum.ts";
+import { makeContext } from "../../shared/hdf5/context.ts";
+import { Btree2 } from "../../shared/hdf5/structures/btree2.ts";
+import { ChunkBtree } from "../../shared/hdf5/structures/chunk-btree.ts";
+import { readGeometry } from "../../shared/hdf5/structures/superblock.ts";
 import { SeededRandom } from "../../simulations/world/random.ts";
 import { MemoryBlocks } from "../support/memory-blocks.ts";
 import { seedsFrom, usedBytes } from "./support.ts";

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect } from "vitest";
-import { checkFile } from "../../client/hdf5/check/check-file.ts";
-import { MemoryStorage } from "../../client/storage/memory-storage.ts";
+import { checkFile } from "../../shared/hdf5/check/check-file.ts";
+import { MemoryStorage } from "../../shared/storage/memory-storage.ts";
 
 async function checked(bytes, path) {
   const { faults, extents } = await checkFile(new MemoryStorage(bytes), path);

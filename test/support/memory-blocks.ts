@@ -1,7 +1,7 @@
 // A strict `Blocks` in memory, for one client. It fails on every use that the real one need not tolerate.
 import assert from "node:assert/strict";
-import { hdf5Format } from "../../client/hdf5/structures/superblock.ts";
 import { H5CoordError } from "../../shared/errors.ts";
+import { hdf5Format } from "../../shared/hdf5/structures/superblock.ts";
 import { deferred, waitFor } from "../../shared/wait.ts";
 
 const [FREE, UNCLAIMED, FIRST_OWNER] = [0, 1, 2];

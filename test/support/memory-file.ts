@@ -1,6 +1,6 @@
-import { File } from "../../client/hdf5/api/file.ts";
-import { OpenFile } from "../../client/hdf5/api/open-file.ts";
-import { readGeometry } from "../../client/hdf5/structures/superblock.ts";
+import { File } from "../../client/api/file.ts";
+import { OpenFile } from "../../client/api/open-file.ts";
+import { readGeometry } from "../../shared/hdf5/structures/superblock.ts";
 import { MemoryBlocks } from "./memory-blocks.ts";
 
 /** The public `File` on a new file in memory, or on a copy of these bytes. The options are MemoryBlocks'. */

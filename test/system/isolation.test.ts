@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
 import { connect } from "../../client/index.ts";
-import { nodeEnvironment } from "../../client/node-environment.ts";
+import { nodeEnvironment } from "../../client/session/node-environment.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { runCli, startNode, startServe } from "../support/serve.ts";
 
@@ -39,7 +39,7 @@ test("a home that another user made, or linked, is refused", () => {
 });
 
 test("a process of another pid namespace is never taken for dead", async () => {
-  const source = new URL("../../client/node-environment.ts", import.meta.url);
+  const source = new URL("../../client/session/node-environment.ts", import.meta.url);
   const code = `console.log(JSON.stringify((await import("${source}")).nodeEnvironment().processes.self))`;
   for (const flags of [[], ["--mount-proc"]]) {
     const prefix = ["unshare", "--pid", "--fork", ...flags];

@@ -1,6 +1,7 @@
 // Between the bytes of .npy elements and the values that datasets take and give, where the two layouts differ.
 import { isUtf8 } from "node:buffer";
 import { isDeepStrictEqual } from "node:util";
+import { H5CoordError } from "../../../shared/errors.ts";
 import {
   complexPart,
   type Datatype,
@@ -8,9 +9,8 @@ import {
   floatType,
   type IntegerType,
   integerType,
-} from "../../../client/hdf5/types/datatype.ts";
-import { asBuffer, decodeNumbers, encodeNumbers } from "../../../client/hdf5/types/numbers.ts";
-import { H5CoordError } from "../../../shared/errors.ts";
+} from "../../../shared/hdf5/types/datatype.ts";
+import { asBuffer, decodeNumbers, encodeNumbers } from "../../../shared/hdf5/types/numbers.ts";
 import { formatDescr, type NpyScalar, type NpyType } from "./npy-type.ts";
 import { storedLayout } from "./stored-layout.ts";
 

@@ -1,6 +1,6 @@
 // The header of a .npy file, in the format's versions 1 to 3.
-import { product } from "../../../client/hdf5/datasets/selection.ts";
 import { H5CoordError } from "../../../shared/errors.ts";
+import { product } from "../../../shared/hdf5/datasets/selection.ts";
 import { formatDescr, isShape, type NpyType, parseDescr } from "./npy-type.ts";
 import { parseLiteral, tupleLiteral } from "./python-literal.ts";
 

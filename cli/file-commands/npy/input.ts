@@ -1,8 +1,8 @@
 // Reads the arrays of a .npy file or stream, some rows at a time. An input may hold several, one after the other.
-import { product } from "../../../client/hdf5/datasets/selection.ts";
-import { readRange } from "../../../client/storage/requests.ts";
-import type { Storage } from "../../../client/storage/storage.ts";
 import { H5CoordError } from "../../../shared/errors.ts";
+import { product } from "../../../shared/hdf5/datasets/selection.ts";
+import { readRange } from "../../../shared/storage/requests.ts";
+import type { Storage } from "../../../shared/storage/storage.ts";
 import { dataLength, type NpyHeader, readHeader, type Take } from "./header.ts";
 
 const PIECE_BYTES = 2 ** 20;

@@ -1,7 +1,7 @@
 // NumPy's element types, as the `descr` of a .npy header spells them.
-import { product } from "../../../client/hdf5/datasets/selection.ts";
-import type { Dtype } from "../../../client/hdf5/types/dtype.ts";
 import { H5CoordError } from "../../../shared/errors.ts";
+import { product } from "../../../shared/hdf5/datasets/selection.ts";
+import type { Dtype } from "../../../shared/hdf5/types/dtype.ts";
 import { type Literal, stringLiteral, tupleLiteral } from "./python-literal.ts";
 
 export interface NpyScalar {

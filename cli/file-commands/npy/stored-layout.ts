@@ -1,4 +1,5 @@
 // How NumPy describes the elements of a dataset.
+import { H5CoordError } from "../../../shared/errors.ts";
 import {
   complexPart,
   type Datatype,
@@ -7,8 +8,7 @@ import {
   isMachineNumber,
   NULL_PADDED,
   SPACE_PADDED,
-} from "../../../client/hdf5/types/datatype.ts";
-import { H5CoordError } from "../../../shared/errors.ts";
+} from "../../../shared/hdf5/types/datatype.ts";
 import { arrayOf, type NpyField, type NpyType, scalar } from "./npy-type.ts";
 
 const FLOAT_LAYOUT = [

@@ -143,7 +143,7 @@ class Channel:
         if not opened.get("resumed") or opened.get("life") != self.life:
             self.membership += 1
         self.life = opened.get("life")
-        self.file, self._knows_birth = (opened["inode"], opened.get("birth", "")), "birth" in opened
+        self.file, self._knows_birth = (opened["inode"], opened["birth"]), opened["knowsBirth"]
         self.coordinators.add(opened["coordinator"])
         self.link, self.disk = link, Disk.open(opened, writable)
         return link

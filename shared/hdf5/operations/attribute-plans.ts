@@ -1,9 +1,9 @@
 // Attributes as arguments: the name, dtype and shape in the message, and the elements in the payload.
-import type { AttributePlan } from "../../../client/hdf5/api/attribute-values.ts";
-import { checkText } from "../../../client/hdf5/api/paths.ts";
-import { elementCount } from "../../../client/hdf5/types/dataspace.ts";
-import { encodeDatatype } from "../../../client/hdf5/types/datatype-message.ts";
 import type { WireAttribute } from "../../protocol/operations.ts";
+import type { AttributePlan } from "../objects/attribute-values.ts";
+import { checkText } from "../objects/paths.ts";
+import { elementCount } from "../types/dataspace.ts";
+import { encodeDatatype } from "../types/datatype-message.ts";
 import type { Payload } from "./operation.ts";
 
 export function toWireAttribute({ name, datatype, shape }: AttributePlan): WireAttribute {

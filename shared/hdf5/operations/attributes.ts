@@ -1,17 +1,9 @@
 // The operations on an object's attributes.
-import {
-  parseAttribute,
-  releaseAttribute,
-  writeAttribute,
-} from "../../../client/hdf5/api/attribute-values.ts";
-import { checkText } from "../../../client/hdf5/api/paths.ts";
-import {
-  findAttribute,
-  listAttributes,
-  removeAttribute,
-} from "../../../client/hdf5/structures/attributes.ts";
-import { ObjectHeader } from "../../../client/hdf5/structures/object-header.ts";
 import { H5CoordError } from "../../errors.ts";
+import { parseAttribute, releaseAttribute, writeAttribute } from "../objects/attribute-values.ts";
+import { checkText } from "../objects/paths.ts";
+import { findAttribute, listAttributes, removeAttribute } from "../structures/attributes.ts";
+import { ObjectHeader } from "../structures/object-header.ts";
 import { takeAttribute } from "./attribute-plans.ts";
 import { giveValues } from "./columns.ts";
 import { toWireDtype } from "./dtypes.ts";

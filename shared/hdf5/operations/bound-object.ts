@@ -1,8 +1,8 @@
 // An object together with a way to run steps on it. Work of several commits, such as a copy, is written against this.
-import type { ObjectId } from "../../../client/blocks/interface.ts";
-import type { Context } from "../../../client/hdf5/context.ts";
-import type { HeapContext } from "../../../client/hdf5/types/global-heap.ts";
+import type { ObjectId } from "../../transactions/transaction.ts";
 import type { WaitOptions } from "../../wait.ts";
+import type { Context } from "../context.ts";
+import type { HeapContext } from "../types/global-heap.ts";
 import type { Hdf5File } from "./hdf5-file.ts";
 import type { Target } from "./target.ts";
 

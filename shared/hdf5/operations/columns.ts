@@ -1,8 +1,8 @@
 // Values in messages. Elements with no part in the heap are packed as NumPy holds them. Others go by columns:
 // each field in turn, and for strings and sequences all the lengths and then all the contents.
 import { H5CoordError } from "../../errors.ts";
-import type { Context } from "../../../client/hdf5/context.ts";
-import { loadPointers, type Pending, type Unstored } from "../../../client/hdf5/types/addresses.ts";
+import type { Context } from "../context.ts";
+import { loadPointers, type Pending, type Unstored } from "../types/addresses.ts";
 import {
   type Datatype,
   floatType,
@@ -13,9 +13,9 @@ import {
   SPACE_PADDED,
   type StringType,
   usesHeap,
-} from "../../../client/hdf5/types/datatype.ts";
-import { HeapReader } from "../../../client/hdf5/types/global-heap.ts";
-import { asBuffer, decodeNumbers, encodeNumbers } from "../../../client/hdf5/types/numbers.ts";
+} from "../types/datatype.ts";
+import { HeapReader } from "../types/global-heap.ts";
+import { asBuffer, decodeNumbers, encodeNumbers } from "../types/numbers.ts";
 import { toWireDtype } from "./dtypes.ts";
 import type { Bulk } from "./payload.ts";
 

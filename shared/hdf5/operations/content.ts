@@ -1,12 +1,12 @@
 // Values on their way into a dataset: whole chunks that their writer has stored already, and slabs of elements.
-import { ChunkStore } from "../../../client/hdf5/datasets/chunk-store.ts";
-import { type Hyperslab, showShape, slabSize } from "../../../client/hdf5/datasets/selection.ts";
-import type { StoredDataset } from "../../../client/hdf5/datasets/stored-dataset.ts";
-import { writeElements } from "../../../client/hdf5/datasets/write-elements.ts";
-import { storeValues } from "../../../client/hdf5/types/addresses.ts";
-import { usesHeap } from "../../../client/hdf5/types/datatype.ts";
 import { H5CoordError } from "../../errors.ts";
 import type { WireContent } from "../../protocol/operations.ts";
+import { ChunkStore } from "../datasets/chunk-store.ts";
+import { type Hyperslab, showShape, slabSize } from "../datasets/selection.ts";
+import type { StoredDataset } from "../datasets/stored-dataset.ts";
+import { writeElements } from "../datasets/write-elements.ts";
+import { storeValues } from "../types/addresses.ts";
+import { usesHeap } from "../types/datatype.ts";
 import type { Payload } from "./operation.ts";
 
 export function slabToWire(slab: Hyperslab): number[] {

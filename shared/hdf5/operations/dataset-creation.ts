@@ -1,14 +1,14 @@
 // The operations that plan and create a dataset.
-import { createWithAttributes } from "../../../client/hdf5/api/attribute-values.ts";
-import { joinPath, parsePath, present } from "../../../client/hdf5/api/paths.ts";
-import { addLink } from "../../../client/hdf5/api/relink.ts";
-import { createStored } from "../../../client/hdf5/datasets/create.ts";
-import { assertCompatible, planStorage, type StoragePlan } from "../../../client/hdf5/datasets/options.ts";
-import { product, slabSize } from "../../../client/hdf5/datasets/selection.ts";
-import { signatureOf, StoredDataset } from "../../../client/hdf5/datasets/stored-dataset.ts";
-import { MessageType } from "../../../client/hdf5/structures/messages.ts";
-import { encodeDataspace } from "../../../client/hdf5/types/dataspace.ts";
 import type { WirePlan } from "../../protocol/operations.ts";
+import { createStored } from "../datasets/create.ts";
+import { assertCompatible, planStorage, type StoragePlan } from "../datasets/options.ts";
+import { product, slabSize } from "../datasets/selection.ts";
+import { signatureOf, StoredDataset } from "../datasets/stored-dataset.ts";
+import { createWithAttributes } from "../objects/attribute-values.ts";
+import { joinPath, parsePath, present } from "../objects/paths.ts";
+import { addLink } from "../objects/relink.ts";
+import { MessageType } from "../structures/messages.ts";
+import { encodeDataspace } from "../types/dataspace.ts";
 import { takeAttribute } from "./attribute-plans.ts";
 import { parseSlab, storeContent } from "./content.ts";
 import { describeLayout } from "./describe.ts";

@@ -2,11 +2,11 @@
 import { H5CoordError } from "../../errors.ts";
 import type { Extent } from "../../extents.ts";
 import { OPERATION_LIMITS } from "../../limits.ts";
-import { countPieces, windowsOf } from "../../../client/hdf5/datasets/chunk-grid.ts";
-import { ChunkStore } from "../../../client/hdf5/datasets/chunk-store.ts";
-import { readElements } from "../../../client/hdf5/datasets/read-elements.ts";
-import { type Hyperslab, slabSize } from "../../../client/hdf5/datasets/selection.ts";
-import { blankOf, type StoredDataset } from "../../../client/hdf5/datasets/stored-dataset.ts";
+import { countPieces, windowsOf } from "../datasets/chunk-grid.ts";
+import { ChunkStore } from "../datasets/chunk-store.ts";
+import { readElements } from "../datasets/read-elements.ts";
+import { type Hyperslab, slabSize } from "../datasets/selection.ts";
+import { blankOf, type StoredDataset } from "../datasets/stored-dataset.ts";
 import { giveValues, isPlain } from "./columns.ts";
 import { parseSlab } from "./content.ts";
 import { liesInFile } from "./describe.ts";

@@ -1,8 +1,8 @@
 // The operations that change a dataset's shape. None takes another writer's rows away unless it is told to.
-import { resize as setShape } from "../../../client/hdf5/datasets/resize.ts";
-import { type Hyperslab, sameNumbers, showShape } from "../../../client/hdf5/datasets/selection.ts";
 import { H5CoordError } from "../../errors.ts";
 import type { WireRoom } from "../../protocol/operations.ts";
+import { resize as setShape } from "../datasets/resize.ts";
+import { type Hyperslab, sameNumbers, showShape } from "../datasets/selection.ts";
 import { change } from "./operation.ts";
 import { loadDataset } from "./target.ts";
 

@@ -1,21 +1,15 @@
 // The operations that change a dataset's values.
-import { attach } from "../../../client/hdf5/api/scales.ts";
-import { appendToLastChunk } from "../../../client/hdf5/datasets/last-chunk.ts";
-import { beyondMaxShape, resizableLayout, resize as setShape } from "../../../client/hdf5/datasets/resize.ts";
-import {
-  product,
-  resolveSelection,
-  rowSlab,
-  sameNumbers,
-  showShape,
-} from "../../../client/hdf5/datasets/selection.ts";
-import { writeStoredChunk } from "../../../client/hdf5/datasets/stored-chunks.ts";
-import { writeElements } from "../../../client/hdf5/datasets/write-elements.ts";
-import { writeSelection } from "../../../client/hdf5/datasets/write-selection.ts";
-import { numberNewScale } from "../../../client/hdf5/netcdf/numbering.ts";
-import { ObjectHeader } from "../../../client/hdf5/structures/object-header.ts";
-import { storeValues } from "../../../client/hdf5/types/addresses.ts";
 import { H5CoordError } from "../../errors.ts";
+import { appendToLastChunk } from "../datasets/last-chunk.ts";
+import { beyondMaxShape, resizableLayout, resize as setShape } from "../datasets/resize.ts";
+import { product, resolveSelection, rowSlab, sameNumbers, showShape } from "../datasets/selection.ts";
+import { writeStoredChunk } from "../datasets/stored-chunks.ts";
+import { writeElements } from "../datasets/write-elements.ts";
+import { writeSelection } from "../datasets/write-selection.ts";
+import { numberNewScale } from "../netcdf/numbering.ts";
+import { attach } from "../objects/scales.ts";
+import { ObjectHeader } from "../structures/object-header.ts";
+import { storeValues } from "../types/addresses.ts";
 import { slabToWire, storeContent } from "./content.ts";
 import { assertKeepsClear } from "./dataset-shapes.ts";
 import { change } from "./operation.ts";

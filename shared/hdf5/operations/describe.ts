@@ -1,14 +1,10 @@
 // Objects and lists of names as answers give them, for a client with no HDF5 code.
-import { corrupt } from "../../../client/hdf5/bytes/fields.ts";
-import {
-  signatureOf,
-  type StoredDataset,
-  type Traits,
-} from "../../../client/hdf5/datasets/stored-dataset.ts";
-import { MessageType } from "../../../client/hdf5/structures/messages.ts";
-import type { ObjectHeader } from "../../../client/hdf5/structures/object-header.ts";
-import { readMessage } from "../../../client/hdf5/structures/shared-messages.ts";
-import { decodeDatatype } from "../../../client/hdf5/types/datatype-message.ts";
+import { corrupt } from "../bytes/fields.ts";
+import { signatureOf, type StoredDataset, type Traits } from "../datasets/stored-dataset.ts";
+import { MessageType } from "../structures/messages.ts";
+import type { ObjectHeader } from "../structures/object-header.ts";
+import { readMessage } from "../structures/shared-messages.ts";
+import { decodeDatatype } from "../types/datatype-message.ts";
 import { isPlain } from "./columns.ts";
 import { toWireDtype } from "./dtypes.ts";
 import type { Hdf5File } from "./hdf5-file.ts";

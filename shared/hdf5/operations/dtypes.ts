@@ -1,7 +1,7 @@
 // From the datatypes of files to the dtypes of messages.
-import { complexPart, type Datatype, isBoolean } from "../../../client/hdf5/types/datatype.ts";
-import { decodeNumbers } from "../../../client/hdf5/types/numbers.ts";
 import type { WireDtype } from "../../protocol/operations.ts";
+import { complexPart, type Datatype, isBoolean } from "../types/datatype.ts";
+import { decodeNumbers } from "../types/numbers.ts";
 
 function spell(kind: string, bytes: number, bigEndian: boolean, known: number[]): WireDtype {
   if (!known.includes(bytes)) return { unsupported: `numbers of ${bytes} bytes` };

@@ -1,7 +1,7 @@
 // The operations on a group's members and links.
-import { createWithAttributes } from "../../../client/hdf5/api/attribute-values.ts";
-import { copyObject } from "../../../client/hdf5/api/copy.ts";
-import { deleteLink } from "../../../client/hdf5/api/delete.ts";
+import { createWithAttributes } from "../objects/attribute-values.ts";
+import { copyObject } from "../objects/copy.ts";
+import { deleteLink } from "../objects/delete.ts";
 import {
   createGroupIn,
   type Elsewhere,
@@ -13,11 +13,11 @@ import {
   parsePath,
   present,
   resolve,
-} from "../../../client/hdf5/api/paths.ts";
-import { addLink, moveLink, symbolicLink } from "../../../client/hdf5/api/relink.ts";
-import { trackOrderIfNew } from "../../../client/hdf5/api/track-order.ts";
-import { countLinks, findLink, listLinks, tracksLinkOrder } from "../../../client/hdf5/structures/links.ts";
-import { ObjectHeader } from "../../../client/hdf5/structures/object-header.ts";
+} from "../objects/paths.ts";
+import { addLink, moveLink, symbolicLink } from "../objects/relink.ts";
+import { trackOrderIfNew } from "../objects/track-order.ts";
+import { countLinks, findLink, listLinks, tracksLinkOrder } from "../structures/links.ts";
+import { ObjectHeader } from "../structures/object-header.ts";
 import { takeAttribute } from "./attribute-plans.ts";
 import { bindWithin } from "./bound-object.ts";
 import { describeObject } from "./describe.ts";

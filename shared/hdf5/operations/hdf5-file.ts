@@ -1,10 +1,10 @@
 // What operations need of a file, whether they run in a client or in the engine.
 import { LRUCache } from "lru-cache";
-import type { Transaction } from "../../../client/blocks/interface.ts";
-import { type Geometry, makeContext } from "../../../client/hdf5/context.ts";
-import type { Description } from "../../../client/hdf5/datasets/stored-dataset.ts";
-import type { HeapContext, HeapCursor } from "../../../client/hdf5/types/global-heap.ts";
 import type { Environment } from "../../environment.ts";
+import type { Transaction } from "../../transactions/transaction.ts";
+import { type Geometry, makeContext } from "../context.ts";
+import type { Description } from "../datasets/stored-dataset.ts";
+import type { HeapContext, HeapCursor } from "../types/global-heap.ts";
 
 const CACHED_DESCRIPTIONS = 1024;
 

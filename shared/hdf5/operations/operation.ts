@@ -1,12 +1,12 @@
 // What an entry in the table of operations is, and what it works with.
 import type * as z from "zod";
-import type { ObjectId } from "../../../client/blocks/interface.ts";
-import type { Unstored } from "../../../client/hdf5/types/addresses.ts";
-import type { Datatype } from "../../../client/hdf5/types/datatype.ts";
-import type { HeapContext } from "../../../client/hdf5/types/global-heap.ts";
 import type { Extent } from "../../extents.ts";
 import type { ArgumentSchemas, WireTarget } from "../../protocol/operations.ts";
 import type { Piece } from "../../range-map.ts";
+import type { ObjectId } from "../../transactions/transaction.ts";
+import type { Unstored } from "../types/addresses.ts";
+import type { Datatype } from "../types/datatype.ts";
+import type { HeapContext } from "../types/global-heap.ts";
 import type { Target } from "./target.ts";
 
 /** The bulk of a call, which its operation takes in order. */

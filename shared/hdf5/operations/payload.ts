@@ -1,11 +1,11 @@
 // The bulk of a Node client's call: in memory where the call runs in the client, and packed for the engine.
-import type { ObjectId, Staged } from "../../../client/blocks/interface.ts";
-import type { Context } from "../../../client/hdf5/context.ts";
-import type { Pending, Unstored } from "../../../client/hdf5/types/addresses.ts";
-import { decodeDatatype, MAX_TYPE_DEPTH } from "../../../client/hdf5/types/datatype-message.ts";
-import type { Datatype } from "../../../client/hdf5/types/datatype.ts";
-import { asBuffer } from "../../../client/hdf5/types/numbers.ts";
 import { H5CoordError } from "../../errors.ts";
+import type { ObjectId, Staged } from "../../transactions/transaction.ts";
+import type { Context } from "../context.ts";
+import type { Pending, Unstored } from "../types/addresses.ts";
+import type { Datatype } from "../types/datatype.ts";
+import { decodeDatatype, MAX_TYPE_DEPTH } from "../types/datatype-message.ts";
+import { asBuffer } from "../types/numbers.ts";
 import type { Payload } from "./operation.ts";
 
 const NOTHING = new Uint8Array(0);

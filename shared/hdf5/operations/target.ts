@@ -1,10 +1,10 @@
 // The object that a handle stands for, and the checks that it still is the one at that address.
-import type { Mark } from "../../../client/blocks/interface.ts";
-import { isAt, wrongKind } from "../../../client/hdf5/api/paths.ts";
-import type { Context } from "../../../client/hdf5/context.ts";
-import { signatureOf, StoredDataset } from "../../../client/hdf5/datasets/stored-dataset.ts";
-import { ObjectHeader } from "../../../client/hdf5/structures/object-header.ts";
 import { H5CoordError } from "../../errors.ts";
+import type { Mark } from "../../transactions/transaction.ts";
+import type { Context } from "../context.ts";
+import { signatureOf, StoredDataset } from "../datasets/stored-dataset.ts";
+import { isAt, wrongKind } from "../objects/paths.ts";
+import { ObjectHeader } from "../structures/object-header.ts";
 import type { Hdf5File } from "./hdf5-file.ts";
 
 export interface Target {

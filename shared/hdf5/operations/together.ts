@@ -1,7 +1,7 @@
 // Short calls that share a commit run as one step, which reads and writes a group's heap and indexes once for all.
-import { holdingLinks } from "../../../client/hdf5/structures/links.ts";
-import type { HeapContext } from "../../../client/hdf5/types/global-heap.ts";
 import { H5CoordError, hasCode } from "../../errors.ts";
+import { holdingLinks } from "../structures/links.ts";
+import type { HeapContext } from "../types/global-heap.ts";
 import type { Step } from "./hdf5-file.ts";
 
 /** Runs a step so that its failure undoes it alone. */

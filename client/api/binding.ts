@@ -1,0 +1,265 @@
+// Ties a handle to one object, and runs operations on it: in the engine, or here.
+//
+// A change goes to the engine, unless it is part of a transaction, can be given up, or is more than a small message
+// and a little work. Reads run here, where the values are wanted.
+import { H5CoordError, messageOf } from "../../shared/errors.ts";
+import type { Context } from "../../shared/hdf5/context.ts";
+import type { BoundObject, ObjectStep } from "../../shared/hdf5/operations/bound-object.ts";
+import type { Call, FollowUp } from "../../shared/hdf5/operations/operation.ts";
+import { type Cargo, CargoPayload, NO_CARGO, packValues } from "../../shared/hdf5/operations/payload.ts";
+import {
+  type ArgsOf,
+  type OperationName,
+  operationNamed,
+  type ResultOf,
+} from "../../shared/hdf5/operations/table.ts";
+import { assertLive, type Target } from "../../shared/hdf5/operations/target.ts";
+import { weightOf } from "../../shared/hdf5/types/addresses.ts";
+import type { HeapContext } from "../../shared/hdf5/types/global-heap.ts";
+import { OPERATION_LIMITS } from "../../shared/limits.ts";
+import type { WireTarget } from "../../shared/protocol/operations.ts";
+import type { WriteRequest } from "../../shared/storage/storage.ts";
+import type { Mark, ObjectId, Staged } from "../../shared/transactions/transaction.ts";
+import { isCancellable, type WaitOptions } from "../../shared/wait.ts";
+import type { ShapeHistory } from "./datasets/shape-history.ts";
+import type { OpenFile, Scope } from "./open-file.ts";
+import { MAX_SHARED_WEIGHT } from "./shared-updates.ts";
+
+/** The elements that one message to the engine carries. */
+const ENGINE_BYTES = 2 ** 20;
+
+export interface ChangeSettings {
+  readonly cargo?: Cargo;
+  /** Whether it is too much work, or has too many arguments, for the engine. */
+  readonly heavy?: boolean;
+  /** Changes with the same one happen in call order. By default it is the object's address. */
+  readonly lane?: ObjectId;
+  /** Whether it adds a member, so that small ones in flight together can share their work. */
+  readonly adds?: boolean;
+  readonly wait?: WaitOptions;
+}
+
+type Marked<Name extends OperationName> = ResultOf<Name> & { mark: Mark };
+
+export class Binding implements BoundObject {
+  readonly file: OpenFile;
+  readonly address: number;
+  readonly path: string;
+  readonly mark: Mark | undefined;
+  signature: number | undefined;
+  private readonly scope: Scope | undefined;
+
+  constructor(file: OpenFile, scope?: Scope, place?: { address: number; path: string; mark: Mark }) {
+    this.file = file;
+    this.scope = scope;
+    this.address = place?.address ?? file.geometry.root;
+    this.path = place?.path ?? "/";
+    this.mark = this.address === file.geometry.root ? undefined : place?.mark;
+  }
+
+  /** Once its transaction has committed, a handle is an ordinary one. */
+  get inTransaction(): boolean {
+    return this.activeScope !== undefined;
+  }
+
+  /** How arguments and messages name it. */
+  get wire(): WireTarget {
+    return { address: this.address, path: this.path, mark: this.mark, signature: this.signature };
+  }
+
+  get history(): ShapeHistory {
+    return this.activeScope?.histories.get(this.address) ?? this.file.histories.get(this.address) ?? {};
+  }
+
+  set history(history: ShapeHistory) {
+    (this.activeScope ?? this.file).histories.set(this.address, history);
+  }
+
+  private get activeScope(): Scope | undefined {
+    return this.scope?.state === "committed" ? undefined : this.scope;
+  }
+
+  reach(ctx: Context, address: number, path: string): Binding {
+    return this.reachedAt(ctx.tx.mark, address, path);
+  }
+
+  reachedAt(mark: Mark, address: number, path: string): Binding {
+    return new Binding(this.file, this.activeScope, { address, path, mark });
+  }
+
+  /** The root group, in the same transaction if there is one. */
+  root(): Binding {
+    return new Binding(this.file, this.activeScope);
+  }
+
+  /** Fails unless an operation on this object may use the other one too. */
+  assertSharesScopeWith(other: Binding): void {
+    if (this.file !== other.file) {
+      throw new H5CoordError(
+        "INVALID_ARGUMENT",
+        `${other.path} belongs to another open file. Copy it first.`,
+      );
+    }
+    if (this.activeScope !== other.activeScope) {
+      throw new H5CoordError(
+        "IN_TRANSACTION",
+        `${this.path} and ${other.path} are not handles of the same transaction. Get both from its group.`,
+      );
+    }
+  }
+
+  assertWritable(): void {
+    if (!this.file.blocks.writable) throw this.readOnly();
+  }
+
+  readOnly(): H5CoordError {
+    return new H5CoordError("READ_ONLY", `${this.file.path} is open for reading. Open it with "r+" or "a".`);
+  }
+
+  /** Runs one whole call of the user's, which holds about `bytes` of memory. Calls must not nest. */
+  call<T>(bytes: number, work: () => Promise<T>, options?: WaitOptions): Promise<T> {
+    const scope = this.activeScope;
+    if (scope === undefined) return this.file.admit(bytes, work, options);
+    if (scope.state === "running") return scope.enqueue(work);
+    throw new H5CoordError(
+      "IN_TRANSACTION",
+      `The handle of ${this.path} belongs to an attempt at a transaction that is over. Await every call in the callback.`,
+    );
+  }
+
+  /** A whole call that is one view. */
+  read<T>(step: ObjectStep<T>, options?: WaitOptions): Promise<T> {
+    return this.call(0, () => this.view(step, options), options);
+  }
+
+  /** A whole call that is one operation. */
+  perform<Name extends OperationName>(
+    name: Name,
+    args: ArgsOf<Name>,
+    settings: ChangeSettings = {},
+  ): Promise<ResultOf<Name>> {
+    const { wait, cargo } = settings;
+    if (!operationNamed(name).changes) return this.call(0, () => this.ask(name, args, wait), wait);
+    this.assertWritable();
+    return this.call(cargo ? weigh(cargo) : 0, () => this.change(name, args, settings), wait);
+  }
+
+  /** An operation that changes nothing. */
+  ask<Name extends OperationName>(name: Name, args: ArgsOf<Name>, wait?: WaitOptions): Promise<Marked<Name>> {
+    return this.view((ctx) => this.invoke(ctx, name, args, NO_CARGO), wait);
+  }
+
+  change<Name extends OperationName>(
+    name: Name,
+    args: ArgsOf<Name>,
+    settings: ChangeSettings = {},
+  ): Promise<Marked<Name>> {
+    const { cargo = NO_CARGO, lane = this.address, heavy, wait } = settings;
+    if (this.inTransaction) return this.update((ctx) => this.invoke(ctx, name, args, cargo));
+    const { blocks, order } = this.file;
+    const here = (): Promise<Marked<Name>> => this.changeHere(name, args, settings);
+    const isLight = !heavy && cargo.pieces.length <= OPERATION_LIMITS.parts && weigh(cargo) <= ENGINE_BYTES;
+    if (!blocks.hasEngine || !isLight || isCancellable(wait)) return order.run(lane, "client", here, wait);
+    return order.run(lane, "engine", async () => {
+      const parts: Uint8Array[] = [];
+      for (const values of cargo.values) packValues(values, parts);
+      const at = this.mark && this.wire;
+      const answer = await blocks.sendToEngine(`hdf5.${name}`, { at, args }, cargo.pieces, parts);
+      return (answer as Marked<Name> | undefined) ?? here();
+    });
+  }
+
+  view<T>(step: ObjectStep<T>, options?: WaitOptions): Promise<T> {
+    const { file, activeScope } = this;
+    if (activeScope) return this.run(file.context(activeScope.tx), step);
+    return file.blocks.view((tx) => this.run(file.context(tx), step), options);
+  }
+
+  update<T>(step: ObjectStep<T>, options?: WaitOptions, lane?: ObjectId): Promise<T> {
+    const { file, activeScope } = this;
+    const checked = (ctx: HeapContext): Promise<T> => this.run(ctx, step);
+    if (activeScope) return activeScope.tx.nested((tx) => file.attempt(tx, activeScope.heap, checked));
+    const uses = lane === this.address ? undefined : this.address;
+    return file.update(checked, { lane, uses, signal: options?.signal, timeoutMs: options?.timeoutMs });
+  }
+
+  /** Staged space would not outlast the call, so in a transaction the pieces are put as they are. */
+  stage<T>(pieces: readonly Uint8Array[], use: (staged: (Uint8Array | Staged)[]) => Promise<T>): Promise<T> {
+    return this.inTransaction ? use([...pieces]) : this.file.blocks.stage(pieces, use);
+  }
+
+  async writeInPlace(locate: ObjectStep<WriteRequest[]>, options?: WaitOptions): Promise<void> {
+    if (this.inTransaction) {
+      throw new H5CoordError(
+        "IN_TRANSACTION",
+        `A large write to the contiguous dataset ${this.path} cannot be undone. Write outside the transaction, or give the dataset chunks.`,
+      );
+    }
+    const { base } = this.file.geometry;
+    await this.file.blocks.writeInPlace(async (tx) => {
+      const requests = await this.run(this.file.context(tx), locate);
+      return {
+        object: this.address,
+        requests: requests.map(({ address, bytes }) => ({ address: address + base, bytes })),
+      };
+    }, options);
+  }
+
+  changed(since: Mark, options?: WaitOptions): Promise<void> {
+    return this.file.blocks.changed(this.address, since, options);
+  }
+
+  private async changeHere<Name extends OperationName>(
+    name: Name,
+    args: ArgsOf<Name>,
+    { cargo = NO_CARGO, lane = this.address, adds, wait }: ChangeSettings,
+  ): Promise<Marked<Name>> {
+    const { file } = this;
+    const followUps: FollowUp[] = [];
+    const step = (ctx: HeapContext): Promise<Marked<Name>> =>
+      this.invoke(ctx, name, args, cargo, (work) => ctx.tx.onCommit(() => followUps.push(work)));
+    // One that can be given up must not take others with it.
+    const shares =
+      adds && !isCancellable(wait) && cargo.pieces.length === 0 && weigh(cargo) <= MAX_SHARED_WEIGHT;
+    const result = await (shares
+      ? file.shared.run(lane, (ctx) => this.run(ctx, step))
+      : this.update(step, wait, lane));
+    try {
+      for (const work of followUps) {
+        const more = await file.update(work, {});
+        if (more) followUps.push(more);
+      }
+    } catch (error) {
+      file.env.warn(`Not all freed space of ${file.path} was given back: ${messageOf(error)}`);
+    }
+    return result;
+  }
+
+  private async invoke<Name extends OperationName>(
+    ctx: HeapContext,
+    name: Name,
+    args: ArgsOf<Name>,
+    cargo: Cargo,
+    followUp?: Call["followUp"],
+  ): Promise<Marked<Name>> {
+    const locate = (target: WireTarget | null): Target =>
+      target?.mark ? this.reachedAt(target.mark, target.address, target.path) : this.root();
+    const call = { ctx, at: this, payload: new CargoPayload(ctx, cargo), locate, followUp };
+    return Object.assign((await operationNamed(name).run(call, args)) as object, {
+      mark: ctx.tx.mark,
+    }) as Marked<Name>;
+  }
+
+  private async run<T>(ctx: HeapContext, step: ObjectStep<T>): Promise<T> {
+    if (this.mark !== undefined) await assertLive(ctx, this);
+    return step(ctx, this.address);
+  }
+}
+
+/** The bytes that are not in the file yet. */
+function weigh({ values, pieces }: Cargo): number {
+  let weight = 0;
+  for (const each of values) weight += weightOf(each);
+  for (const piece of pieces) if (piece instanceof Uint8Array) weight += piece.length;
+  return weight;
+}

@@ -1,0 +1,133 @@
+// A user's `createDataset` and `requireDataset`: the checks, the raw data, and the handle.
+import { plannedDescription } from "../../shared/hdf5/datasets/create.ts";
+import {
+  assertCompatible,
+  type DatasetOptions,
+  type DatasetPlan,
+  planDataset,
+} from "../../shared/hdf5/datasets/options.ts";
+import { wholeSlab } from "../../shared/hdf5/datasets/selection.ts";
+import { type Description, signatureOf } from "../../shared/hdf5/datasets/stored-dataset.ts";
+import { planAttributes, weightOfPlans } from "../../shared/hdf5/objects/attribute-values.ts";
+import { joinPath, parsePath, type Path, present } from "../../shared/hdf5/objects/paths.ts";
+import { toWireAttribute } from "../../shared/hdf5/operations/attribute-plans.ts";
+import { slabToWire } from "../../shared/hdf5/operations/content.ts";
+import { loadDataset } from "../../shared/hdf5/operations/target.ts";
+import type { ObjectHeader } from "../../shared/hdf5/structures/object-header.ts";
+import { usesHeap } from "../../shared/hdf5/types/datatype.ts";
+import type { WireAttribute, WirePlan } from "../../shared/protocol/operations.ts";
+import type { WaitOptions } from "../../shared/wait.ts";
+import type { Binding } from "./binding.ts";
+import { Dataset } from "./datasets/dataset.ts";
+import { historyOfNew } from "./datasets/shape-history.ts";
+import { isHeavy, STAGED_FROM, type StagedContent, withStagedContent } from "./datasets/staged-content.ts";
+
+/** Keeps a message's fields far from their limit. */
+const ENGINE_ATTRIBUTE_BYTES = 256 * 1024;
+const ATTRIBUTE_OVERHEAD = 256;
+
+export function areManyAttributes(attributes: readonly WireAttribute[]): boolean {
+  let bytes = 0;
+  for (const { name, dtype } of attributes)
+    bytes += ATTRIBUTE_OVERHEAD + name.length + (dtype as Uint8Array).length;
+  return bytes > ENGINE_ATTRIBUTE_BYTES;
+}
+
+/** `require...` in a file that is open for reading. */
+export function findOnly<T>(
+  group: Binding,
+  path: Path,
+  kind: string,
+  open: (found: Binding, header: ObjectHeader) => Promise<T>,
+  wait?: WaitOptions,
+): Promise<T> {
+  return group.read(async (ctx) => {
+    const header = await present(ctx, group, path, kind);
+    if (!header) throw group.readOnly();
+    return open(group.reach(ctx, header.address, joinPath(group.path, path)), header);
+  }, wait);
+}
+
+function toWirePlan(plan: DatasetPlan, options: DatasetOptions, { messages }: Description): WirePlan {
+  const { compression, compressionLevel, compressionOptions, shuffle, fletcher32 } = options;
+  const chunks = plan.contiguous ? false : plan.chunks;
+  const maxShape = plan.stated.maxShape ? plan.maxShape : undefined;
+  return {
+    dtype: messages[0],
+    shape: plan.shape,
+    hasData: plan.values !== undefined,
+    options: { maxShape, chunks, compression, compressionLevel, compressionOptions, shuffle, fletcher32 },
+  };
+}
+
+/** Writes what it can of the first values to fresh space. */
+function withFirstValues<T>(
+  group: Binding,
+  { shape, chunks, values }: DatasetPlan,
+  description: Description,
+  use: (first?: StagedContent) => Promise<T>,
+): Promise<T> {
+  if (!values || values.count === 0) return use();
+  const slab = wholeSlab(shape);
+  const inMessage = (): StagedContent => ({
+    content: { slabs: [slabToWire(slab)], chunks: [], block: false, origin: 0 },
+    cargo: { values: [values], pieces: [] },
+    heavy: isHeavy(description, slab),
+  });
+  if (values.bytes.length < STAGED_FROM || usesHeap(description.datatype)) return use(inMessage());
+  if (chunks) {
+    const all = { slab, limits: shape, source: values };
+    return withStagedContent(group, description, all, (staged) => use(staged ?? inMessage()));
+  }
+  const content = { slabs: [], chunks: [], block: true, origin: 0 };
+  return group.stage([values.bytes], (pieces) =>
+    use({ content, cargo: { values: [], pieces }, heavy: false }),
+  );
+}
+
+export async function makeDataset(
+  group: Binding,
+  text: string,
+  mayExist: boolean,
+  options: DatasetOptions,
+): Promise<Dataset> {
+  const { geometry, env, blocks } = group.file;
+  const path = parsePath(text);
+  const shown = joinPath(group.path, path);
+  const plan = planDataset(options, geometry);
+  const attributePlans = planAttributes(options.attrs, geometry);
+  if (mayExist && !blocks.writable) {
+    const open = async (found: Binding, { ctx }: ObjectHeader): Promise<Dataset> => {
+      const stored = await loadDataset(ctx, found);
+      assertCompatible(stored, plan, plan.stated, shown);
+      return new Dataset(found, stored);
+    };
+    return findOnly(group, path, "dataset", open, options);
+  }
+  group.assertWritable();
+  const description = plannedDescription(plan, env.threads, geometry);
+  const wirePlan = toWirePlan(plan, options, description);
+  const attributes = attributePlans.map(toWireAttribute);
+  const leading = attributePlans.map(({ values }) => values);
+  if (plan.fillValue) leading.push(plan.fillValue);
+  const create = async (first?: StagedContent): Promise<Dataset> => {
+    const args = {
+      path: text,
+      plan: wirePlan,
+      attributes,
+      hasFill: plan.fillValue && true,
+      content: first?.content,
+      mayExist: mayExist ? plan.stated : undefined,
+    };
+    const cargo = { values: leading.concat(first?.cargo.values ?? []), pieces: first?.cargo.pieces ?? [] };
+    const heavy = first?.heavy === true || areManyAttributes(attributes);
+    const made = await group.change("createDataset", args, { cargo, heavy, adds: true, wait: options });
+    const binding = group.reachedAt(made.mark, made.address, shown);
+    if (!made.existed) binding.history = historyOfNew(plan.shape);
+    if (!made.existed && made.signature === signatureOf(description))
+      return new Dataset(binding, { description, shape: plan.shape, nullSpace: false });
+    return new Dataset(binding, await binding.view((ctx) => loadDataset(ctx, binding)));
+  };
+  const weight = plan.weight + weightOfPlans(attributePlans);
+  return group.call(weight, () => withFirstValues(group, plan, description, create), options);
+}

@@ -1,0 +1,8 @@
+export { Dataset, type ReadOptions, type ReadResult, type WriteChunkOptions } from "./dataset.ts";
+export type { Compression, FilterOptions } from "../../../shared/hdf5/datasets/filter-options.ts";
+export type { Filter } from "../../../shared/hdf5/datasets/filters/codec.ts";
+export type { FollowOptions, Rows } from "./follow.ts";
+export type { DatasetOptions } from "../../../shared/hdf5/datasets/options.ts";
+export { type Selection, type Slice, slice } from "../../../shared/hdf5/datasets/selection.ts";
+export type { StoredChunk } from "../../../shared/hdf5/datasets/stored-chunks.ts";
+export type { ResizeOptions } from "./reshape.ts";

@@ -1,0 +1,86 @@
+// A user's `write`: which way the values take to the file.
+import { hasCode } from "../../../shared/errors.ts";
+import {
+  checkSelection,
+  type Hyperslab,
+  type Selection,
+  slabSize,
+} from "../../../shared/hdf5/datasets/selection.ts";
+import { inPlaceRequests } from "../../../shared/hdf5/datasets/write-elements.ts";
+import { isLone, slabFor } from "../../../shared/hdf5/datasets/write-selection.ts";
+import { slabToWire } from "../../../shared/hdf5/operations/content.ts";
+import { replaced } from "../../../shared/hdf5/operations/target.ts";
+import type { Prepared } from "../../../shared/hdf5/types/values.ts";
+import type { WaitOptions } from "../../../shared/wait.ts";
+import type { Access } from "./access.ts";
+import { afterWrite } from "./shape-history.ts";
+import { isHeavy, isWorthStaging, withStagedContent } from "./staged-content.ts";
+
+/** Undefined where the shape has changed since the handle last saw it, or the call is wrong. */
+function expectedSlab(
+  selection: Selection,
+  values: Prepared,
+  shape: readonly number[],
+): Hyperslab | undefined {
+  try {
+    return slabFor(selection, values, shape);
+  } catch (error) {
+    if (hasCode(error, "OUT_OF_BOUNDS", "SHAPE_MISMATCH")) return undefined;
+    throw error;
+  }
+}
+
+function writeInPlace(
+  access: Access,
+  selection: Selection,
+  values: Prepared,
+  wait?: WaitOptions,
+): Promise<void> {
+  const source = { bytes: values.bytes, broadcast: isLone(values) };
+  return access.binding.writeInPlace(
+    (ctx) =>
+      access.run(ctx, async (dataset) => {
+        const layout = dataset.storage();
+        if (layout.kind !== "contiguous" || layout.address === undefined) throw replaced(access.binding.path);
+        return inPlaceRequests(dataset, layout.address, slabFor(selection, values, dataset.shape), source);
+      }),
+    wait,
+  );
+}
+
+export async function write(
+  access: Access,
+  given: Selection,
+  values: Prepared,
+  wait?: WaitOptions,
+): Promise<void> {
+  const { binding, description } = access;
+  const noteWritten = (count: number): void => {
+    if (binding.history.room) binding.history = afterWrite(binding.history, count);
+  };
+  const selection = checkSelection(given, access.lastShape);
+  const { room } = binding.history;
+  let slab = expectedSlab(selection, values, access.lastShape);
+  if (!slab && isWorthStaging(description, values.count))
+    slab = slabFor(selection, values, await access.shape(wait));
+  if (slab) {
+    const cutFor = { selection, slab: slabToWire(slab) };
+    const limits = description.maxShape.map((limit) => limit ?? Infinity);
+    const source = { bytes: values.bytes, broadcast: isLone(values) };
+    const isDone = await withStagedContent(binding, description, { slab, limits, source }, async (staged) => {
+      if (!staged) return false;
+      const { content, cargo, heavy } = staged;
+      return !(await binding.change("writeContent", { content, cutFor, room }, { cargo, heavy, wait })).moved;
+    });
+    if (isDone) return noteWritten(slabSize(slab));
+  }
+  const cargo = { values: [values], pieces: [] };
+  const heavy = slab !== undefined && isHeavy(description, slab);
+  const { inPlace } = await binding.change(
+    "write",
+    { selection, shape: values.shape, room },
+    { cargo, heavy, wait },
+  );
+  if (inPlace) await writeInPlace(access, selection, values, wait);
+  noteWritten(slab ? slabSize(slab) : values.count);
+}

@@ -1,0 +1,222 @@
+import { H5CoordError } from "../../shared/errors.ts";
+import { corrupt } from "../../shared/hdf5/bytes/fields.ts";
+import type { DatasetOptions } from "../../shared/hdf5/datasets/options.ts";
+import { planAttributes, weightOfPlans } from "../../shared/hdf5/objects/attribute-values.ts";
+import { copyObject, type CopyOptions } from "../../shared/hdf5/objects/copy.ts";
+import {
+  checkText,
+  joinPath,
+  notFound,
+  parentOf,
+  parseLinkPath,
+  parsePath,
+  wrongKind,
+} from "../../shared/hdf5/objects/paths.ts";
+import { symbolicLink } from "../../shared/hdf5/objects/relink.ts";
+import { toWireAttribute } from "../../shared/hdf5/operations/attribute-plans.ts";
+import type { ArgsOf } from "../../shared/hdf5/operations/table.ts";
+import { loadDataset } from "../../shared/hdf5/operations/target.ts";
+import { findLink } from "../../shared/hdf5/structures/links.ts";
+import { MessageType } from "../../shared/hdf5/structures/messages.ts";
+import type { ObjectHeader } from "../../shared/hdf5/structures/object-header.ts";
+import { readMessage } from "../../shared/hdf5/structures/shared-messages.ts";
+import { decodeDatatype } from "../../shared/hdf5/types/datatype-message.ts";
+import type { Data } from "../../shared/hdf5/types/encode-values.ts";
+import { show } from "../../shared/hdf5/types/numbers.ts";
+import { Reference } from "../../shared/hdf5/types/reference.ts";
+import type { Mark } from "../../shared/transactions/transaction.ts";
+import type { WaitOptions } from "../../shared/wait.ts";
+import type { Binding } from "./binding.ts";
+import { areManyAttributes, findOnly, makeDataset } from "./creation.ts";
+import { Dataset } from "./datasets/dataset.ts";
+import { Handle } from "./handle.ts";
+import { dereference, lookUp } from "./lookup.ts";
+import { NamedType } from "./named-type.ts";
+import { checkOptions, checkWaitOptions } from "./options.ts";
+import { walk, type WalkEntry } from "./walk.ts";
+
+/** Anything that a path can lead to. Its `kind` tells which. */
+export type Hdf5Object = Group | Dataset | NamedType;
+
+/** What a new link points to: an object or the path of one; a path that is looked up on each use; or one in another file. */
+export type LinkTo = { hard: Handle | string } | { soft: string } | { file: string; path: string };
+
+/** Options for a new group. */
+export interface GroupOptions extends WaitOptions {
+  /** Attributes that it has from the start. */
+  attrs?: Record<string, Data>;
+  /** Keeps members and attributes in creation order. By default it does if its parent does. */
+  trackOrder?: boolean;
+}
+
+async function openObject(binding: Binding, header: ObjectHeader): Promise<Hdf5Object> {
+  if (header.kind === "group") return new Group(binding);
+  if (header.kind === "dataset") return new Dataset(binding, await loadDataset(header.ctx, binding));
+  const body = await readMessage(header, MessageType.datatype);
+  if (!body) throw corrupt(binding.path, "is neither a group, a dataset nor a datatype");
+  return new NamedType(binding, decodeDatatype(body));
+}
+
+/** A group of named members. Paths are relative to it, or start with "/". */
+export class Group extends Handle {
+  /** Tells it from datasets and named types. */
+  readonly kind = "group";
+
+  /** Creates a group, and any missing parents. Fails with `EXISTS` if the name is taken. */
+  createGroup(path: string, options?: GroupOptions): Promise<Group> {
+    return this.makeGroup(path, false, options);
+  }
+
+  /** Gives the group, creating it if it is missing. The options apply only then. */
+  requireGroup(path: string, options?: GroupOptions): Promise<Group> {
+    return this.makeGroup(path, true, options);
+  }
+
+  /** Creates a dataset with its data and attributes, and any missing parents. Fails with `EXISTS` if the name is taken. */
+  createDataset(path: string, options: DatasetOptions): Promise<Dataset> {
+    return makeDataset(this.binding, path, false, options);
+  }
+
+  /** Gives the dataset, creating it if it is missing. One that exists must agree in dtype and shape. */
+  requireDataset(path: string, options: DatasetOptions): Promise<Dataset> {
+    return makeDataset(this.binding, path, true, options);
+  }
+
+  /** The object at a path or behind a reference, or undefined when there is none. */
+  async get(path: string | Reference, options?: WaitOptions): Promise<Hdf5Object | undefined> {
+    checkWaitOptions(options);
+    if (path instanceof Reference) return dereference(this.binding, path, openObject, options);
+    return lookUp(this.binding, parsePath(path), openObject, options);
+  }
+
+  /** Like `get`, but fails with `NOT_FOUND` or `WRONG_KIND` unless it is a group. */
+  group(path: string | Reference, options?: WaitOptions): Promise<Group> {
+    return this.expect(path, "group", options) as Promise<Group>;
+  }
+
+  /** Like `get`, but fails with `NOT_FOUND` or `WRONG_KIND` unless it is a dataset. */
+  dataset(path: string | Reference, options?: WaitOptions): Promise<Dataset> {
+    return this.expect(path, "dataset", options) as Promise<Dataset>;
+  }
+
+  /** Whether the name is taken, if only by a link that leads nowhere. */
+  async has(path: string, options?: WaitOptions): Promise<boolean> {
+    checkWaitOptions(options);
+    const parsed = parsePath(path);
+    const name = parsed.names.at(-1);
+    const holds = async (_: Binding, parent: ObjectHeader): Promise<boolean> =>
+      name === undefined || (parent.kind === "group" && (await findLink(parent, name)) !== undefined);
+    return (await lookUp(this.binding, parentOf(parsed), holds, options)) ?? false;
+  }
+
+  /** The members' names: in creation order where the group keeps that, and sorted otherwise. */
+  async keys(options?: WaitOptions): Promise<string[]> {
+    checkWaitOptions(options);
+    return (await this.binding.perform("names", {}, { wait: options })).names;
+  }
+
+  /** Every link below the group, depth first. Only in a transaction is the whole walk one snapshot. */
+  walk(options?: WaitOptions): AsyncIterableIterator<WalkEntry> {
+    checkWaitOptions(options);
+    return walk(this.binding, openObject, options);
+  }
+
+  /** Removes a link. An object is freed with its last hard link, and handles to it then fail with `NOT_FOUND`. */
+  async delete(path: string, options?: WaitOptions): Promise<void> {
+    checkWaitOptions(options);
+    parseLinkPath(path);
+    await this.binding.perform("remove", { path }, { wait: options });
+  }
+
+  /** Gives a link another path, creating missing parents. Handles to the object go on working. */
+  async move(from: string, to: string, options?: WaitOptions): Promise<void> {
+    checkWaitOptions(options);
+    parseLinkPath(from);
+    parsePath(to);
+    await this.binding.perform("move", { from, to }, { wait: options });
+  }
+
+  /** Creates a hard, soft or external link, and any missing parents. */
+  async link(path: string, to: LinkTo, options?: WaitOptions): Promise<void> {
+    checkWaitOptions(options);
+    parsePath(path);
+    await this.binding.perform("link", { path, to: this.checkLink(to) }, { wait: options });
+  }
+
+  /**
+   * Copies an object of any open file, with all below it, to a new path. With the path "/" or ".", a group's
+   * members and attributes are added to the root or to this group.
+   */
+  async copy(source: Hdf5Object | string, path: string, options?: CopyOptions): Promise<void> {
+    const parsed = parsePath(path);
+    checkOptions("copy", options, { onProgress: "function" });
+    const wait = { signal: options?.signal, timeoutMs: options?.timeoutMs };
+    const object = typeof source === "string" ? await this.expect(source, undefined, wait) : source;
+    if (!(object instanceof Handle)) {
+      throw new H5CoordError(
+        "INVALID_ARGUMENT",
+        `copy takes a group, a dataset or the path of one, not ${show(source)}`,
+      );
+    }
+    const [from, into] = [object.binding, this.binding];
+    into.assertWritable();
+    if (from.file === into.file) into.assertSharesScopeWith(from);
+    const run = (): Promise<void> =>
+      into.call(0, () => copyObject(from, into, parsed, object.kind, options), options);
+    return from.file === into.file ? run() : from.call(0, async () => run(), options);
+  }
+
+  private async expect(
+    path: string | Reference,
+    kind: string | undefined,
+    options?: WaitOptions,
+  ): Promise<Hdf5Object> {
+    const object = await this.get(path, options);
+    if (object === undefined) {
+      const shown =
+        path instanceof Reference ? "the reference's address" : joinPath(this.path, parsePath(path));
+      throw notFound(shown, this.binding.file.blocks.path);
+    }
+    if (kind !== undefined && object.kind !== kind) throw wrongKind(object.path, object.kind, kind);
+    return object;
+  }
+
+  private checkLink(to: LinkTo): ArgsOf<"link">["to"] {
+    const keys = typeof to === "object" && to !== null ? Object.keys(to).sort().join() : "";
+    if (!["hard", "soft", "file,path"].includes(keys)) {
+      throw new H5CoordError(
+        "INVALID_ARGUMENT",
+        `A link points to { hard }, { soft } or { file, path }, not to ${show(to)}`,
+      );
+    }
+    if (!("hard" in to)) {
+      symbolicLink(to);
+      return { ...to };
+    }
+    if (!(to.hard instanceof Handle)) return { hard: checkText(to.hard, "A path") };
+    this.binding.assertSharesScopeWith(to.hard.binding);
+    return { hard: ".", from: to.hard.binding.wire };
+  }
+
+  private async makeGroup(text: string, mayExist: boolean, wait?: GroupOptions): Promise<Group> {
+    const { binding } = this;
+    const path = parsePath(text);
+    checkOptions("a group", wait, { attrs: "any", trackOrder: "boolean" });
+    const plans = planAttributes(wait?.attrs, binding.file.geometry);
+    if (mayExist && !binding.file.blocks.writable)
+      return findOnly(binding, path, "group", async (found) => new Group(found), wait);
+    binding.assertWritable();
+    const args = {
+      path: text,
+      trackOrder: wait?.trackOrder,
+      attributes: plans.map(toWireAttribute),
+      mayExist,
+    };
+    const cargo = { values: plans.map(({ values }) => values), pieces: [] };
+    const settings = { cargo, heavy: areManyAttributes(args.attributes), adds: true, wait };
+    const create = (): Promise<{ address: number; mark: Mark }> =>
+      binding.change("createGroup", args, settings);
+    const { address, mark } = await binding.call(weightOfPlans(plans), create, wait);
+    return new Group(binding.reachedAt(mark, address, joinPath(this.path, path)));
+  }
+}

@@ -1,0 +1,18 @@
+import type { Datatype } from "../../shared/hdf5/types/datatype.ts";
+import { describeDatatype, type Dtype } from "../../shared/hdf5/types/dtype.ts";
+import type { Binding } from "./binding.ts";
+import { Handle } from "./handle.ts";
+
+/** A datatype that is stored under a name of its own: a committed datatype. */
+export class NamedType extends Handle {
+  /** Tells it from groups and datasets. */
+  readonly kind = "datatype";
+  /** The type that it names. */
+  readonly dtype: Dtype;
+
+  /** @internal */
+  constructor(binding: Binding, datatype: Datatype) {
+    super(binding);
+    this.dtype = describeDatatype(datatype);
+  }
+}

@@ -1,0 +1,1 @@
+export { checkOptions, checkWaitOptions, type OptionTypes } from "../../shared/options.ts";

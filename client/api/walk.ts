@@ -1,0 +1,98 @@
+// Visiting all that lies below a group.
+import { hasCode } from "../../shared/errors.ts";
+import { childPath } from "../../shared/hdf5/objects/paths.ts";
+import type { Link } from "../../shared/hdf5/structures/link-message.ts";
+import { findLink, listLinks } from "../../shared/hdf5/structures/links.ts";
+import { ObjectHeader } from "../../shared/hdf5/structures/object-header.ts";
+import type { WaitOptions } from "../../shared/wait.ts";
+import type { Binding } from "./binding.ts";
+import type { Hdf5Object } from "./group.ts";
+import type { Visit } from "./lookup.ts";
+
+const MEMBERS_PER_VIEW = 256;
+
+/** Where a link that is not a hard one points. A number is the type of a user-defined link. */
+export type LinkValue = { soft: string } | { file: string; path: string } | { userDefined: number };
+
+/** One link that `walk` found. */
+export interface WalkEntry {
+  /** The link's absolute path. */
+  path: string;
+  /** What a hard link leads to. */
+  object?: Hdf5Object;
+  /** The path at which this walk first met the object, if it has before. A group is entered only once. */
+  sameAs?: string;
+  /** Any other link. It is not followed. */
+  link?: LinkValue;
+}
+
+async function entryOf(
+  group: Binding,
+  header: ObjectHeader,
+  { name, target }: Link,
+  open: Visit<Hdf5Object>,
+): Promise<WalkEntry> {
+  const path = childPath(group.path, name);
+  if (target.kind === "soft") return { path, link: { soft: target.path } };
+  if (target.kind === "external") return { path, link: { file: target.file, path: target.path } };
+  if (target.kind === "custom") return { path, link: { userDefined: target.type } };
+  const { ctx } = header;
+  return {
+    path,
+    object: await open(group.reach(ctx, target.address, path), await ObjectHeader.load(ctx, target.address)),
+  };
+}
+
+/** The members that were there at the start and still are. A group that is deleted meanwhile has none left. */
+async function* membersOf(
+  group: Binding,
+  open: Visit<Hdf5Object>,
+  isTop: boolean,
+  options?: WaitOptions,
+): AsyncGenerator<WalkEntry> {
+  let names: string[] | undefined;
+  for (let first = 0; names === undefined || first < names.length; first += MEMBERS_PER_VIEW) {
+    const known = names;
+    const readBatch = group.read(async (ctx, address) => {
+      const header = await ObjectHeader.load(ctx, address);
+      const links = known ? [] : await listLinks(header);
+      const all = known ?? links.map(({ name }) => name);
+      const entries: WalkEntry[] = [];
+      for (const [i, name] of all.slice(first, first + MEMBERS_PER_VIEW).entries()) {
+        const link = known ? await findLink(header, name) : links[i];
+        if (link) entries.push(await entryOf(group, header, link, open));
+      }
+      return { all, entries };
+    }, options);
+    const batch = await readBatch.catch((error: unknown) => {
+      if (isTop || !hasCode(error, "NOT_FOUND")) throw error;
+    });
+    if (!batch) return;
+    names = batch.all;
+    yield* batch.entries;
+  }
+}
+
+export async function* walk(
+  top: Binding,
+  open: Visit<Hdf5Object>,
+  options?: WaitOptions,
+): AsyncGenerator<WalkEntry> {
+  const seen = new Map([[top.address, top.path]]);
+  const stack = [membersOf(top, open, true, options)];
+  while (stack.length > 0) {
+    const next = await stack[stack.length - 1].next();
+    if (next.done) {
+      stack.pop();
+      continue;
+    }
+    const entry = next.value;
+    const binding = entry.object?.binding;
+    const sameAs = binding && seen.get(binding.address);
+    if (binding && sameAs === undefined) {
+      seen.set(binding.address, entry.path);
+      if (entry.object?.kind === "group") stack.push(membersOf(binding, open, false, options));
+    }
+    yield sameAs === undefined ? entry : { ...entry, sameAs };
+  }
+}

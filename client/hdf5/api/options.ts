@@ -1,1 +1,0 @@
-export { checkOptions, checkWaitOptions, type OptionTypes } from "../../../shared/options.ts";

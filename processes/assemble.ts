@@ -1,0 +1,95 @@
+// Puts a coordinator together with the parts of the client that work beside it. The simulator does so too.
+import { rawFormat } from "../client/blocks/raw-format.ts";
+import { Connection } from "../client/session/connection.ts";
+import type { ClientEnvironment, Endpoint } from "../client/session/environment.ts";
+import { internalRoute, routeTo } from "../client/session/route.ts";
+import { Coordinator, type CoordinatorOptions } from "../coordinator/core/coordinator.ts";
+import type { Service, ServiceContext } from "../coordinator/core/service.ts";
+import { EngineService } from "../coordinator/engine/service.ts";
+import { FileService } from "../coordinator/files/service.ts";
+import { clusterServices } from "../coordinator/services/index.ts";
+import { channelPair } from "../shared/channel-pair.ts";
+import { dumpFile } from "../shared/dumper/dumper.ts";
+import { hasCode } from "../shared/errors.ts";
+import { hdf5Format } from "../shared/hdf5/structures/superblock.ts";
+import type { Owner } from "../shared/protocol/owner.ts";
+
+export interface Assembly extends ServiceContext, Pick<CoordinatorOptions, "authorize"> {
+  env: ClientEnvironment;
+  owner: () => Owner;
+  /** Present where the coordinator can reach data files. `confine` throws for a real path that it must not touch. */
+  files?: { confine: (path: string) => void; journalBesideFile: boolean };
+  smallJournalBytes?: number;
+  extraServices?: Service[];
+}
+
+export interface Running {
+  coordinator: Coordinator;
+  stop(how: { graceful: boolean }): Promise<void>;
+}
+
+const FORMATS = [hdf5Format, rawFormat];
+
+export async function startCoordinator(assembly: Assembly): Promise<Running> {
+  const { env, journals, log, onFatal, owner } = assembly;
+  const context: ServiceContext = { env, journals, log, onFatal, reserveTokens: assembly.reserveTokens };
+  const route = internalRoute(() => {
+    const [near, far] = channelPair(env.clock);
+    coordinator.accept(far, true);
+    return near;
+  });
+  const dumpers = new Map<Connection, Promise<void>>();
+  const restorers = new Map<string, () => Promise<void>>();
+  let stopped = false;
+  const startDumper = (path: string): void => {
+    if (stopped) return;
+    const connection = new Connection(env, route, { name: "dumper" });
+    const dumping = dumpFile(connection, path, {
+      formats: FORMATS,
+      journalSettled: () => files.settled(path),
+      onHold: (restore) => (restore ? restorers.set(path, restore) : restorers.delete(path)),
+    });
+    const failed = (error: unknown): void => (hasCode(error, "UNREACHABLE") ? undefined : onFatal(error));
+    dumpers.set(
+      connection,
+      dumping.catch(failed).finally(() => dumpers.delete(connection)),
+    );
+  };
+  const files: FileService = new FileService({
+    ...context,
+    owner,
+    smallJournalBytes: assembly.smallJournalBytes,
+    access: assembly.files && {
+      ...assembly.files,
+      startDumper,
+      restoreFolder: (path) => restorers.get(path)?.(),
+    },
+  });
+  const engine = new EngineService({ env, files, reachesFiles: assembly.files !== undefined, onFatal });
+  const services = [...clusterServices(context), files, engine, ...(assembly.extraServices ?? [])];
+  const coordinator: Coordinator = new Coordinator({ ...context, authorize: assembly.authorize, services });
+  await coordinator.start();
+  return {
+    coordinator,
+    async stop(how) {
+      try {
+        await coordinator.stop(how);
+      } finally {
+        stopped = true;
+        for (const connection of dumpers.keys()) connection.close();
+        await Promise.all(dumpers.values());
+      }
+    },
+  };
+}
+
+/** For a file that the coordinator cannot reach. */
+export function runDumper(
+  env: ClientEnvironment,
+  { urls, token, ca }: Endpoint,
+  path: string,
+): Promise<void> {
+  const name = `dumper on ${env.processes.self.host}`;
+  const connection = new Connection(env, routeTo(env, urls, { token, ca }), { name });
+  return dumpFile(connection, path, { formats: FORMATS });
+}

@@ -1,0 +1,85 @@
+// A file's dumper: the one client that writes committed metadata to it. It stays for as long as the file is wanted.
+import { sleep } from "../environment.ts";
+import { H5CoordError, hasCode, toWireError, type WireError } from "../errors.ts";
+import type { Adoption, DumpCalls } from "../protocol/dumps.ts";
+import type { Requester } from "../protocol/requester.ts";
+import { ignore } from "../wait.ts";
+import { Claim } from "./claim.ts";
+import { serveFile } from "./duty.ts";
+import type { FileFormat } from "./file-format.ts";
+import { restoreFolder } from "./restore-folder.ts";
+import { Seat } from "./seat.ts";
+
+const PAUSE_MS = 50;
+
+export interface DumperOptions {
+  /** The first is the one that recovery looks for. */
+  formats: readonly FileFormat[];
+  /** In the coordinator's own process: resolves when it has let go of the file's journal. */
+  journalSettled?: () => Promise<void>;
+  /** In the coordinator's own process: is given the way to put the file's folder back, while the file is held. */
+  onHold?: (restoreFolder: (() => Promise<void>) | undefined) => void;
+}
+
+function isDeposed(error: unknown): boolean {
+  return hasCode(error, "CONNECTION_LOST", "NOT_ACTIVE", "CLOSED");
+}
+
+async function occupy(seat: Seat, { journalSettled, onHold }: Omit<DumperOptions, "formats">): Promise<void> {
+  const { call, path } = seat;
+  const claim = new Claim(seat);
+  let error: WireError | undefined;
+  try {
+    try {
+      const held = await claim.take();
+      if (held) {
+        onHold?.(() => restoreFolder(seat, held.journal));
+        await serveFile(seat, held);
+      }
+    } catch (cause) {
+      if (isDeposed(cause) || !(cause instanceof H5CoordError) || cause.code === "INTERNAL") throw cause;
+      error = toWireError(cause);
+    } finally {
+      await claim.close();
+    }
+    await call("resign", { path, error });
+  } finally {
+    onHold?.(undefined);
+    await journalSettled?.();
+    await seat.folder.unlock().catch(ignore);
+  }
+}
+
+/** Takes over the connection, and closes it. */
+export async function dumpFile(
+  connection: Requester,
+  path: string,
+  { formats, journalSettled, onHold }: DumperOptions,
+): Promise<void> {
+  const call = connection.calls<DumpCalls>();
+  // So that the coordinator lets go of the journal before we let go of its folder.
+  const settle =
+    journalSettled &&
+    (async (): Promise<void> => {
+      await sleep(connection.env.clock, 0);
+      await journalSettled();
+    });
+  try {
+    for (let resume = false; ;) {
+      let adoption: Adoption | undefined;
+      try {
+        adoption = await call("adopt", { path, resume });
+        resume = false;
+        await occupy(new Seat(connection, path, formats, adoption), { journalSettled: settle, onHold });
+      } catch (error) {
+        if (!adoption && hasCode(error, "NOT_FOUND", "FILE_IN_USE")) return;
+        if (!isDeposed(error)) throw error;
+        if (journalSettled) return;
+        resume = true;
+        await sleep(connection.env.clock, PAUSE_MS);
+      }
+    }
+  } finally {
+    connection.close();
+  }
+}

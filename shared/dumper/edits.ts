@@ -1,0 +1,42 @@
+// The dumper's own edits of a file, and the change lists in which the journal keeps them.
+import { H5CoordError } from "../errors.ts";
+import { Change, ChangeWriter, decodeChanges, writtenBytes } from "../protocol/changes.ts";
+import type { Storage, WriteRequest } from "../storage/storage.ts";
+import type { FileEdit, FileFormat } from "./file-format.ts";
+
+/** Commits leave this much of a format's addresses unused, so that a file which they have filled can be guarded again. */
+const GUARD_ROOM = 256;
+
+export interface Space {
+  eoa: number;
+  maxAddress: number;
+}
+
+export function encodeEdit({ writes, freed }: Omit<FileEdit, "end">): Uint8Array {
+  const list = new ChangeWriter();
+  for (const { address, bytes } of writes) list.write(0, address, bytes);
+  for (const extent of freed) list.add(Change.free, 0, ...extent);
+  return list.finish();
+}
+
+export function decodeWrites(list: Uint8Array): WriteRequest[] {
+  return decodeChanges(list).map((entry) => ({ address: entry.address, bytes: writtenBytes(list, entry) }));
+}
+
+/** How a journal begins: with the writes that put the guard in, and the space that is then left. */
+export async function opening(
+  { guard }: FileFormat,
+  storage: Storage,
+  path: string,
+  { eoa, maxAddress }: Space,
+): Promise<Space & { bytes?: Uint8Array }> {
+  if (!guard) return { eoa, maxAddress };
+  const edit = await guard.add(storage, eoa);
+  if (edit.end > eoa && edit.end > maxAddress) {
+    throw new H5CoordError(
+      "OUT_OF_SPACE",
+      `${path} has used up its addresses. \`h5coord cp\` it to a new file to get one that can be changed.`,
+    );
+  }
+  return { eoa: edit.end, maxAddress: maxAddress - GUARD_ROOM, bytes: encodeEdit(edit) };
+}

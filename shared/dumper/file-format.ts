@@ -1,0 +1,53 @@
+// What the dumper and recovery need of a file format.
+import type { Extent } from "../extents.ts";
+import type { Storage, Stripes, WriteRequest } from "../storage/storage.ts";
+
+export interface FileFormat {
+  readonly name: "hdf5" | "raw";
+  /** The contents of a new file. */
+  initialBytes(stripes?: Stripes): Uint8Array;
+  /** Absent where the file's length is its end. */
+  readonly end?: StoredEnd;
+  /** Only where there is a stored end. */
+  readonly guard?: Guard;
+  readonly writerMark?: WriterMark;
+}
+
+/** What the format's own library sets in a file while it writes it, and leaves there when it is killed. */
+export interface WriterMark {
+  isSet(storage: Storage, path: string): Promise<boolean>;
+  /** For a marked file whose writer is gone: whether the header shows that more than the mark was left unfinished. */
+  needsRepair(storage: Storage, path: string): Promise<boolean>;
+  /** In one write. */
+  clear(storage: Storage): Promise<void>;
+}
+
+/** A change to a file at rest, yet to be made. Its writes apply in order, and the stored end is to be set after them. */
+export interface FileEdit {
+  writes: WriteRequest[];
+  freed: Extent[];
+  /** Where the space that it took ends. */
+  end: number;
+}
+
+/** A mark that makes other programs refuse to write the file, even when no process is left to hold a lock. */
+export interface Guard {
+  isIn(storage: Storage): Promise<boolean>;
+  /** The structure that has the mark, or is to have it. A dump that tears it could hide the mark. */
+  extents(storage: Storage): Promise<Extent[]>;
+  /** Takes any space that it needs from `end` on. Has no writes if the mark is there already. */
+  add(storage: Storage, end: number): Promise<FileEdit>;
+  remove(storage: Storage): Promise<Omit<FileEdit, "end">>;
+}
+
+/** The end-of-file address that a format keeps in its header. Transactions never write that header. */
+export interface StoredEnd {
+  /** `address` is undefined in a half-dumped file. Fails if the file is not of this format. Never checks the length. */
+  read(storage: Storage, path: string): Promise<{ address: number | undefined; maxAddress: number }>;
+  /** The same address, from that header alone: the rest of the file may be torn by a power cut. */
+  peek(storage: Storage, path: string): Promise<number | undefined>;
+  /** In one write. Undefined stores an address that makes other programs refuse the file. */
+  write(storage: Storage, address: number | undefined): Promise<void>;
+  /** Fails if the file as a whole cannot be edited safely. */
+  assertEditable(storage: Storage, path: string): Promise<void>;
+}

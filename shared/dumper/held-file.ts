@@ -1,0 +1,151 @@
+// A data file as its dumper holds it: the flock, the stamp, and the order of writes.
+import type { Environment } from "../environment.ts";
+import { H5CoordError, hasCode, messageOf } from "../errors.ts";
+import { alignUp } from "../extents.ts";
+import type { JournalFacts, Stamp } from "../protocol/dumps.ts";
+import { ownerFolder, STAMP_BYTES } from "../protocol/owner.ts";
+import type { DataFile } from "../storage/data-file.ts";
+import type { WriteRequest } from "../storage/storage.ts";
+import { encodeEdit } from "./edits.ts";
+import type { FileFormat } from "./file-format.ts";
+import { encodeStamp, readStamp } from "./stamp.ts";
+
+/** What a disk writes whole or not at all. */
+const SECTOR_BYTES = 512;
+
+export function fileChanged(path: string, how: string): H5CoordError {
+  return new H5CoordError(
+    "FILE_CHANGED",
+    `${path} ${how} while it had a journal. The journal is kept (see ${ownerFolder(path)}) and is not replayed onto it. ` +
+      `Put the file back, or run "h5coord recover" on it under its new name. With --force, that goes on without the ` +
+      `journal's commits.`,
+  );
+}
+
+export class HeldFile {
+  readonly journal: JournalFacts;
+  private readonly env: Environment;
+  private readonly path: string;
+  private readonly data: DataFile;
+  private readonly format: FileFormat;
+
+  constructor(env: Environment, path: string, data: DataFile, format: FileFormat, journal: JournalFacts) {
+    this.env = env;
+    this.path = path;
+    this.data = data;
+    this.format = format;
+    this.journal = journal;
+  }
+
+  share(): boolean {
+    return this.data.anchor.tryLock("shared");
+  }
+
+  /** A failed upgrade drops the shared lock, so that is taken again at once. */
+  exclude(): boolean {
+    if (this.data.anchor.tryLock("exclusive")) return true;
+    this.share();
+    return false;
+  }
+
+  lockHolders(): Promise<string[]> {
+    return this.data.anchor.lockHolders();
+  }
+
+  /** Fails with `FILE_CHANGED` unless this is the file that the journal belongs to. */
+  async verify(): Promise<void> {
+    const { path, journal } = this;
+    const inode = (await this.env.disk.status(path))?.inode;
+    if (inode !== journal.inode)
+      throw fileChanged(path, inode === undefined ? "was removed or renamed" : "was replaced");
+    if (!journal.stamp) return;
+    // A dump that was never confirmed may have moved the end.
+    const address = Math.max(alignUp((await this.storedEnd()) ?? 0, STAMP_BYTES), journal.stamp.address);
+    const found = await readStamp(this.data.storage, address);
+    if (found?.life !== journal.life || found.number < journal.stamp.number) {
+      throw fileChanged(path, "was truncated or edited by another program");
+    }
+    if (journal.opening && (await this.format.writerMark?.isSet(this.data.storage, path)))
+      throw fileChanged(path, "was opened for writing by another program");
+  }
+
+  async writeStamp({ address, number }: Stamp): Promise<void> {
+    await this.data.storage.write([{ address, bytes: encodeStamp(this.journal.life, number) }]);
+  }
+
+  /** Other programs refuse the file from the first write until the last. */
+  async writeDump(writes: readonly WriteRequest[], stamp: Stamp | undefined): Promise<void> {
+    await this.writeBehindNoEnd(writes, await this.mayTearGuard(writes));
+    // Until the flock was ours alone, a stopped predecessor could still put its older stamp there.
+    if (stamp) await this.writeStamp(stamp);
+    await this.format.end?.write(this.data.storage, stamp?.address);
+  }
+
+  /** The change list that takes the guard out. */
+  async guardRemoval(): Promise<Uint8Array | undefined> {
+    const edit = await this.format.guard?.remove(this.data.storage);
+    return edit && encodeEdit(edit);
+  }
+
+  /** Makes it a plain file of that length. An earlier try may have got halfway, and others may have edited it since. */
+  async trim(length: number, writes: readonly WriteRequest[]): Promise<void> {
+    const { storage } = this.data;
+    try {
+      await this.verify();
+      if (writes.length > 0) await this.writeBehindNoEnd(writes, !this.isInFirstSector(writes));
+      if (this.format.end && (await this.storedEnd()) !== length) {
+        await this.format.end.write(storage, length);
+        await this.sync();
+      }
+    } catch (error) {
+      if (!hasCode(error, "FILE_CHANGED")) throw error;
+      const isOurs = (await this.data.anchor.status()).inode === this.journal.inode;
+      if (!isOurs || (await this.storedEnd().catch(() => undefined)) !== length) return;
+    }
+    await storage.truncate(length);
+    await this.sync();
+  }
+
+  async sync(): Promise<void> {
+    if (this.journal.sync) await this.data.storage.sync();
+  }
+
+  /** Leaves the stored end to be set. With `ordered`, not even a power cut shows a part of the writes to others. */
+  private async writeBehindNoEnd(writes: readonly WriteRequest[], ordered: boolean): Promise<void> {
+    const { storage } = this.data;
+    await this.format.end?.write(storage, undefined);
+    if (ordered) await this.sync();
+    await storage.write(writes);
+    if (ordered) await this.sync();
+  }
+
+  private async mayTearGuard(writes: readonly WriteRequest[]): Promise<boolean> {
+    const { guard } = this.format;
+    if (!guard || !this.journal.sync) return false;
+    // An earlier dump was cut short, and may have torn it already.
+    if ((await this.storedEnd()) === undefined) return true;
+    try {
+      return (await guard.extents(this.data.storage)).some(([start, size]) =>
+        writes.some(({ address, bytes }) => address < start + size && start < address + bytes.length),
+      );
+    } catch (error) {
+      if (hasCode(error, "CORRUPT", "UNSUPPORTED")) return true;
+      throw error;
+    }
+  }
+
+  /** That sector has the stored end too, so a power cut keeps these writes in order with it. */
+  private isInFirstSector(writes: readonly WriteRequest[]): boolean {
+    const size = Math.min(SECTOR_BYTES, this.data.stripes?.size ?? Infinity);
+    return writes.every(({ address, bytes }) => address + bytes.length <= size);
+  }
+
+  private async storedEnd(): Promise<number | undefined> {
+    try {
+      return await this.format.end?.peek(this.data.storage, this.path);
+    } catch (error) {
+      if (!hasCode(error, "NOT_HDF5", "CORRUPT", "UNSUPPORTED")) throw error;
+      throw fileChanged(this.path, `was overwritten (${messageOf(error)})`);
+    }
+  }
+}

@@ -1,0 +1,72 @@
+// The record in a file's `.coord` folder that names its coordinator and its journal.
+import { readWhole, withFile } from "../disk-io.ts";
+import type { Disk } from "../environment.ts";
+import { H5CoordError, hasCode, newerFormat } from "../errors.ts";
+import type { Host } from "../hosts.ts";
+import { type Owner, ownerFolder, RECORD_NAME } from "../protocol/owner.ts";
+
+export const OWNER_RECORD_VERSION = 1;
+
+export interface OwnerRecord {
+  version: typeof OWNER_RECORD_VERSION;
+  owner: Owner;
+  life: string;
+  journalBesideFile: boolean;
+  /** Tells a folder that was copied or restored with its file from one whose file was replaced. */
+  folderInode: string;
+  /** The member that made the file, so that its `open` can be answered again. */
+  creator?: string;
+  /** Where its dumper runs. The first release, which held no record locks, left it out. */
+  host?: Host;
+}
+
+function isOwner(owner: Owner | undefined): boolean {
+  if (owner?.kind === "local")
+    return typeof owner.home === "string" && typeof owner.process?.pid === "number";
+  return owner?.kind === "serve" && typeof owner.name === "string" && Array.isArray(owner.urls);
+}
+
+function parse(bytes: Buffer): Partial<OwnerRecord> | undefined {
+  try {
+    return JSON.parse(bytes.toString()) as Partial<OwnerRecord> | undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Undefined if nobody owns the file. */
+export function readOwnerRecord(disk: Disk, path: string): Promise<OwnerRecord | undefined> {
+  return readOwnerRecordIn(disk, ownerFolder(path));
+}
+
+export async function readOwnerRecordIn(disk: Disk, folder: string): Promise<OwnerRecord | undefined> {
+  const recordPath = `${folder}/${RECORD_NAME}`;
+  let bytes: Buffer;
+  try {
+    if (!(await disk.status(recordPath))) return undefined;
+    bytes = await withFile(disk, recordPath, "read", readWhole);
+  } catch (error) {
+    if (hasCode(error, "NOT_FOUND")) return undefined;
+    throw error;
+  }
+  const record = parse(bytes);
+  const version = Number(record?.version);
+  if (version > OWNER_RECORD_VERSION) throw newerFormat(recordPath, version);
+  if (
+    record?.version !== OWNER_RECORD_VERSION ||
+    !isOwner(record.owner) ||
+    !/^[0-9a-f]{32}$/.test(record.life ?? "")
+  ) {
+    throw new H5CoordError(
+      "JOURNAL_DAMAGED",
+      `${recordPath} is damaged. "h5coord recover --force" sets its folder aside.`,
+    );
+  }
+  return record as OwnerRecord;
+}
+
+export function describeOwner(owner: Owner): string {
+  return owner.kind === "serve"
+    ? `the coordinator at ${owner.urls.join(", ")}`
+    : `the local coordinator in ${owner.home} on ${owner.process.host}`;
+}

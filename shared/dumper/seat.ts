@@ -1,0 +1,82 @@
+// A dumper's standing with its coordinator, from `adopt` to `resign`.
+import { companionDisk } from "../companions.ts";
+import { type Environment, sleep } from "../environment.ts";
+import { H5CoordError, toWireError } from "../errors.ts";
+import type { Adoption, DumpCalls } from "../protocol/dumps.ts";
+import type { Call, Requester } from "../protocol/requester.ts";
+import type { FileFormat } from "./file-format.ts";
+import { HostPin } from "./host-pin.ts";
+import { OwnerFolder } from "./owner-folder.ts";
+
+const FIRST_REPORT_MS = 200;
+const REPORT_EVERY_MS = 500;
+
+export class Seat {
+  readonly env: Environment;
+  readonly path: string;
+  readonly adoption: Adoption;
+  readonly folder: OwnerFolder;
+  readonly pin: HostPin;
+  private readonly connection: Requester;
+  private readonly formats: readonly FileFormat[];
+
+  constructor(connection: Requester, path: string, formats: readonly FileFormat[], adoption: Adoption) {
+    // This process's own variables and umask are those of whichever client happened to start it.
+    const { intent } = adoption;
+    const disk = companionDisk(connection.env.disk, path, intent?.origin?.account);
+    this.env = { ...connection.env, disk, variable: (name) => intent?.subfiling?.[name] };
+    this.connection = connection;
+    this.path = path;
+    this.formats = formats;
+    this.adoption = adoption;
+    this.pin = new HostPin(this.env, path, adoption.intent?.force === true);
+    this.folder = new OwnerFolder(this.env.disk, path, this.pin);
+  }
+
+  /** It never waits for a connection: the seat ends with the one that it was taken on. */
+  readonly call: Call<DumpCalls> = async (type, fields) => {
+    if (!this.connection.connected)
+      throw new H5CoordError("CONNECTION_LOST", "The dumper has lost its connection");
+    return this.connection.calls<DumpCalls>()(type, fields);
+  };
+
+  /** Without a name, the first. */
+  format(name: string | undefined): FileFormat {
+    return this.formats.find((format) => format.name === name) ?? this.formats[0];
+  }
+
+  async report(error: unknown): Promise<void> {
+    await this.call("dumpFailed", { path: this.path, error: toWireError(error) });
+  }
+
+  /** Tries until it succeeds, and meanwhile tells the coordinator what is in the way. */
+  async until(
+    attempt: () => boolean | Promise<boolean>,
+    obstacle: () => string | Promise<string>,
+  ): Promise<void> {
+    const { clock, random } = this.env;
+    const began = clock.now();
+    let reportAt = began + FIRST_REPORT_MS;
+    while (!(await attempt())) {
+      if (clock.now() >= reportAt) {
+        await this.report(new H5CoordError("DUMP_BLOCKED", await obstacle()));
+        reportAt = clock.now() + REPORT_EVERY_MS;
+      }
+      // Quick at first, to get in between the opens of a reader in a loop.
+      await sleep(clock, Math.min(1 + (clock.now() - began) / 200, 20) * (1 + random.fraction()));
+    }
+  }
+
+  /** `meanwhile` may throw to stop the wait. */
+  lockFolder(meanwhile?: () => Promise<void>): Promise<void> {
+    const attempt = async (): Promise<boolean> => {
+      if (await this.folder.tryLock()) return true;
+      await meanwhile?.();
+      return false;
+    };
+    return this.until(
+      attempt,
+      () => `${this.folder.path} is locked by another process, which may be stopped`,
+    );
+  }
+}

@@ -1,0 +1,118 @@
+// Writes a hyperslab of a chunked dataset. A chunk is patched by bytes that ride in the commit, or else
+// written whole to fresh space: never in place.
+import { H5CoordError } from "../../errors.ts";
+import { OPERATION_LIMITS } from "../../limits.ts";
+import type { ChunkRecord } from "../structures/chunk-btree.ts";
+import { usesHeap } from "../types/datatype.ts";
+import { clippedChunk, countPieces, type Piece, windowsOf } from "./chunk-grid.ts";
+import { ChunkStore } from "./chunk-store.ts";
+import { ownFillValues } from "./heap-values.ts";
+import type { ChunkedLayout } from "./messages/layout.ts";
+import { OpenChunks } from "./open-chunk.ts";
+import { inParallel } from "./parallel.ts";
+import { copyToStored, forEachRun, repeated, type Runs, type Source, sourceRuns } from "./runs.ts";
+import { type Hyperslab, product, sameNumbers } from "./selection.ts";
+import { blankOf, type Description, type StoredDataset } from "./stored-dataset.ts";
+
+/** Up to this many bytes ride in a commit, for one chunk or one contiguous dataset. */
+export const RIDE_LIMIT = 64 * 1024;
+/** More may ride where it is no more than this share of the chunk that would be copied otherwise. */
+const RIDE_SHARE = 1 / 16;
+/** For all the chunks of one operation. */
+const RIDE_BUDGET = 4 * 1024 * 1024;
+/** About what a run costs in a commit, beyond its bytes. */
+const RUN_OVERHEAD = 16;
+
+/** Writes to stored data at `address`, in the commit. */
+export function rideRuns(dataset: StoredDataset, address: number, runs: Runs, memory: Uint8Array): void {
+  forEachRun(runs, (storedAt, memoryAt) =>
+    dataset.ctx.tx.write(
+      dataset.address,
+      address + storedAt,
+      memory.subarray(memoryAt, memoryAt + runs.length),
+    ),
+  );
+}
+
+/** The piece in a chunk that is otherwise blank. One that is all of its chunk may be a view of the source. */
+export function freshChunk(description: Description, piece: Piece, source: Source): Uint8Array {
+  const { chunkBytes } = description.pipeline;
+  const { runs, memory } = sourceRuns(piece, source);
+  if (runs.length === chunkBytes) return memory.subarray(runs.memory.offset, runs.memory.offset + chunkBytes);
+  const whole = product(piece.counts) * piece.elementSize === chunkBytes;
+  const chunk = whole ? Buffer.allocUnsafeSlow(chunkBytes) : repeated(blankOf(description), chunkBytes);
+  copyToStored(runs, chunk, memory);
+  return chunk;
+}
+
+/** Whether the piece is all of its chunk that lies inside the extent. */
+export function covers(piece: Piece, chunks: readonly number[], shape: readonly number[]): boolean {
+  return sameNumbers(piece.counts, clippedChunk(piece.offset, chunks, shape));
+}
+
+export function assertFewPieces(slab: Hyperslab, chunks: readonly number[]): void {
+  const count = countPieces(slab, chunks);
+  if (count <= OPERATION_LIMITS.writtenChunks) return;
+  throw new H5CoordError(
+    "LIMIT_EXCEEDED",
+    `One call may write ${OPERATION_LIMITS.writtenChunks} chunks, and this one writes ${count}. Write in slices, or use larger chunks.`,
+  );
+}
+
+/** The dataset's shape already includes the slab. Tells whether any stored chunk changed. */
+export async function writeChunks(
+  dataset: StoredDataset,
+  layout: ChunkedLayout,
+  slab: Hyperslab,
+  source: Source,
+): Promise<boolean> {
+  const { chunks, elementSize } = layout;
+  assertFewPieces(slab, chunks);
+  const store = await ChunkStore.edit(dataset, layout);
+  const { pipeline } = store;
+  const openChunks = OpenChunks.of(pipeline, elementSize);
+  const heap = usesHeap(dataset.datatype);
+  const rideLimit = Math.max(RIDE_LIMIT, pipeline.chunkBytes * RIDE_SHARE);
+  let budget = RIDE_BUDGET;
+
+  /** Gives nothing where the stored chunk was patched. */
+  const writePiece = async (piece: Piece, old: ChunkRecord | undefined): Promise<ChunkRecord | undefined> => {
+    await dataset.ctx.tx.giveWay();
+    // Variable-length values past the extent own heap objects too, so their chunk is not thrown away.
+    const replaces = !old || (!heap && covers(piece, chunks, dataset.shape));
+    const bytes = product(piece.counts) * elementSize;
+    const small = bytes <= rideLimit && bytes < pipeline.chunkBytes;
+    const open = small && store.isGrowing(piece.offset) ? openChunks : undefined;
+    let chunk: Uint8Array;
+    if (!old || (replaces && !small)) {
+      chunk = freshChunk(dataset.description, piece, source);
+      await ownFillValues(dataset, chunk);
+    } else {
+      const { runs, memory } = sourceRuns(piece, source);
+      const patchable = open ? await open.isOpen(dataset, old) : small && pipeline.filters.length === 0;
+      const cost = bytes + product(runs.counts) * RUN_OVERHEAD * (open ? elementSize : 1);
+      if (patchable && cost <= budget) {
+        budget -= cost;
+        if (open) await open.patch(dataset, old, runs, memory);
+        else rideRuns(dataset, old.address, runs, memory);
+        return undefined;
+      }
+      chunk = await store.load(old);
+      copyToStored(runs, chunk, memory);
+    }
+    return store.put(piece.offset, open ? open.encode(chunk) : await pipeline.encode(chunk));
+  };
+
+  let changed = false;
+  for (const pieces of windowsOf(slab, chunks, elementSize)) {
+    const stored = await store.find(pieces.map((piece) => piece.offset));
+    const written: (ChunkRecord | undefined)[] = [];
+    const work = async ([index, piece]: [number, Piece]): Promise<void> => {
+      written[index] = await writePiece(piece, stored[index]);
+    };
+    await inParallel(pieces.entries(), work, heap ? 1 : undefined);
+    for (const record of written) if (record) await store.set(record);
+    changed ||= stored.some(Boolean);
+  }
+  return changed;
+}

@@ -1,0 +1,272 @@
+// What a copy does in its destination, as steps that any number of commits can carry.
+import { isDeepStrictEqual } from "node:util";
+import { corrupt } from "../bytes/fields.ts";
+import type { Context } from "../context.ts";
+import { copyDatasetStorage, storageMessageRoom } from "../datasets/copy.ts";
+import { externalAccess } from "../datasets/external-files.ts";
+import { ID, readRole, type Role, ROOT_MARKS } from "../netcdf/roles.ts";
+import type { BoundObject } from "../operations/bound-object.ts";
+import { assertLive } from "../operations/target.ts";
+import type { RawAttribute } from "../structures/attribute-message.ts";
+import { findAttribute, listAttributes, setAttribute } from "../structures/attributes.ts";
+import type { Link, LinkTarget } from "../structures/link-message.ts";
+import {
+  createGroup,
+  insertLink,
+  listLinks,
+  startTrackingOrder,
+  tracksLinkOrder,
+} from "../structures/links.ts";
+import { MessageFlag, MessageType, type NewMessage } from "../structures/messages.ts";
+import { ObjectHeader } from "../structures/object-header.ts";
+import { committedTypeOf, readMessage, useCommittedType } from "../structures/shared-messages.ts";
+import { type Destination, liftValues, storeValues } from "../types/addresses.ts";
+import { decodeDataspace, encodeDataspace } from "../types/dataspace.ts";
+import { type Datatype, holdsAddresses, holdsReferences, withSizes } from "../types/datatype.ts";
+import { decodeDatatype, encodeDatatype } from "../types/datatype-message.ts";
+import { isExternal } from "../types/reference.ts";
+import { attributeValue, parseAttribute, realize } from "./attribute-values.ts";
+import { childPath, exists } from "./paths.ts";
+import { pruneAttachments } from "./scales.ts";
+
+/** Generous guesses at what things add to a commit. */
+const [HEADER_BYTES, DATASET_BYTES, LINK_BYTES] = [512, 4096, 128];
+
+/** An object of the source. */
+export interface Original {
+  binding: BoundObject;
+  kind: ObjectHeader["kind"];
+  links: Link[];
+  /** The hard links to it from within the copy. */
+  linkCount: number;
+  role?: Role;
+}
+
+/** Gives about how many bytes it added to the commit. */
+export type CopyStep = (from: Context, to: Context) => Promise<number>;
+
+/** The objects that hard links lead to from `top`, by address, with `top` first. */
+export async function survey(top: BoundObject, ctx: Context): Promise<Map<number, Original>> {
+  const original = (binding: BoundObject): Original => ({
+    binding,
+    kind: undefined,
+    links: [],
+    linkCount: 0,
+  });
+  const originals = new Map([[top.address, original(top)]]);
+  for (const [address, object] of originals) {
+    const header = await ObjectHeader.read(ctx, address, address);
+    object.kind = header.kind;
+    if (header.kind === "group") object.links = await listLinks(header);
+    if (header.kind === "dataset") object.role = await readRole(header);
+    for (const { name, target } of object.links) {
+      if (target.kind !== "hard") continue;
+      const member =
+        originals.get(target.address) ??
+        original(top.reach(ctx, target.address, childPath(object.binding.path, name)));
+      member.linkCount++;
+      originals.set(target.address, member);
+    }
+  }
+  return originals;
+}
+
+async function requireMessage(header: ObjectHeader, type: number): Promise<Buffer> {
+  const body = await readMessage(header, type);
+  if (!body) throw corrupt(`the object at ${header.address}`, "is neither a group, a dataset nor a datatype");
+  return body;
+}
+
+/** The stored form is kept where it can be, with every detail. */
+function datatypeFor(body: Buffer, from: Context, to: Context): Buffer {
+  return from.offsetSize === to.offsetSize ? body : encodeDatatype(withSizes(decodeDatatype(body), to));
+}
+
+function dataspaceFor(body: Buffer, from: Context, to: Context): Buffer {
+  return encodeDataspace(decodeDataspace(body, from), to);
+}
+
+/** Whether a group's attribute is netCDF's note on the whole source, which would be untrue of the destination. */
+async function isForSourceAlone(name: string, copy: ObjectHeader, wasThere: boolean): Promise<boolean> {
+  if (name === ID) return true;
+  if (!wasThere || !ROOT_MARKS.includes(name)) return false;
+  return (await findAttribute(copy, name)) !== undefined || (await listLinks(copy)).length > 0;
+}
+
+export class Copier {
+  /** The address of each object's copy, by its own. */
+  readonly copies = new Map<number, number>();
+  /** Whether a reference to an object outside the copy was made null. */
+  lostReferences = false;
+  /** Whether all groups of the copy track the order of their members, as netCDF needs. */
+  tracksOrder = false;
+  /** Scales outside the copy that it is not attached to, even in the same file. */
+  readonly withheld = new Set<number>();
+  private readonly source: BoundObject;
+  private readonly destinationPath: string;
+  private readonly sameFile: boolean;
+
+  constructor(source: BoundObject, destinationPath: string, sameFile: boolean) {
+    this.source = source;
+    this.destinationPath = destinationPath;
+    this.sameFile = sameFile;
+  }
+
+  /** Makes the copy's header, with no values, attributes or members yet: they may refer to any other. */
+  create(object: Original, linkCount: number): CopyStep {
+    return async (from, to) => {
+      const source = await this.read(from, object);
+      const trackAttributeOrder = source.tracksAttributeOrder;
+      const copy =
+        object.kind === "group"
+          ? await createGroup(to, {
+              trackOrder: this.tracksOrder || tracksLinkOrder(source),
+              trackAttributeOrder,
+            })
+          : await ObjectHeader.create(to, await this.describe(source, to), {
+              trackAttributeOrder,
+              spare: object.kind === "dataset" ? storageMessageRoom(source) : 0,
+            });
+      for (const { type, body } of source.all(MessageType.comment)) await copy.add({ type, body });
+      if (linkCount !== 1) await copy.setLinkCount(linkCount);
+      this.copies.set(source.address, copy.address);
+      return HEADER_BYTES;
+    };
+  }
+
+  /** Copies values and attributes. `into` names the group that was there before the copy, and takes the top one's. */
+  fill(object: Original, into?: string): CopyStep {
+    return async (from, to) => {
+      const source = await this.read(from, object);
+      const copy = await this.load(to, object);
+      if (object.kind === "dataset") await this.copyValues(source, copy);
+      if (into !== undefined) await this.adopt(object, source, copy);
+      let bytes = object.kind === "dataset" ? DATASET_BYTES : 0;
+      for (const attribute of await listAttributes(source)) {
+        bytes += LINK_BYTES + attribute.data.length;
+        if (object.kind === "group" && (await isForSourceAlone(attribute.name, copy, into !== undefined)))
+          continue;
+        if (into !== undefined && (await this.isPresent(attribute, from, copy, into))) continue;
+        const copied = await this.copyAttribute(attribute, from, to);
+        if (copied) await setAttribute(copy, copied);
+      }
+      return bytes;
+    };
+  }
+
+  link(group: Original, { name, target }: Link): CopyStep {
+    return async (_, to) => {
+      const added = await insertLink(await this.load(to, group), name, this.retargetLink(target));
+      if (!added) throw exists(childPath(this.destinationPath, name));
+      return LINK_BYTES + name.length;
+    };
+  }
+
+  /** An absolute soft link to something inside the copy points to that thing's copy. */
+  retargetLink(target: LinkTarget): LinkTarget {
+    if (target.kind === "hard") return { kind: "hard", address: this.copies.get(target.address) as number };
+    const [before, after] = [childPath(this.source.path, ""), childPath(this.destinationPath, "")];
+    if (target.kind !== "soft" || !`${target.path}/`.startsWith(before)) return target;
+    const rest = target.path.slice(before.length);
+    return { kind: "soft", path: rest === "" ? this.destinationPath : after + rest };
+  }
+
+  /** Not through the context's cache, which would hold every header of a large source. */
+  private async read(from: Context, { binding }: Original): Promise<ObjectHeader> {
+    await assertLive(from, binding);
+    return ObjectHeader.read(from, binding.address, binding.address);
+  }
+
+  private load(to: Context, { binding }: Original): Promise<ObjectHeader> {
+    return ObjectHeader.load(to, this.copies.get(binding.address) as number);
+  }
+
+  private async describe(source: ObjectHeader, to: Context): Promise<NewMessage[]> {
+    const committed = this.copies.get(committedTypeOf(source) ?? -1);
+    const body = datatypeFor(await requireMessage(source, MessageType.datatype), source.ctx, to);
+    const datatype =
+      committed === undefined
+        ? { type: MessageType.datatype, flags: MessageFlag.constant, body }
+        : await useCommittedType(to, committed);
+    if (source.kind !== "dataset") return [datatype];
+    const dataspace = dataspaceFor(await requireMessage(source, MessageType.dataspace), source.ctx, to);
+    return [{ type: MessageType.dataspace, body: dataspace }, datatype];
+  }
+
+  private copyOf(address: number): number | undefined {
+    return this.copies.get(address) ?? (this.sameFile ? address : undefined);
+  }
+
+  private async rewrite(type: Datatype, bytes: Uint8Array, from: Context, to: Context): Promise<Uint8Array> {
+    const destination: Destination = {
+      offsetSize: to.offsetSize,
+      lengthSize: to.lengthSize,
+      retarget: (target) => {
+        const address = isExternal(target) ? target.address : this.copyOf(target.address);
+        this.lostReferences ||= address === undefined;
+        return address === undefined ? undefined : { ...target, address };
+      },
+    };
+    return storeValues(to, await liftValues(from, type, bytes, destination));
+  }
+
+  private async copyValues(source: ObjectHeader, copy: ObjectHeader): Promise<void> {
+    const type = decodeDatatype(await requireMessage(source, MessageType.datatype));
+    const elementSize = decodeDatatype(await requireMessage(copy, MessageType.datatype)).size;
+    // The source may have been resized since an earlier commit made the copy's header.
+    const dataspace = dataspaceFor(await requireMessage(source, MessageType.dataspace), source.ctx, copy.ctx);
+    await copy.replace(copy.all(MessageType.dataspace)[0], dataspace);
+    const elements = (bytes: Uint8Array): Promise<Uint8Array> =>
+      this.rewrite(type, bytes, source.ctx, copy.ctx);
+    await copyDatasetStorage(source, copy, {
+      rewrite: holdsAddresses(type) ? { elementSize, elements } : undefined,
+      external: externalAccess(this.source.file),
+    });
+  }
+
+  private async copyAttribute(
+    attribute: RawAttribute,
+    from: Context,
+    to: Context,
+  ): Promise<RawAttribute<Uint8Array> | undefined> {
+    const stored = parseAttribute(from, attribute);
+    const datatype = datatypeFor(attribute.datatype, from, to);
+    if (holdsReferences(stored.datatype)) {
+      const value = await attributeValue(from, stored);
+      const pruned = pruneAttachments(stored.name, decodeDatatype(datatype), value, to, (address) =>
+        this.withheld.has(address) ? undefined : this.copyOf(address),
+      );
+      if (pruned !== undefined) return pruned ? { ...(await realize(to, pruned)), datatype } : undefined;
+    }
+    return {
+      name: attribute.name,
+      datatype,
+      dataspace: dataspaceFor(attribute.dataspace, from, to),
+      data: await this.rewrite(stored.datatype, stored.bytes, from, to),
+      committedType: this.copies.get(attribute.committedType ?? -1),
+    };
+  }
+
+  /** Readies a group that was there before to stand in for the top of the source. */
+  private async adopt(object: Original, source: ObjectHeader, group: ObjectHeader): Promise<void> {
+    if (object.linkCount > 0) await group.setLinkCount(group.linkCount + object.linkCount);
+    const order = { links: tracksLinkOrder(source), attributes: source.tracksAttributeOrder };
+    if (!order.links && !order.attributes) return;
+    if ((await listLinks(group)).length + (await listAttributes(group)).length === 0)
+      await startTrackingOrder(group, order);
+  }
+
+  /** Whether the group has the attribute already. Fails if it has another value under its name. */
+  private async isPresent(
+    attribute: RawAttribute,
+    from: Context,
+    group: ObjectHeader,
+    path: string,
+  ): Promise<boolean> {
+    const present = await findAttribute(group, attribute.name);
+    if (!present) return false;
+    const theirs = await attributeValue(group.ctx, parseAttribute(group.ctx, present));
+    if (isDeepStrictEqual(theirs, await attributeValue(from, parseAttribute(from, attribute)))) return true;
+    throw exists(`The attribute "${attribute.name}" of ${path}`);
+  }
+}

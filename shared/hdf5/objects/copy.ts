@@ -1,0 +1,261 @@
+// Copies build their objects where no link leads, and link them in at the end. So the long part conflicts with
+// no other writer, may take many commits, and shows nothing if it fails.
+import { H5CoordError, hasCode, messageOf } from "../../errors.ts";
+import { type Deferred, deferred, ignore, type WaitOptions } from "../../wait.ts";
+import type { Context } from "../context.ts";
+import { NetcdfCopy } from "../netcdf/copy.ts";
+import { readRootSigns, type RootSigns } from "../netcdf/numbering.ts";
+import type { BoundObject } from "../operations/bound-object.ts";
+import { assertLive } from "../operations/target.ts";
+import { findLink, listLinks, removeLink } from "../structures/links.ts";
+import { ObjectHeader } from "../structures/object-header.ts";
+import type { HeapContext } from "../types/global-heap.ts";
+import { Copier, type CopyStep, type Original, survey } from "./copy-steps.ts";
+import { unlink } from "./delete.ts";
+import { childPath, exists, joinPath, local, parentOf, type Path, resolve } from "./paths.ts";
+import { addLink } from "./relink.ts";
+
+/** Half of what a commit may carry. */
+const COMMIT_BYTES = 16 << 20;
+const DISCARDS_PER_COMMIT = 256;
+
+/** How far a copy has come. */
+export interface CopyProgress {
+  /** The objects copied so far. It goes back when a part is done again. */
+  done: number;
+  total: number;
+  /** The last one's path in the source. */
+  path: string;
+}
+
+/** Options of `copy`. A time-out applies to each of its commits. */
+export interface CopyOptions extends WaitOptions {
+  /** Called after each object. */
+  onProgress?: (progress: CopyProgress) => void;
+}
+
+interface Plan {
+  copier: Copier;
+  steps: CopyStep[];
+  /** The first step whose result others can see. */
+  visibleFrom: number;
+}
+
+type Roots = Record<"source" | "destination", RootSigns>;
+
+type Work<T> = (from: Context, to: Context) => Promise<T>;
+
+/**
+ * Runs `work` in a view of the source. What it wrote stays only once that view has been validated: an
+ * attempt that the source's writers spoiled is rolled back before the next one starts.
+ */
+async function withSource<T>(
+  source: BoundObject,
+  to: HeapContext,
+  work: Work<T>,
+  options: WaitOptions,
+): Promise<T> {
+  let attempt: { verdict: Deferred<void>; ended: Promise<void> } | undefined;
+  const rollBack = async (): Promise<void> => {
+    attempt?.verdict.reject(new H5CoordError("ABORTED", "The source changed"));
+    await attempt?.ended.catch(ignore);
+  };
+  const collection = to.heap?.current;
+  try {
+    const result = await source.view(async (from) => {
+      await rollBack();
+      const [outcome, verdict] = [deferred<T>(), deferred()];
+      verdict.promise.catch(ignore);
+      if (to.heap) to.heap.current = collection;
+      const ended = to.tx.nested(async () => {
+        outcome.resolve(await work(from, { ...to, headers: new Map() }));
+        await verdict.promise;
+      });
+      ended.catch(outcome.reject);
+      attempt = { verdict, ended };
+      return outcome.promise;
+    }, options);
+    attempt?.verdict.resolve();
+    await attempt?.ended;
+    return result;
+  } catch (error) {
+    await rollBack();
+    throw error;
+  }
+}
+
+class Copy {
+  private readonly source: BoundObject;
+  private readonly group: BoundObject;
+  private readonly path: Path;
+  private readonly shown: string;
+  private readonly options: CopyOptions;
+  /** The plan, and how many of its steps are committed. */
+  private state: { plan?: Plan; next: number } = { next: 0 };
+
+  constructor(source: BoundObject, group: BoundObject, path: Path, options: CopyOptions) {
+    this.source = source;
+    this.group = group;
+    this.path = path;
+    this.shown = joinPath(group.path, path);
+    this.options = options;
+  }
+
+  async run(): Promise<void> {
+    await this.refuseEarly();
+    // Read beforehand, so that the long commits do not depend on the roots.
+    const roots = {
+      source: await this.source.view(readRootSigns, this.options),
+      destination: await this.group.view(readRootSigns, this.options),
+    };
+    try {
+      for (let budget = COMMIT_BYTES; this.state.next !== this.state.plan?.steps.length;) {
+        budget = await this.commitSome(budget, roots);
+      }
+    } catch (error) {
+      if (!hasCode(error, "OUTCOME_UNKNOWN")) await this.discard();
+      throw error;
+    }
+    if (this.state.plan.copier.lostReferences) {
+      this.group.file.env.warn(
+        `${this.source.path} holds references to objects outside it. In the copy at ${this.shown} they are null.`,
+      );
+    }
+  }
+
+  /** Whether the source's members go into a group that exists. */
+  private get merges(): boolean {
+    return this.path.names.length === 0;
+  }
+
+  /** Names are checked again when they are linked. This only spares the work. */
+  private async refuseEarly(): Promise<void> {
+    const members = async (ctx: Context, address: number): Promise<string[]> =>
+      (await listLinks(await ObjectHeader.load(ctx, address))).map(({ name }) => name);
+    const names = this.merges ? await this.source.view(members, this.options) : this.path.names.slice(-1);
+    await this.group.view(async (ctx, address) => {
+      const holder = parentOf(this.path);
+      const parent = local(await resolve(ctx, address, holder), this.shown);
+      for (const name of names) {
+        if (parent?.kind === "group" && (await findLink(parent, name))) {
+          throw exists(childPath(joinPath(this.group.path, holder), name));
+        }
+      }
+    }, this.options);
+  }
+
+  private async makePlan(from: Context, roots: Roots): Promise<Plan> {
+    const { source, group, merges } = this;
+    const originals = await survey(source, from);
+    const copier = new Copier(source, this.shown, source.file.path === group.file.path);
+    const [top, ...rest] = originals.values();
+    if (merges)
+      copier.copies.set(source.address, this.path.absolute ? group.file.geometry.root : group.address);
+    const netcdf = await NetcdfCopy.plan(from, {
+      source,
+      sourceRoot: roots.source,
+      originals,
+      copier,
+      destination: group,
+      holder: parentOf(this.path),
+      merges,
+    });
+    copier.tracksOrder = roots.destination.tracksOrder || netcdf?.isNetcdf === true;
+    const made = merges ? rest : [top, ...rest];
+    const linksOf = (object: Original): CopyStep[] => object.links.map((link) => copier.link(object, link));
+    const filled =
+      (object: Original, i: number): CopyStep =>
+      async (source, destination) => {
+        const bytes = await copier.fill(object)(source, destination);
+        this.options.onProgress?.({ done: i + 1, total: made.length, path: object.binding.path });
+        return bytes;
+      };
+    const linkTop: CopyStep = async (_, to) => {
+      await addLink(group, to, this.path, async () =>
+        copier.retargetLink({ kind: "hard", address: source.address }),
+      );
+      return 0;
+    };
+    const hidden = [
+      ...made
+        .toSorted((a, b) => Number(b.kind === "datatype") - Number(a.kind === "datatype"))
+        .map((object) => copier.create(object, object.linkCount + Number(object === top))),
+      ...made.map(filled),
+      ...made.flatMap(linksOf),
+    ];
+    const dimensions = netcdf ? [netcdf.step] : [];
+    const visible = merges
+      ? [copier.fill(top, this.shown), ...dimensions, ...linksOf(top)]
+      : [...dimensions, linkTop];
+    return { copier, steps: hidden.concat(visible), visibleFrom: hidden.length };
+  }
+
+  /** Commits the next steps, up to about `budget` bytes, and gives the budget for the next commit. */
+  private async commitSome(budget: number, roots: Roots): Promise<number> {
+    const { source, group, state } = this;
+    const { signal, timeoutMs } = this.options;
+    let count = 0;
+    const work: Work<Copy["state"]> = async (from, to) => {
+      const plan = state.plan ?? (await this.makePlan(from, roots));
+      const end = state.next < plan.visibleFrom ? plan.visibleFrom : plan.steps.length;
+      let next = state.next;
+      for (let bytes = 0; next < end && bytes < budget; count = next - state.next) {
+        if (signal?.aborted)
+          throw new H5CoordError("ABORTED", "The copy was aborted", { cause: signal.reason });
+        bytes += await plan.steps[next++](from, to);
+      }
+      return { plan, next };
+    };
+    const step = async (to: HeapContext): Promise<Copy["state"]> => {
+      if (source.file !== group.file) return withSource(source, to, work, { signal });
+      await assertLive(to, source);
+      return work(to, to);
+    };
+    try {
+      // Only the last steps need the group, and a commit that has read it would wait for its writers.
+      const onto = state.plan && state.next >= state.plan.visibleFrom ? group : group.root();
+      this.state = await onto.update(step, { signal, timeoutMs });
+      return budget;
+    } catch (error) {
+      if (!hasCode(error, "LIMIT_EXCEEDED") || count <= 1 || budget <= 1) throw error;
+      return Math.floor(budget / 4) || 1;
+    }
+  }
+
+  /** Frees what a failed copy made, unless some of it can be seen. */
+  private async discard(): Promise<void> {
+    const { plan, next } = this.state;
+    if (plan === undefined || next > plan.visibleFrom) return;
+    const made = [...plan.copier.copies].slice(Number(this.merges)).slice(0, next).reverse();
+    const discardOne = async (ctx: Context, address: number): Promise<void> => {
+      const header = await ObjectHeader.load(ctx, address);
+      for (const { name } of header.kind === "group" ? await listLinks(header) : [])
+        await removeLink(header, name);
+      await header.setLinkCount(1);
+      await unlink(ctx, address);
+    };
+    try {
+      for (let first = 0; first < made.length; first += DISCARDS_PER_COMMIT) {
+        await this.group.root().update(async (ctx) => {
+          for (const [, address] of made.slice(first, first + DISCARDS_PER_COMMIT))
+            await discardOne(ctx, address);
+        });
+      }
+    } catch (error) {
+      this.group.file.env.warn(
+        `The space of the failed copy to ${this.shown} was not given back: ${messageOf(error)}`,
+      );
+    }
+  }
+}
+
+export function copyObject(
+  source: BoundObject,
+  group: BoundObject,
+  path: Path,
+  kind: string,
+  options: CopyOptions = {},
+): Promise<void> {
+  if (path.names.length === 0 && kind !== "group") throw exists(joinPath(group.path, path));
+  return new Copy(source, group, path, options).run();
+}

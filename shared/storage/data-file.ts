@@ -1,0 +1,84 @@
+// Opens the file at a path, be it an ordinary one or a striped set.
+import type { DiskFile } from "../environment.ts";
+import { H5CoordError, hasCode } from "../errors.ts";
+import { assertIsFile, FileStorage } from "./file-storage.ts";
+import type { Storage, Stripes } from "./storage.ts";
+import { findSet, ownName } from "./striped/find-set.ts";
+import { adopt, openSubfiles } from "./striped/set-files.ts";
+import { assertStripesAgree, checkStripes, type StorageEnvironment } from "./striped/settings.ts";
+import { StripedStorage } from "./striped/striped-storage.ts";
+import { readStub } from "./striped/stub.ts";
+
+export { createDataFile } from "./create-file.ts";
+
+export interface DataFile {
+  storage: Storage;
+  /** The file at the path itself, which takes the `flock`: the stub of a striped set. `storage` closes it. */
+  anchor: DiskFile;
+  stripes?: Stripes;
+  /**
+   * For a striped set that nobody is writing: fails if a subfile lacks a byte below `end`, by default the
+   * storage's size. While a set is written, space that is allocated but not yet filled leaves subfiles short.
+   */
+  assertComplete?: (end?: number) => Promise<void>;
+}
+
+export interface DataFileOptions {
+  writable: boolean;
+  /** Must agree with what is stored. */
+  stripes?: Partial<Stripes>;
+}
+
+/** A set that another process is replacing or renaming just now looks incomplete for a moment. */
+const SET_ATTEMPTS = 3;
+
+async function openOnce(
+  env: StorageEnvironment,
+  path: string,
+  anchor: DiskFile,
+  options: DataFileOptions,
+): Promise<DataFile> {
+  const { kind, size, inode } = await anchor.status();
+  assertIsFile(path, kind);
+  const file = new FileStorage(anchor);
+  const contents = await readStub(file, size);
+  if (!contents) {
+    assertStripesAgree(env, path, options.stripes, undefined);
+    return { storage: file, anchor };
+  }
+  const stub = { ...contents, path, inode, storage: file };
+  const set = await findSet(env, stub);
+  // Else the set that was found may be the new file's.
+  if ((await env.disk.status(path))?.inode !== inode) {
+    throw new H5CoordError("NOT_FOUND", `${path} was removed or replaced while it was being opened`);
+  }
+  const { stripes } = set.config;
+  assertStripesAgree(env, path, options.stripes, stripes);
+  const subfiles = await openSubfiles(env.disk, set, ownName(stub), options.writable ? "write" : "read");
+  const storage = new StripedStorage(stripes.size, subfiles, stub);
+  try {
+    if (options.writable) await adopt(env, stub, set);
+  } catch (error) {
+    await storage.close();
+    throw error;
+  }
+  return { storage, anchor, stripes, assertComplete: (end) => storage.assertComplete(end) };
+}
+
+/** `path` is a real path. A striped set is known by its stub, with no options. */
+export async function openDataFile(
+  env: StorageEnvironment,
+  path: string,
+  options: DataFileOptions,
+): Promise<DataFile> {
+  checkStripes(options.stripes);
+  for (let attempt = 1; ; attempt++) {
+    const anchor = await env.disk.open(path, options.writable ? "write" : "read");
+    try {
+      return await openOnce(env, path, anchor, options);
+    } catch (error) {
+      await anchor.close();
+      if (attempt === SET_ATTEMPTS || !hasCode(error, "NOT_FOUND")) throw error;
+    }
+  }
+}

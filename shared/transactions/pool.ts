@@ -1,0 +1,118 @@
+// Space that the coordinator has reserved for this handle, so that most allocations take no round trip.
+import { alignmentFor, type AllocatorSettings, type SpaceKind } from "../allocation.ts";
+import { H5CoordError } from "../errors.ts";
+import { type Extent, FreeList } from "../extents.ts";
+import type { Ahead, FileCalls } from "../protocol/files.ts";
+
+const MOST_AHEAD = { metadata: 2 ** 20, raw: 16 * 2 ** 20 };
+const EARLY_BYTES = 64 * 1024;
+/** What is left over at the close is a hole in the file, so it stays a small part of what was used. */
+const AHEAD_SHARE = 32;
+/** Pieces from this size up are reserved ahead only while they are all alike. */
+const LARGE_BYTES = 16 * 1024;
+/** Or the first hundred of them would cost a round trip each. */
+const LARGE_AHEAD_SHARE = 16;
+
+type Reserve = (
+  fields: Omit<FileCalls["reserve"]["request"], "member">,
+) => Promise<FileCalls["reserve"]["reply"]>;
+
+class Stock {
+  readonly free = new FreeList();
+  used = 0;
+  lastSize = 0;
+  isSteady = false;
+  /** Whether a request for more is under way. */
+  ordered = false;
+}
+
+export class Pool {
+  private readonly settings: AllocatorSettings;
+  private readonly reserve: Reserve;
+  private readonly stocks = { metadata: new Stock(), raw: new Stock() };
+  private closed = false;
+  /** The end of the furthest piece that was taken. Where freed space is used again, `used` grows and this does not. */
+  private reach = 0;
+
+  constructor(settings: AllocatorSettings, reserve: Reserve) {
+    this.settings = settings;
+    this.reserve = reserve;
+  }
+
+  /** The coordinator has forgotten the member, and this space with it. */
+  close(): void {
+    this.closed = true;
+  }
+
+  take(size: number, kind: SpaceKind): number | Promise<number> {
+    if (!Number.isSafeInteger(size) || size <= 0) {
+      throw new H5CoordError("INVALID_ARGUMENT", `A size must be a whole number from 1 up, not ${size}`);
+    }
+    this.assertOpen();
+    const stock = this.stocks[kind];
+    stock.isSteady = size === stock.lastSize;
+    stock.lastSize = size;
+    const address = stock.free.take(size, alignmentFor(this.settings, size)) ?? this.fetch(size, kind);
+    stock.used += size;
+    if (typeof address === "number") this.reach = Math.max(this.reach, address + size);
+    return address;
+  }
+
+  give(address: number, size: number, kind: SpaceKind): void {
+    const stock = this.stocks[kind];
+    stock.free.add(address, size);
+    stock.used -= size;
+  }
+
+  /** What the next commit should bring back. Each order must be passed to `receive`. */
+  order(): Ahead[] | undefined {
+    const orders = [this.orderOf("metadata"), this.orderOf("raw")].filter((order) => order !== undefined);
+    return orders.length > 0 ? orders : undefined;
+  }
+
+  receive({ kind }: Ahead, extents: readonly Extent[] = []): void {
+    const stock = this.stocks[kind];
+    stock.ordered = false;
+    for (const extent of extents) stock.free.add(...extent);
+  }
+
+  /** Gives up all that it holds, and starts as if new. */
+  empty(): Extent[] {
+    return Object.values(this.stocks).flatMap((stock) => {
+      stock.used = stock.lastSize = 0;
+      return stock.free.subtract(0, Infinity);
+    });
+  }
+
+  private assertOpen(): void {
+    if (this.closed) throw new H5CoordError("CONNECTION_LOST", "The reserved space has lapsed");
+  }
+
+  private orderOf(kind: SpaceKind): Ahead | undefined {
+    const stock = this.stocks[kind];
+    const { lastSize: least } = stock;
+    const used = Math.min(stock.used, this.reach);
+    const isLarge = least >= LARGE_BYTES;
+    if (stock.ordered || least === 0 || (isLarge && !stock.isSteady)) return undefined;
+    const share = used / (isLarge ? LARGE_AHEAD_SHARE : AHEAD_SHARE);
+    let total = Math.floor(Math.min(Math.max(Math.min(used, EARLY_BYTES), share), MOST_AHEAD[kind]));
+    if (stock.isSteady) total -= total % least;
+    if (total < (isLarge ? least : 2 * least) || stock.free.offers(total / 2, least)) return undefined;
+    stock.ordered = true;
+    return { kind, total, least };
+  }
+
+  private async fetch(size: number, kind: SpaceKind): Promise<number> {
+    const ahead = this.orderOf(kind);
+    let extents: Extent[] | undefined;
+    try {
+      const reply = await this.reserve({ size, kind, ahead });
+      this.assertOpen();
+      extents = reply.ahead;
+      this.reach = Math.max(this.reach, reply.address + size);
+      return reply.address;
+    } finally {
+      if (ahead) this.receive(ahead, extents);
+    }
+  }
+}
