@@ -9,7 +9,7 @@ import { PYTHON, runTool } from "./support.ts";
 
 const PART = new URL("service/crowd-part.js", import.meta.url);
 const PROCESSES = 4;
-const MOST_MEGABYTES = 300;
+const MAX_MEGABYTES = 300;
 const READ = `import h5py, json, sys
 with h5py.File(sys.argv[1]) as f:
     print(json.dumps({"rows": f["rows"][:].tolist(), "results": {k: v[:].tolist() for k, v in f["results"].items()}}))`;
@@ -70,6 +70,6 @@ export async function run(args: string[]): Promise<void> {
     console.log(
       `${bursting} of them each made ${rounds} appends, datasets, allocations and locks in ${seconds.toFixed(1)} s. The coordinator's peak: ${peak} MB`,
     );
-    assert.ok(peak < MOST_MEGABYTES, `The coordinator passed ${MOST_MEGABYTES} MB`);
+    assert.ok(peak < MAX_MEGABYTES, `The coordinator passed ${MAX_MEGABYTES} MB`);
   });
 }

@@ -77,10 +77,10 @@ async function withRows<T>(
 async function perSecond(count: number, inFlight: number, call: () => Promise<unknown>): Promise<number> {
   let left = count;
   const began = performance.now();
-  const lane = async (): Promise<void> => {
+  const worker = async (): Promise<void> => {
     while (left-- > 0) await call();
   };
-  await Promise.all(Array.from({ length: inFlight }, lane));
+  await Promise.all(Array.from({ length: inFlight }, worker));
   return (1000 * count) / (performance.now() - began);
 }
 

@@ -14,8 +14,8 @@ const ROUNDS_PER_CLIENT = 20;
 const ROUND_MS = 40;
 const ROW_LENGTH = 256;
 const PARTS = 10;
-const MOST_GROWTH = 1.1;
-const MOST_JOURNAL_BYTES = 16 * 2 ** 20;
+const MAX_GROWTH = 1.1;
+const MAX_JOURNAL_BYTES = 16 * 2 ** 20;
 
 interface Sample {
   megabytes: number;
@@ -99,8 +99,8 @@ async function soak(site: Site, seconds: number): Promise<void> {
   console.log(
     `${visits} clients came and went. Memory in the last tenth is ${growth.toFixed(2)} times that in the fourth.`,
   );
-  assert.ok(growth <= MOST_GROWTH, "The coordinator's memory grows");
-  assert.ok(journal <= MOST_JOURNAL_BYTES, "The journals grow");
+  assert.ok(growth <= MAX_GROWTH, "The coordinator's memory grows");
+  assert.ok(journal <= MAX_JOURNAL_BYTES, "The journals grow");
 }
 
 export async function run(args: string[]): Promise<void> {

@@ -10,9 +10,9 @@ import { inScratchFolder, PYTHON, runTool } from "./support.ts";
 /** 1 MiB of uint32. */
 const FRAME_LENGTH = 2 ** 18;
 const MB = 1e6;
-const MOST_MEMORY = 300 * MB;
+const MAX_MEMORY = 300 * MB;
 /** How much more the last tenth may take than the most that the first half took. */
-const MOST_GROWTH = 30 * MB;
+const MAX_GROWTH = 30 * MB;
 
 /** Checks that the values count up from 0, and prints the number of frames and the highest chunk address. */
 const JUDGE = `
@@ -47,7 +47,7 @@ async function stream(
   });
   const peaks = Array.from({ length: 10 }, () => 0);
   let next = 0;
-  const lane = async (): Promise<void> => {
+  const worker = async (): Promise<void> => {
     while (next < count) {
       const index = next++;
       // A new array for each frame, as a program that receives them would have.
@@ -56,7 +56,7 @@ async function stream(
       peaks[tenth] = Math.max(peaks[tenth], process.memoryUsage.rss());
     }
   };
-  await Promise.all(Array.from({ length: inFlight }, lane));
+  await Promise.all(Array.from({ length: inFlight }, worker));
   return peaks;
 }
 
@@ -88,7 +88,7 @@ export async function run(args: string[]): Promise<void> {
     console.log(`Resident MB in each tenth: ${peaks.map((peak) => Math.round(peak / MB)).join(" ")}`);
     const highest = await verify(path, count);
     console.log(`h5py finds every value, the last chunk at offset ${(highest / 2 ** 30).toFixed(2)} GiB`);
-    assert.ok(Math.max(...peaks) < MOST_MEMORY, "The client took 300 MB or more");
-    assert.ok(peaks[9] - Math.max(...peaks.slice(0, 5)) < MOST_GROWTH, "The client's memory grew");
+    assert.ok(Math.max(...peaks) < MAX_MEMORY, "The client took 300 MB or more");
+    assert.ok(peaks[9] - Math.max(...peaks.slice(0, 5)) < MAX_GROWTH, "The client's memory grew");
   });
 }

@@ -13,13 +13,13 @@ import { inHome } from "../shared/node/local-home.ts";
 import { printable } from "../shared/terminal.ts";
 
 const STANDARD_ERROR = 2;
-const LONGEST_LOG = 1 << 20;
+const MAX_LOG = 1 << 20;
 const O_CLOEXEC = 0o2000000;
 
 /** A full log is copied to `log.old` and emptied, since other processes have it open too. */
 export function writeLog(home: string, level: "info" | "warn" | "fatal", fields: object, msg: string): void {
   try {
-    if (fstatSync(STANDARD_ERROR).size > LONGEST_LOG) {
+    if (fstatSync(STANDARD_ERROR).size > MAX_LOG) {
       copyFileSync(inHome(home, "log"), inHome(home, "log.old"));
       ftruncateSync(STANDARD_ERROR);
     }

@@ -5,7 +5,7 @@ import { ignore } from "../shared/wait.ts";
 
 const LEVELS = ["info", "warn", "fatal", "silent"];
 /** Lines past this are dropped: a reader of the log that stalls must not stall the coordinator. */
-const MOST_UNWRITTEN_BYTES = 4 << 20;
+const MAX_UNWRITTEN_BYTES = 4 << 20;
 
 /** One JSON object a line, on standard error. */
 export function serverLog(level: string): pino.Logger {
@@ -22,6 +22,6 @@ export function serverLog(level: string): pino.Logger {
       formatters: { level: (label) => ({ level: label }) },
       hooks: { streamWrite: printableLines },
     },
-    pino.destination({ dest: 2, sync: false, maxLength: MOST_UNWRITTEN_BYTES }).on("error", ignore),
+    pino.destination({ dest: 2, sync: false, maxLength: MAX_UNWRITTEN_BYTES }).on("error", ignore),
   );
 }

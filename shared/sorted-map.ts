@@ -1,4 +1,4 @@
-const LONGEST_RUN = 128;
+const MAX_RUN = 128;
 
 /** How many of the sorted keys are below `key`. */
 function countBelow(keys: readonly number[], key: number): number {
@@ -84,8 +84,8 @@ export class SortedMap<Value> {
     keys.splice(at, 0, key);
     values.splice(at, 0, value);
     this.size++;
-    if (keys.length <= LONGEST_RUN) return;
-    const half = LONGEST_RUN / 2;
+    if (keys.length <= MAX_RUN) return;
+    const half = MAX_RUN / 2;
     this.runs.splice(index + 1, 0, { keys: keys.splice(half), values: values.splice(half) });
     this.bounds.splice(index, 0, keys[half - 1]);
   }

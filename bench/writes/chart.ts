@@ -10,11 +10,11 @@ export interface Pair {
 
 const WIDTH = 790;
 const LEFT = 220;
-const LONGEST_BAR = 340;
+const MAX_BAR = 340;
 const PAIR_HEIGHT = 52;
 
 function bar(y: number, share: number, colour: string, label: string): string {
-  const width = Math.round(share * LONGEST_BAR);
+  const width = Math.round(share * MAX_BAR);
   return (
     `<rect x="${LEFT}" y="${y}" width="${width}" height="17" fill="${colour}"/>` +
     `<text x="${LEFT + width + 6}" y="${y + 13}">${label}</text>`

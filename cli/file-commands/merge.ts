@@ -39,11 +39,11 @@ async function planJobs(
     if ((await nodeDisk.realPath(source)) === target) {
       throw new H5CoordError("INVALID_ARGUMENT", `${source} is the destination, and cannot be a source too`);
     }
-    const rival = jobs.get(name)?.source;
-    if (rival !== undefined) {
+    const competitor = jobs.get(name)?.source;
+    if (competitor !== undefined) {
       throw new H5CoordError(
         "EXISTS",
-        `${rival} and ${source} would both become /${name}. Rename one, or give it another name with "h5coord cp".`,
+        `${competitor} and ${source} would both become /${name}. Rename one, or give it another name with "h5coord cp".`,
       );
     }
     await reading(source, async (file) => {
@@ -77,10 +77,10 @@ function inWorker(destination: string, advance: Advance): Copier {
 }
 
 /** A failure does not stop the other jobs. Gives the failures. */
-async function runJobs(jobs: Job[], lanes: number, start: () => Copier): Promise<WireError[]> {
+async function runJobs(jobs: Job[], workers: number, start: () => Copier): Promise<WireError[]> {
   const failures: WireError[] = [];
   const queue = jobs.values();
-  const lane = async (): Promise<void> => {
+  const worker = async (): Promise<void> => {
     let copier: Copier | undefined;
     for (const job of queue) {
       try {
@@ -94,7 +94,7 @@ async function runJobs(jobs: Job[], lanes: number, start: () => Copier): Promise
     }
     await copier?.end();
   };
-  await Promise.all(Array.from({ length: lanes }, lane));
+  await Promise.all(Array.from({ length: workers }, worker));
   return failures;
 }
 
@@ -111,9 +111,9 @@ export async function merge(
   const { jobs, hasNetcdf } = await planJobs(destination, sources);
   const isNew = !(await nodeDisk.status(destination))?.size;
   if (!isNew && !options.add) await assertMadeByMerge(destination);
-  const lanes = Math.min(options.jobs, jobs.length);
+  const workers = Math.min(options.jobs, jobs.length);
   // The largest first, so that no process is left with one at the end.
-  if (lanes > 1) jobs.sort((a, b) => b.size - a.size);
+  if (workers > 1) jobs.sort((a, b) => b.size - a.size);
   const total = jobs.reduce((sum, { size }) => sum + size, 0);
   const copyAll = async (file: File): Promise<WireError[]> => {
     if (isNew) await markAsMerged(file);
@@ -127,8 +127,8 @@ export async function merge(
     }
     const failures = await withProgress(total, (advance) => {
       const here: Copier = { copy: (job) => copySource(file, job, advance), end: async () => {} };
-      return runJobs(jobs, lanes, () =>
-        lanes === 1 ? here : inWorker(file.binding.file.blocks.path, advance),
+      return runJobs(jobs, workers, () =>
+        workers === 1 ? here : inWorker(file.binding.file.blocks.path, advance),
       );
     });
     if (failures.length === jobs.length) throw failure(failures);

@@ -15,8 +15,8 @@ import type { WaitOptions } from "../../shared/wait.ts";
 import type { Binding } from "./binding.ts";
 import { checkOptions, checkWaitOptions } from "./options.ts";
 
-/** All objects' attributes change in one lane, so that a burst over many objects shares commits and heap space. */
-const ATTRIBUTE_LANE = 0;
+/** All objects' attributes change in one queue, so that a burst over many objects shares commits and heap space. */
+const ATTRIBUTE_QUEUE = 0;
 
 /** Options of `attrs.set`. */
 export interface AttributeOptions extends WaitOptions {
@@ -83,7 +83,7 @@ export class Attributes {
   async set(name: string, value: Data, options?: AttributeOptions): Promise<void> {
     checkOptions("attrs.set", options, { dtype: "any", shape: "any" });
     const plan = planAttribute(name, value, this.#binding.file.geometry, options);
-    const settings = { cargo: { values: [plan.values], pieces: [] }, lane: ATTRIBUTE_LANE, wait: options };
+    const settings = { cargo: { values: [plan.values], pieces: [] }, queue: ATTRIBUTE_QUEUE, wait: options };
     await this.#binding.perform("setAttribute", { attribute: toWireAttribute(plan) }, settings);
   }
 
@@ -91,7 +91,7 @@ export class Attributes {
   async delete(name: string, options?: WaitOptions): Promise<void> {
     checkText(name, "An attribute's name");
     checkWaitOptions(options);
-    await this.#binding.perform("deleteAttribute", { name }, { lane: ATTRIBUTE_LANE, wait: options });
+    await this.#binding.perform("deleteAttribute", { name }, { queue: ATTRIBUTE_QUEUE, wait: options });
   }
 
   /** @internal Gives `use` the attribute's datatype and stored bytes, inside the view. */

@@ -19,7 +19,7 @@ import type { HeapContext } from "../../shared/hdf5/types/global-heap.ts";
 import { OPERATION_LIMITS } from "../../shared/limits.ts";
 import type { WireTarget } from "../../shared/protocol/operations.ts";
 import type { WriteRequest } from "../../shared/storage/storage.ts";
-import type { Mark, ObjectId, Staged } from "../../shared/transactions/transaction.ts";
+import type { CommitPosition, ObjectId, Staged } from "../../shared/transactions/transaction.ts";
 import { isCancellable, type WaitOptions } from "../../shared/wait.ts";
 import type { ShapeHistory } from "./datasets/shape-history.ts";
 import type { OpenFile, Scope } from "./open-file.ts";
@@ -33,28 +33,33 @@ export interface ChangeSettings {
   /** Whether it is too much work, or has too many arguments, for the engine. */
   readonly heavy?: boolean;
   /** Changes with the same one happen in call order. By default it is the object's address. */
-  readonly lane?: ObjectId;
+  readonly queue?: ObjectId;
   /** Whether it adds a member, so that small ones in flight together can share their work. */
   readonly adds?: boolean;
   readonly wait?: WaitOptions;
 }
 
-type Marked<Name extends OperationName> = ResultOf<Name> & { mark: Mark };
+/** A result as the engine sends it. `mark` is the commit position. */
+type Positioned<Name extends OperationName> = ResultOf<Name> & { mark: CommitPosition };
 
 export class Binding implements BoundObject {
   readonly file: OpenFile;
   readonly address: number;
   readonly path: string;
-  readonly mark: Mark | undefined;
+  readonly position: CommitPosition | undefined;
   signature: number | undefined;
   private readonly scope: Scope | undefined;
 
-  constructor(file: OpenFile, scope?: Scope, place?: { address: number; path: string; mark: Mark }) {
+  constructor(
+    file: OpenFile,
+    scope?: Scope,
+    place?: { address: number; path: string; position: CommitPosition },
+  ) {
     this.file = file;
     this.scope = scope;
     this.address = place?.address ?? file.geometry.root;
     this.path = place?.path ?? "/";
-    this.mark = this.address === file.geometry.root ? undefined : place?.mark;
+    this.position = this.address === file.geometry.root ? undefined : place?.position;
   }
 
   /** Once its transaction has committed, a handle is an ordinary one. */
@@ -64,7 +69,7 @@ export class Binding implements BoundObject {
 
   /** How arguments and messages name it. */
   get wire(): WireTarget {
-    return { address: this.address, path: this.path, mark: this.mark, signature: this.signature };
+    return { address: this.address, path: this.path, mark: this.position, signature: this.signature };
   }
 
   get history(): ShapeHistory {
@@ -80,11 +85,11 @@ export class Binding implements BoundObject {
   }
 
   reach(ctx: Context, address: number, path: string): Binding {
-    return this.reachedAt(ctx.tx.mark, address, path);
+    return this.reachedAt(ctx.tx.position, address, path);
   }
 
-  reachedAt(mark: Mark, address: number, path: string): Binding {
-    return new Binding(this.file, this.activeScope, { address, path, mark });
+  reachedAt(position: CommitPosition, address: number, path: string): Binding {
+    return new Binding(this.file, this.activeScope, { address, path, position });
   }
 
   /** The root group, in the same transaction if there is one. */
@@ -145,7 +150,11 @@ export class Binding implements BoundObject {
   }
 
   /** An operation that changes nothing. */
-  ask<Name extends OperationName>(name: Name, args: ArgsOf<Name>, wait?: WaitOptions): Promise<Marked<Name>> {
+  ask<Name extends OperationName>(
+    name: Name,
+    args: ArgsOf<Name>,
+    wait?: WaitOptions,
+  ): Promise<Positioned<Name>> {
     return this.view((ctx) => this.invoke(ctx, name, args, NO_CARGO), wait);
   }
 
@@ -153,19 +162,19 @@ export class Binding implements BoundObject {
     name: Name,
     args: ArgsOf<Name>,
     settings: ChangeSettings = {},
-  ): Promise<Marked<Name>> {
-    const { cargo = NO_CARGO, lane = this.address, heavy, wait } = settings;
+  ): Promise<Positioned<Name>> {
+    const { cargo = NO_CARGO, queue = this.address, heavy, wait } = settings;
     if (this.inTransaction) return this.update((ctx) => this.invoke(ctx, name, args, cargo));
     const { blocks, order } = this.file;
-    const here = (): Promise<Marked<Name>> => this.changeHere(name, args, settings);
+    const here = (): Promise<Positioned<Name>> => this.changeHere(name, args, settings);
     const isLight = !heavy && cargo.pieces.length <= OPERATION_LIMITS.parts && weigh(cargo) <= ENGINE_BYTES;
-    if (!blocks.hasEngine || !isLight || isCancellable(wait)) return order.run(lane, "client", here, wait);
-    return order.run(lane, "engine", async () => {
+    if (!blocks.hasEngine || !isLight || isCancellable(wait)) return order.run(queue, "client", here, wait);
+    return order.run(queue, "engine", async () => {
       const parts: Uint8Array[] = [];
       for (const values of cargo.values) packValues(values, parts);
-      const at = this.mark && this.wire;
+      const at = this.position && this.wire;
       const answer = await blocks.sendToEngine(`hdf5.${name}`, { at, args }, cargo.pieces, parts);
-      return (answer as Marked<Name> | undefined) ?? here();
+      return (answer as Positioned<Name> | undefined) ?? here();
     });
   }
 
@@ -175,12 +184,12 @@ export class Binding implements BoundObject {
     return file.blocks.view((tx) => this.run(file.context(tx), step), options);
   }
 
-  update<T>(step: ObjectStep<T>, options?: WaitOptions, lane?: ObjectId): Promise<T> {
+  update<T>(step: ObjectStep<T>, options?: WaitOptions, queue?: ObjectId): Promise<T> {
     const { file, activeScope } = this;
     const checked = (ctx: HeapContext): Promise<T> => this.run(ctx, step);
     if (activeScope) return activeScope.tx.nested((tx) => file.attempt(tx, activeScope.heap, checked));
-    const uses = lane === this.address ? undefined : this.address;
-    return file.update(checked, { lane, uses, signal: options?.signal, timeoutMs: options?.timeoutMs });
+    const uses = queue === this.address ? undefined : this.address;
+    return file.update(checked, { queue, uses, signal: options?.signal, timeoutMs: options?.timeoutMs });
   }
 
   /** Staged space would not outlast the call, so in a transaction the pieces are put as they are. */
@@ -205,25 +214,25 @@ export class Binding implements BoundObject {
     }, options);
   }
 
-  changed(since: Mark, options?: WaitOptions): Promise<void> {
+  changed(since: CommitPosition, options?: WaitOptions): Promise<void> {
     return this.file.blocks.changed(this.address, since, options);
   }
 
   private async changeHere<Name extends OperationName>(
     name: Name,
     args: ArgsOf<Name>,
-    { cargo = NO_CARGO, lane = this.address, adds, wait }: ChangeSettings,
-  ): Promise<Marked<Name>> {
+    { cargo = NO_CARGO, queue = this.address, adds, wait }: ChangeSettings,
+  ): Promise<Positioned<Name>> {
     const { file } = this;
     const followUps: FollowUp[] = [];
-    const step = (ctx: HeapContext): Promise<Marked<Name>> =>
+    const step = (ctx: HeapContext): Promise<Positioned<Name>> =>
       this.invoke(ctx, name, args, cargo, (work) => ctx.tx.onCommit(() => followUps.push(work)));
     // One that can be given up must not take others with it.
     const shares =
       adds && !isCancellable(wait) && cargo.pieces.length === 0 && weigh(cargo) <= MAX_SHARED_WEIGHT;
     const result = await (shares
-      ? file.shared.run(lane, (ctx) => this.run(ctx, step))
-      : this.update(step, wait, lane));
+      ? file.shared.run(queue, (ctx) => this.run(ctx, step))
+      : this.update(step, wait, queue));
     try {
       for (const work of followUps) {
         const more = await file.update(work, {});
@@ -241,17 +250,17 @@ export class Binding implements BoundObject {
     args: ArgsOf<Name>,
     cargo: Cargo,
     followUp?: Call["followUp"],
-  ): Promise<Marked<Name>> {
+  ): Promise<Positioned<Name>> {
     const locate = (target: WireTarget | null): Target =>
       target?.mark ? this.reachedAt(target.mark, target.address, target.path) : this.root();
     const call = { ctx, at: this, payload: new CargoPayload(ctx, cargo), locate, followUp };
     return Object.assign((await operationNamed(name).run(call, args)) as object, {
-      mark: ctx.tx.mark,
-    }) as Marked<Name>;
+      mark: ctx.tx.position,
+    }) as Positioned<Name>;
   }
 
   private async run<T>(ctx: HeapContext, step: ObjectStep<T>): Promise<T> {
-    if (this.mark !== undefined) await assertLive(ctx, this);
+    if (this.position !== undefined) await assertLive(ctx, this);
     return step(ctx, this.address);
   }
 }

@@ -24,7 +24,7 @@ import { decodeDatatype } from "../../shared/hdf5/types/datatype-message.ts";
 import type { Data } from "../../shared/hdf5/types/encode-values.ts";
 import { show } from "../../shared/hdf5/types/numbers.ts";
 import { Reference } from "../../shared/hdf5/types/reference.ts";
-import type { Mark } from "../../shared/transactions/transaction.ts";
+import type { CommitPosition } from "../../shared/transactions/transaction.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
 import type { Binding } from "./binding.ts";
 import { areManyAttributes, findOnly, makeDataset } from "./creation.ts";
@@ -214,9 +214,9 @@ export class Group extends Handle {
     };
     const cargo = { values: plans.map(({ values }) => values), pieces: [] };
     const settings = { cargo, heavy: areManyAttributes(args.attributes), adds: true, wait };
-    const create = (): Promise<{ address: number; mark: Mark }> =>
+    const create = (): Promise<{ address: number; mark: CommitPosition }> =>
       binding.change("createGroup", args, settings);
-    const { address, mark } = await binding.call(weightOfPlans(plans), create, wait);
-    return new Group(binding.reachedAt(mark, address, joinPath(this.path, path)));
+    const { address, mark: position } = await binding.call(weightOfPlans(plans), create, wait);
+    return new Group(binding.reachedAt(position, address, joinPath(this.path, path)));
   }
 }

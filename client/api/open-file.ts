@@ -67,16 +67,16 @@ export class OpenFile extends Hdf5File {
   /** Enabled only while a transaction runs, since it slows every promise in the process down. */
   private readonly surrounding = new AsyncLocalStorage<Scope>();
   private transactions = 0;
-  /** Lanes in flight together fill different heap collections, or their commits would refuse each other. */
+  /** Object queues in flight together fill different heap collections, or their commits would refuse each other. */
   private readonly busyCursors = new Map<ObjectId | symbol, { users: number; cursor: HeapCursor }>();
   private readonly idleCursors: HeapCursor[] = [];
   readonly shared = new SharedUpdates(
     () => this.blocks.env.clock.now(),
-    (lane, operation) =>
-      this.withCursor(lane, (heap) =>
+    (queue, operation) =>
+      this.withCursor(queue, (heap) =>
         this.blocks.update(
           (tx) => operation((step) => tx.nested((inner) => this.attempt(inner, heap, step))),
-          { lane },
+          { queue },
         ),
       ),
   );
@@ -146,11 +146,11 @@ export class OpenFile extends Hdf5File {
     });
   }
 
-  /** Without a lane, the step has a commit of its own. */
+  /** Without a queue, the step has a commit of its own. */
   update<T>(step: Step<T>, options: UpdateOptions): Promise<T> {
-    const { lane } = options;
-    if (lane !== undefined) this.shared.close(lane);
-    return this.withCursor(lane ?? Symbol(), (heap) =>
+    const { queue } = options;
+    if (queue !== undefined) this.shared.close(queue);
+    return this.withCursor(queue ?? Symbol(), (heap) =>
       this.blocks.update((tx) => this.attempt(tx, heap, step), options),
     );
   }
@@ -178,14 +178,14 @@ export class OpenFile extends Hdf5File {
     }
   }
 
-  private async withCursor<T>(lane: ObjectId | symbol, use: (cursor: HeapCursor) => Promise<T>): Promise<T> {
-    const entry = this.busyCursors.get(lane) ?? { users: 0, cursor: this.idleCursors.pop() ?? {} };
-    if (entry.users++ === 0) this.busyCursors.set(lane, entry);
+  private async withCursor<T>(queue: ObjectId | symbol, use: (cursor: HeapCursor) => Promise<T>): Promise<T> {
+    const entry = this.busyCursors.get(queue) ?? { users: 0, cursor: this.idleCursors.pop() ?? {} };
+    if (entry.users++ === 0) this.busyCursors.set(queue, entry);
     try {
       return await use(entry.cursor);
     } finally {
       if (--entry.users === 0) {
-        this.busyCursors.delete(lane);
+        this.busyCursors.delete(queue);
         if (entry.cursor.current && this.idleCursors.length < MAX_IDLE_CURSORS)
           this.idleCursors.push(entry.cursor);
       }

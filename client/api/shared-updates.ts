@@ -1,4 +1,4 @@
-// Small creations in flight together in one lane run as one operation, which reads and writes their group's
+// Small creations in flight together in one queue run as one operation, which reads and writes their group's
 // heap and indexes once for all of them.
 import { H5CoordError } from "../../shared/errors.ts";
 import type { Step } from "../../shared/hdf5/operations/hdf5-file.ts";
@@ -6,8 +6,8 @@ import { type Isolate, runTogether } from "../../shared/hdf5/operations/together
 import { type ObjectId } from "../../shared/transactions/transaction.ts";
 import { SHARED_WAIT_MS } from "../blocks/interface.ts";
 
-/** Runs an operation in a lane. */
-export type Submit = <T>(lane: ObjectId, operation: (isolate: Isolate) => Promise<T>) => Promise<T>;
+/** Runs an operation in a queue. */
+export type Submit = <T>(queue: ObjectId, operation: (isolate: Isolate) => Promise<T>) => Promise<T>;
 
 /** For each step, its result or why it alone failed. */
 type Outcomes = unknown[];
@@ -25,7 +25,7 @@ const MAX_STEPS = 128;
 export class SharedUpdates {
   private readonly now: () => number;
   private readonly submit: Submit;
-  /** Each lane's latest batch, until it starts or something else follows it. */
+  /** Each queue's latest batch, until it starts or something else follows it. */
   private readonly open = new Map<ObjectId, Batch>();
 
   constructor(now: () => number, submit: Submit) {
@@ -33,34 +33,34 @@ export class SharedUpdates {
     this.submit = submit;
   }
 
-  async run<T>(lane: ObjectId, step: Step<T>): Promise<T> {
-    const open = this.open.get(lane);
-    const batch = open && this.now() - open.since <= SHARED_WAIT_MS ? open : this.start(lane);
+  async run<T>(queue: ObjectId, step: Step<T>): Promise<T> {
+    const open = this.open.get(queue);
+    const batch = open && this.now() - open.since <= SHARED_WAIT_MS ? open : this.start(queue);
     const place = batch.steps.push(step) - 1;
-    if (batch.steps.length === MAX_STEPS) this.close(lane);
+    if (batch.steps.length === MAX_STEPS) this.close(queue);
     const outcome = (await batch.outcomes)[place];
     if (outcome instanceof H5CoordError) throw outcome;
     return outcome as T;
   }
 
-  /** Keeps later steps behind an operation that is about to join the lane. */
-  close(lane: ObjectId): void {
-    this.open.delete(lane);
+  /** Keeps later steps behind an operation that is about to join the queue. */
+  close(queue: ObjectId): void {
+    this.open.delete(queue);
   }
 
-  private start(lane: ObjectId): Batch {
+  private start(queue: ObjectId): Batch {
     const steps: Step<unknown>[] = [];
     const close = (): void => {
-      if (this.open.get(lane)?.steps === steps) this.close(lane);
+      if (this.open.get(queue)?.steps === steps) this.close(queue);
     };
     const operation = async (isolate: Isolate): Promise<Outcomes> => {
-      // The lane may start the operation before `run` has added the first step.
+      // The queue may start the operation before `run` has added the first step.
       await Promise.resolve();
       close();
       return runTogether(steps, isolate);
     };
-    const batch = { steps, since: this.now(), outcomes: this.submit(lane, operation).finally(close) };
-    this.open.set(lane, batch);
+    const batch = { steps, since: this.now(), outcomes: this.submit(queue, operation).finally(close) };
+    this.open.set(queue, batch);
     return batch;
   }
 }

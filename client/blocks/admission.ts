@@ -1,7 +1,7 @@
 // Lets a handle's calls start in order, while what is in flight stays bounded.
 
-const MOST_CALLS = 1024;
-const MOST_BYTES = 64 * 2 ** 20;
+const MAX_CALLS = 1024;
+const MAX_BYTES = 64 * 2 ** 20;
 
 interface Waiter {
   readonly bytes: number;
@@ -37,7 +37,7 @@ export class Admission {
   }
 
   private hasRoom(bytes: number): boolean {
-    return this.calls < MOST_CALLS && (this.bytes === 0 || bytes === 0 || this.bytes + bytes <= MOST_BYTES);
+    return this.calls < MAX_CALLS && (this.bytes === 0 || bytes === 0 || this.bytes + bytes <= MAX_BYTES);
   }
 
   private enter(bytes: number): void {

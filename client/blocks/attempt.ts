@@ -13,7 +13,7 @@ import {
   paste,
   readThrough,
 } from "../../shared/transactions/object-reads.ts";
-import type { Mark, ObjectId, SpaceKind } from "../../shared/transactions/transaction.ts";
+import type { CommitPosition, ObjectId, SpaceKind } from "../../shared/transactions/transaction.ts";
 import { type Cache, Entry } from "./cache.ts";
 import type { Membership } from "./membership.ts";
 import { type Session } from "./session.ts";
@@ -43,10 +43,10 @@ export class Attempt extends BufferedTransaction {
 
   constructor(
     { membership, io, checkpoint }: AttemptDependencies,
-    { cache, pool }: Session,
+    { cache, reservation }: Session,
     writable: boolean,
   ) {
-    super(io, pool, writable);
+    super(io, reservation, writable);
     this.membership = membership;
     this.checkpoint = checkpoint;
     this.cache = cache;
@@ -82,8 +82,8 @@ export class Attempt extends BufferedTransaction {
     this.current(this.lookAt(object) ?? (await this.load(object)));
   }
 
-  async standing(object: ObjectId, since: Mark): Promise<"live" | "retired" | "unknown"> {
-    const own = this.ownStanding(object, since, this.cache.life);
+  async liveness(object: ObjectId, since: CommitPosition): Promise<"live" | "retired" | "unknown"> {
+    const own = this.ownLiveness(object, since, this.cache.openPeriod);
     if (own) return own;
     const seen = this.lookAt(object) ?? (await this.load(object));
     const { entry } = seen;

@@ -16,18 +16,18 @@ import type { CommitReply, Membership } from "./membership.ts";
 import { type Session } from "./session.ts";
 
 const FIRST_LEASE_MS = 500;
-const MOST_JOBS = 1024;
+const MAX_JOBS = 1024;
 /** No further job joins a batch that has this many bytes. */
 const FULL_BYTES = 2 ** 20;
-const MOST_OBJECTS_FORESEEN = 64;
+const MAX_OBJECTS_FORESEEN = 64;
 
-export interface Workplace {
+export interface BatchDependencies {
   readonly membership: Membership;
   readonly io: DataIo;
   nextTicket(): number;
 }
 
-/** The objects that a lane's last batch used while others waited for them. */
+/** The objects that a queue's last batch used while others waited for them. */
 export interface Contention {
   readonly read: ObjectId[];
   readonly written: ObjectId[];
@@ -39,11 +39,11 @@ function mayBeOnesFault(error: unknown): boolean {
 }
 
 export class Batch {
-  /** Set if the next batch of the lane should lock first. */
+  /** Set if the next batch of the queue should lock first. */
   contention?: Contention;
   /** Set if it has waited for a coordinator in vain. */
   unreachable?: unknown;
-  private readonly place: Workplace;
+  private readonly dependencies: BatchDependencies;
   private readonly jobs: Job[];
   private readonly writable: boolean;
   /** Gives a further job that may join. */
@@ -55,8 +55,8 @@ export class Batch {
   private refusals = 0;
   private mayNarrow = true;
 
-  constructor(place: Workplace, jobs: Job[], writable: boolean, more?: () => Job | undefined) {
-    this.place = place;
+  constructor(dependencies: BatchDependencies, jobs: Job[], writable: boolean, more?: () => Job | undefined) {
+    this.dependencies = dependencies;
     this.jobs = jobs;
     this.writable = writable;
     this.more = more;
@@ -73,14 +73,15 @@ export class Batch {
       this.unlock();
       if (hasCode(error, "UNREACHABLE")) this.unreachable = error;
       for (const job of jobs) {
-        if (mayBeOnesFault(error) && jobs.length > 1) await new Batch(this.place, [job], this.writable).run();
+        if (mayBeOnesFault(error) && jobs.length > 1)
+          await new Batch(this.dependencies, [job], this.writable).run();
         else job.fail(error);
       }
     }
   }
 
   private async tryOnce(): Promise<boolean> {
-    const { membership, io } = this.place;
+    const { membership, io } = this.dependencies;
     const [first] = this.jobs;
     const checkpoint =
       !this.writable && this.mayNarrow ? (attempt: Attempt) => this.checkpoint(attempt) : undefined;
@@ -123,7 +124,7 @@ export class Batch {
         // What a stale attempt wanted to change tells which locks it needs.
         if (!attempt.stale) log.rollBack(savepoint);
       }
-      const hasRoom = at === jobs.length - 1 && at < MOST_JOBS && log.weight < FULL_BYTES;
+      const hasRoom = at === jobs.length - 1 && at < MAX_JOBS && log.weight < FULL_BYTES;
       const next = hasRoom && attempt.failure === undefined ? this.more?.() : undefined;
       if (next) jobs.push(next);
     }
@@ -148,9 +149,9 @@ export class Batch {
     }
     if (changes) attempt.cache.committed(list.finish().subarray(readBytes), named, reply.at);
     else attempt.cache.advance(named, reply.at);
-    attempt.mark.life = attempt.cache.life;
-    attempt.mark.seq = changes ? reply.at : reply.at + 1;
-    if (reply.contended && changes && named.size <= MOST_OBJECTS_FORESEEN) {
+    attempt.position.life = attempt.cache.openPeriod;
+    attempt.position.seq = changes ? reply.at : reply.at + 1;
+    if (reply.contended && changes && named.size <= MAX_OBJECTS_FORESEEN) {
       const written = [...attempt.log.objects]
         .filter(([object]) => named.has(object))
         .map(([object]) => object);
@@ -166,34 +167,40 @@ export class Batch {
   /** A caller who may give up must not be left in doubt while the answer only waits for locks. */
   private get retry(): { ticket: number; leaseMs: number } | undefined {
     if (!this.writable && this.refusals === 0) return undefined;
-    if (this.jobs[0].impatient) return undefined;
+    if (this.jobs[0].cancellable) return undefined;
     // If the lock that it holds now turns out to have run out, the next must be longer already.
     const leaseMs = this.ticket === undefined ? this.leaseMs : this.longerLeaseMs;
-    return { ticket: (this.awaited = this.place.nextTicket()), leaseMs };
+    return { ticket: (this.awaited = this.dependencies.nextTicket()), leaseMs };
   }
 
   private async commit(attempt: Attempt, list: ChangeWriter): Promise<CommitReply> {
-    const { membership } = this.place;
-    const { cache, pool, log } = attempt;
+    const { membership } = this.dependencies;
+    const { cache, reservation, log } = attempt;
     if (list.length > LIMITS.commitBytes) {
       throw new H5CoordError(
         "LIMIT_EXCEEDED",
         `One transaction may change ${LIMITS.commitBytes} bytes of metadata, and this one changes ${list.length}. Split it up.`,
       );
     }
-    const ahead = pool.order();
+    const ahead = reservation.order();
     const number = membership.nextNumber();
-    const fields = { run: cache.run, ticket: this.ticket, retry: this.retry, ahead, bytes: list.finish() };
+    const fields = {
+      run: cache.epochId,
+      ticket: this.ticket,
+      retry: this.retry,
+      ahead,
+      bytes: list.finish(),
+    };
     let accepted: Accepted | undefined;
     this.jobs[0].inDoubt = true;
     try {
-      const reply = await membership.commit(number, fields, pool);
+      const reply = await membership.commit(number, fields, reservation);
       if (reply.status !== "accepted") return reply;
       accepted = reply;
       this.ticket = this.awaited = undefined;
       attempt.sent = { number, drain: reply.drain };
       log.spend();
-      // The answer to a resend may be from a later run.
+      // The answer to a resend may be from a later epoch.
       if (membership.current?.cache === cache) cache.learn(reply);
       return reply;
     } catch (error) {
@@ -204,14 +211,14 @@ export class Batch {
       throw error;
     } finally {
       this.jobs[0].inDoubt = attempt.sent !== undefined;
-      ahead?.forEach((order, index) => pool.receive(order, accepted?.ahead?.[index]));
+      ahead?.forEach((order, index) => reservation.receive(order, accepted?.ahead?.[index]));
     }
   }
 
   private async validate({ cache }: Attempt, list: ChangeWriter): Promise<CommitReply> {
     try {
-      const fields = { run: cache.run, ticket: this.ticket, retry: this.retry, bytes: list.finish() };
-      const reply = await this.place.membership.call("validate", fields, cache);
+      const fields = { run: cache.epochId, ticket: this.ticket, retry: this.retry, bytes: list.finish() };
+      const reply = await this.dependencies.membership.call("validate", fields, cache);
       if (reply.status === "accepted") {
         this.ticket = this.awaited = undefined;
         cache.learn(reply);
@@ -230,7 +237,8 @@ export class Batch {
     this.awaited = undefined;
     const locks = this.writable || this.refusals > 0;
     this.refusals++;
-    if (locks && this.jobs[0].impatient) await this.lock(attempt.cache, attempt.readSet(), attempt.wanted());
+    if (locks && this.jobs[0].cancellable)
+      await this.lock(attempt.cache, attempt.readSet(), attempt.wanted());
   }
 
   private async checkpoint(attempt: Attempt): Promise<void> {
@@ -243,7 +251,7 @@ export class Batch {
   }
 
   private async lockFirst({ read, written }: Contention): Promise<void> {
-    const cache = this.place.membership.current?.cache;
+    const cache = this.dependencies.membership.current?.cache;
     if (!cache) return;
     const named = new Map<ObjectId, { asOf: number }>();
     for (const object of read) {
@@ -259,7 +267,7 @@ export class Batch {
     if (list.length === 0 || this.jobs[0].givenUp) return;
     // We held the lock and were overtaken all the same, so the lease may have been too short.
     if (this.ticket !== undefined) this.leaseMs = this.longerLeaseMs;
-    const ticket = (this.awaited = this.place.nextTicket());
+    const ticket = (this.awaited = this.dependencies.nextTicket());
     try {
       const fields = {
         ticket,
@@ -268,7 +276,7 @@ export class Batch {
         wait: true,
         bytes: list.finish(),
       };
-      const reply = await this.place.membership.call("lock", fields, cache);
+      const reply = await this.dependencies.membership.call("lock", fields, cache);
       cache.refresh(reply, named);
       this.ticket = reply.granted ? ticket : undefined;
       this.awaited = undefined;
@@ -279,7 +287,7 @@ export class Batch {
 
   private unlock(): void {
     for (const ticket of [this.ticket, this.awaited])
-      if (ticket !== undefined) this.place.membership.unlock(ticket);
+      if (ticket !== undefined) this.dependencies.membership.unlock(ticket);
     this.ticket = this.awaited = undefined;
   }
 }

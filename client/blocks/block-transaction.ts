@@ -12,7 +12,7 @@ import { invalid } from "./check-options.ts";
 
 const PAGE_BYTES = 64 * 1024;
 /** Keeps the entries of one range well inside one commit. */
-const MOST_PAGES = 2 ** 19;
+const MAX_PAGES = 2 ** 19;
 const PAGES_AT_ONCE = 256;
 const LARGEST_ID = 2 ** 52 - 1;
 
@@ -22,10 +22,10 @@ export function pagesOf(
 ): { object: ObjectId; address: number; length: number }[] {
   checkRange(length);
   checkRange(address, length);
-  if (length > MOST_PAGES * PAGE_BYTES) {
+  if (length > MAX_PAGES * PAGE_BYTES) {
     throw new H5CoordError(
       "LIMIT_EXCEEDED",
-      `One call may cover ${MOST_PAGES * PAGE_BYTES} bytes, not ${length}`,
+      `One call may cover ${MAX_PAGES * PAGE_BYTES} bytes, not ${length}`,
     );
   }
   const parts = [];
@@ -115,7 +115,7 @@ export class BlockTransaction {
     });
   }
 
-  /** Bytes that ride in the commit. The range must be allocated, or the commit fails with `INVALID_EXTENT`. */
+  /** Bytes that go inline in the commit. The range must be allocated, or the commit fails with `INVALID_EXTENT`. */
   async writeMetadata(address: number, bytes: Uint8Array): Promise<void> {
     checkBytes(address, bytes);
     const copy = new Uint8Array(bytes);

@@ -1,4 +1,4 @@
-// What a client knows of a file's objects during one run of its coordinator.
+// What a client knows of a file's objects during one epoch.
 import { LRUCache } from "lru-cache";
 import {
   Change,
@@ -15,7 +15,7 @@ const CACHE_BYTES = 64 * 2 ** 20;
 const ENTRY_BYTES = 32 * 2 ** 20;
 const ENTRY_OVERHEAD = 512;
 /** Of objects that are made in bulk, few are used again. */
-const MOST_NEW_KEPT = 8;
+const MAX_NEW_KEPT = 8;
 
 export class Entry {
   readonly object: number;
@@ -53,8 +53,8 @@ export class Entry {
 export type ReadSet = ReadonlyMap<number, { readonly asOf: number }>;
 
 export class Cache {
-  readonly life: string;
-  readonly run: string;
+  readonly openPeriod: string;
+  readonly epochId: string;
   seq = 0;
   dumped = 0;
   forgotten = 0;
@@ -63,9 +63,9 @@ export class Cache {
     sizeCalculation: (entry) => entry.weight,
   });
 
-  constructor({ life, run }: Joined) {
-    this.life = life;
-    this.run = run;
+  constructor({ life: openPeriod, run: epochId }: Joined) {
+    this.openPeriod = openPeriod;
+    this.epochId = epochId;
   }
 
   learn({ seq, dumped }: Progress): void {
@@ -157,7 +157,7 @@ export class Cache {
       if (known && known.asOf >= at) continue;
       const isCurrent = known?.asOf === at - 1 && !isInPlace;
       if (!isCurrent && known) this.entries.delete(object);
-      if (!isCurrent && (kind !== Change.create || ++made > MOST_NEW_KEPT)) continue;
+      if (!isCurrent && (kind !== Change.create || ++made > MAX_NEW_KEPT)) continue;
       const entry = isCurrent ? known : new Entry(object, at - 1);
       for (let index = first; index < end; index++) entry.apply(list, changes[index]);
       if (changes[end - 1].kind === Change.retire) entry.retiredAt = at;

@@ -6,7 +6,7 @@ import type { CoordinatorChoice } from "./discovery.ts";
 import type { FileOptions, OpenMode } from "./open-options.ts";
 
 const MODES: readonly OpenMode[] = ["r", "r+", "a", "w", "x"];
-const LEAST: AllocatorSettings = {
+const MIN_SETTINGS: AllocatorSettings = {
   metaBlockSize: 0,
   smallDataBlockSize: 0,
   alignment: 1,
@@ -39,7 +39,7 @@ export function checkOpening(
   }
   checkStripes(options.stripes);
   const settings: Partial<AllocatorSettings> = {};
-  for (const [name, least] of Object.entries(LEAST) as [keyof AllocatorSettings, number][]) {
+  for (const [name, least] of Object.entries(MIN_SETTINGS) as [keyof AllocatorSettings, number][]) {
     const value = options[name];
     if (value === undefined) continue;
     if (!Number.isSafeInteger(value) || value < least)

@@ -29,9 +29,9 @@ export async function sendChange(
   bulk: readonly Uint8Array[],
 ): Promise<object | undefined> {
   let session = membership.current ?? (await membership.join());
-  const { pool } = session;
+  const { reservation } = session;
   const staged = given.filter((piece) => piece instanceof StagedExtent);
-  if (!session.joined.engine || staged.some((extent) => extent.pool !== pool || extent.spent))
+  if (!session.joined.engine || staged.some((extent) => extent.reservation !== reservation || extent.spent))
     return undefined;
   const inline: Uint8Array[] = [];
   const pieces = given.map((piece) => {
@@ -52,15 +52,19 @@ export async function sendChange(
   };
   let refusal: H5CoordError | undefined;
   try {
-    for (let runs = 1; ;) {
+    for (let epochs = 1; ;) {
       try {
         request.ack = membership.ack;
         const answer = await (refusal
           ? outcomeOf(membership, session, number, refusal)
           : session.call(type, request));
-        const { mark, moved, existed } = answer as { mark: { seq: number }; moved?: true; existed?: true };
+        const {
+          mark: position,
+          moved,
+          existed,
+        } = answer as { mark: { seq: number }; moved?: true; existed?: true };
         for (const extent of staged) extent.spent = !moved && !existed;
-        if (membership.current === session) session.cache.learn({ seq: mark.seq, dumped: 0 });
+        if (membership.current === session) session.cache.learn({ seq: position.seq, dumped: 0 });
         return answer;
       } catch (error) {
         if (hasCode(error, "CLOSED") && session.ended) membership.unknownOutcome(error);
@@ -68,11 +72,11 @@ export async function sendChange(
       }
       const former = session;
       session = await membership.join().catch(membership.unknownOutcome);
-      if (session.pool !== pool) membership.unknownOutcome("The file was closed meanwhile");
-      if (session.cache !== former.cache) runs++;
+      if (session.reservation !== reservation) membership.unknownOutcome("The file was closed meanwhile");
+      if (session.cache !== former.cache) epochs++;
       refusal ??= former.fault;
-      if (runs > LIMITS.coordinatorsPerCall) {
-        const message = `The coordinator of ${membership.path} ended ${runs - 1} times during one call, which has not happened. Its log may say why.`;
+      if (epochs > LIMITS.coordinatorsPerCall) {
+        const message = `The coordinator of ${membership.path} ended ${epochs - 1} times during one call, which has not happened. Its log may say why.`;
         refusal ??= new H5CoordError("UNREACHABLE", message);
       }
       if (!session.joined.engine)

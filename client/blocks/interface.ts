@@ -1,16 +1,16 @@
 // What the API needs of an open file.
 import type { WriteRequest } from "../../shared/storage/storage.ts";
-import type { Mark, ObjectId, Operation, Staged } from "../../shared/transactions/transaction.ts";
+import type { CommitPosition, ObjectId, Operation, Staged } from "../../shared/transactions/transaction.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
 import type { ClientEnvironment } from "../session/environment.ts";
 
 export interface UpdateOptions extends WaitOptions {
   /**
-   * Operations with the same lane run in call order, one after the other, and share commits; the failure of
-   * one leaves the others alone. They must be short. Without a lane the operation has a commit of its own.
+   * Operations with the same queue run in call order, one after the other, and share commits; the failure of
+   * one leaves the others alone. They must be short. Without a queue the operation has a commit of its own.
    */
-  lane?: ObjectId;
-  /** An object that it will read. It is fetched while the operation waits in its lane. */
+  queue?: ObjectId;
+  /** An object that it will read. It is fetched while the operation waits in its queue. */
   uses?: ObjectId;
 }
 
@@ -50,7 +50,7 @@ export interface Blocks {
     options?: WaitOptions,
   ): Promise<void>;
   /** Resolves once the object may have changed after `since`. It may resolve early. */
-  changed(object: ObjectId, since: Mark, options?: WaitOptions): Promise<void>;
+  changed(object: ObjectId, since: CommitPosition, options?: WaitOptions): Promise<void>;
   /**
    * Runs one whole call of the user's, which holds about `bytes` of memory while it runs. Calls start in
    * order and wait while too much is in flight; `flush` and `close` wait for those made before them.

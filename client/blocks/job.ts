@@ -9,7 +9,7 @@ export class Job<T = unknown> {
   readonly operation: (attempt: Attempt) => Promise<T>;
   readonly done: Promise<T>;
   /** Whether its caller may give it up. */
-  readonly impatient: boolean;
+  readonly cancellable: boolean;
   givenUp = false;
   /** Whether a commit of it is on its way. */
   inDoubt = false;
@@ -28,8 +28,8 @@ export class Job<T = unknown> {
       this.resolve = resolve;
       this.reject = reject;
     });
-    this.impatient = options?.signal !== undefined || options?.timeoutMs !== undefined;
-    if (options && this.impatient)
+    this.cancellable = options?.signal !== undefined || options?.timeoutMs !== undefined;
+    if (options && this.cancellable)
       this.stopWaiting = onGiveUp(clock, options, "The call", (error) => this.giveUp(error));
   }
 

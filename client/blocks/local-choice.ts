@@ -5,7 +5,7 @@ import type { ClientEnvironment } from "../session/environment.ts";
 import { localRoute, type Route } from "../session/route.ts";
 
 /** The first auxiliary one nearly always fits. It does not where mounts have changed since its start. */
-const MOST_AUXILIARIES = 3;
+const MAX_AUXILIARIES = 3;
 const AUXILIARY_NAME = /\/aux-[0-9a-f]{6}$/;
 
 /** The home of the main coordinator, for that of any. */
@@ -33,7 +33,7 @@ export class LocalChoice {
     const own = number === 0 ? home : `${home}/${env.launcher.auxiliaryName(number)}`;
     const route = owner && !this.skipsOwner ? owner : localRoute(env, own);
     this.skipsOwner = false;
-    if (route.home === undefined || (route.home === own && number === MOST_AUXILIARIES)) return { route };
+    if (route.home === undefined || (route.home === own && number === MAX_AUXILIARIES)) return { route };
     const moveOn = (): void => {
       this.hasMoved = this.skipsOwner = true;
       if (route.home === own) this.number++;

@@ -10,7 +10,7 @@ import {
 } from "../../shared/errors.ts";
 import { type Origin, originOf } from "../../shared/origin.ts";
 import type { CommitRequest, FileCalls, Joined, OpenRequest } from "../../shared/protocol/files.ts";
-import { Pool } from "../../shared/transactions/pool.ts";
+import { Reservation } from "../../shared/transactions/reservation.ts";
 import { ignore } from "../../shared/wait.ts";
 import { type Connection, DEFAULT_RECONNECT_MS } from "../session/connection.ts";
 import type { ClientEnvironment, LeftOpen } from "../session/environment.ts";
@@ -21,7 +21,7 @@ import { Session } from "./session.ts";
 
 /** How long two coordinators may take to agree which of them owns a file. */
 const OWNER_PATIENCE_MS = 3000;
-const LONGEST_PAUSE_MS = 250;
+const MAX_PAUSE_MS = 250;
 
 export type Terms = Omit<OpenRequest, "member" | "origin"> & { member?: string };
 export type CommitFields = Omit<CommitRequest, "receipts">;
@@ -60,7 +60,7 @@ export class Membership {
     return this.session?.ended ? undefined : this.session;
   }
 
-  /** It can change with the file's life. */
+  /** It can change with the file's open period. */
   get durability(): Joined["durability"] | undefined {
     return this.session?.joined.durability;
   }
@@ -93,7 +93,7 @@ export class Membership {
     return session;
   }
 
-  /** For requests that may be repeated. With `cache`, it fails with `CONNECTION_LOST` once that run is over. */
+  /** For requests that may be repeated. With `cache`, it fails with `CONNECTION_LOST` once that epoch is over. */
   async call<Type extends keyof FileCalls>(
     type: Type,
     fields: Request<Type>,
@@ -133,12 +133,12 @@ export class Membership {
   }
 
   /** Sends it until it is answered. With any error but `OUTCOME_UNKNOWN`, it was not applied. */
-  async commit(number: number, fields: CommitFields, pool: Pool): Promise<CommitReply> {
+  async commit(number: number, fields: CommitFields, reservation: Reservation): Promise<CommitReply> {
     let fault: H5CoordError | undefined;
     try {
       for (let sent = false; ; sent = true) {
         const session = this.current ?? (await (sent ? this.join().catch(this.unknownOutcome) : this.join()));
-        if (session.pool !== pool)
+        if (session.reservation !== reservation)
           return sent ? this.unknownOutcome("The file was closed meanwhile") : { status: "outdated" };
         const receipt = { member: this.id, number, ack: this.ack };
         try {
@@ -229,7 +229,7 @@ export class Membership {
           throw new H5CoordError("UNREACHABLE", `No coordinator can serve ${this.path}: ${messageOf(error)}`);
         }
       }
-      const pauseMs = Math.min(2 ** round, LONGEST_PAUSE_MS);
+      const pauseMs = Math.min(2 ** round, MAX_PAUSE_MS);
       waitedMs += pauseMs;
       await sleep(clock, pauseMs);
     }
@@ -253,15 +253,15 @@ export class Membership {
     }
     const cache = former?.joined.run === joined.run ? former.cache : new Cache(joined);
     cache.learn(joined);
-    // A later life knows the member too, if the answer to its first open there was lost.
-    const pool =
+    // A later open period knows the member too, if the answer to its first open there was lost.
+    const reservation =
       former?.joined.life === joined.life && joined.resumed
-        ? former.pool
-        : new Pool(joined.settings, (fields) => this.call("reserve", fields));
-    if (former && former.pool !== pool) former.pool.close();
+        ? former.reservation
+        : new Reservation(joined.settings, (fields) => this.call("reserve", fields));
+    if (former && former.reservation !== reservation) former.reservation.close();
     if (this.writable)
       this.terms = { ...this.terms, mode: "r+", force: undefined, durability: joined.durability };
-    return (this.session = new Session(connection, joined, cache, pool));
+    return (this.session = new Session(connection, joined, cache, reservation));
   }
 
   private useLine(line: Line | undefined): void {

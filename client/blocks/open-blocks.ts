@@ -3,8 +3,8 @@ import { type Cancel, sleep } from "../../shared/environment.ts";
 import { H5CoordError, isInterruption } from "../../shared/errors.ts";
 import type { WriteRequest } from "../../shared/storage/storage.ts";
 import type { Reader } from "../../shared/transactions/reader.ts";
-import type { Mark, ObjectId, Operation, Staged } from "../../shared/transactions/transaction.ts";
-import { type WaitOptions, waitFor } from "../../shared/wait.ts";
+import type { CommitPosition, ObjectId, Operation, Staged } from "../../shared/transactions/transaction.ts";
+import { waitFor, type WaitOptions } from "../../shared/wait.ts";
 import type { ClientEnvironment } from "../session/environment.ts";
 import { Admission } from "./admission.ts";
 import { sendChange } from "./engine-calls.ts";
@@ -15,7 +15,7 @@ import type { Transactions } from "./transactions.ts";
 const POLL_MS = 200;
 /** The coordinator times `flush` and `close`, since it knows what is in the way. Our own timer is the fallback. */
 const TIMER_SLACK_MS = 1000;
-const MOST_PINS = 1024;
+const MAX_PINS = 1024;
 
 function withSlack({ signal, timeoutMs }: WaitOptions): WaitOptions {
   return {
@@ -79,7 +79,7 @@ export class OpenBlocks implements Blocks {
       const ranges = requests
         .filter(({ bytes }) => bytes.length > 0)
         .map(({ address, bytes }) => ({ object, address, length: bytes.length }));
-      if (ranges.length <= MOST_PINS) return { requests, ranges };
+      if (ranges.length <= MAX_PINS) return { requests, ranges };
       // They lie in one extent, so what is between them is live too.
       const address = ranges.reduce((least, range) => Math.min(least, range.address), Infinity);
       const end = ranges.reduce((most, range) => Math.max(most, range.address + range.length), 0);
@@ -87,7 +87,7 @@ export class OpenBlocks implements Blocks {
     }, options);
   }
 
-  changed(object: ObjectId, since: Mark, options: WaitOptions = {}): Promise<void> {
+  changed(object: ObjectId, since: CommitPosition, options: WaitOptions = {}): Promise<void> {
     const { membership } = this.transactions;
     return waitFor(this.env.clock, options, "The wait for a change", async () => {
       const session = membership.current;

@@ -2,7 +2,7 @@
 import { H5CoordError, isInterruption } from "../../shared/errors.ts";
 import type { FileCalls, Joined } from "../../shared/protocol/files.ts";
 import type { Call } from "../../shared/protocol/requester.ts";
-import type { Pool } from "../../shared/transactions/pool.ts";
+import type { Reservation } from "../../shared/transactions/reservation.ts";
 import type { Connection } from "../session/connection.ts";
 import type { Cache } from "./cache.ts";
 
@@ -11,21 +11,21 @@ type SessionCalls = FileCalls & Record<`hdf5.${string}`, { request: object; repl
 /** Whether opening the file again may help. */
 export class Session {
   readonly joined: Joined;
-  /** Shared by the sessions of one run. */
+  /** Shared by the sessions of one epoch. */
   readonly cache: Cache;
   /** Shared by sessions for as long as the coordinator remembers the member. */
-  readonly pool: Pool;
+  readonly reservation: Reservation;
   ended = false;
   /** Why the coordinator let go, if that was a failure. */
   fault?: H5CoordError;
   private readonly send: Call<SessionCalls>;
   private readonly unanswered = new Set<(error: unknown) => void>();
 
-  constructor(connection: Connection, joined: Joined, cache: Cache, pool: Pool) {
+  constructor(connection: Connection, joined: Joined, cache: Cache, reservation: Reservation) {
     this.send = connection.calls<SessionCalls>();
     this.joined = joined;
     this.cache = cache;
-    this.pool = pool;
+    this.reservation = reservation;
   }
 
   readonly call: Call<SessionCalls> = (type, fields) =>

@@ -1,4 +1,4 @@
-// Finds the folder that a renamed file has left under its old name, by the life in its stamp.
+// Finds the folder that a renamed file has left under its old name, by the open period in its stamp.
 import { dirname, join } from "node:path";
 import { withFile } from "../../shared/disk-io.ts";
 import type { FileFormat } from "../../shared/dumper/file-format.ts";
@@ -28,7 +28,10 @@ function unlessUnreadable(error: unknown): undefined {
   return undefined;
 }
 
-async function neighboursByLife({ disk }: ClientEnvironment, path: string): Promise<Map<string, Neighbour>> {
+async function neighboursByOpenPeriod(
+  { disk }: ClientEnvironment,
+  path: string,
+): Promise<Map<string, Neighbour>> {
   const neighbours = new Map<string, Neighbour>();
   const place = dirname(path);
   for (const name of (await disk.list(place).catch(unlessUnreadable)) ?? []) {
@@ -40,15 +43,15 @@ async function neighboursByLife({ disk }: ClientEnvironment, path: string): Prom
   return neighbours;
 }
 
-async function lifeOf(
+async function openPeriodOf(
   env: ClientEnvironment,
   path: string,
   { end }: FileFormat,
-  lives: ReadonlySet<string>,
+  openPeriods: ReadonlySet<string>,
 ): Promise<string | undefined> {
   const { storage } = await openDataFile(env, path, { writable: false });
   try {
-    return await findStamp(storage, await end?.peek(storage, path), lives);
+    return await findStamp(storage, await end?.peek(storage, path), openPeriods);
   } finally {
     await storage.close();
   }
@@ -60,13 +63,13 @@ export async function findStrayFolder(
   path: string,
   format: FileFormat,
 ): Promise<string | undefined> {
-  const neighbours = await neighboursByLife(env, path);
+  const neighbours = await neighboursByOpenPeriod(env, path);
   if (neighbours.size === 0) return undefined;
-  const life = await lifeOf(env, path, format, new Set(neighbours.keys()));
-  if (life === undefined) return undefined;
-  const { folder, file } = neighbours.get(life)!;
+  const openPeriod = await openPeriodOf(env, path, format, new Set(neighbours.keys()));
+  if (openPeriod === undefined) return undefined;
+  const { folder, file } = neighbours.get(openPeriod)!;
   if (file === path) return folder;
-  const hasItsFile = await lifeOf(env, file, format, new Set([life])).catch(unlessUnreadable);
+  const hasItsFile = await openPeriodOf(env, file, format, new Set([openPeriod])).catch(unlessUnreadable);
   return hasItsFile ? undefined : folder;
 }
 

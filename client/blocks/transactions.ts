@@ -8,13 +8,13 @@ import { INLINE_BYTES, stageAll, type StagedExtent } from "../../shared/transact
 import type { ObjectId, Staged } from "../../shared/transactions/transaction.ts";
 import { ignore, onGiveUp, type WaitOptions } from "../../shared/wait.ts";
 import type { Attempt } from "./attempt.ts";
-import { Batch, type Contention, type Workplace } from "./batch.ts";
+import { Batch, type BatchDependencies, type Contention } from "./batch.ts";
 import { Entry } from "./cache.ts";
 import type { UpdateOptions } from "./interface.ts";
 import { Job } from "./job.ts";
 import type { Membership } from "./membership.ts";
 
-const CONTENDED_LANES = 256;
+const CONTENDED_QUEUES = 256;
 
 export type Work<T> = (attempt: Attempt) => Promise<T>;
 
@@ -24,11 +24,11 @@ export interface Overwrite {
   ranges: { object: ObjectId; address: number; length: number }[];
 }
 
-export class Transactions implements Workplace {
+export class Transactions implements BatchDependencies {
   readonly membership: Membership;
   readonly io: DataIo;
-  private readonly lanes = new Map<ObjectId, Job[]>();
-  private readonly contended = new LRUCache<ObjectId, Contention>({ max: CONTENDED_LANES });
+  private readonly queues = new Map<ObjectId, Job[]>();
+  private readonly contended = new LRUCache<ObjectId, Contention>({ max: CONTENDED_QUEUES });
   private readonly prefetching = new Set<ObjectId>();
   private lastTicket = 0;
 
@@ -49,14 +49,14 @@ export class Transactions implements Workplace {
 
   async update<T>(work: Work<T>, options?: UpdateOptions): Promise<T> {
     const job = new Job(this.membership.env.clock, work, options);
-    const lane = options?.lane;
-    const queue = lane === undefined ? undefined : this.lanes.get(lane);
-    if (queue && options?.uses !== undefined) this.prefetch(options.uses);
-    if (queue) queue.push(job as Job);
+    const queue = options?.queue;
+    const jobs = queue === undefined ? undefined : this.queues.get(queue);
+    if (jobs && options?.uses !== undefined) this.prefetch(options.uses);
+    if (jobs) jobs.push(job as Job);
     else
-      void (lane === undefined
+      void (queue === undefined
         ? new Batch(this, [job as Job], true).run()
-        : this.runLane(lane, [job as Job]));
+        : this.runQueue(queue, [job as Job]));
     return job.done;
   }
 
@@ -66,9 +66,9 @@ export class Transactions implements Workplace {
       return use(pieces.map((bytes) => ({ bytes })));
     let staged: StagedExtent[] | undefined;
     while (!staged) {
-      const { pool } = this.membership.current ?? (await this.membership.join());
+      const { reservation } = this.membership.current ?? (await this.membership.join());
       try {
-        staged = await stageAll(pool, this.io, pieces);
+        staged = await stageAll(reservation, this.io, pieces);
       } catch (error) {
         if (!isInterruption(error)) throw error;
       }
@@ -94,10 +94,11 @@ export class Transactions implements Workplace {
 
   /** Hands back the space that was reserved ahead. */
   async giveBack(): Promise<void> {
-    const { pool } = await this.membership.join();
-    const extents = pool.empty();
+    const { reservation } = await this.membership.join();
+    const extents = reservation.empty();
     await this.update(async (attempt) => {
-      if (attempt.pool === pool) for (const extent of extents) attempt.note(Change.giveBack, 0, ...extent);
+      if (attempt.reservation === reservation)
+        for (const extent of extents) attempt.note(Change.giveBack, 0, ...extent);
     });
   }
 
@@ -109,7 +110,8 @@ export class Transactions implements Workplace {
     const unpin = (): Promise<void> =>
       this.update(async (attempt) => {
         if (!last?.attempt.sent) return;
-        if (attempt.pool === last.attempt.pool) attempt.note(Change.unpin, 0, last.attempt.sent.number);
+        if (attempt.reservation === last.attempt.reservation)
+          attempt.note(Change.unpin, 0, last.attempt.sent.number);
         else if (progress.writing) throw partlyWritten("The file was closed meanwhile");
         if (!progress.writing) return;
         for (const { object, address, length } of last.found.ranges)
@@ -136,7 +138,7 @@ export class Transactions implements Workplace {
     await unpin();
   }
 
-  /** Or a lane's operations on many objects would each wait for a round trip in turn. */
+  /** Or a queue's operations on many objects would each wait for a round trip in turn. */
   private prefetch(object: ObjectId): void {
     const cache = this.membership.current?.cache;
     if (!cache || cache.seq === cache.dumped || cache.get(object) || this.prefetching.has(object)) return;
@@ -153,20 +155,20 @@ export class Transactions implements Workplace {
       .finally(() => this.prefetching.delete(object));
   }
 
-  private async runLane(lane: ObjectId, queue: Job[]): Promise<void> {
-    this.lanes.set(lane, queue);
-    for (let first = queue.shift(); first; first = queue.shift()) {
+  private async runQueue(queue: ObjectId, jobs: Job[]): Promise<void> {
+    this.queues.set(queue, jobs);
+    for (let first = jobs.shift(); first; first = jobs.shift()) {
       // One that can be given up must not take others with it.
-      const more = first.impatient ? undefined : () => (queue[0]?.impatient ? undefined : queue.shift());
+      const more = first.cancellable ? undefined : () => (jobs[0]?.cancellable ? undefined : jobs.shift());
       const batch = new Batch(this, [first], true, more);
-      const last = queue.at(-1);
-      await batch.run(first.impatient ? undefined : this.contended.get(lane));
+      const last = jobs.at(-1);
+      await batch.run(first.cancellable ? undefined : this.contended.get(queue));
       // Those that were queued when it began have waited as long as it has.
       if (batch.unreachable && last)
-        for (const waiting of queue.splice(0, queue.indexOf(last) + 1)) waiting.fail(batch.unreachable);
-      this.contended.set(lane, batch.contention);
+        for (const waiting of jobs.splice(0, jobs.indexOf(last) + 1)) waiting.fail(batch.unreachable);
+      this.contended.set(queue, batch.contention);
     }
-    this.lanes.delete(lane);
+    this.queues.delete(queue);
   }
 }
 

@@ -13,7 +13,7 @@ import type { Lock, LockName, LockNames, LockOptions } from "./lock.ts";
 import { AGAIN, closedError, type Requester } from "./requester.ts";
 
 const RENEWALS_PER_LEASE = 8;
-const MOST_LATE_GRANTS = 16;
+const MAX_LATE_GRANTS = 16;
 
 type Acquire = Required<LockCalls["lock.acquire"]["request"]>;
 
@@ -149,7 +149,7 @@ export class LockClient {
       if (reply.outcome !== "granted") return AGAIN;
       const usedShare = msSince(clock, sentAt) / fields.leaseMs;
       if (usedShare < (reply.token === token ? 0.75 : 0.25)) return { token: reply.token, sentAt };
-      if (++lateGrants === MOST_LATE_GRANTS) {
+      if (++lateGrants === MAX_LATE_GRANTS) {
         const why = `each grant arrived with too little left of its lease of ${fields.leaseMs} ms`;
         throw new H5CoordError("LOCK_LOST", `${what} failed: ${why}. Give a longer leaseMs.`);
       }

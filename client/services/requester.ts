@@ -6,7 +6,7 @@ import type { Connection } from "../session/connection.ts";
 
 const PAUSE_MS = 250;
 /** How long a coordinator that is connected, but cannot use its journal, is asked again. */
-const LONGEST_REFUSAL_MS = 15_000;
+const MAX_REFUSAL_MS = 15_000;
 
 /** What an attempt gives when it wants another. */
 export const AGAIN = Symbol("again");
@@ -40,7 +40,7 @@ export class Requester {
           if (result !== AGAIN) return result;
         } catch (error) {
           if (hasCode(error, "CONNECTION_LOST")) continue;
-          if (!hasCode(error, "NOT_ACTIVE") || (refusedMs += PAUSE_MS) > LONGEST_REFUSAL_MS) throw error;
+          if (!hasCode(error, "NOT_ACTIVE") || (refusedMs += PAUSE_MS) > MAX_REFUSAL_MS) throw error;
           await sleep(clock, PAUSE_MS);
         }
       }

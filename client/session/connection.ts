@@ -14,9 +14,9 @@ export const DEFAULT_RECONNECT_MS = 60_000;
 /** After this long, the user is told why a first connection takes its time. */
 const NOTICE_MS = 1000;
 const FIRST_PATIENCE_MS = 3000;
-const LONGEST_PATIENCE_MS = 60_000;
-const LONGEST_DIAL_MS = 12_000;
-const LONGEST_PAUSE_MS = 400;
+const MAX_PATIENCE_MS = 60_000;
+const MAX_DIAL_MS = 12_000;
+const MAX_PAUSE_MS = 400;
 
 export interface ConnectionOptions {
   /** Shown in `status`. */
@@ -121,7 +121,7 @@ export class Connection implements Requester {
 
   /** How long one attempt to connect may take. */
   private get dialMs(): number {
-    return Math.max(this.patienceMs, Math.min(FIRST_PATIENCE_MS * 2 ** this.slowRounds, LONGEST_DIAL_MS));
+    return Math.max(this.patienceMs, Math.min(FIRST_PATIENCE_MS * 2 ** this.slowRounds, MAX_DIAL_MS));
   }
 
   private emit(event: Message): void {
@@ -161,7 +161,7 @@ export class Connection implements Requester {
       if (failure === undefined) continue;
       if (!failure.passing) this.settle(() => true, failure.error);
       if (!this.wasConnected && this.waiters.length === 0) break;
-      await sleep(clock, Math.min(LONGEST_PAUSE_MS, 10 * 2 ** round) * (0.5 + random.fraction()), true);
+      await sleep(clock, Math.min(MAX_PAUSE_MS, 10 * 2 ** round) * (0.5 + random.fraction()), true);
       // Capped, since a pause of our own is no reason to give up.
       const spent = Math.min(clock.now() - began, this.dialMs * this.route.size + 1000);
       for (const waiter of this.waiters) waiter.leftMs -= spent;
@@ -243,7 +243,7 @@ export class Connection implements Requester {
     const brief = link.ageMs < 4 * this.patienceMs;
     this.patienceMs =
       silent && brief && this.lastWasSilent
-        ? Math.min(2 * this.patienceMs, LONGEST_PATIENCE_MS)
+        ? Math.min(2 * this.patienceMs, MAX_PATIENCE_MS)
         : FIRST_PATIENCE_MS;
     this.lastWasSilent = silent;
     // A silent member of a group may be paused, so the others are asked first.

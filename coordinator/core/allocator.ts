@@ -12,7 +12,7 @@ export type Frontier = [
 ];
 
 const KINDS = ["metadata", "raw"] as const;
-const MOST_EXTENTS_AHEAD = 64;
+const MAX_EXTENTS_AHEAD = 64;
 
 /**
  * Hands out addresses: from the free list, else from a block for small requests, else from the end.
@@ -73,7 +73,7 @@ export class Allocator {
   allocateAhead(total: number, least: number, kind: SpaceKind): Extent[] {
     const extents: Extent[] = [];
     let wanted = total;
-    while (wanted >= least && extents.length < MOST_EXTENTS_AHEAD) {
+    while (wanted >= least && extents.length < MAX_EXTENTS_AHEAD) {
       const free = this.freeList.smallest(least + alignmentFor(this.settings, least) - 1);
       if (!free) break;
       const extent: Extent = [free[0], Math.min(free[1], wanted)];

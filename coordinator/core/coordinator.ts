@@ -9,7 +9,7 @@ import { type Handler, parser, type Service, type ServiceContext } from "./servi
 
 const TICK_MS = 100;
 /** A longer gap between ticks is a pause of our own, which is nobody else's fault. */
-const LONGEST_TICK_MS = 500;
+const MAX_TICK_MS = 500;
 const HANDSHAKE_MS = 10_000;
 
 export interface CoordinatorOptions extends Pick<ServiceContext, "env" | "log" | "onFatal"> {
@@ -123,7 +123,7 @@ export class Coordinator {
     const since = clock.now();
     const tick = (): void => {
       this.scheduleTick();
-      this.guard(() => this.tick(Math.min(clock.now() - since, LONGEST_TICK_MS)));
+      this.guard(() => this.tick(Math.min(clock.now() - since, MAX_TICK_MS)));
     };
     this.stopTicking = clock.after(TICK_MS, tick, true);
   }

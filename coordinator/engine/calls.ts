@@ -9,12 +9,12 @@ import type { Unstored } from "../../shared/hdf5/types/addresses.ts";
 import type { Datatype } from "../../shared/hdf5/types/datatype.ts";
 import type { HeapContext } from "../../shared/hdf5/types/global-heap.ts";
 import type { OperationRequest, WireTarget } from "../../shared/protocol/operations.ts";
-import type { Mark, ObjectId } from "../../shared/transactions/transaction.ts";
+import type { CommitPosition, ObjectId } from "../../shared/transactions/transaction.ts";
 import { parseWireDtype } from "./numpy-dtypes.ts";
 import type { EngineTransaction } from "./transaction.ts";
 
-/** With this mark, an object is found again by its path. */
-const NO_MARK: Mark = { life: "none", seq: 0 };
+/** With this position, an object is found again by its path. */
+const NO_POSITION: CommitPosition = { life: "none", seq: 0 };
 
 export interface Invocation {
   readonly operation: Operation<unknown, Result>;
@@ -28,7 +28,7 @@ export interface CallSetting extends Pick<Call, "followUp"> {
   /** The place of the caller's receipt in the commit. */
   readonly receipt?: number;
   /** The object that an earlier change of the caller's has made. */
-  readonly made?: (number: number) => { address: number; mark: Mark };
+  readonly made?: (number: number) => { address: number; mark: CommitPosition };
 }
 
 class MessagePayload implements Payload {
@@ -77,22 +77,22 @@ export async function invoke(
   setting: CallSetting,
 ): Promise<Result> {
   const { file, made, followUp } = setting;
-  // A client's transaction names what it has met in there without a mark.
-  const ownMark = request.transaction ? ctx.tx.mark : NO_MARK;
+  // A client's transaction names what it has met in there without a commit position.
+  const ownPosition = request.transaction ? ctx.tx.position : NO_POSITION;
   const locate = (target: WireTarget | null | undefined): Target =>
     !target || target.address === ctx.root
       ? {
           file,
           address: ctx.root,
           path: target?.path ?? "/",
-          mark: undefined,
+          position: undefined,
           signature: target?.signature ?? undefined,
         }
       : {
           file,
           address: target.address,
           path: target.path,
-          mark: target.mark ?? ownMark,
+          position: target.mark ?? ownPosition,
           signature: target.signature ?? undefined,
         };
   let named = request.at;
@@ -101,7 +101,7 @@ export async function invoke(
     named = { ...made(named.made), path: named.path };
   }
   const at = locate(named);
-  if (at.mark) await assertLive(ctx, at);
+  if (at.position) await assertLive(ctx, at);
   const payload = new MessagePayload(ctx, request, setting);
   return operation.run({ ctx, at, payload, locate, followUp, undumped: setting.tx?.undumped }, request.args);
 }

@@ -161,7 +161,7 @@ export class ChangeQueue {
         return [all, attempt];
       });
       for (const work of followUps) await this.engine.followUp(work);
-      changes.forEach((change, index) => this.answer(change, outcomes[index], tx.mark.seq));
+      changes.forEach((change, index) => this.answer(change, outcomes[index], tx.position.seq));
       return undefined;
     } catch (error) {
       return { error };
@@ -186,8 +186,8 @@ export class ChangeQueue {
         const outcome = (receipt ? JSON.parse(receipt.value ?? "{}") : earlier[place]) as Kept | undefined;
         if (!outcome || outcome instanceof H5CoordError || outcome.error)
           throw new H5CoordError("ABORTED", "The change was left out, since one before it has failed");
-        const mark = receipt ? { life: state.facts.life, seq: receipt.seq } : tx.mark;
-        return { address: outcome.address ?? 0, mark };
+        const position = receipt ? { life: state.facts.life, seq: receipt.seq } : tx.position;
+        return { address: outcome.address ?? 0, mark: position };
       };
       // The client has seen the answers to the numbers below its `ack`, and would not have sent this after a failure.
       if (request.after !== undefined && request.after >= change.ack) made(request.after);

@@ -16,12 +16,12 @@ import type { Receipt } from "../../shared/protocol/files.ts";
 import { openDataFile } from "../../shared/storage/data-file.ts";
 import type { WriteRequest } from "../../shared/storage/storage.ts";
 import { DataIo } from "../../shared/transactions/data-io.ts";
-import { Pool } from "../../shared/transactions/pool.ts";
+import { Reservation } from "../../shared/transactions/reservation.ts";
 import { ignore } from "../../shared/wait.ts";
 import type { LockMode } from "../core/lock-table.ts";
 import type { LoadedFile, Member } from "../files/loaded-file.ts";
 import type { LockOwner, Ticket } from "../files/object-locks.ts";
-import { lostRun, type OwnedFile, type Run } from "../files/owned-file.ts";
+import { type Epoch, epochEnded, type OwnedFile } from "../files/owned-file.ts";
 import { ObjectCache } from "./object-cache.ts";
 import { EngineTransaction } from "./transaction.ts";
 
@@ -63,34 +63,34 @@ export class Engine {
   readonly file: LoadedFile;
   private readonly onFatal: (error: unknown) => void;
   private readonly owned: OwnedFile;
-  private readonly run: Run;
+  private readonly epoch: Epoch;
   private readonly cache: ObjectCache;
   private readonly idleCursors: HeapCursor[] = [];
-  /** Of those that wait for something that the end of the run would leave undone. */
+  /** Of those that wait for something that the end of the epoch would leave undone. */
   private readonly waits = new Set<(error: unknown) => void>();
   private opening?: Promise<{ io: EngineIo; hdf5: Hdf5File }>;
   private opened?: { io: EngineIo; hdf5: Hdf5File };
-  private pool: Pool;
+  private reservation: Reservation;
   private running = 0;
   private closed = false;
 
   constructor(
     { env, onFatal }: { env: EngineEnvironment; onFatal: Engine["onFatal"] },
     owned: OwnedFile,
-    run: Run,
+    epoch: Epoch,
   ) {
     this.env = env;
     this.onFatal = onFatal;
     this.owned = owned;
-    this.run = run;
-    this.file = run.file;
-    this.cache = new ObjectCache(run.file);
-    this.pool = this.newPool();
-    run.onRelease = () => this.close();
+    this.epoch = epoch;
+    this.file = epoch.file;
+    this.cache = new ObjectCache(epoch.file);
+    this.reservation = this.newReservation();
+    epoch.onRelease = () => this.close();
   }
 
   isPresent(member: Member): boolean {
-    return this.run.roster.members.get(member.id) === member;
+    return this.epoch.roster.members.get(member.id) === member;
   }
 
   /** Resolves when all that has been committed is durable, and no other coordinator has taken over. */
@@ -100,7 +100,7 @@ export class Engine {
 
   /** The result, or the error, is that of a try that read one state of the file. It need not be durable yet. */
   async transact<T>(terms: Terms<T>, body: (attempt: Attempt) => Promise<T>): Promise<T> {
-    const { roster } = this.run;
+    const { roster } = this.epoch;
     const heap = this.idleCursors.pop() ?? {};
     this.running++;
     if (terms.receipts) roster.engineWrites++;
@@ -120,7 +120,7 @@ export class Engine {
 
   /** It goes on when its caller leaves, and keeps the file open meanwhile. A failure only leaves space unused. */
   async followUp(first: FollowUp): Promise<void> {
-    const { roster } = this.run;
+    const { roster } = this.epoch;
     roster.engineWrites++;
     try {
       for (let work: FollowUp | undefined = first; work;) {
@@ -150,9 +150,9 @@ export class Engine {
     try {
       for (let tries = 0, leaseMs = FIRST_LEASE_MS; ; tries++) {
         this.assertPresent(members);
-        const pool = receipts ? this.joinedPool() : this.pool;
+        const reservation = receipts ? this.joinedReservation() : this.reservation;
         const tx = new EngineTransaction(
-          { file, cache, io, pool, ticket, pause, clock: this.env.clock },
+          { file, cache, io, reservation, ticket, pause, clock: this.env.clock },
           receipts !== undefined,
         );
         tx.mayNarrow = !receipts && tries < 2;
@@ -202,8 +202,8 @@ export class Engine {
 
   private conclude(tx: EngineTransaction, receipts: Receipt[] | undefined): void {
     const { file } = this;
-    tx.mark.life = file.state.facts.life;
-    tx.mark.seq = file.state.seq + 1;
+    tx.position.life = file.state.facts.life;
+    tx.position.seq = file.state.seq + 1;
     if (!receipts) return;
     const out = new ChangeWriter();
     tx.log.encode(out, (object) => tx.seen.get(object)?.cached.bytes);
@@ -228,8 +228,8 @@ export class Engine {
   }
 
   private assertPresent(members: readonly Member[]): void {
-    if (this.closed) throw lostRun(this.owned.path);
-    for (const member of members) if (!this.isPresent(member)) throw lostRun(this.owned.path);
+    if (this.closed) throw epochEnded(this.owned.path);
+    for (const member of members) if (!this.isPresent(member)) throw epochEnded(this.owned.path);
   }
 
   private async pause(members: readonly Member[]): Promise<void> {
@@ -239,7 +239,7 @@ export class Engine {
 
   private wait(begin: (done: () => void, fail: (error: unknown) => void) => void): Promise<void> {
     return new Promise((resolve, reject) => {
-      if (this.closed) return reject(lostRun(this.owned.path));
+      if (this.closed) return reject(epochEnded(this.owned.path));
       const ending =
         (end: (error?: unknown) => void) =>
         (error?: unknown): void => {
@@ -255,16 +255,16 @@ export class Engine {
   }
 
   /** Its space goes back whenever the file has no writers. */
-  private joinedPool(): Pool {
+  private joinedReservation(): Reservation {
     const { file } = this;
-    if (file.state.writers.has(file.engineId)) return this.pool;
+    if (file.state.writers.has(file.engineId)) return this.reservation;
     file.record({ type: "join", member: file.engineId, name: "engine", process: this.env.processes.self });
-    return (this.pool = this.newPool());
+    return (this.reservation = this.newReservation());
   }
 
-  private newPool(): Pool {
+  private newReservation(): Reservation {
     const { file } = this;
-    return new Pool(file.state.facts.settings, async (request) => {
+    return new Reservation(file.state.facts.settings, async (request) => {
       this.assertPresent([]);
       const reserved = file.reserve(file.engineId, request);
       if (this.opened) (this.opened.io.reserved = this.durable()).catch(ignore);
@@ -304,7 +304,7 @@ export class Engine {
   /** The file stays open until the last transaction has noticed. */
   private close(): void {
     this.closed = true;
-    for (const fail of this.waits) fail(lostRun(this.owned.path));
+    for (const fail of this.waits) fail(epochEnded(this.owned.path));
     this.waits.clear();
     if (this.running > 0) return;
     this.opened?.io.storage.close().catch(ignore);

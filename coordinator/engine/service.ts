@@ -18,10 +18,14 @@ import {
 } from "../../shared/protocol/operations.ts";
 import { type DataFile, openDataFile } from "../../shared/storage/data-file.ts";
 import type { Writers } from "../../shared/transactions/reader.ts";
-import type { Mark, Operation as Work, Transaction } from "../../shared/transactions/transaction.ts";
+import type {
+  CommitPosition,
+  Operation as Work,
+  Transaction,
+} from "../../shared/transactions/transaction.ts";
 import { ignore } from "../../shared/wait.ts";
 import { type Handler, handler, type Peer, type Reply, type Service } from "../core/service.ts";
-import { lostRun, type Run } from "../files/owned-file.ts";
+import { type Epoch, epochEnded } from "../files/owned-file.ts";
 import type { FileService, MemberPlace } from "../files/service.ts";
 import { type Invocation, invoke } from "./calls.ts";
 import { ChangeQueue } from "./change-queue.ts";
@@ -71,7 +75,7 @@ export class EngineService implements Service {
   readonly name = "engine";
   readonly handlers: Record<string, Handler> = {};
   private readonly context: EngineContext;
-  private readonly engines = new WeakMap<Run, { engine: Engine; changes: ChangeQueue }>();
+  private readonly engines = new WeakMap<Epoch, { engine: Engine; changes: ChangeQueue }>();
   private readonly clients = new Map<Peer, Client>();
   private operations = 0;
   private receivedBytes = 0;
@@ -174,7 +178,9 @@ export class EngineService implements Service {
     place.file.assertMayCommit(receipt);
     try {
       const terms = { members: [place.member], receipts: () => [receipt] };
-      return { mark: await engine.transact(terms, (attempt) => body(attempt).then(() => attempt.tx.mark)) };
+      return {
+        mark: await engine.transact(terms, (attempt) => body(attempt).then(() => attempt.tx.position)),
+      };
     } finally {
       await engine.durable();
     }
@@ -182,18 +188,21 @@ export class EngineService implements Service {
 
   private async view(peer: Peer, member: string, body: (attempt: Try) => Promise<object>): Promise<object> {
     const client = this.clients.get(peer);
-    const marked = async (attempt: Try): Promise<[object, Mark]> => [await body(attempt), attempt.tx.mark];
-    let outcome: [object, Mark];
+    const positioned = async (attempt: Try): Promise<[object, CommitPosition]> => [
+      await body(attempt),
+      attempt.tx.position,
+    ];
+    let outcome: [object, CommitPosition];
     if (client?.reading) {
       const { reader, file } = client.reading;
       client.views++;
       outcome = await reader
-        .view((tx) => marked({ tx, file, heap: {} }))
+        .view((tx) => positioned({ tx, file, heap: {} }))
         .finally(() => {
           client.views--;
           if (!peer.connected) this.release(client);
         });
-    } else outcome = await this.viewLoaded(this.context.files.place(peer, member, "read"), marked);
+    } else outcome = await this.viewLoaded(this.context.files.place(peer, member, "read"), positioned);
     return Object.assign(outcome[0], { mark: outcome[1] });
   }
 
@@ -207,13 +216,13 @@ export class EngineService implements Service {
     }
   }
 
-  private engineOf({ owned, run }: MemberPlace): { engine: Engine; changes: ChangeQueue } {
-    let found = this.engines.get(run);
+  private engineOf({ owned, epoch }: MemberPlace): { engine: Engine; changes: ChangeQueue } {
+    let found = this.engines.get(epoch);
     if (found) return found;
-    if (run.file.state.facts.format !== "hdf5")
+    if (epoch.file.state.facts.format !== "hdf5")
       throw new H5CoordError("PROTOCOL", `${owned.path} is not open as an HDF5 file`);
-    const engine = new Engine(this.context, owned, run);
-    this.engines.set(run, (found = { engine, changes: new ChangeQueue(engine) }));
+    const engine = new Engine(this.context, owned, epoch);
+    this.engines.set(epoch, (found = { engine, changes: new ChangeQueue(engine) }));
     return found;
   }
 
@@ -257,14 +266,14 @@ export class EngineService implements Service {
       return { ...common, ...file, durability: request.durability, aligned: false };
     }
     const joined = await this.join(peer, terms);
-    if (!joined.joined) throw lostRun(path);
-    const { durability, life, resumed, settings } = joined;
+    if (!joined.joined) throw epochEnded(path);
+    const { durability, life: openPeriod, resumed, settings } = joined;
     const data = await openDataFile(env, path, { writable: false }).catch((error: unknown) => {
-      throw hasCode(error, "NOT_FOUND") ? lostRun(path) : error;
+      throw hasCode(error, "NOT_FOUND") ? epochEnded(path) : error;
     });
     const file = await describeFile(data, sharing).finally(() => data.storage.close());
-    if (file.inode !== joined.inode) throw lostRun(path);
-    return { ...common, ...file, durability, life, resumed, aligned: settings.alignment > 1 };
+    if (file.inode !== joined.inode) throw epochEnded(path);
+    return { ...common, ...file, durability, life: openPeriod, resumed, aligned: settings.alignment > 1 };
   }
 
   private join(peer: Peer, terms: OpenRequest): Promise<FileCalls["open"]["reply"]> {

@@ -14,8 +14,8 @@ import {
   paste,
   readThrough,
 } from "../../shared/transactions/object-reads.ts";
-import type { Pool } from "../../shared/transactions/pool.ts";
-import type { Mark, ObjectId } from "../../shared/transactions/transaction.ts";
+import type { Reservation } from "../../shared/transactions/reservation.ts";
+import type { CommitPosition, ObjectId } from "../../shared/transactions/transaction.ts";
 import type { LockMode } from "../core/lock-table.ts";
 import type { LoadedFile } from "../files/loaded-file.ts";
 import type { Ticket } from "../files/object-locks.ts";
@@ -29,7 +29,7 @@ export interface TransactionDependencies {
   readonly file: LoadedFile;
   readonly cache: ObjectCache;
   readonly io: DataIo;
-  readonly pool: Pool;
+  readonly reservation: Reservation;
   /** The locks that it holds, unless their lease has run out. */
   readonly ticket: () => Ticket | undefined;
   /** Lets the coordinator do other work. Fails if nobody waits for the transaction any more. */
@@ -48,7 +48,7 @@ export class EngineTransaction extends BufferedTransaction {
   private turnEndsAt: number;
 
   constructor(dependencies: TransactionDependencies, writable: boolean) {
-    super(dependencies.io, dependencies.pool, writable);
+    super(dependencies.io, dependencies.reservation, writable);
     this.dependencies = dependencies;
     this.file = dependencies.file;
     this.turnEndsAt = dependencies.clock.now() + TURN_MS;
@@ -91,9 +91,9 @@ export class EngineTransaction extends BufferedTransaction {
   readonly undumped = (object: ObjectId, extents: readonly Extent[]): Piece[] =>
     overlay(extents, this.layersOf(object)).toArray();
 
-  async standing(object: ObjectId, since: Mark): Promise<"live" | "retired" | "unknown"> {
+  async liveness(object: ObjectId, since: CommitPosition): Promise<"live" | "retired" | "unknown"> {
     const { facts, retired, forgotten } = this.file.state;
-    const own = this.ownStanding(object, since, facts.life);
+    const own = this.ownLiveness(object, since, facts.life);
     if (own) return own;
     this.depend(object);
     if ((retired.get(object) ?? -1) >= since.seq) return "retired";
@@ -110,7 +110,7 @@ export class EngineTransaction extends BufferedTransaction {
 
   /** Space that the member of the commit's receipt number `receipt` has reserved and filled becomes the object's. */
   adopt(receipt: number, object: ObjectId, address: number, size: number): void {
-    this.note(Change.keep, receipt, address, size);
+    this.note(Change.claim, receipt, address, size);
     this.stored(object, address, size);
   }
 

@@ -8,7 +8,7 @@ import type { LoadedFile } from "./loaded-file.ts";
 import type { FileState } from "./state.ts";
 
 const INTERVAL_MS = 1000;
-const LONGEST_INTERVAL_MS = 10_000;
+const MAX_INTERVAL_MS = 10_000;
 /** A tick with no commit, by a timer that may be early: the writers have paused, and may be about to end. */
 const PAUSE_MS = 90;
 /** Timed dumps keep stock readers out for at most one part in this many. */
@@ -85,7 +85,7 @@ export class Dumps {
     this.begun();
     invariant(file.state.dumping, "a begun dump is in the state");
     // The opening dump is slow for its syncs, and comes only once.
-    if (!file.state.isOpening) this.restMs = Math.min(EXCLUSIVE_SHARE * exclusiveMs, LONGEST_INTERVAL_MS);
+    if (!file.state.isOpening) this.restMs = Math.min(EXCLUSIVE_SHARE * exclusiveMs, MAX_INTERVAL_MS);
     file.record({ type: "dumped" });
     this.pieces = this.blocker = undefined;
     this.confirmed++;

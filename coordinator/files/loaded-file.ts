@@ -1,4 +1,4 @@
-// One run of a file: its state, its journal, and the requests of its members.
+// One epoch of a file: its state, its journal, and the requests of its members.
 // Grants and refreshes go out at once. Whatever an application may learn or rely on waits for the journal.
 import type { Environment } from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
@@ -48,7 +48,7 @@ type Answer<Type extends keyof FileCalls> = Reply<FileCalls[Type]["reply"]>;
 export class LoadedFile {
   readonly state: FileState;
   readonly journal: JournalWriter;
-  readonly run: string;
+  readonly epochId: string;
   readonly engineId: string;
   readonly locks = new ObjectLocks();
   readonly watches = new Watches();
@@ -58,8 +58,8 @@ export class LoadedFile {
 
   constructor(env: Environment, state: FileState, journal: Journal, onFailure: (error: unknown) => void) {
     this.state = state;
-    this.run = env.random.hex(8);
-    this.engineId = engineIdOf(this.run);
+    this.epochId = env.random.hex(8);
+    this.engineId = engineIdOf(this.epochId);
     this.loadedAt = state.seq;
     this.versions = new Versions(state.seq);
     this.canBeDeposed = journal.confirm !== undefined;
@@ -264,7 +264,7 @@ export class LoadedFile {
     entries: readonly ChangeEntry[],
     reply: Answer<"commit">,
   ): boolean {
-    if (request.run !== this.run) {
+    if (request.run !== this.epochId) {
       this.answerWhenDurable(reply, { status: "outdated" });
       return false;
     }

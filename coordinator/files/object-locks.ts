@@ -4,7 +4,7 @@ import { LIMITS } from "../../shared/limits.ts";
 import type { ObjectLockStatus } from "../../shared/protocol/file-status.ts";
 import { type LockMode, LockTable } from "../core/lock-table.ts";
 
-const MOST_OBJECTS_SHOWN = 16;
+const MAX_OBJECTS_SHOWN = 16;
 
 export interface LockOwner {
   readonly name: string;
@@ -82,7 +82,7 @@ export class ObjectLocks {
       const objects = (mode: LockMode): number[] =>
         [...ticket.wants.keys()]
           .filter((object) => ticket.wants.get(object) === mode)
-          .slice(0, MOST_OBJECTS_SHOWN);
+          .slice(0, MAX_OBJECTS_SHOWN);
       const blockers = held ? [] : Array.from(this.table.blockers(ticket), (blocker) => blocker.owner.name);
       const { owner, ageMs } = ticket;
       return {

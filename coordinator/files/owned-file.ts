@@ -14,7 +14,7 @@ import type { Peer, Reply, ServiceContext } from "../core/service.ts";
 import type { Journal, JournalStore } from "../journal/journal.ts";
 import { folderJournals } from "../journal/local.ts";
 import { admission, makesFile } from "./admission.ts";
-import { DumperSeat } from "./dumper-seat.ts";
+import { DumperLease } from "./dumper-lease.ts";
 import { DumperView } from "./dumper-view.ts";
 import { BLOCKED_PATIENCE_MS, Dumps } from "./dumps.ts";
 import { LoadedFile } from "./loaded-file.ts";
@@ -45,7 +45,7 @@ interface Opener {
   blockedMs: number;
 }
 
-export interface Run {
+export interface Epoch {
   readonly file: LoadedFile;
   readonly roster: Roster;
   /** Whether a dumper has found that the journal fits the file. */
@@ -53,16 +53,16 @@ export interface Run {
   creator?: string;
   /** From where that dumper sees the file. */
   mount?: Mount;
-  /** Is called when the run ends. */
+  /** Is called when the epoch ends. */
   onRelease?: () => void;
 }
 
 export class OwnedFile {
   readonly path: string;
   readonly dumps: Dumps;
-  readonly seat: DumperSeat;
+  readonly lease: DumperLease;
   readonly dumperView = new DumperView();
-  run?: Run;
+  epoch?: Epoch;
   draining = false;
   private readonly context: FilesContext;
   private readonly journals: JournalStore;
@@ -82,7 +82,7 @@ export class OwnedFile {
     this.context = context;
     this.path = path;
     this.dumps = new Dumps(path, context.smallJournalBytes);
-    this.seat = new DumperSeat(path, context.access && (() => context.access?.startDumper(path)));
+    this.lease = new DumperLease(path, context.access && (() => context.access?.startDumper(path)));
     const signpost = {
       path: ownerRecordPath(path),
       restore: () => context.access?.restoreFolder(path) ?? Promise.reject(folderRemoved(path)),
@@ -97,7 +97,7 @@ export class OwnedFile {
   }
 
   get unused(): boolean {
-    return !this.run && !this.seat.peer && this.openers.size === 0 && this.pendingSteps === 0;
+    return !this.epoch && !this.lease.peer && this.openers.size === 0 && this.pendingSteps === 0;
   }
 
   /** Resolves when no journal is being opened or closed. */
@@ -115,17 +115,17 @@ export class OwnedFile {
 
   /** Does whatever the last event has made possible. */
   advance(): void {
-    const { run, seat, dumps } = this;
-    if (run?.verified && run.file.state.end === undefined) {
-      if (this.openers.size > 0) this.admit(run);
-      const finishing = !run.roster.hasWriters;
-      if (finishing) run.roster.dismissEngine();
-      dumps.settle(run.file.state.dumped, finishing);
-      if (seat.isAsking) seat.assign(dumps.task(run.file, finishing, this.draining));
+    const { epoch, lease, dumps } = this;
+    if (epoch?.verified && epoch.file.state.end === undefined) {
+      if (this.openers.size > 0) this.admit(epoch);
+      const finishing = !epoch.roster.hasWriters;
+      if (finishing) epoch.roster.dismissEngine();
+      dumps.settle(epoch.file.state.dumped, finishing);
+      if (lease.isAsking) lease.assign(dumps.task(epoch.file, finishing, this.draining));
     }
-    if (!seat.peer && (run || this.openers.size > 0)) {
-      const present = [...this.openers, ...(run?.roster.members.values() ?? [])].map(({ peer }) => peer);
-      seat.summon([...present, ...dumps.waitingPeers]);
+    if (!lease.peer && (epoch || this.openers.size > 0)) {
+      const present = [...this.openers, ...(epoch?.roster.members.values() ?? [])].map(({ peer }) => peer);
+      lease.summon([...present, ...dumps.waitingPeers]);
     }
   }
 
@@ -144,37 +144,37 @@ export class OwnedFile {
   }
 
   tick(elapsedMs: number): void {
-    const { run, seat, dumps } = this;
-    if (run?.verified && run.file.state.end === undefined) run.roster.tick(elapsedMs);
-    run?.file.locks.tick(elapsedMs);
-    run?.file.watches.tick(elapsedMs);
-    dumps.blocker = seat.tick(elapsedMs) ?? dumps.blocker;
-    dumps.tick(elapsedMs, run?.file.state);
+    const { epoch, lease, dumps } = this;
+    if (epoch?.verified && epoch.file.state.end === undefined) epoch.roster.tick(elapsedMs);
+    epoch?.file.locks.tick(elapsedMs);
+    epoch?.file.watches.tick(elapsedMs);
+    dumps.blocker = lease.tick(elapsedMs) ?? dumps.blocker;
+    dumps.tick(elapsedMs, epoch?.file.state);
     for (const opener of this.openers) {
       if (dumps.blocker && (opener.blockedMs += elapsedMs) > BLOCKED_PATIENCE_MS)
         this.refuse(opener, dumps.blocker);
     }
     // With nobody to start a dumper, the journal waits for the next open.
     const deserted =
-      run?.roster.members.size === 0 && this.openers.size === 0 && dumps.waitingPeers.length === 0;
-    if (deserted && seat.isLongVacant) this.unload(lostRun(this.path));
+      epoch?.roster.members.size === 0 && this.openers.size === 0 && dumps.waitingPeers.length === 0;
+    if (deserted && lease.isLongVacant) this.unload(epochEnded(this.path));
   }
 
   disconnected(peer: Peer): void {
     for (const opener of this.openers) if (opener.peer === peer) this.openers.delete(opener);
-    const roster = this.run?.roster;
+    const roster = this.epoch?.roster;
     for (const member of roster?.members.values() ?? []) if (member.peer === peer) roster?.detach(member.id);
-    if (this.seat.peer !== peer) return;
-    this.seat.vacate(false);
+    if (this.lease.peer !== peer) return;
+    this.lease.vacate(false);
     this.dumps.abandon();
     // The dumper's lock on the folder was all that made the journal ours.
-    if (this.journalBesideFile || !this.run?.verified || this.run.file.state.end !== undefined) {
-      this.unload(lostRun(this.path));
+    if (this.journalBesideFile || !this.epoch?.verified || this.epoch.file.state.end !== undefined) {
+      this.unload(epochEnded(this.path));
     }
   }
 
   adopt(peer: Peer): Adoption {
-    this.seat.take(peer);
+    this.lease.take(peer);
     this.dumps.blocker = undefined;
     [this.intent] = this.openers;
     return {
@@ -184,14 +184,14 @@ export class OwnedFile {
     };
   }
 
-  loadJournal(life: string, reply: Reply<DumpCalls["loadJournal"]["reply"]>): void {
+  loadJournal(openPeriod: string, reply: Reply<DumpCalls["loadJournal"]["reply"]>): void {
     this.step(reply, async () => {
-      if (!this.run) {
-        if (!(await this.replay(life).catch(withWayOut))) return {};
+      if (!this.epoch) {
+        if (!(await this.replay(openPeriod).catch(withWayOut))) return {};
         this.recovered = true;
       }
       const journal = this.facts();
-      if (journal.life === life) return { journal };
+      if (journal.life === openPeriod) return { journal };
       throw new H5CoordError(
         "FILE_CHANGED",
         `${ownerFolder(this.path)} was replaced while the file was open`,
@@ -203,20 +203,20 @@ export class OwnedFile {
     request: DumpCalls["startJournal"]["request"],
     reply: Reply<DumpCalls["startJournal"]["reply"]>,
   ): void {
-    const { life, format, inode, eoa, stamped, bytes } = request;
+    const { life: openPeriod, format, inode, eoa, stamped, bytes } = request;
     const { peer, request: intent } = this.intent ?? {};
     const settings = { ...DEFAULT_ALLOCATOR_SETTINGS, ...intent?.settings };
     settings.maxAddress = Math.min(settings.maxAddress, request.maxAddress);
     const durability = intent?.durability ?? "power";
     this.step(reply, async () => {
-      if (this.run) throw folderRemoved(this.path);
-      const state = newState({ life, format, inode, durability, settings }, eoa, stamped, bytes);
+      if (this.epoch) throw folderRemoved(this.path);
+      const state = newState({ life: openPeriod, format, inode, durability, settings }, eoa, stamped, bytes);
       if (peer && intent && makesFile(intent)) {
         // The file stays open for its maker, whose `open` may have to be answered again.
         const { name, process } = peer;
         state.apply({ type: "join", member: intent.member, name, process });
       }
-      this.halfMade = journalName(life);
+      this.halfMade = journalName(openPeriod);
       this.install(
         state,
         await this.journals.create(this.halfMade, snapshotOf(state), durability === "power"),
@@ -228,8 +228,8 @@ export class OwnedFile {
 
   dropJournal(destroy: boolean, reply: Reply<object>): void {
     this.step(reply, async () => {
-      const run = this.release();
-      await (destroy ? run?.file.journal.destroy() : run?.file.journal.close());
+      const epoch = this.release();
+      await (destroy ? epoch?.file.journal.destroy() : epoch?.file.journal.close());
       if (this.halfMade !== undefined) await (await this.journals.open(this.halfMade))?.journal.destroy();
       this.halfMade = undefined;
       return {};
@@ -237,15 +237,15 @@ export class OwnedFile {
   }
 
   ready(inode: string, creator: string | undefined, mount: Mount): void {
-    const run = this.loaded();
-    const { ready, facts } = run.file.state;
-    if (!ready || facts.inode !== inode) run.file.record({ type: "ready", inode });
-    run.verified = true;
+    const epoch = this.loaded();
+    const { ready, facts } = epoch.file.state;
+    if (!ready || facts.inode !== inode) epoch.file.record({ type: "ready", inode });
+    epoch.verified = true;
     if (this.intent) this.dumperView.vouchFor(this.intent.request);
-    run.creator = creator;
-    run.mount = mount;
+    epoch.creator = creator;
+    epoch.mount = mount;
     this.dumps.blocker = undefined;
-    run.roster.removeDead();
+    epoch.roster.removeDead();
   }
 
   /** Gives the file's final length and its last writes, unless it is still needed. */
@@ -265,86 +265,86 @@ export class OwnedFile {
   resign(given: H5CoordError | undefined): void {
     const { intent } = this;
     // A finished file has no journal, so this dumper has found no folder that names it.
-    const error = given ?? (this.run && folderRemoved(this.path));
+    const error = given ?? (this.epoch && folderRemoved(this.path));
     this.intent = this.dumps.blocker = undefined;
-    this.seat.vacate(true);
+    this.lease.vacate(true);
     if (error) {
       this.context.log.warn({ file: this.path, error: toWireError(error) }, "file given up");
       if (intent) this.refuse(intent, error);
       // A mismatch is that opener's alone.
-      return this.unload(error.code === "PATH_MISMATCH" ? lostRun(this.path) : error);
+      return this.unload(error.code === "PATH_MISMATCH" ? epochEnded(this.path) : error);
     }
     this.dumps.finishAll();
-    this.unload(lostRun(this.path));
+    this.unload(epochEnded(this.path));
     if (!intent || !(intent.request.mode === "r" || intent.request.format === undefined)) return;
     if (this.openers.delete(intent)) intent.reply.ok({ joined: false });
   }
 
   /** The dumper is still trying. An error of the disk need not be waited out. */
   blocked(error: H5CoordError): void {
-    const { dumps, run } = this;
+    const { dumps, epoch } = this;
     if (dumps.blocker?.message !== error.message)
       this.context.log.warn({ file: this.path, error: toWireError(error) }, "dump blocked");
     dumps.blocker = error;
-    if (run) dumps.settle(run.file.state.dumped, true);
+    if (epoch) dumps.settle(epoch.file.state.dumped, true);
     if (error.code !== "DUMP_BLOCKED") dumps.failAll(error);
   }
 
   stop(): Promise<void> {
-    this.seat.vacate(false);
-    this.unload(lostRun(this.path));
+    this.lease.vacate(false);
+    this.unload(epochEnded(this.path));
     return this.steps;
   }
 
-  /** The run, while members may use it. */
-  serving(): Run {
-    const run = this.loaded();
-    if (!run.verified || run.file.state.end !== undefined)
+  /** The epoch, while members may use it. */
+  serving(): Epoch {
+    const epoch = this.loaded();
+    if (!epoch.verified || epoch.file.state.end !== undefined)
       throw new H5CoordError("PROTOCOL", "The file is not being served");
-    return run;
+    return epoch;
   }
 
-  loaded(): Run {
-    if (!this.run) throw lostRun(this.path);
-    return this.run;
+  loaded(): Epoch {
+    if (!this.epoch) throw epochEnded(this.path);
+    return this.epoch;
   }
 
   /** Keeps the journal. Those who wait for a dump get the error, and members open the file again. */
   unload(error: H5CoordError): void {
     this.dumps.failAll(error);
-    const run = this.release();
+    const epoch = this.release();
     this.step({ ok: ignore, fail: ignore }, async () => {
-      await run?.file.journal.close();
+      await epoch?.file.journal.close();
       // One that was being loaded meanwhile has no dumper either.
-      if (!this.seat.peer) await this.release()?.file.journal.close();
+      if (!this.lease.peer) await this.release()?.file.journal.close();
     });
   }
 
-  private release(fault?: unknown): Run | undefined {
-    const { run } = this;
-    this.run = undefined;
+  private release(fault?: unknown): Epoch | undefined {
+    const { epoch } = this;
+    this.epoch = undefined;
     this.dumperView.forget();
     this.dumps.abandon();
-    if (run) this.detachAll(run.roster, fault);
-    run?.onRelease?.();
-    return run;
+    if (epoch) this.detachAll(epoch.roster, fault);
+    epoch?.onRelease?.();
+    return epoch;
   }
 
   /** Their clients give up every request that is under way, and open the file again. */
   private detachAll(roster: Roster, fault?: unknown): void {
-    for (const { reply } of this.joining) reply.fail(fault ?? lostRun(this.path));
+    for (const { reply } of this.joining) reply.fail(fault ?? epochEnded(this.path));
     this.joining.clear();
     const error = fault === undefined ? undefined : toWireError(fault);
     for (const { id, peer, unanswered } of roster.members.values()) {
       peer.notify({ type: "detached", member: id, error });
-      for (const reply of unanswered) reply.fail(lostRun(this.path));
+      for (const reply of unanswered) reply.fail(epochEnded(this.path));
     }
     roster.members.clear();
   }
 
   /** False if there is no such journal. */
-  private async replay(life: string): Promise<boolean> {
-    const found = await this.journals.open(journalName(life));
+  private async replay(openPeriod: string): Promise<boolean> {
+    const found = await this.journals.open(journalName(openPeriod));
     try {
       if (found) this.install(restoreState(this.path, found.records), found.journal);
     } catch (error) {
@@ -361,12 +361,12 @@ export class OwnedFile {
     // All clients of a local coordinator share its kernel, so these are from before a reboot.
     const isGone = ({ host, realm }: ProcessId): boolean =>
       owner().kind === "local" && host === self.host && realm !== self.realm;
-    this.run = { file, roster: new Roster(file, env.processes, isGone), verified: false };
+    this.epoch = { file, roster: new Roster(file, env.processes, isGone), verified: false };
   }
 
   private journalFailed(file: LoadedFile, cause: unknown): void {
     if (!(cause instanceof H5CoordError) || hasCode(cause, "INTERNAL")) return this.context.onFatal(cause);
-    if (this.run?.file !== file) return;
+    if (this.epoch?.file !== file) return;
     const error = new H5CoordError(
       cause.code,
       `The journal of ${this.path} cannot be written. ${messageOf(cause)}`,
@@ -375,7 +375,7 @@ export class OwnedFile {
     this.release(error);
     this.unload(error);
     this.step({ ok: ignore, fail: ignore }, () => file.journal.close());
-    this.seat.peer?.drop("the journal failed");
+    this.lease.peer?.drop("the journal failed");
   }
 
   private facts(): JournalFacts {
@@ -393,16 +393,16 @@ export class OwnedFile {
     };
   }
 
-  private admit({ file, roster, creator, mount }: Run): void {
+  private admit({ file, roster, creator, mount }: Epoch): void {
     roster.removeDead();
     // Only another program's lock is a reason to go ahead: a missing dumper or a failing disk is waited for, and then reported.
     const holdsWriters =
-      file.state.isOpening && !(this.seat.peer && this.dumps.blocker?.code === "DUMP_BLOCKED");
+      file.state.isOpening && !(this.lease.peer && this.dumps.blocker?.code === "DUMP_BLOCKED");
     for (const opener of this.openers) {
       const { peer, request, reply } = opener;
       try {
         if (!this.dumperView.agrees(request, this.dumps.blocker !== undefined)) {
-          this.seat.hurry();
+          this.lease.hurry();
           continue;
         }
         if (mount) assertMayWriteTogether(this.path, mount, request.mount);
@@ -430,9 +430,9 @@ export class OwnedFile {
 
   private refuse(opener: Opener, error: H5CoordError): void {
     if (!this.openers.delete(opener)) return;
-    const { run } = this;
-    if (makesFile(opener.request) && run?.file.state.end === undefined)
-      run?.roster.leave(opener.request.member);
+    const { epoch } = this;
+    if (makesFile(opener.request) && epoch?.file.state.end === undefined)
+      epoch?.roster.leave(opener.request.member);
     opener.reply.fail(error);
   }
 
@@ -451,7 +451,7 @@ export class OwnedFile {
 }
 
 /** Makes a client open the file again, as a lost connection does. */
-export function lostRun(path: string): H5CoordError {
+export function epochEnded(path: string): H5CoordError {
   return new H5CoordError("CONNECTION_LOST", `The coordinator has let go of ${path}`);
 }
 

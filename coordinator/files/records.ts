@@ -10,8 +10,9 @@ import type { Frontier } from "../core/allocator.ts";
 /** Version 1 is the same without `opening`, and without the bytes of `seal`. */
 export const FILE_JOURNAL_VERSION = 2;
 
-/** What is fixed for a file's life. */
+/** What is fixed for a file's open period. */
 export interface FileFacts {
+  /** The open period's id. */
   life: string;
   format: FormatName;
   inode: string;

@@ -1,5 +1,5 @@
 // Who has a loaded file open, and what becomes of writers whose connection has ended.
-import type { ProcessId, Processes } from "../../shared/environment.ts";
+import type { Processes, ProcessId } from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import type { Joined, OpenRequest } from "../../shared/protocol/files.ts";
 import type { Peer } from "../core/service.ts";
@@ -32,7 +32,7 @@ export class Roster {
     }
   }
 
-  /** A vanished writer with a pin counts for ever: a later life would not know to spare that space. */
+  /** A vanished writer with a pin counts for ever: a later open period would not know to spare that space. */
   get hasWriters(): boolean {
     for (const [id, { pins }] of this.file.state.writers) {
       if (isEngine(id)) continue;
@@ -41,7 +41,7 @@ export class Roster {
     return this.engineWrites > 0;
   }
 
-  /** Gives back the space that the engine has reserved. That of an earlier run's waits for proof of its death. */
+  /** Gives back the space that the engine has reserved. That of an earlier epoch's waits for proof of its death. */
   dismissEngine(): void {
     const { file } = this;
     if (file.state.writers.has(file.engineId)) file.removeWriter(file.engineId);
@@ -59,11 +59,11 @@ export class Roster {
     this.absent.delete(id);
     this.writtenOff.delete(id);
     this.members.set(id, { id, peer, name, writable, tickets: new Map(), unanswered: new Set() });
-    const { life, inode, durability, settings } = facts;
+    const { life: openPeriod, inode, durability, settings } = facts;
     return {
       joined: true,
-      life,
-      run: file.run,
+      life: openPeriod,
+      run: file.epochId,
       inode,
       durability,
       settings,

@@ -15,12 +15,12 @@ import { type Deferred, deferred } from "../../shared/wait.ts";
 import { type Handler, handler, type Peer, type Reply, type Service } from "../core/service.ts";
 import { BLOCKED_PATIENCE_MS } from "./dumps.ts";
 import type { Member } from "./loaded-file.ts";
-import { type FilesContext, lostRun, OwnedFile, type Run } from "./owned-file.ts";
+import { type Epoch, epochEnded, type FilesContext, OwnedFile } from "./owned-file.ts";
 import { fileStatus } from "./status.ts";
 
 /** Where a member's request goes. */
-export interface MemberPlace extends Pick<Run, "file" | "roster"> {
-  run: Run;
+export interface MemberPlace extends Pick<Epoch, "file" | "roster"> {
+  epoch: Epoch;
   owned: OwnedFile;
   member: Member;
 }
@@ -58,7 +58,7 @@ export class FileService implements Service {
   }
 
   hasMember(peer: Peer, id: string): boolean {
-    return this.files.get(this.paths.get(peer)?.get(id) ?? "")?.run?.roster.members.get(id)?.peer === peer;
+    return this.files.get(this.paths.get(peer)?.get(id) ?? "")?.epoch?.roster.members.get(id)?.peer === peer;
   }
 
   leave(peer: Peer, id: string): void {
@@ -99,7 +99,7 @@ export class FileService implements Service {
   }
 
   status(): FileStatus[] {
-    return [...this.files.values()].flatMap((owned) => (owned.run ? [fileStatus(owned, owned.run)] : []));
+    return [...this.files.values()].flatMap((owned) => (owned.epoch ? [fileStatus(owned, owned.epoch)] : []));
   }
 
   idle(): boolean {
@@ -124,9 +124,9 @@ export class FileService implements Service {
   }
 
   private isDrained(): boolean {
-    return [...this.files.values()].every(({ run, seat, dumps }) => {
-      if (!seat.peer || dumps.blocker) return true;
-      return run?.roster.hasWriters && run.file.state.seq === run.file.state.dumped;
+    return [...this.files.values()].every(({ epoch, lease, dumps }) => {
+      if (!lease.peer || dumps.blocker) return true;
+      return epoch?.roster.hasWriters && epoch.file.state.seq === epoch.file.state.dumped;
     });
   }
 
@@ -172,11 +172,11 @@ export class FileService implements Service {
   place(peer: Peer, id: string, access: Access): MemberPlace {
     const path = this.paths.get(peer)?.get(id);
     const owned = this.files.get(path ?? "");
-    const member = owned?.run?.roster.members.get(id);
-    if (!owned?.run || member?.peer !== peer) throw lostRun(path ?? "the file");
+    const member = owned?.epoch?.roster.members.get(id);
+    if (!owned?.epoch || member?.peer !== peer) throw epochEnded(path ?? "the file");
     if (access === "write" && !member.writable)
       throw new H5CoordError("READ_ONLY", `${path} is open for reading`);
-    return { owned, run: owned.run, file: owned.run.file, roster: owned.run.roster, member };
+    return { owned, epoch: owned.epoch, file: owned.epoch.file, roster: owned.epoch.roster, member };
   }
 
   private serve<Result>(
@@ -314,7 +314,7 @@ export class FileService implements Service {
         (peer, request, reply: Reply<DumpCalls[Type]["reply"]>) => {
           const { path } = request as { path: string };
           const owned = this.files.get(path);
-          if (owned?.seat.peer !== peer) throw lostRun(path);
+          if (owned?.lease.peer !== peer) throw epochEnded(path);
           handle(owned, request as z.output<(typeof dumpRequests)[Type]>, reply);
           owned.advance();
         },
@@ -332,7 +332,7 @@ export class FileService implements Service {
         reply.ok(owned.adopt(peer));
       },
     );
-    on("loadJournal", (owned, { life }, reply) => owned.loadJournal(life, reply));
+    on("loadJournal", (owned, { life: openPeriod }, reply) => owned.loadJournal(openPeriod, reply));
     on("startJournal", (owned, request, reply) => owned.startJournal(request, reply));
     on("dropJournal", (owned, { destroy }, reply) => owned.dropJournal(destroy, reply));
     on("ready", (owned, { inode, creator, mount }, reply) => {
@@ -341,7 +341,7 @@ export class FileService implements Service {
     });
     on("nextTask", (owned, { view }, reply) => {
       owned.dumperView.report(view);
-      owned.seat.ask(reply);
+      owned.lease.ask(reply);
     });
     on("beginDump", (owned, _request, reply) => {
       const { file } = owned.serving();

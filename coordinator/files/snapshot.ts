@@ -78,7 +78,7 @@ export function snapshotOf(state: FileState): Uint8Array[] {
     }
     flush();
   }
-  const addExtent = (out: ChangeWriter, extent: Extent): void => void out.add(Change.keep, 0, ...extent);
+  const addExtent = (out: ChangeWriter, extent: Extent): void => void out.add(Change.claim, 0, ...extent);
 
   addParts({ of: "free" }, allocator.freeExtents(), addExtent);
   for (const [of, set] of Object.entries(extentSets(state)))

@@ -23,13 +23,13 @@ import { RangeMap } from "../../shared/range-map.ts";
 import { Allocator } from "../core/allocator.ts";
 import type { FileFacts, FileRecord, StateRecord } from "./records.ts";
 
-const MOST_RETIRED = 32_768;
+const MAX_RETIRED = 32_768;
 
 const ENGINE_PREFIX = "engine-";
 
 /** An engine reserves space as a writer does, under an id that no client can have. */
-export function engineIdOf(run: string): string {
-  return ENGINE_PREFIX + run;
+export function engineIdOf(epochId: string): string {
+  return ENGINE_PREFIX + epochId;
 }
 
 export function isEngine(id: string): boolean {
@@ -86,8 +86,8 @@ export class FileState {
   end?: number;
 
   constructor(record: FileRecord, free: readonly Extent[] = []) {
-    const { life, format, inode, durability, settings } = record;
-    this.facts = { life, format, inode, durability, settings };
+    const { life: openPeriod, format, inode, durability, settings } = record;
+    this.facts = { life: openPeriod, format, inode, durability, settings };
     this.allocator = new Allocator(settings, record.frontier, free);
     this.ready = record.ready;
     this.opening = record.opening;
@@ -228,7 +228,7 @@ export class FileState {
     try {
       for (const { kind, object, address, length } of entries) {
         if (kind === Change.version || kind === Change.since) throw malformedChanges("it holds a refresh");
-        const reserving = kind === Change.keep || kind === Change.giveBack;
+        const reserving = kind === Change.claim || kind === Change.giveBack;
         // What was stored in place may have been freed meanwhile, so that is not checked.
         if (!reserving && kind !== Change.write && kind !== Change.pin && kind !== Change.free) continue;
         const from = reserving ? writers[object]?.reserved : this.live;
@@ -237,7 +237,7 @@ export class FileState {
           throw new H5CoordError("INVALID_EXTENT", `The ${length} bytes at ${address} are not all ${what}`);
         }
         if (!reserving && kind !== Change.free) continue;
-        const to = kind === Change.keep ? this.live : undefined;
+        const to = kind === Change.claim ? this.live : undefined;
         from.remove(address, length);
         to?.add(address, length);
         moves.push([from, to, address, length]);
@@ -254,9 +254,9 @@ export class FileState {
   private retire(object: number, seq: number): void {
     this.retired.delete(object);
     this.retired.set(object, seq);
-    if (this.retired.size <= MOST_RETIRED) return;
+    if (this.retired.size <= MAX_RETIRED) return;
     for (const [old, at] of this.retired) {
-      if (this.retired.size <= MOST_RETIRED / 2) break;
+      if (this.retired.size <= MAX_RETIRED / 2) break;
       this.retired.delete(old);
       this.forgotten = at;
     }

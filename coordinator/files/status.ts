@@ -1,6 +1,6 @@
 import type { Extent } from "../../shared/extents.ts";
 import type { FileStatus, SpaceStatus } from "../../shared/protocol/file-status.ts";
-import type { OwnedFile, Run } from "./owned-file.ts";
+import type { Epoch, OwnedFile } from "./owned-file.ts";
 import { type FileState, isEngine } from "./state.ts";
 
 const SLICES = 64;
@@ -43,7 +43,7 @@ function spaceStatus({
   };
 }
 
-export function fileStatus({ path, dumps, seat }: OwnedFile, { file, roster }: Run): FileStatus {
+export function fileStatus({ path, dumps, lease }: OwnedFile, { file, roster }: Epoch): FileStatus {
   const { state } = file;
   const writers = [...state.writers]
     .filter(([id]) => !isEngine(id))
@@ -79,7 +79,7 @@ export function fileStatus({ path, dumps, seat }: OwnedFile, { file, roster }: R
     commits: state.seq - file.loadedAt,
     dirtyBytes: state.active.dirty.size + state.frozen.dirty.size,
     dumps: dumps.confirmed,
-    dumper: seat.peer?.name,
+    dumper: lease.peer?.name,
     blocker: dumps.blocker?.message,
     journalBytes: file.journal.size,
     space: spaceStatus(state),

@@ -4,7 +4,7 @@ import { Change, type ChangeWriter } from "../../shared/protocol/changes.ts";
 
 const HISTORY_BYTES = 8 * 2 ** 20;
 const PATCH_OVERHEAD = 200;
-const MOST_OBJECTS = 65_536;
+const MAX_OBJECTS = 65_536;
 
 interface Patch {
   readonly seq: number;
@@ -61,7 +61,7 @@ export class Versions {
     this.oldest ??= patch;
     this.weight += bytes.length + PATCH_OVERHEAD;
     while (this.weight > HISTORY_BYTES) this.forgetPatch(this.oldest);
-    if (this.objects.size > MOST_OBJECTS) this.forgetObjects();
+    if (this.objects.size > MAX_OBJECTS) this.forgetObjects();
   }
 
   /** Makes every cache start the object afresh, since its patches so far would not tell all. */

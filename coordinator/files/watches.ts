@@ -1,7 +1,7 @@
 import type { Reply } from "../core/service.ts";
 
 /** All are answered this often, so that those of vanished clients do not pile up. */
-const LONGEST_WAIT_MS = 30_000;
+const MAX_WAIT_MS = 30_000;
 
 /** Requests that wait for an object to change. */
 export class Watches {
@@ -28,7 +28,7 @@ export class Watches {
   }
 
   tick(elapsedMs: number): void {
-    if ((this.ageMs += elapsedMs) < LONGEST_WAIT_MS) return;
+    if ((this.ageMs += elapsedMs) < MAX_WAIT_MS) return;
     this.ageMs = 0;
     for (const object of this.replies.keys()) this.wake(object);
   }

@@ -3,7 +3,7 @@ import type { FileStatus, ObjectLockStatus } from "../../shared/protocol/file-st
 import { bytes, duration, type Table, tableOf } from "./table.ts";
 
 const KINDS = ["used", "reserved", "freed", "free"] as const;
-const MOST_OBJECTS = 4;
+const MAX_OBJECTS = 4;
 
 type Kind = (typeof KINDS)[number];
 
@@ -20,8 +20,8 @@ export function fileProblems({ path, blocker }: FileStatus): string[] {
 
 function objects({ read, write }: ObjectLockStatus): string {
   const all = [...write.map((id) => `${id} (write)`), ...read.map((id) => `${id} (read)`)];
-  const more = all.length - MOST_OBJECTS;
-  return all.slice(0, MOST_OBJECTS).join(", ") + (more > 0 ? ` and ${more} more` : "");
+  const more = all.length - MAX_OBJECTS;
+  return all.slice(0, MAX_OBJECTS).join(", ") + (more > 0 ? ` and ${more} more` : "");
 }
 
 export function fileTables(files: FileStatus[]): Table[] {

@@ -1,7 +1,7 @@
 // Tables and quantities, for people.
 
 /** The JSON status has the rest. */
-export const MOST_ROWS = 200;
+export const MAX_ROWS = 200;
 
 export interface Table {
   title: string;
@@ -16,8 +16,8 @@ export function tableOf(title: string, columns: string[], rows: string[][], coun
   return {
     title,
     columns: columns.map((column) => ({ title: column.replace("#", ""), numeric: column.startsWith("#") })),
-    rows: rows.slice(0, MOST_ROWS),
-    more: Math.max(0, count - MOST_ROWS),
+    rows: rows.slice(0, MAX_ROWS),
+    more: Math.max(0, count - MAX_ROWS),
   };
 }
 

@@ -6,7 +6,7 @@ import type { SpacesStatus } from "../../shared/protocol/spaces.ts";
 import type { TeamsStatus } from "../../shared/protocol/teams.ts";
 import type { GroupStatus } from "../journal/etcd/group.ts";
 import { fileProblems, fileTables, type SpaceMap, spaceMapOf } from "./file-view.ts";
-import { bytes, duration, MOST_ROWS, type Table, tableOf, total } from "./table.ts";
+import { bytes, duration, MAX_ROWS, type Table, tableOf, total } from "./table.ts";
 
 /** A standby has none of the services. */
 export interface FullStatus extends Status {
@@ -107,7 +107,7 @@ export function viewOf(status: FullStatus): View {
       ["waiting for locks", String(locks?.waiting ?? 0)],
     ],
     tables: [...fileTables(files), ...tables].filter((table) => table.rows.length > 0),
-    maps: files.slice(0, MOST_ROWS).map(spaceMapOf),
+    maps: files.slice(0, MAX_ROWS).map(spaceMapOf),
     commits: files.map((file) => [file.path, file.commits]),
     uptimeMs,
   };

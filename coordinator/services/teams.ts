@@ -126,11 +126,11 @@ export class TeamService implements Service {
         this.breakTeam(first, "TEAM_MISMATCH", `${callsText(forming)} ${sizes}`);
         throw failure(forming, "join()");
       }
-      const rival = forming?.members.get(rank);
-      if (rival) {
+      const competitor = forming?.members.get(rank);
+      if (competitor) {
         throw new H5CoordError(
           "EXISTS",
-          `Rank ${rank} of the team ${quote(name)} is taken by ${quote(rival.client)}. Give each process its own rank, and each job its own name.`,
+          `Rank ${rank} of the team ${quote(name)} is taken by ${quote(competitor.client)}. Give each process its own rank, and each job its own name.`,
         );
       }
       this.write({

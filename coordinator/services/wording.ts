@@ -4,7 +4,7 @@ import { H5CoordError } from "../../shared/errors.ts";
 /** How many locks, spaces or teams the status lists. */
 export const LISTED = 1000;
 const QUOTED_LENGTH = 100;
-const MOST_PARTS = 16;
+const MAX_PARTS = 16;
 
 export function quote(name: string): string {
   return JSON.stringify(name.length > QUOTED_LENGTH ? `${name.slice(0, QUOTED_LENGTH)}…` : name);
@@ -12,8 +12,8 @@ export function quote(name: string): string {
 
 /** Joins the parts, and cuts a long list short. */
 export function list(parts: readonly string[], separator: string): string {
-  const more = parts.length - MOST_PARTS;
-  return (more > 0 ? [...parts.slice(0, MOST_PARTS), `and ${more} more`] : parts).join(separator);
+  const more = parts.length - MAX_PARTS;
+  return (more > 0 ? [...parts.slice(0, MAX_PARTS), `and ${more} more`] : parts).join(separator);
 }
 
 /** Such as "rank 3" or "ranks 0-2, 5". */

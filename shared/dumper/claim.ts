@@ -13,8 +13,8 @@ import { ignore } from "../wait.ts";
 import { opening } from "./edits.ts";
 import type { FileFormat } from "./file-format.ts";
 import { fileChanged, HeldFile } from "./held-file.ts";
+import type { HeldLease } from "./held-lease.ts";
 import { describeOwner, OWNER_RECORD_VERSION, type OwnerRecord, readOwnerRecord } from "./owner-record.ts";
-import type { Seat } from "./seat.ts";
 import {
   assertNotTruncated,
   isGuardedFile,
@@ -34,41 +34,41 @@ function isSame(one: Owner, other: Owner): boolean {
 }
 
 export class Claim {
-  private readonly seat: Seat;
+  private readonly lease: HeldLease;
   private readonly intent?: OpenRequest;
   private data?: DataFile;
   /** Whether a start that failed may have left its stamp, which only its journal can remove. */
   private stampLeft = false;
 
-  constructor(seat: Seat) {
-    this.seat = seat;
-    this.intent = seat.adoption.intent;
+  constructor(lease: HeldLease) {
+    this.lease = lease;
+    this.intent = lease.adoption.intent;
   }
 
   /** Undefined where there is nothing to do. */
   async take(): Promise<HeldFile | undefined> {
-    const { seat, intent } = this;
-    if (intent) await assertStandsIn(seat.env, intent, { takeOver: true });
+    const { lease, intent } = this;
+    if (intent) await assertStandsIn(lease.env, intent, { takeOver: true });
     let record: OwnerRecord | undefined;
     try {
       record = await this.readRecord();
       if (!record && (!intent || intent.mode === "r")) return undefined;
-      await seat.pin.assertMaySucceed(record);
+      await lease.pin.assertMaySucceed(record);
       // Before the folder's lock, since a reader takes any holder of that for the living owner.
       if (record) this.assertMayResume(record);
-      if (record && !seat.adoption.journalBesideFile) {
+      if (record && !lease.adoption.journalBesideFile) {
         // Without the folder's lock, which a stopped predecessor may hold.
         const held = await this.resume(record, false);
         if (held) return held;
       }
       await this.lockFolder();
       record = await this.readRecord();
-      if (record) await seat.pin.assertMaySucceed(record);
+      if (record) await lease.pin.assertMaySucceed(record);
       const held = record && (await this.resume(record, true));
       if (held) return held;
     } catch (error) {
       if (!(await this.mayGiveUpJournal(error))) {
-        if (hasCode(error, "OWNED_ELSEWHERE")) await seat.pin.takeBack().catch(ignore);
+        if (hasCode(error, "OWNED_ELSEWHERE")) await lease.pin.takeBack().catch(ignore);
         throw error;
       }
       await this.setJournalAside();
@@ -84,18 +84,18 @@ export class Claim {
   }
 
   private readRecord(): Promise<OwnerRecord | undefined> {
-    return readOwnerRecord(this.seat.env.disk, this.seat.path);
+    return readOwnerRecord(this.lease.env.disk, this.lease.path);
   }
 
   private lockFolder(): Promise<void> {
-    return this.seat.lockFolder(async () => {
+    return this.lease.lockFolder(async () => {
       const owner = (await this.readRecord().catch(ignore))?.owner;
-      if (owner && !isSame(owner, this.seat.adoption.owner)) throw this.ownedBy(owner);
+      if (owner && !isSame(owner, this.lease.adoption.owner)) throw this.ownedBy(owner);
     });
   }
 
   private assertMayResume({ owner }: OwnerRecord): void {
-    const { adoption } = this.seat;
+    const { adoption } = this.lease;
     const isHeir = owner.kind === "local" && adoption.journalBesideFile;
     if (!isHeir && !isSame(owner, adoption.owner)) throw this.ownedBy(owner);
   }
@@ -103,22 +103,22 @@ export class Claim {
   private ownedBy(owner: Owner): H5CoordError {
     return new H5CoordError(
       "OWNED_ELSEWHERE",
-      `${this.seat.path} belongs to ${describeOwner(owner)}. Open it through that one. If it is gone for good, ` +
+      `${this.lease.path} belongs to ${describeOwner(owner)}. Open it through that one. If it is gone for good, ` +
         `"h5coord recover" finishes the file (with --force where its journal is lost).`,
     );
   }
 
   private async mayGiveUpJournal(error: unknown): Promise<boolean> {
-    const { seat, intent } = this;
+    const { lease, intent } = this;
     // A coordinator whose lock is free, or that never holds it, may be alive. Only `force` says otherwise.
-    if (hasCode(error, "OWNED_ELSEWHERE")) return intent?.force === true && seat.folder.tryLock();
+    if (hasCode(error, "OWNED_ELSEWHERE")) return intent?.force === true && lease.folder.tryLock();
     if (!intent || !hasCode(error, "FILE_CHANGED", "JOURNAL_DAMAGED")) return false;
     if (intent.force || intent.mode === "w") return true;
-    return (intent.mode === "a" || intent.mode === "x") && !(await seat.env.disk.status(seat.path));
+    return (intent.mode === "a" || intent.mode === "x") && !(await lease.env.disk.status(lease.path));
   }
 
   private async setJournalAside(): Promise<void> {
-    const { env, path, folder, call } = this.seat;
+    const { env, path, folder, call } = this.lease;
     await this.close();
     await this.lockFolder();
     await call("dropJournal", { path, destroy: false });
@@ -132,7 +132,7 @@ export class Claim {
 
   /** Undefined if the record names no journal that was ever used, or one that needs the folder's lock. */
   private async resume(record: OwnerRecord, hasFolder: boolean): Promise<HeldFile | undefined> {
-    const { env, path, call, adoption, folder } = this.seat;
+    const { env, path, call, adoption, folder } = this.lease;
     this.assertMayResume(record);
     if (record.journalBesideFile !== adoption.journalBesideFile) {
       const was = record.journalBesideFile ? "with" : "without";
@@ -165,7 +165,7 @@ export class Claim {
         creator: record.creator,
         mount: await mountOf(env, path),
       });
-    const updated = { ...record, owner: adoption.owner, folderInode, host: this.seat.pin.host };
+    const updated = { ...record, owner: adoption.owner, folderInode, host: this.lease.pin.host };
     if (JSON.stringify(record) !== JSON.stringify(updated) && (await folder.tryLock())) {
       // It only helps others to find us, so a full disk must not keep the file shut.
       const unchanged = (await readOwnerRecord(env.disk, path))?.life === record.life;
@@ -176,12 +176,12 @@ export class Claim {
 
   /** Undefined if the journal holds nothing that the file lacks, and does not fit it. */
   private async hold(journal: JournalFacts): Promise<HeldFile | undefined> {
-    const { env, path, adoption } = this.seat;
+    const { env, path, adoption } = this.lease;
     try {
       if ((await env.disk.status(path))?.inode !== journal.inode)
         throw fileChanged(path, "was removed or replaced");
       const data = (this.data = await openDataFile(env, path, { writable: true }));
-      const held = new HeldFile(env, path, data, this.seat.format(journal.format), journal);
+      const held = new HeldFile(env, path, data, this.lease.format(journal.format), journal);
       // A stopped predecessor that holds the flock delays dumps, but not commits.
       if (adoption.journalBesideFile) await this.flock(data.anchor, "shared");
       else held.share();
@@ -196,7 +196,7 @@ export class Claim {
   }
 
   private async flock(anchor: DiskFile, mode: "shared" | "exclusive"): Promise<void> {
-    const { env, path } = this.seat;
+    const { env, path } = this.lease;
     for (const began = env.clock.now(); !anchor.tryLock(mode); await sleep(env.clock, 10)) {
       if (env.clock.now() - began < LOCK_PATIENCE_MS) continue;
       const holders = (await anchor.lockHolders()).join(", ") || "another program";
@@ -209,12 +209,12 @@ export class Claim {
 
   /** With the folder's lock. `former` is a record whose journal is gone. */
   private async start(former: OwnerRecord | undefined): Promise<HeldFile | undefined> {
-    const { env, path, call, folder } = this.seat;
-    const life = env.random.hex(16);
+    const { env, path, call, folder } = this.lease;
+    const openPeriod = env.random.hex(16);
     // It finds nothing, but shows that we were still the dumper after we had the lock.
-    await call("loadJournal", { path, life });
+    await call("loadJournal", { path, life: openPeriod });
     try {
-      const held = await this.startLife(life, former);
+      const held = await this.startOpenPeriod(openPeriod, former);
       if (!held) await folder.remove();
       return held;
     } catch (error) {
@@ -232,24 +232,27 @@ export class Claim {
     }
   }
 
-  private async startLife(life: string, former: OwnerRecord | undefined): Promise<HeldFile | undefined> {
-    const { intent, seat } = this;
-    const { env, path, call, folder, adoption } = seat;
+  private async startOpenPeriod(
+    openPeriod: string,
+    former: OwnerRecord | undefined,
+  ): Promise<HeldFile | undefined> {
+    const { intent, lease } = this;
+    const { env, path, call, folder, adoption } = lease;
     if (!intent || intent.mode === "r") return former && this.assertFinished();
     if (intent.format === undefined && !(await this.hasLeftovers())) return undefined;
     const mount = await mountOf(env, path);
     // Before mode "w" has replaced the file.
     assertMayWriteTogether(path, mount, intent.mount);
-    const format = seat.format(intent.format);
+    const format = lease.format(intent.format);
     const sync = intent.durability !== "process";
     const { owner, journalBesideFile } = adoption;
     const record: OwnerRecord = {
       version: OWNER_RECORD_VERSION,
       owner,
-      life,
+      life: openPeriod,
       journalBesideFile,
       folderInode: await folder.inode(),
-      host: seat.pin.host,
+      host: lease.pin.host,
     };
     const written = await this.create(intent, format, record, former);
     let data = await this.openShared(intent);
@@ -271,7 +274,7 @@ export class Claim {
     const stamped = format.end !== undefined;
     const { journal } = await call("startJournal", {
       path,
-      life,
+      life: openPeriod,
       format: format.name,
       inode,
       stamped,
@@ -290,15 +293,18 @@ export class Claim {
   }
 
   private async openShared({ stripes }: OpenRequest): Promise<DataFile> {
-    const data = (this.data = await openDataFile(this.seat.env, this.seat.path, { writable: true, stripes }));
+    const data = (this.data = await openDataFile(this.lease.env, this.lease.path, {
+      writable: true,
+      stripes,
+    }));
     await this.flock(data.anchor, "shared");
     return data;
   }
 
   /** What a stock writer went on to write would be lost with the old file. Only a sure one keeps a file from being replaced. */
   private async assertReplaceable(): Promise<void> {
-    const { env, path } = this.seat;
-    const format = this.seat.format("hdf5");
+    const { env, path } = this.lease;
+    const format = this.lease.format("hdf5");
     if (await withFile(env.disk, path, "read", (file) => isMarked(new FileStorage(file), path, format)))
       await assertNoStockWriter(env, path, true);
   }
@@ -310,7 +316,7 @@ export class Claim {
     record: OwnerRecord,
     former?: OwnerRecord,
   ): Promise<boolean> {
-    const { env, path, folder } = this.seat;
+    const { env, path, folder } = this.lease;
     const { mode, member, stripes } = intent;
     const sync = intent.durability !== "process";
     const old = await env.disk.status(path);
@@ -339,7 +345,7 @@ export class Claim {
     { end, writerMark }: FileFormat,
     marked: boolean,
   ): Promise<{ eoa: number; maxAddress: number }> {
-    const { path } = this.seat;
+    const { path } = this.lease;
     const size = await storage.size();
     if (!end) {
       await assertComplete?.();
@@ -356,19 +362,19 @@ export class Claim {
   }
 
   private isUnfinishedFile(): Promise<boolean> {
-    return isUnfinishedFile(this.seat.env, this.seat.path, this.seat.format(undefined));
+    return isUnfinishedFile(this.lease.env, this.lease.path, this.lease.format(undefined));
   }
 
   /** Whether a recovery that has no journal finds something to take out of the file. */
   private async hasLeftovers(): Promise<boolean> {
-    const { env, path } = this.seat;
+    const { env, path } = this.lease;
     if (!this.intent?.force) await this.assertFinished();
     else if (await this.isUnfinishedFile()) return true;
-    return isGuardedFile(env, path, this.seat.format(undefined));
+    return isGuardedFile(env, path, this.lease.format(undefined));
   }
 
   private async assertFinished(): Promise<undefined> {
-    if (await this.isUnfinishedFile()) throw needsRecovery(this.seat.path);
+    if (await this.isUnfinishedFile()) throw needsRecovery(this.lease.path);
     return undefined;
   }
 }

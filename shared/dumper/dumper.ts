@@ -5,10 +5,10 @@ import type { Adoption, DumpCalls } from "../protocol/dumps.ts";
 import type { Requester } from "../protocol/requester.ts";
 import { ignore } from "../wait.ts";
 import { Claim } from "./claim.ts";
-import { serveFile } from "./duty.ts";
 import type { FileFormat } from "./file-format.ts";
+import { HeldLease } from "./held-lease.ts";
 import { restoreFolder } from "./restore-folder.ts";
-import { Seat } from "./seat.ts";
+import { serveFile } from "./serve-file.ts";
 
 const PAUSE_MS = 50;
 
@@ -25,16 +25,19 @@ function isDeposed(error: unknown): boolean {
   return hasCode(error, "CONNECTION_LOST", "NOT_ACTIVE", "CLOSED");
 }
 
-async function occupy(seat: Seat, { journalSettled, onHold }: Omit<DumperOptions, "formats">): Promise<void> {
-  const { call, path } = seat;
-  const claim = new Claim(seat);
+async function occupy(
+  lease: HeldLease,
+  { journalSettled, onHold }: Omit<DumperOptions, "formats">,
+): Promise<void> {
+  const { call, path } = lease;
+  const claim = new Claim(lease);
   let error: WireError | undefined;
   try {
     try {
       const held = await claim.take();
       if (held) {
-        onHold?.(() => restoreFolder(seat, held.journal));
-        await serveFile(seat, held);
+        onHold?.(() => restoreFolder(lease, held.journal));
+        await serveFile(lease, held);
       }
     } catch (cause) {
       if (isDeposed(cause) || !(cause instanceof H5CoordError) || cause.code === "INTERNAL") throw cause;
@@ -46,7 +49,7 @@ async function occupy(seat: Seat, { journalSettled, onHold }: Omit<DumperOptions
   } finally {
     onHold?.(undefined);
     await journalSettled?.();
-    await seat.folder.unlock().catch(ignore);
+    await lease.folder.unlock().catch(ignore);
   }
 }
 
@@ -70,7 +73,7 @@ export async function dumpFile(
       try {
         adoption = await call("adopt", { path, resume });
         resume = false;
-        await occupy(new Seat(connection, path, formats, adoption), { journalSettled: settle, onHold });
+        await occupy(new HeldLease(connection, path, formats, adoption), { journalSettled: settle, onHold });
       } catch (error) {
         if (!adoption && hasCode(error, "NOT_FOUND", "FILE_IN_USE")) return;
         if (!isDeposed(error)) throw error;

@@ -62,7 +62,7 @@ export class HeldFile {
     // A dump that was never confirmed may have moved the end.
     const address = Math.max(alignUp((await this.storedEnd()) ?? 0, STAMP_BYTES), journal.stamp.address);
     const found = await readStamp(this.data.storage, address);
-    if (found?.life !== journal.life || found.number < journal.stamp.number) {
+    if (found?.openPeriod !== journal.life || found.number < journal.stamp.number) {
       throw fileChanged(path, "was truncated or edited by another program");
     }
     if (journal.opening && (await this.format.writerMark?.isSet(this.data.storage, path)))

@@ -92,7 +92,7 @@ export class HostPin {
     if (this.isFirst) await this.remove();
   }
 
-  /** Also removes what killed rivals have left. */
+  /** Also removes what killed competitors have left. */
   async remove(): Promise<void> {
     const { disk } = this.env;
     if (this.entry === undefined) return;

@@ -10,6 +10,7 @@ export const OWNER_RECORD_VERSION = 1;
 export interface OwnerRecord {
   version: typeof OWNER_RECORD_VERSION;
   owner: Owner;
+  /** The open period's id. */
   life: string;
   journalBesideFile: boolean;
   /** Tells a folder that was copied or restored with its file from one whose file was replaced. */

@@ -2,8 +2,8 @@
 import { sleep } from "../environment.ts";
 import { H5CoordError } from "../errors.ts";
 import type { JournalFacts } from "../protocol/dumps.ts";
+import type { HeldLease } from "./held-lease.ts";
 import { OWNER_RECORD_VERSION, readOwnerRecord } from "./owner-record.ts";
-import type { Seat } from "./seat.ts";
 
 /** Another coordinator may hold the new folder's lock, for as long as it takes to find that there is no journal. */
 const LOCK_TRIES = 100;
@@ -14,8 +14,11 @@ function folderRemoved(folder: string, detail: string): H5CoordError {
 }
 
 /** Leaves the folder locked, with a record that names the journal. */
-export async function restoreFolder(seat: Seat, { life, inode, sync }: JournalFacts): Promise<void> {
-  const { env, path, folder, adoption, pin } = seat;
+export async function restoreFolder(
+  lease: HeldLease,
+  { life: openPeriod, inode, sync }: JournalFacts,
+): Promise<void> {
+  const { env, path, folder, adoption, pin } = lease;
   const takenOver = (): H5CoordError => folderRemoved(folder.path, ", and another process has made it anew");
   if ((await env.disk.status(path))?.inode !== inode)
     throw folderRemoved(folder.path, `, and ${path} is gone too, or is another file`);
@@ -25,12 +28,20 @@ export async function restoreFolder(seat: Seat, { life, inode, sync }: JournalFa
   }
   const { owner, journalBesideFile } = adoption;
   // A journal elsewhere may have passed to another dumper meanwhile, and even have been finished.
-  if (!journalBesideFile) await seat.call("fence", { path });
+  if (!journalBesideFile) await lease.call("fence", { path });
   const found = await readOwnerRecord(env.disk, path);
-  if (found && found.life !== life) throw takenOver();
+  if (found && found.life !== openPeriod) throw takenOver();
   const folderInode = await folder.inode();
   await folder.write(
-    { ...found, version: OWNER_RECORD_VERSION, owner, life, journalBesideFile, folderInode, host: pin.host },
+    {
+      ...found,
+      version: OWNER_RECORD_VERSION,
+      owner,
+      life: openPeriod,
+      journalBesideFile,
+      folderInode,
+      host: pin.host,
+    },
     sync,
   );
   env.warn(`${folder.path} was removed while the file was open, and has been put back`);

@@ -1,4 +1,4 @@
-// The 32 bytes past a file's end that tie it to its journal: "h5coord", a version, the life, the dump's number.
+// The 32 bytes past a file's end that tie it to its journal: "h5coord", a version, the open period, the dump's number.
 import type { Environment } from "../environment.ts";
 import { H5CoordError, hasCode, newerFormat } from "../errors.ts";
 import { alignUp } from "../extents.ts";
@@ -12,11 +12,11 @@ const MAGIC = "h5coord";
 const STAMP_VERSION = 1;
 const SEARCH_BYTES = 2 ** 20;
 
-export function encodeStamp(life: string, number: number): Buffer {
+export function encodeStamp(openPeriod: string, number: number): Buffer {
   const bytes = Buffer.alloc(STAMP_BYTES);
   bytes.write(MAGIC, "latin1");
   bytes[7] = STAMP_VERSION;
-  bytes.write(life, 8, "hex");
+  bytes.write(openPeriod, 8, "hex");
   bytes.writeUIntLE(number, 24, 6);
   return bytes;
 }
@@ -24,24 +24,25 @@ export function encodeStamp(life: string, number: number): Buffer {
 export async function readStamp(
   storage: Storage,
   address: number,
-): Promise<{ life: string; number: number } | undefined> {
+): Promise<{ openPeriod: string; number: number } | undefined> {
   const bytes = await readRange(storage, address, STAMP_BYTES);
   if (bytes.length < STAMP_BYTES || bytes.toString("latin1", 0, 7) !== MAGIC) return undefined;
   if (bytes[7] > STAMP_VERSION) throw newerFormat("The stamp at the file's end", bytes[7]);
-  return { life: bytes.toString("hex", 8, 24), number: bytes.readUIntLE(24, 6) };
+  return { openPeriod: bytes.toString("hex", 8, 24), number: bytes.readUIntLE(24, 6) };
 }
 
-/** Which of these lives has stamped a file with this stored end. In the middle of a dump, its stamp can be anywhere. */
+/** Which of these open periods has stamped a file with this stored end. In the middle of a dump, its stamp can be anywhere. */
 export async function findStamp(
   storage: Storage,
   end: number | undefined,
-  lives: ReadonlySet<string>,
+  openPeriods: ReadonlySet<string>,
 ): Promise<string | undefined> {
-  const lifeAt = async (address: number): Promise<string | undefined> => {
-    const life = address % STAMP_BYTES === 0 ? (await readStamp(storage, address))?.life : undefined;
-    return life !== undefined && lives.has(life) ? life : undefined;
+  const openPeriodAt = async (address: number): Promise<string | undefined> => {
+    const openPeriod =
+      address % STAMP_BYTES === 0 ? (await readStamp(storage, address))?.openPeriod : undefined;
+    return openPeriod !== undefined && openPeriods.has(openPeriod) ? openPeriod : undefined;
   };
-  if (end !== undefined) return lifeAt(alignUp(end, STAMP_BYTES));
+  if (end !== undefined) return openPeriodAt(alignUp(end, STAMP_BYTES));
   for (
     let from = alignUp(await storage.size(), SEARCH_BYTES) - SEARCH_BYTES;
     from >= 0;
@@ -49,8 +50,9 @@ export async function findStamp(
   ) {
     const bytes = await readRange(storage, from, SEARCH_BYTES);
     for (let at = bytes.lastIndexOf(MAGIC); at >= 0; at = bytes.subarray(0, at).lastIndexOf(MAGIC)) {
-      const life = bytes[at + MAGIC.length] === STAMP_VERSION ? await lifeAt(from + at) : undefined;
-      if (life) return life;
+      const openPeriod =
+        bytes[at + MAGIC.length] === STAMP_VERSION ? await openPeriodAt(from + at) : undefined;
+      if (openPeriod) return openPeriod;
     }
   }
   return undefined;

@@ -68,8 +68,8 @@ function shifted(tx: Transaction, base: number): Transaction {
     get isFull() {
       return tx.isFull;
     },
-    get mark() {
-      return tx.mark;
+    get position() {
+      return tx.position;
     },
     read: (object, address, length) => tx.read(object, address + base, length),
     readData: (object, requests) =>
@@ -86,7 +86,7 @@ function shifted(tx: Transaction, base: number): Transaction {
     create: (object) => tx.create(object),
     retire: (object) => tx.retire(object),
     touch: (object) => tx.touch(object),
-    standing: (object, since) => tx.standing(object, since),
+    liveness: (object, since) => tx.liveness(object, since),
     giveWay: () => tx.giveWay(),
     narrow: (guard) => tx.narrow(guard),
     onCommit: (callback) => tx.onCommit(callback),

@@ -1,7 +1,7 @@
 import type { Clock } from "../environment.ts";
 
 /** A longer delay would make `setTimeout` fire at once. */
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export const nodeClock: Clock = {
   now: () => performance.now(),
@@ -10,8 +10,8 @@ export const nodeClock: Clock = {
     let timer: NodeJS.Timeout;
     const wait = (left: number): void => {
       timer =
-        left > LONGEST_TIMER_MS
-          ? setTimeout(wait, LONGEST_TIMER_MS, left - LONGEST_TIMER_MS)
+        left > MAX_TIMER_MS
+          ? setTimeout(wait, MAX_TIMER_MS, left - MAX_TIMER_MS)
           : setTimeout(callback, Math.max(0, left));
       if (background) timer.unref();
     };

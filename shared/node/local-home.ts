@@ -7,7 +7,7 @@ import { ensureOwnFolder, PRIVATE_FILE } from "./own-folder.ts";
 
 const SCHEME = "ws+unix:";
 /** What `sockaddr_un` holds on every system. Node cuts a longer path short without a word. */
-const LONGEST_SOCKET_PATH = 103;
+const MAX_SOCKET_PATH = 103;
 
 /** The descriptor on which a new local coordinator reports to its starter: `READY`, or a `WireError` in JSON. */
 export const REPORT_FD = 3;
@@ -27,10 +27,10 @@ export function localHome(): string {
 /** Makes the folder if need be, and fails if other users could get in between. */
 export function localUrl(home: string): string {
   const path = inHome(home, "socket");
-  if (Buffer.byteLength(path) > LONGEST_SOCKET_PATH) {
+  if (Buffer.byteLength(path) > MAX_SOCKET_PATH) {
     throw new H5CoordError(
       "INVALID_ARGUMENT",
-      `${path} is too long for a socket, which may have ${LONGEST_SOCKET_PATH} bytes. Set H5COORD_HOME to a shorter path.`,
+      `${path} is too long for a socket, which may have ${MAX_SOCKET_PATH} bytes. Set H5COORD_HOME to a shorter path.`,
     );
   }
   ensureOwnFolder(home, "H5COORD_HOME");

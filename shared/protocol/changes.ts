@@ -6,7 +6,7 @@ export const Change = {
   /** The object was read as it was after commit number `address`. */
   read: 1,
   /** Reserved space becomes live. `object` is the index of the receipt whose member had reserved it. */
-  keep: 2,
+  claim: 2,
   /** Reserved space becomes free. */
   giveBack: 3,
   /** Space is not handed out again, even if freed, while the member writes to it in place. */

@@ -4,18 +4,19 @@ import { format, type FormatName, mount, type OpenRequest, path, view } from "./
 import type { Owner } from "./owner.ts";
 import { bytes, type Calls, count, name, randomId, wireError } from "./session.ts";
 
-const life = z.string().regex(/^[0-9a-f]{32}$/);
+/** The open period's id. Messages call it `life`. */
+const openPeriod = z.string().regex(/^[0-9a-f]{32}$/);
 
 export const dumpRequests = {
   /** Offers to be the dumper. One that was so before a lost connection may `resume` with no client there. */
   adopt: z.object({ path, resume: z.boolean() }),
   /** Loads the journal that the file's folder names. */
-  loadJournal: z.object({ path, life }),
+  loadJournal: z.object({ path, life: openPeriod }),
   /** Lets go of the loaded journal, and removes it if the file is finished. */
   dropJournal: z.object({ path, destroy: z.boolean() }),
   startJournal: z.object({
     path,
-    life,
+    life: openPeriod,
     format,
     inode: name,
     eoa: count,
@@ -35,7 +36,7 @@ export const dumpRequests = {
   confirmDump: z.object({ path, exclusiveMs: z.number().nonnegative() }),
   dumpFailed: z.object({ path, error: wireError }),
   /**
-   * Asked with the exclusive lock held: ends the file's life, unless a writer has joined. `bytes` is a change list of
+   * Asked with the exclusive lock held: ends the file's open period, unless a writer has joined. `bytes` is a change list of
    * the last writes and frees. Once the file is sealed, each answer is the first one again.
    */
   seal: z.object({ path, bytes: bytes.optional() }),
@@ -51,6 +52,7 @@ export interface Stamp {
 
 /** What a journal knows of its file. */
 export interface JournalFacts {
+  /** The open period's id. */
   life: string;
   format: FormatName;
   inode: string;

@@ -48,7 +48,7 @@ const ahead = z.object({ kind, total: size.max(LIMITS.aheadBytes), least: size }
 const receipt = z.object({ member, number: count, ack: count });
 
 const checked = {
-  /** The run that its versions belong to. */
+  /** The epoch that its versions belong to. */
   run: randomId,
   /** Locks that it holds, and releases. */
   ticket: ticket.optional(),
@@ -128,9 +128,9 @@ export interface Progress {
 
 export interface Joined extends Progress {
   joined: true;
-  /** From the first open to the last close. It is the journal's id. */
+  /** The open period's id, and the journal's. It lasts from the first open to the last close. */
   life: string;
-  /** From loading the journal to dropping it. Versions count within one run. */
+  /** The epoch's id. An epoch lasts from loading the journal to dropping it, and versions count within one. */
   run: string;
   inode: string;
   durability: z.output<typeof durability>;

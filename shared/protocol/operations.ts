@@ -33,6 +33,7 @@ const selection = z
 const target = z.object({
   address: count,
   path: text,
+  /** The commit position: an open period's id, and a commit's number in it. */
   mark: z.object({ life: text.max(64), seq: count }).nullish(),
   signature: count.nullish(),
 });

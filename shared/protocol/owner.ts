@@ -26,8 +26,8 @@ export function ownerRecordPath(path: string): string {
 }
 
 /** The name of a file's journal, in that folder or in the coordinator's own store. */
-export function journalName(life: string): string {
-  return `journal-${life}`;
+export function journalName(openPeriod: string): string {
+  return `journal-${openPeriod}`;
 }
 
 /** The length of a stamp, and its alignment, so that it never spans two sectors. */

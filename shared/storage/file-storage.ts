@@ -42,10 +42,10 @@ function toRuns(pieces: Piece[], maxLength: number): Run[] {
 async function forEachRun(runs: Run[], transfer: (run: Run) => Promise<void>): Promise<void> {
   if (runs.length === 1) return transfer(runs[0]);
   let next = 0;
-  const lane = async (): Promise<void> => {
+  const worker = async (): Promise<void> => {
     while (next < runs.length) await transfer(runs[next++]);
   };
-  await allDone(Array.from({ length: Math.min(runs.length, MAX_CALLS_IN_FLIGHT) }, lane));
+  await allDone(Array.from({ length: Math.min(runs.length, MAX_CALLS_IN_FLIGHT) }, worker));
 }
 
 function buffersOf(run: Run): Uint8Array[] {

@@ -8,9 +8,9 @@ import { checkRange } from "../storage/requests.ts";
 import type { ReadRequest } from "../storage/storage.ts";
 import { ChangeLog } from "./change-log.ts";
 import type { DataIo } from "./data-io.ts";
-import type { Pool } from "./pool.ts";
+import type { Reservation } from "./reservation.ts";
 import { INLINE_BYTES, StagedExtent } from "./staging.ts";
-import type { Mark, ObjectId, Operation, SpaceKind, Staged, Transaction } from "./transaction.ts";
+import type { CommitPosition, ObjectId, Operation, SpaceKind, Staged, Transaction } from "./transaction.ts";
 
 /** Past this, even small raw data goes straight to the file. */
 const INLINE_SHARE = LIMITS.commitBytes / 4;
@@ -27,8 +27,8 @@ export class Stale extends Error {
 }
 
 export abstract class BufferedTransaction implements Transaction {
-  readonly mark = { life: "", seq: 0 };
-  readonly pool: Pool;
+  readonly position = { life: "", seq: 0 };
+  readonly reservation: Reservation;
   readonly log: ChangeLog;
   /** Whether it must run again, whatever came of it. */
   stale = false;
@@ -42,16 +42,16 @@ export abstract class BufferedTransaction implements Transaction {
   private unsyncedSince?: number;
   private over = false;
 
-  constructor(io: DataIo, pool: Pool, writable: boolean) {
+  constructor(io: DataIo, reservation: Reservation, writable: boolean) {
     this.io = io;
-    this.pool = pool;
+    this.reservation = reservation;
     this.writable = writable;
-    this.log = new ChangeLog(pool);
+    this.log = new ChangeLog(reservation);
   }
 
   abstract read(object: ObjectId, address: number, length: number): Promise<Buffer>;
   abstract readData(object: ObjectId, requests: readonly ReadRequest[]): Promise<void>;
-  abstract standing(object: ObjectId, since: Mark): Promise<"live" | "retired" | "unknown">;
+  abstract liveness(object: ObjectId, since: CommitPosition): Promise<"live" | "retired" | "unknown">;
   abstract narrow(guard: ObjectId): Promise<void>;
   /** The object's committed bytes, as far as they are in memory. */
   protected abstract cachedBytes(object: ObjectId): RangeMap | undefined;
@@ -90,10 +90,10 @@ export abstract class BufferedTransaction implements Transaction {
   put(object: ObjectId, data: Uint8Array | Staged): Promise<number> {
     if (data instanceof Uint8Array) return this.store(data, () => object);
     this.assertWritable();
-    if (!(data instanceof StagedExtent && data.tryHold(this.pool)))
+    if (!(data instanceof StagedExtent && data.tryHold(this.reservation)))
       return this.store(data.bytes, () => object);
     const { address, bytes } = data;
-    this.log.add(Change.keep, 0, address, bytes.length, data);
+    this.log.add(Change.claim, 0, address, bytes.length, data);
     this.stored(object, address, bytes.length);
     return Promise.resolve(address);
   }
@@ -150,15 +150,15 @@ export abstract class BufferedTransaction implements Transaction {
   }
 
   /** What its own changes say of an object that was at this id at `since`, if anything. */
-  protected ownStanding(
+  protected ownLiveness(
     object: ObjectId,
-    since: Mark,
-    life: string,
+    since: CommitPosition,
+    openPeriod: string,
   ): "live" | "retired" | "unknown" | undefined {
     const edits = this.log.objects.get(object);
     if (edits?.retired) return "retired";
-    if (since === this.mark) return "live";
-    if (since.life !== life) return "unknown";
+    if (since === this.position) return "live";
+    if (since.life !== openPeriod) return "unknown";
     // What it has made at that address cannot be the object that was there before.
     return edits?.created ? "retired" : undefined;
   }
@@ -178,7 +178,7 @@ export abstract class BufferedTransaction implements Transaction {
   }
 
   protected take(size: number, kind: SpaceKind): number | Promise<number> {
-    return this.pool.take(size, kind);
+    return this.reservation.take(size, kind);
   }
 
   private assertWritable(): void {
@@ -190,10 +190,10 @@ export abstract class BufferedTransaction implements Transaction {
     try {
       this.assertRunning();
     } catch (error) {
-      this.pool.give(address, length, from);
+      this.reservation.give(address, length, from);
       throw error;
     }
-    this.log.add(Change.keep, 0, address, length, from);
+    this.log.add(Change.claim, 0, address, length, from);
     return address;
   }
 
@@ -220,7 +220,7 @@ export abstract class BufferedTransaction implements Transaction {
       }
       if (done !== size) throw new H5CoordError("INTERNAL", `${done} bytes came in place of ${size}`);
     } catch (error) {
-      this.pool.give(address, size, "raw");
+      this.reservation.give(address, size, "raw");
       throw error;
     }
     return this.claim(address, size, "raw");

@@ -3,11 +3,11 @@ import type { SpaceKind } from "../allocation.ts";
 import { ExtentSet } from "../extents.ts";
 import { Change, type ChangeKind, type ChangeWriter, ENTRY_BYTES } from "../protocol/changes.ts";
 import { type Piece, RangeMap } from "../range-map.ts";
-import type { Pool } from "./pool.ts";
+import type { Reservation } from "./reservation.ts";
 import type { StagedExtent } from "./staging.ts";
 
 /** Each further entry costs every party more work than this many unchanged bytes do. */
-const LONGEST_GAP_SENT = 256;
+const MAX_GAP_SENT = 256;
 
 interface LogEntry {
   readonly kind: ChangeKind;
@@ -95,7 +95,7 @@ function writeDifference(
       while (at < old.length && old[at] === bytes[offset + at]) at++;
       const equalTo = offset + at;
       const isAtEdge = equalFrom === from || equalTo === bytes.length;
-      if (equalTo - equalFrom <= (isAtEdge ? 0 : LONGEST_GAP_SENT)) continue;
+      if (equalTo - equalFrom <= (isAtEdge ? 0 : MAX_GAP_SENT)) continue;
       if (equalFrom > from) out.write(object, address + from, bytes.subarray(from, equalFrom));
       from = equalTo;
     }
@@ -109,12 +109,12 @@ export class ChangeLog {
   /** The size of its change list, at most. */
   weight = 0;
   private readonly entries: LogEntry[] = [];
-  private readonly pool: Pool;
+  private readonly reservation: Reservation;
   /** No savepoint lies after this many entries. */
   private saved = 0;
 
-  constructor(pool: Pool) {
-    this.pool = pool;
+  constructor(reservation: Reservation) {
+    this.reservation = reservation;
   }
 
   savepoint(): Savepoint {
@@ -153,7 +153,7 @@ export class ChangeLog {
     while (this.entries.length > entries) {
       const { kind, object, address, length, bytes, from } = this.entries.pop() as LogEntry;
       if (bytes || kind !== Change.write) this.weight -= ENTRY_BYTES + (bytes?.length ?? 0);
-      if (typeof from === "string") this.pool.give(address, length, from);
+      if (typeof from === "string") this.reservation.give(address, length, from);
       else from?.release();
       const edits = kind >= Change.create ? this.objects.get(object) : undefined;
       edits?.pop();
@@ -178,13 +178,13 @@ export class ChangeLog {
     const fresh = new ExtentSet();
     const others: LogEntry[] = [];
     for (const entry of this.entries) {
-      if (entry.kind === Change.keep && entry.object === 0) fresh.add(entry.address, entry.length);
+      if (entry.kind === Change.claim && entry.object === 0) fresh.add(entry.address, entry.length);
       else if (entry.kind < Change.create) others.push(entry);
     }
-    for (const extent of fresh.toArray()) out.add(Change.keep, 0, ...extent);
-    addJoined(out, Change.keep, others);
+    for (const extent of fresh.toArray()) out.add(Change.claim, 0, ...extent);
+    addJoined(out, Change.claim, others);
     for (const { kind, object, address, length } of others)
-      if (kind !== Change.keep) out.add(kind, object, address, length);
+      if (kind !== Change.claim) out.add(kind, object, address, length);
     for (const [object, edits] of this.objects) {
       if (edits.created) out.add(Change.create, object);
       addJoined(out, Change.stored, edits.entries);

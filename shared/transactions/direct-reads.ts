@@ -15,7 +15,7 @@ export function readOnlyTransaction(storage: Storage, path = "The file"): Transa
   const tx: Transaction = {
     isFull: false,
     giveWay: () => undefined,
-    mark: { life: "", seq: 0 },
+    position: { life: "", seq: 0 },
     async read(_, address, length) {
       checkRange(address, length);
       const into = Buffer.alloc(length);
@@ -28,7 +28,7 @@ export function readOnlyTransaction(storage: Storage, path = "The file"): Transa
       if (short) throw new H5CoordError("CORRUPT", `${path} ends before its data at ${short.address} does`);
     },
     narrow: () => Promise.resolve(),
-    standing: (_, since) => Promise.resolve(since === tx.mark ? "live" : "unknown"),
+    liveness: (_, since) => Promise.resolve(since === tx.position ? "live" : "unknown"),
     nested: (operation) => operation(tx),
     write: refuse,
     allocate: refuse,

@@ -1,47 +1,47 @@
 // Raw bytes that are written to fresh space before the transaction that makes them visible.
 import { allDone } from "../storage/requests.ts";
 import type { DataIo } from "./data-io.ts";
-import type { Pool } from "./pool.ts";
+import type { Reservation } from "./reservation.ts";
 import type { Staged } from "./transaction.ts";
 
-/** Up to this size, raw bytes ride in the commit. */
+/** Up to this size, raw bytes go inline in the commit. */
 export const INLINE_BYTES = 8 * 1024;
 const PLACED_TOGETHER = 32;
 
 export class StagedExtent implements Staged {
   readonly bytes: Uint8Array;
   readonly address: number;
-  readonly pool: Pool;
+  readonly reservation: Reservation;
   /** Whether a commit has kept it, or may have. */
   spent = false;
   private holders = 1;
 
-  constructor(bytes: Uint8Array, address: number, pool: Pool) {
+  constructor(bytes: Uint8Array, address: number, reservation: Reservation) {
     this.bytes = bytes;
     this.address = address;
-    this.pool = pool;
+    this.reservation = reservation;
   }
 
-  tryHold(pool: Pool): boolean {
-    if (pool !== this.pool || this.spent || this.holders === 0) return false;
+  tryHold(reservation: Reservation): boolean {
+    if (reservation !== this.reservation || this.spent || this.holders === 0) return false;
     this.holders++;
     return true;
   }
 
   release(): void {
-    if (--this.holders === 0 && !this.spent) this.pool.give(this.address, this.bytes.length, "raw");
+    if (--this.holders === 0 && !this.spent) this.reservation.give(this.address, this.bytes.length, "raw");
   }
 }
 
 /** The caller releases each. */
 export async function stageAll(
-  pool: Pool,
+  reservation: Reservation,
   io: DataIo,
   pieces: readonly Uint8Array[],
 ): Promise<StagedExtent[]> {
   const taken: StagedExtent[] = [];
   const place = async (bytes: Uint8Array): Promise<StagedExtent> => {
-    const staged = new StagedExtent(bytes, await pool.take(bytes.length, "raw"), pool);
+    const staged = new StagedExtent(bytes, await reservation.take(bytes.length, "raw"), reservation);
     taken.push(staged);
     return staged;
   };

@@ -11,7 +11,8 @@ export type ObjectId = number;
 export type { SpaceKind };
 
 /** The moment at which a transaction took effect. Opaque; it is filled in when the transaction ends. */
-export interface Mark {
+export interface CommitPosition {
+  /** The open period's id. */
   readonly life: string;
   readonly seq: number;
 }
@@ -28,19 +29,19 @@ export interface Staged {
  * Reads may run concurrently; await everything before the operation returns.
  */
 export interface Transaction {
-  readonly mark: Mark;
+  readonly position: CommitPosition;
   /** Whether work that can go on in another commit should stop, since this one is well filled. */
   readonly isFull: boolean;
   /** Cached metadata, as a copy that the caller may change. Bytes past the end of the file are zero. */
   read(object: ObjectId, address: number, length: number): Promise<Buffer>;
   /** Raw data, straight into the caller's buffers and not cached. Fails where the file is too short. */
   readData(object: ObjectId, requests: readonly ReadRequest[]): Promise<void>;
-  /** Bytes that ride in the commit. They are copied, and only those that differ are sent. */
+  /** Bytes that go inline in the commit. They are copied, and only those that differ are sent. */
   write(object: ObjectId, address: number, bytes: Uint8Array): void;
   /** Fresh space with unknown contents. */
   allocate(size: number, kind: SpaceKind): Promise<number>;
   /**
-   * Stores raw bytes in fresh space and gives the address. A few KiB ride in the commit; more goes straight
+   * Stores raw bytes in fresh space and gives the address. A few KiB go inline in the commit; more goes straight
    * to the file. A `Staged` is put at most once in an attempt.
    */
   put(object: ObjectId, data: Uint8Array | Staged): Promise<number>;
@@ -64,7 +65,7 @@ export interface Transaction {
    * Whether the object that was at this id at `since` still is. After `unknown` (the file was closed by
    * all, or has no coordinator) the caller finds it again by its name.
    */
-  standing(object: ObjectId, since: Mark): Promise<"live" | "retired" | "unknown">;
+  liveness(object: ObjectId, since: CommitPosition): Promise<"live" | "retired" | "unknown">;
   /**
    * For long reads. Validates all that was read so far; from then on only `readData` is allowed, and the
    * result stands unless someone touches `guard`. Does nothing in a transaction that may write.

@@ -62,14 +62,14 @@ async function refill(
 
 function update(
   { file, call, wait }: Turn<Blocks>,
-  lane: number | undefined,
+  queue: number | undefined,
   body: (tx: Transaction) => Promise<unknown>,
 ): Promise<void> {
   const operation = async (tx: Transaction): Promise<void> => {
     call.restart();
     await body(tx);
   };
-  return file.update(operation, { ...wait, lane });
+  return file.update(operation, { ...wait, queue });
 }
 
 /** `scribbled` collects the ids of the extents that an acknowledged write in place has covered. */
@@ -84,14 +84,15 @@ export function blockActions(random: SeededRandom, slots: number, scribbled: Set
     random.chance(0.1) ? LARGEST_EXTENT : SMALL,
   ];
   const fresh = (id: number): Uint8Array => contentsOf(id, random.pick(sizes));
-  const laneOf = (index: number): number | undefined => (random.chance(0.7) ? index * SLOT_BYTES : undefined);
+  const queueOf = (index: number): number | undefined =>
+    random.chance(0.7) ? index * SLOT_BYTES : undefined;
   return [
     {
       name: "refill",
       weight: 4,
       run(turn) {
         const [index, data, regrets] = [anySlot(), fresh(turn.id), random.chance(0.1)];
-        return update(turn, laneOf(index), async (tx) => {
+        return update(turn, queueOf(index), async (tx) => {
           await refill(tx, index, data, turn);
           if (regrets) throw new ChangeOfMind();
         });
@@ -103,7 +104,7 @@ export function blockActions(random: SeededRandom, slots: number, scribbled: Set
       run(turn) {
         const index = anySlot();
         return turn.file.stage([fresh(turn.id)], ([staged]) =>
-          update(turn, laneOf(index), (tx) => refill(tx, index, staged, turn)),
+          update(turn, queueOf(index), (tx) => refill(tx, index, staged, turn)),
         );
       },
     },
@@ -127,7 +128,7 @@ export function blockActions(random: SeededRandom, slots: number, scribbled: Set
       run(turn) {
         const { id, call } = turn;
         const [index, keptShare] = [plainSlot(), random.pick([1, 1, 0.5])];
-        return update(turn, laneOf(index), async (tx) => {
+        return update(turn, queueOf(index), async (tx) => {
           const { address, size: oldSize } = await inspect(tx, index, call);
           if (oldSize === 0) return;
           const size = Math.min(SMALL, 4 * Math.ceil((oldSize / 4) * keptShare));
@@ -142,7 +143,7 @@ export function blockActions(random: SeededRandom, slots: number, scribbled: Set
       weight: 1,
       run(turn) {
         const index = anySlot();
-        return update(turn, laneOf(index), async (tx) => {
+        return update(turn, queueOf(index), async (tx) => {
           const { address, size } = await inspect(tx, index, turn.call);
           if (size > 0) tx.free(index * SLOT_BYTES, address, size);
           store(tx, index, { id: turn.id, address: 0, size: 0 }, turn.call);

@@ -18,7 +18,7 @@ interface Options {
   folder: string;
 }
 
-const MOST_KILLS_PER_FILE = 40;
+const MAX_KILLS_PER_FILE = 40;
 
 async function main({ kills, writers, seed, python, folder: parent }: Options): Promise<void> {
   console.log(`The judge is ${await judgeVersion(python)}.`);
@@ -32,7 +32,7 @@ async function main({ kills, writers, seed, python, folder: parent }: Options): 
     acknowledged: 0,
     frames: 0,
   };
-  const killsPerFile = Math.min(MOST_KILLS_PER_FILE, Math.ceil(kills / DEPLOYMENT_KINDS.length));
+  const killsPerFile = Math.min(MAX_KILLS_PER_FILE, Math.ceil(kills / DEPLOYMENT_KINDS.length));
   let files = 0;
   while (killsOf(tally) < kills) {
     const kind = DEPLOYMENT_KINDS[files++ % DEPLOYMENT_KINDS.length];

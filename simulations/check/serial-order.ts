@@ -30,7 +30,7 @@ interface Node {
   placed: boolean;
 }
 
-const MOST_STATES = 200_000;
+const MAX_STATES = 200_000;
 
 /** Undefined if there is an order; otherwise what stands in the way of the longest one found. */
 export function findSerialOrder(steps: readonly Step[]): string | undefined {
@@ -83,13 +83,13 @@ class Search {
     if (this.deadEnds.size > 0 && this.deadEnds.has(this.fingerprint())) return false;
     for (const node of possible) {
       if (!node.required && !node.writes.some(({ readBy }) => readBy > 0)) continue;
-      if (!this.spoiledBy(node) && this.tryNext(node, depth)) return true;
+      if (!this.staleRead(node) && this.tryNext(node, depth)) return true;
     }
     if (depth > this.deepest) {
       this.deepest = depth;
       this.obstacle = `after ${depth} calls, ${this.whyNot(waiting[0])}`;
     }
-    if (this.deadEnds.add(this.fingerprint()).size < MOST_STATES) return false;
+    if (this.deadEnds.add(this.fingerprint()).size < MAX_STATES) return false;
     throw new Error(`The search for a serial order gave up ${this.obstacle}`);
   }
 
@@ -101,7 +101,7 @@ class Search {
   }
 
   /** A value that the step would overwrite for good, and that another still has to see. */
-  private spoiledBy(node: Node): Version | undefined {
+  private staleRead(node: Node): Version | undefined {
     for (const version of node.writes) {
       const old = version.register.current;
       const others = old.requiredBy - (node.required && node.reads.includes(old) ? 1 : 0);
@@ -126,7 +126,7 @@ class Search {
     const { label } = node.step;
     const missed = node.reads.find((version) => version.register.current !== version);
     if (missed) return `${label} saw ${missed.name} = ${missed.value}, not ${missed.register.current.value}`;
-    const old = this.spoiledBy(node);
+    const old = this.staleRead(node);
     const reader =
       old && this.nodes.find((other) => other !== node && !other.placed && other.reads.includes(old));
     if (!reader) return `${label} does not show what was flushed before it`;

@@ -12,8 +12,8 @@ import type { SimProcess } from "../world/process.ts";
 import type { World } from "../world/world.ts";
 import { SimEtcd } from "./sim-etcd.ts";
 
-const MOST_STRIKES = 4;
-const LONGEST_STRIKE_MS = 8000;
+const MAX_STRIKES = 4;
+const MAX_STRIKE_MS = 8000;
 
 async function runMember(
   process: SimProcess,
@@ -64,7 +64,7 @@ function aimFaults(world: World, etcd: SimEtcd): void {
     ["stall", (_active, ms) => etcd.loseQuorum(ms)],
     ["drift", (active, ms) => etcd.expireLeases(active, ms)],
   ];
-  let left = random.int(1, MOST_STRIKES);
+  let left = random.int(1, MAX_STRIKES);
   etcd.onWrite = (active) => {
     etcd.mishaps = faults.has("loseReply") ? 0.02 : 0;
     faults.step(active);
@@ -73,7 +73,7 @@ function aimFaults(world: World, etcd: SimEtcd): void {
     left--;
     faults.struck[kind] = (faults.struck[kind] ?? 0) + 1;
     world.after(random.scale(0.01, 20), () => {
-      if (faults.has(kind)) strike(active, random.scale(500, LONGEST_STRIKE_MS));
+      if (faults.has(kind)) strike(active, random.scale(500, MAX_STRIKE_MS));
     });
   };
 }

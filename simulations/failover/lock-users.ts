@@ -9,7 +9,7 @@ import type { World } from "../world/world.ts";
 import type { GroupDeployment } from "./group.ts";
 
 const HOUR_MS = 3_600_000;
-const LEAST_TURNS = 3;
+const MIN_TURNS = 3;
 
 /** A group that has never been reached is not waited for. */
 async function connectPatiently(process: SimProcess): Promise<Client> {
@@ -62,7 +62,7 @@ export function startLockUsers(world: World, group: GroupDeployment): () => Prom
     const name = `held by ${process.env.processes.self.pid}`;
     const held = await client.lock(name, { leaseMs: HOUR_MS });
     const space = await client.space("count");
-    for (let turn = 0; working || turn < LEAST_TURNS; turn++) {
+    for (let turn = 0; working || turn < MIN_TURNS; turn++) {
       await takeTurn(client, process);
       await count(space);
       await process.sleep(world.random.scale(100, 5000));

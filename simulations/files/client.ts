@@ -25,13 +25,13 @@ export interface Habits {
   /** About how long a task rests between calls. */
   readonly restMs: number;
   /** The share of calls with a time-out. */
-  readonly impatience: number;
+  readonly cancellation: number;
   /** The longest that a call may take. */
   readonly promptMs?: number;
 }
 
 /** No call gives a coordinator up sooner, once it has reached it. */
-const LEAST_WAIT_MS = 10_000;
+const MIN_WAIT_MS = 10_000;
 const LINGER_MS = 2000;
 const FLUSH_CHANCE = 0.08;
 const REOPEN_CHANCE = 0.05;
@@ -111,10 +111,10 @@ export class FileClient<File extends OpenFile> {
     const { world } = process;
     const id = stage.nextId++;
     const call = stage.history.begin(process, `${action.name} #${id}`);
-    const impatient = world.random.chance(habits.impatience);
-    const wait = impatient ? { timeoutMs: world.random.scale(1, 100) } : {};
+    const cancellable = world.random.chance(habits.cancellation);
+    const wait = cancellable ? { timeoutMs: world.random.scale(1, 100) } : {};
     const excused = (code: string): boolean =>
-      (impatient && (code === "TIMEOUT" || code === "OUTCOME_UNKNOWN")) ||
+      (cancellable && (code === "TIMEOUT" || code === "OUTCOME_UNKNOWN")) ||
       // A write in place needs a dump first, which a stopped dumper holds up.
       (code === "DUMP_BLOCKED" &&
         action.pins === true &&
@@ -177,8 +177,6 @@ export class FileClient<File extends OpenFile> {
     if (code === "DISK_FULL") return faults.seen("diskFull");
     if (code === "IO_ERROR") return faults.seen("ioError", "failedSync");
     if (code === "OUTCOME_UNKNOWN" && faults.seen("diskFull", "ioError", "failedSync")) return true;
-    return (
-      (code === "UNREACHABLE" || code === "OUTCOME_UNKNOWN") && waitedMs >= LEAST_WAIT_MS && faults.seen()
-    );
+    return (code === "UNREACHABLE" || code === "OUTCOME_UNKNOWN") && waitedMs >= MIN_WAIT_MS && faults.seen();
   }
 }

@@ -60,7 +60,7 @@ function startClients<File extends OpenFile>(world: World, plan: Plan, stage: St
       tasks: random.pick([1, 1, 2, 3]),
       readOnly: index > 1 && random.chance(0.4),
       restMs,
-      impatience: random.chance(0.2) ? 0.15 : 0,
+      cancellation: random.chance(0.2) ? 0.15 : 0,
       promptMs: oneVictim && index > 0 ? PROMPT_MS : undefined,
     };
     calls += habits.callsLeft;
@@ -85,17 +85,17 @@ function startClients<File extends OpenFile>(world: World, plan: Plan, stage: St
   return Promise.all(clients);
 }
 
-/** Fills with the ids of the lives in which a client has had the file open. */
-function joinedLives(world: World): ReadonlySet<unknown> {
-  const lives = new Set<unknown>();
+/** Fills with the ids of the open periods in which a client has had the file open. */
+function joinedOpenPeriods(world: World): ReadonlySet<unknown> {
+  const openPeriods = new Set<unknown>();
   world.network.observers.push((_, frame) => {
     if (!Buffer.from(frame.buffer, frame.byteOffset, frame.length).includes("joined")) return;
-    for (const { joined, life } of decodeFrame(frame)) if (joined) lives.add(life);
+    for (const { joined, life: openPeriod } of decodeFrame(frame)) if (joined) openPeriods.add(openPeriod);
   });
-  return lives;
+  return openPeriods;
 }
 
-/** In the file's first life, every live byte is known. Later ones take the holes that they find for live. */
+/** In the file's first open period, every live byte is known. Later ones take the holes that they find for live. */
 async function checkSpace(process: SimProcess, path: string, used: number): Promise<void> {
   const { env } = process;
   const world: World = process.world;
@@ -110,7 +110,7 @@ async function checkSpace(process: SimProcess, path: string, used: number): Prom
 async function readBack<File extends OpenFile>(
   process: SimProcess,
   stage: Stage<File>,
-  isFirstLife: () => boolean,
+  isFirstOpenPeriod: () => boolean,
 ): Promise<void> {
   const { workload, options, history } = stage;
   let file: File | undefined;
@@ -124,7 +124,7 @@ async function readBack<File extends OpenFile>(
   const call = history.begin(process, "read everything");
   const used = await workload.readAll(file, call);
   call.finish("done");
-  if (used !== undefined && isFirstLife()) await checkSpace(process, workload.path, used);
+  if (used !== undefined && isFirstOpenPeriod()) await checkSpace(process, workload.path, used);
   // The dumper's next sync reports a write that an earlier one of another process has lost.
   await file.close().catch((error: unknown) => {
     if (!hasCode(error, "IO_ERROR") || !process.world.faults.seen("failedSync")) throw error;
@@ -173,16 +173,16 @@ export async function runFileWorkload<File extends OpenFile>(
   const snapshots = new Snapshots(history, workload, options.stripes);
   const stage = { workload, options, history, snapshots, nextId: 1, pins: 0 };
 
-  const lives = joinedLives(world);
+  const openPeriods = joinedOpenPeriods(world);
   await world.run("creator", async (process) => workload.create?.(process, options));
   await world.within(WORK_MS, "the clients' work", startClients(world, plan, stage));
   await outlastFaults(world);
-  const isFirstLife = (): boolean => lives.size === 1;
+  const isFirstOpenPeriod = (): boolean => openPeriods.size === 1;
   const where = { host: plan.hosts[0], variables: plan.variables };
   await world.within(
     SETTLE_MS,
     "the last reader",
-    world.run("last reader", (process) => readBack(process, stage, isFirstLife), where),
+    world.run("last reader", (process) => readBack(process, stage, isFirstOpenPeriod), where),
   );
   await finish(world, path, stage.pins > 0 && world.faults.seen(), where);
 

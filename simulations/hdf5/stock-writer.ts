@@ -17,9 +17,9 @@ import { useLibhdf5 } from "./libhdf5.ts";
 const PATH = "/data/run.h5";
 const CRASHES: readonly FaultKind[] = ["kill", "powerCut"];
 const DISK_FAULTS: readonly FaultKind[] = ["diskFull", "ioError", "failedSync"];
-const STEPS_PER_LIFE = 130;
+const STEPS_PER_OPEN_PERIOD = 130;
 const WORK_MS = 900_000;
-const MOST_LOOKS = 200;
+const MAX_LOOKS = 200;
 /** For the guard, or for the missing end of a dump. A torn header may as well have let it in. */
 const PLANNED_REFUSAL = /fail if unknown|truncated file/;
 
@@ -40,11 +40,11 @@ class Scene {
   /** The root's attributes that must be there, or must not. One whose last call has no known outcome is left out. */
   private readonly expected = new Map<string, boolean>();
   private count = 0;
-  private livesLeft: number;
+  private openPeriodsLeft: number;
 
-  constructor(world: World, lives: number) {
+  constructor(world: World, openPeriods: number) {
     this.world = world;
-    this.livesLeft = lives;
+    this.openPeriodsLeft = openPeriods;
   }
 
   create(): void {
@@ -65,7 +65,7 @@ class Scene {
   }
 
   async write(process: SimProcess): Promise<void> {
-    for (; this.livesLeft > 0; this.livesLeft--) {
+    for (; this.openPeriodsLeft > 0; this.openPeriodsLeft--) {
       await this.despiteDisk(process, async () => {
         const file = await openHdf5(process.env, PATH, "a");
         try {
@@ -176,7 +176,7 @@ function cutPowerInDumps(world: World): () => void {
       world.count("power cuts near dumps");
       world.cutPower();
     };
-    look(MOST_LOOKS);
+    look(MAX_LOOKS);
   });
   return () => void (left = -1);
 }
@@ -184,8 +184,8 @@ function cutPowerInDumps(world: World): () => void {
 export async function runStockWriter(world: World): Promise<void> {
   const { random, faults } = world;
   const { variables } = deploy(world);
-  const lives = random.int(2, 5);
-  const scene = new Scene(world, lives);
+  const openPeriods = random.int(2, 5);
+  const scene = new Scene(world, openPeriods);
   if (random.chance(0.85)) scene.create();
   if (world.files.exists(PATH) && random.chance(0.15)) {
     world.spawn("stock reader", { spared: true }, async (process) => {
@@ -204,7 +204,7 @@ export async function runStockWriter(world: World): Promise<void> {
     });
   });
   const only = [...CRASHES, ...DISK_FAULTS.filter((kind) => faults.has(kind))];
-  faults.start({ count: random.int(1, 5), steps: lives * STEPS_PER_LIFE, only });
+  faults.start({ count: random.int(1, 5), steps: openPeriods * STEPS_PER_OPEN_PERIOD, only });
   const stopCuts = cutPowerInDumps(world);
   const { done } = world.supervise("client", { variables }, (process) => scene.write(process));
   await world.within(WORK_MS, "the client's work", done);

@@ -9,7 +9,7 @@ import { ignore } from "../../shared/wait.ts";
 
 const PATIENCE_MS = 10_000;
 const RECONNECT_MS = 60_000;
-const LONGEST_PAUSE_MS = 400;
+const MAX_PAUSE_MS = 400;
 
 /** The call, or the transaction, changed nothing and must start anew. */
 export class Again extends Error {}
@@ -25,7 +25,7 @@ export class Channel {
   link: Link | undefined;
   /** Absent for a striped set. */
   disk: DiskFile | undefined;
-  life: unknown;
+  openPeriod: unknown;
   /** Grows whenever the coordinator has forgotten the member. */
   membership = 0;
   /** Why the coordinator let go of the file on the last connection, if that was a failure. */
@@ -62,7 +62,7 @@ export class Channel {
       } catch (error) {
         if (!isInterruption(error) && !hasCode(error, "UNREACHABLE")) throw error;
         if (waitedMs > RECONNECT_MS) throw new H5CoordError("UNREACHABLE", messageOf(error));
-        await sleep(clock, Math.min(LONGEST_PAUSE_MS, 10 * 2 ** round));
+        await sleep(clock, Math.min(MAX_PAUSE_MS, 10 * 2 ** round));
         waitedMs += Math.min(clock.now() - began, PATIENCE_MS);
       }
     }
@@ -100,8 +100,8 @@ export class Channel {
       await link.request("hello", hello, false);
       const opened = await link.request("hdf5.open", { member, path, mode, durability }, false);
       if (mode !== "r") this.mode = "r+";
-      if (!opened.resumed || opened.life !== this.life) this.membership++;
-      this.life = opened.life;
+      if (!opened.resumed || opened.life !== this.openPeriod) this.membership++;
+      this.openPeriod = opened.life;
       this.fault = undefined;
       if (opened.direct)
         this.disk = await env.disk.open(path, mode === "r" ? "read" : "write").catch(() => undefined);

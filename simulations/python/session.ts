@@ -149,6 +149,6 @@ export class Session {
     const kept = JSON.parse((value as string | undefined) ?? "{}") as { error?: WireError };
     return kept.error
       ? fromWireError(kept.error)
-      : { type: "ok", ...kept, mark: { life: this.channel.life, seq: at } };
+      : { type: "ok", ...kept, mark: { life: this.channel.openPeriod, seq: at } };
   }
 }

@@ -2,11 +2,11 @@
 import { decodeFrame, type Message } from "../../shared/protocol/frame.ts";
 import type { World } from "../world/world.ts";
 
-const LONGEST_LINE = 400;
+const MAX_LINE = 400;
 
 function describe({ type, bytes, ...fields }: Message): string {
   const text = JSON.stringify(fields, (_, value: unknown) => (value instanceof Map ? [...value] : value));
-  return `${type} ${text.replaceAll('"', "").slice(0, LONGEST_LINE)}${bytes ? ` + ${bytes.length} bytes` : ""}`;
+  return `${type} ${text.replaceAll('"', "").slice(0, MAX_LINE)}${bytes ? ` + ${bytes.length} bytes` : ""}`;
 }
 
 /** Traces each message as it arrives, but for the heartbeat. */

@@ -1,4 +1,4 @@
-// One run as a page: a lane for each process, with its calls, locks, dumps and faults. It needs no script.
+// One run as a page: a track for each process, with its calls, locks, dumps and faults. It needs no script.
 import type { RunResult } from "../run.ts";
 import { formatEvent, isDetail, type TraceEvent, type TraceKind } from "../world/trace.ts";
 
@@ -14,9 +14,9 @@ const COLOURS: Partial<Record<TraceKind, string>> = {
 const LEFT = 110;
 const TOP = 26;
 const ROW = 11;
-const LANE_GAP = 12;
+const TRACK_GAP = 12;
 const PIXELS_PER_MOMENT = 5;
-const LEAST_WIDTH = 1000;
+const MIN_WIDTH = 1000;
 const PIXELS_PER_LABEL = 90;
 
 const STYLE = `body { font: 14px system-ui, sans-serif; margin: 24px; color: #1c2128 }
@@ -32,10 +32,10 @@ function escape(text: string): string {
 function endOf(event: TraceEvent, { events, virtualMs }: RunResult): number {
   if (event.until !== undefined || event.kind === "fault" || event.kind === "failure")
     return event.until ?? event.time;
-  const life = events.findLast(
+  const lifetime = events.findLast(
     ({ kind, who, time }) => kind === "process" && who === event.who && time <= event.time,
   );
-  return life?.until ?? virtualMs;
+  return lifetime?.until ?? virtualMs;
 }
 
 function drawing(result: RunResult): string {
@@ -45,7 +45,7 @@ function drawing(result: RunResult): string {
     .map((bar) => ({ ...bar, end: endOf(bar.event, result) }));
   // Moments are spaced evenly, or a pause of a minute would squeeze all the work into a pixel.
   const moments = [...new Set(bars.flatMap(({ event, end }) => [event.time, end]))].sort((a, b) => a - b);
-  const step = Math.max(PIXELS_PER_MOMENT, Math.floor(LEAST_WIDTH / moments.length));
+  const step = Math.max(PIXELS_PER_MOMENT, Math.floor(MIN_WIDTH / moments.length));
   const xOf = new Map(moments.map((time, index) => [time, LEFT + index * step]));
   const width = LEFT + moments.length * step + PIXELS_PER_LABEL;
   const parts: string[] = [];
@@ -63,8 +63,8 @@ function drawing(result: RunResult): string {
       parts.push(`<a href="#e${line}"><rect ${box}/><title>${escape(formatEvent(event).trim())}</title></a>`);
     }
     parts.push(`<text x="0" y="${top + ROW - 2}">${escape(who)}</text>`);
-    top += rowEnds.length * ROW + LANE_GAP;
-    parts.push(`<path d="M0 ${top - LANE_GAP / 2}H${width}" stroke="#e4e7eb"/>`);
+    top += rowEnds.length * ROW + TRACK_GAP;
+    parts.push(`<path d="M0 ${top - TRACK_GAP / 2}H${width}" stroke="#e4e7eb"/>`);
   }
   const axis = moments
     .filter((_, index) => index % Math.ceil(PIXELS_PER_LABEL / step) === 0)

@@ -49,7 +49,7 @@ export class Cast {
   }
 
   /** Now and then, options that give a call up early. */
-  impatience({ env }: SimProcess, share: number): WaitOptions {
+  cancellation({ env }: SimProcess, share: number): WaitOptions {
     const { random } = this.world;
     if (!random.chance(share)) return {};
     const ms = random.scale(0.1, 500);

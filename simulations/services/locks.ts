@@ -57,14 +57,14 @@ class Grants {
     world.check(!lock.signal.aborted, `${who} was given a lock that may be lost already`);
     world.check(lock.token > request.floor, `The token of ${who} is not above the earlier ${request.floor}`);
     for (const other of this.all) {
-      const rival = `${other.process.name} (${textOf(other)}, token ${other.lock.token})`;
-      world.check(other.lock.token !== lock.token, `${who} and ${rival} have one token`);
+      const competitor = `${other.process.name} (${textOf(other)}, token ${other.lock.token})`;
+      world.check(other.lock.token !== lock.token, `${who} and ${competitor} have one token`);
       if (!conflict(grant, other)) continue;
       const holds = other.inUse && other.process.alive && !other.lock.signal.aborted;
-      world.check(!holds, `${who} and ${rival} hold their locks at once`);
-      world.check(lock.token > other.lock.token, `${who} trusts a lock that has passed on to ${rival}`);
+      world.check(!holds, `${who} and ${competitor} hold their locks at once`);
+      world.check(lock.token > other.lock.token, `${who} trusts a lock that has passed on to ${competitor}`);
       const overtaken = grant.calm && grant.madeAt + ARRIVAL_MS < other.madeAt;
-      world.check(!overtaken, `${rival} overtook ${who}`);
+      world.check(!overtaken, `${competitor} overtook ${who}`);
     }
     this.all.push(grant);
     this.highestToken = Math.max(this.highestToken, lock.token);
@@ -79,7 +79,7 @@ interface Habits {
   names: string[];
   /** The share of turns that ask for a second group while they hold the first. */
   nesting: number;
-  impatience: number;
+  cancellation: number;
 }
 
 class LockUser {
@@ -125,7 +125,7 @@ class LockUser {
     const { world } = cast;
     const request = this.grants.request(process, this.choose(names));
     const options: LockOptions = {
-      ...cast.impatience(process, habits.impatience),
+      ...cast.cancellation(process, habits.cancellation),
       leaseMs: world.random.pick([1000, 4000, 4000, 15_000]),
       independent: !nested,
     };
@@ -174,7 +174,7 @@ export async function runLocks(world: World): Promise<void> {
       tasks: random.pick([1, 1, 2, 3]),
       names,
       nesting,
-      impatience: random.pick([0, 0, 0.3]),
+      cancellation: random.pick([0, 0, 0.3]),
     };
     turns += habits.turnsLeft;
     const main = (process: SimProcess): Promise<void> => new LockUser(cast, grants, process, habits).run();

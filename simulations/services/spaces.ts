@@ -32,10 +32,10 @@ class Holdings {
     return client.space(NAME, { alignment: this.alignment, maxAddress: MAX_ADDRESS });
   }
 
-  async step(process: SimProcess, space: Space, impatience: number): Promise<void> {
+  async step(process: SimProcess, space: Space, cancellation: number): Promise<void> {
     const { world } = this.cast;
     const { random } = world;
-    const wait = this.cast.impatience(process, impatience);
+    const wait = this.cast.cancellation(process, cancellation);
     const range = random.chance(0.4) ? random.pick([...this.ranges]) : undefined;
     if (range && random.chance(0.15)) return this.freeTooMuch(space, range);
     const size = range ? random.pick([range.size, random.int(1, range.size)]) : random.int(1, 100);
@@ -105,7 +105,7 @@ export async function runSpaces(world: World): Promise<void> {
   let calls = 0;
   const users = Array.from({ length: random.int(2, 4) }, (_, index) => {
     let callsLeft = random.int(6, 20);
-    const [tasks, impatience] = [random.pick([1, 2, 4]), random.pick([0, 0, 0.2])];
+    const [tasks, cancellation] = [random.pick([1, 2, 4]), random.pick([0, 0, 0.2])];
     calls += callsLeft;
     return world.supervise(`client-${index + 1}`, cast.placement(), async (process) => {
       await using client = await cast.connect(process);
@@ -113,7 +113,7 @@ export async function runSpaces(world: World): Promise<void> {
         let space: Space | void = undefined;
         while (callsLeft-- > 0) {
           space ??= await holdings.open(client).catch((error: unknown) => cast.excuse(error));
-          if (space) await holdings.step(process, space, impatience);
+          if (space) await holdings.step(process, space, cancellation);
           await process.sleep(random.scale(1, 100));
         }
       };

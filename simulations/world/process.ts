@@ -31,7 +31,7 @@ export type Ending = "exited" | "killed";
 export type Freeze = "paused" | "blocked";
 
 /** The most by which a drifting clock runs fast or slow. */
-const MOST_DRIFT = 0.05;
+const MAX_DRIFT = 0.05;
 
 /** One simulated operating-system process. */
 export class SimProcess {
@@ -51,7 +51,7 @@ export class SimProcess {
   holds = 0;
   private readonly endsWhenIdle: boolean;
   private readonly endListeners = new Set<(ending: Ending) => void>();
-  private readonly life: TraceEvent;
+  private readonly lifetime: TraceEvent;
   private backlog: Task[] = [];
   private freezing: TraceEvent | undefined;
   private returned = false;
@@ -79,7 +79,7 @@ export class SimProcess {
     const end = deferred<Ending>();
     this.ended = end.promise;
     this.onEnd(end.resolve);
-    this.life = this.trace("process", `runs as pid ${pid} on ${this.host.name}`);
+    this.lifetime = this.trace("process", `runs as pid ${pid} on ${this.host.name}`);
     this.after(0, () => void this.runMain(main));
   }
 
@@ -174,7 +174,7 @@ export class SimProcess {
     this.alive = false;
     this.backlog = [];
     this.wake();
-    this.life.until = this.world.now;
+    this.lifetime.until = this.world.now;
     this.disk.release();
     for (const listener of this.endListeners) listener(ending);
   }
@@ -196,7 +196,7 @@ export class SimProcess {
   private makeClock(): Clock {
     const { world } = this;
     const drifts = !this.spared && world.faults.has("drift");
-    const rate = drifts ? 1 + MOST_DRIFT * (2 * world.random.fraction() - 1) : 1;
+    const rate = drifts ? 1 + MAX_DRIFT * (2 * world.random.fraction() - 1) : 1;
     const born = world.now;
     return {
       now: () => (world.now - born) * rate,

@@ -56,7 +56,7 @@ export interface Supervised {
 const START_OF_TIME = Date.UTC(2030, 0, 1);
 const DELAYED_SHARE = 0.01;
 /** No scenario needs nearly as many tasks, so a run that has them goes round in circles. */
-const MOST_STEPS = 3_000_000;
+const MAX_STEPS = 3_000_000;
 
 /** Hosts, processes, a network and a file system on virtual time. All that happens follows from the seed. */
 export class World {
@@ -246,13 +246,12 @@ export class World {
       );
     });
     await this.scheduler.run(
-      () => finished || this.failure !== undefined || this.scheduler.steps >= MOST_STEPS,
+      () => finished || this.failure !== undefined || this.scheduler.steps >= MAX_STEPS,
       (error) => this.fail("An exception was not caught", error),
     );
     process.off("unhandledRejection", onRejection);
     disableStores();
-    if (this.scheduler.steps >= MOST_STEPS)
-      this.fail(`Stuck: the run has not ended after ${MOST_STEPS} steps`);
+    if (this.scheduler.steps >= MAX_STEPS) this.fail(`Stuck: the run has not ended after ${MAX_STEPS} steps`);
     else if (!finished) this.fail("Stuck: the scenario waits, and nothing is left that could happen");
     return this.failure;
   }

@@ -12,7 +12,7 @@ import { scratchFolder } from "../support/scratch.ts";
 const range = (length) => Array.from({ length }, (_, index) => index);
 
 /** Three writers of one file. The first reaches the coordinator over a link that can lose what is sent. */
-async function rivals() {
+async function competitors() {
   const root = scratchFolder();
   const path = `${root}/run.h5`;
   const server = await startServer({ root });
@@ -30,8 +30,8 @@ async function rivals() {
   return { files, link, operations, finish };
 }
 
-async function rivalAppenders(options = {}) {
-  const all = await rivals();
+async function competingAppenders(options = {}) {
+  const all = await competitors();
   const layout = { dtype: "int32", shape: [0], maxShape: [null], chunks: [16], ...options };
   const datasets = await Promise.all(all.files.map((file) => file.requireDataset("rows", layout)));
   const rows = [];
@@ -48,14 +48,14 @@ async function rivalAppenders(options = {}) {
 test.each([{}, { compression: "gzip" }])(
   "each row is at the index that its append gave, with %j",
   async (options) => {
-    const { rows, finish } = await rivalAppenders(options);
+    const { rows, finish } = await competingAppenders(options);
     expect(rows).toHaveLength(80);
     expect((await finish()).rows.value).toEqual(rows);
   },
 );
 
 test.each(["replies", "everything"])("an append is done once over a link that loses %s", async (what) => {
-  const { datasets, rows, append, link, finish } = await rivalAppenders();
+  const { datasets, rows, append, link, finish } = await competingAppenders();
   link.lose(what);
   const inDoubt = append(datasets[0]);
   if (what === "replies") await vi.waitFor(async () => expect(await datasets[1].shape()).toEqual([81]), SLOW);
@@ -67,7 +67,7 @@ test.each(["replies", "everything"])("an append is done once over a link that lo
 });
 
 test("a full or deleted dataset refuses as it always does", async () => {
-  const { files, datasets, append, finish } = await rivalAppenders({ maxShape: [82] });
+  const { files, datasets, append, finish } = await competingAppenders({ maxShape: [82] });
   const outcomes = await Promise.allSettled(datasets.map(append));
   expect(outcomes.flatMap(({ reason }) => reason ?? [])).toMatchObject([code("OUT_OF_BOUNDS")]);
   await files[0].delete("rows");
@@ -77,7 +77,7 @@ test("a full or deleted dataset refuses as it always does", async () => {
 });
 
 test("datasets of all kinds are created once, and their handles work", async () => {
-  const { files, operations, finish } = await rivals();
+  const { files, operations, finish } = await competitors();
   const kinds = [
     { data: [1, 2] },
     { data: new Float64Array(40_000).fill(3) },
@@ -102,8 +102,8 @@ test("datasets of all kinds are created once, and their handles work", async () 
   expect(members).toMatchObject(expected);
 });
 
-async function rivalCreators() {
-  const all = await rivals();
+async function competingCreators() {
+  const all = await competitors();
   const groups = await Promise.all(all.files.map((file) => file.requireGroup("made")));
   for (const round of range(6))
     await Promise.all(groups.map((group, at) => group.createDataset(`${round}-${at}`, { data: [round] })));
@@ -115,7 +115,7 @@ test.each([
   ["a fill value", { dtype: "int16", shape: [2], fillValue: 7 }, { value: [7, 7] }],
   ["filters", { shape: [2], maxShape: [null], compression: "gzip", fillValue: 3 }, { value: [3, 3] }],
 ])("a dataset with %s is one operation, and its handle works", async (_, options, expected) => {
-  const { groups, operations, finish } = await rivalCreators();
+  const { groups, operations, finish } = await competingCreators();
   const before = await operations();
   const kept = await groups[0].createDataset("deep/kept", options);
   const changed = await groups[1].createDataset("changed", options);
@@ -144,13 +144,13 @@ test.each([
   ["chunked values", { data: [1, 2], chunks: [1] }, { value: [1, 2] }],
   ["dense attributes", { data: [1], attrs: MANY }, { attrs: MANY }],
 ])("a dataset with %s loses none of it on the way to the engine", async (_, options, expected) => {
-  const { groups, finish } = await rivalCreators();
+  const { groups, finish } = await competingCreators();
   await groups[0].createDataset("new", options);
   expect((await finish()).made.members.new).toMatchObject(expected);
 });
 
 test.each(["replies", "everything"])("a dataset is created once over a link that loses %s", async (what) => {
-  const { groups, link, finish } = await rivalCreators();
+  const { groups, link, finish } = await competingCreators();
   link.lose(what);
   const inDoubt = groups[0].createDataset("new", { data: [5] });
   if (what === "replies") await vi.waitFor(async () => expect(await groups[1].has("new")).toBe(true), SLOW);
@@ -161,7 +161,7 @@ test.each(["replies", "everything"])("a dataset is created once over a link that
 });
 
 test("a refused creation keeps its place before the calls that followed it", async () => {
-  const { groups, finish } = await rivalCreators();
+  const { groups, finish } = await competingCreators();
   const outcomes = await Promise.allSettled([
     groups[0].createDataset("0-1", { data: [8] }),
     groups[0].move("0-1", "old"),
@@ -176,8 +176,8 @@ const frameOf = (value, rows = 1) =>
   new Int32Array(rows * WIDTH).map((_, at) => (at % WIDTH) * 7919 * value + value);
 const firstColumn = ({ value }) => value.filter((_, at) => at % WIDTH === 0);
 
-async function rivalFramers(options) {
-  const all = await rivals();
+async function competingFramers(options) {
+  const all = await competitors();
   const layout = { dtype: "int32", shape: [0, WIDTH], maxShape: [null, WIDTH], chunks: [1, WIDTH / 2] };
   const datasets = await Promise.all(
     all.files.map((file) => file.requireDataset("frames", { ...layout, ...options })),
@@ -193,7 +193,7 @@ async function rivalFramers(options) {
 }
 
 test.each([{}, { compression: "gzip" }])("whole chunks land where they belong, with %j", async (options) => {
-  const { datasets, frames, append, operations, finish } = await rivalFramers(options);
+  const { datasets, frames, append, operations, finish } = await competingFramers(options);
   for (const round of range(10))
     await Promise.all([...datasets, datasets[0]].map((dataset) => append(dataset, 1 + (round % 2))));
   const afterAppends = await operations();
@@ -211,7 +211,7 @@ test.each([{}, { compression: "gzip" }])("whole chunks land where they belong, w
 });
 
 test("a write counts from the end that the dataset has now", async () => {
-  const { datasets, frames, append, operations, finish } = await rivalFramers();
+  const { datasets, frames, append, operations, finish } = await competingFramers();
   for (const _ of range(5)) await Promise.all(datasets.map((dataset) => append(dataset)));
   expect(await operations()).toBeGreaterThan(0);
   await datasets[0].shape();
@@ -221,7 +221,7 @@ test("a write counts from the end that the dataset has now", async () => {
 });
 
 test("chunks that miss the grid, after another's shorter append, are cut anew", async () => {
-  const { datasets, frames, append, operations, finish } = await rivalFramers({ chunks: [2, WIDTH] });
+  const { datasets, frames, append, operations, finish } = await competingFramers({ chunks: [2, WIDTH] });
   for (const _ of range(5)) await Promise.all(datasets.map((dataset) => append(dataset, 2)));
   expect(await operations()).toBeGreaterThan(0);
   await append(datasets[1], 1);
@@ -232,7 +232,7 @@ test("chunks that miss the grid, after another's shorter append, are cut anew", 
 test.each([{}, { compression: "gzip" }])(
   "rows, whole chunks and overwrites of one chunk share commits, with %j",
   async (options) => {
-    const { files, operations, finish } = await rivals();
+    const { files, operations, finish } = await competitors();
     const width = 1500;
     const layout = { dtype: "int32", shape: [4, width], maxShape: [null, width], chunks: [4, width] };
     const datasets = await Promise.all(
@@ -266,7 +266,7 @@ test.each([{}, { compression: "gzip" }])(
 );
 
 test("the space of a lone chunk whose outcome is unknown is not used again", async () => {
-  const { datasets, finish } = await rivalFramers({ shape: [15, WIDTH], chunks: [1, WIDTH] });
+  const { datasets, finish } = await competingFramers({ shape: [15, WIDTH], chunks: [1, WIDTH] });
   const write = (dataset, row) => dataset.write([row], frameOf(row + 1));
   for (const round of range(4))
     await Promise.all(datasets.map((dataset, at) => write(dataset, 3 * round + at)));

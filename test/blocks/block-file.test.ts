@@ -80,10 +80,10 @@ test("a failed transaction changes nothing", async () => {
   const { file } = await newFile();
   const address = await allocate(file, 8);
   await file.transaction((tx) => tx.writeMetadata(address, bytesOf(8, 1)));
-  const failing = (spoil) =>
+  const failing = (misuse) =>
     file.transaction(async (tx) => {
       await tx.writeMetadata(address, bytesOf(4, 2));
-      await spoil(tx);
+      await misuse(tx);
     });
   const regret = new Error("no");
   await expect(failing(() => Promise.reject(regret))).rejects.toBe(regret);

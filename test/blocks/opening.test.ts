@@ -53,22 +53,29 @@ test("a reader that may not look into the folder warns, and reads the last dump"
   expect(warn.mock.calls).toEqual([[expect.stringContaining("last dump")]]);
 });
 
-test("a commit is not sent again in a later life, where the first answer to the open was lost", async () => {
-  const lives = ["first", "second"];
+test("a commit is not sent again in a later open period, where the first answer to the open was lost", async () => {
+  const openPeriods = ["first", "second"];
   const commit = vi.fn().mockResolvedValue({ status: "outdated" });
   commit.mockRejectedValueOnce(new H5CoordError("CONNECTION_LOST", "cut"));
   const answerOpen = async () => {
-    const life = lives.shift();
-    const facts = { life, run: life, inode: "1", settings: DEFAULT_ALLOCATOR_SETTINGS, seq: 0, dumped: 0 };
-    return { joined: true, resumed: life === "second", ...facts };
+    const openPeriod = openPeriods.shift();
+    const facts = {
+      life: openPeriod,
+      run: openPeriod,
+      inode: "1",
+      settings: DEFAULT_ALLOCATOR_SETTINGS,
+      seq: 0,
+      dumped: 0,
+    };
+    return { joined: true, resumed: openPeriod === "second", ...facts };
   };
   const calls = () => (type) => (type === "open" ? answerOpen() : commit());
   const connection = { connected: true, on: () => () => {}, calls };
   const finder = { fixed: true, find: async () => ({ connection, release() {} }) };
   const membership = new Membership(nodeEnvironment(), finder, { path: "/run.h5", mode: "a", settings: {} });
-  const { pool } = await membership.join();
+  const { reservation } = await membership.join();
   const fields = { run: "first", bytes: new Uint8Array(0) };
-  await expect(membership.commit(membership.nextNumber(), fields, pool, [])).rejects.toMatchObject(
+  await expect(membership.commit(membership.nextNumber(), fields, reservation, [])).rejects.toMatchObject(
     code("OUTCOME_UNKNOWN"),
   );
   expect(commit).toHaveBeenCalledOnce();

@@ -44,8 +44,8 @@ test("the folder that is put back keeps other coordinators out, and goes at the 
   rmSync(`${path}.coord`, { recursive: true });
   await file.createGroup("after");
   const { env } = await startServe({ args: ["--root", dirname(path)] });
-  const rival = await runCli(["append", `${path}:/rows`], { env, input: "1\n" });
-  expect(rival).toMatchObject({ status: 1, stderr: expect.stringContaining("OWNED_ELSEWHERE") });
+  const competitor = await runCli(["append", `${path}:/rows`], { env, input: "1\n" });
+  expect(competitor).toMatchObject({ status: 1, stderr: expect.stringContaining("OWNED_ELSEWHERE") });
   await file.close();
   expect(await names(path)).toEqual(["after"]);
   expect(readdirSync(dirname(path))).toEqual(["run.h5"]);
@@ -66,12 +66,12 @@ test("a dumper puts back the record that leads to a journal in the state folder"
   const server = await startServe();
   const file = await open(path, "a", { coordinator: await newClient(server) });
   const record = join(`${path}.coord`, "owner.json");
-  const lifeOf = () => JSON.parse(readFileSync(record, "utf8")).life;
-  const life = lifeOf();
+  const openPeriodOf = () => JSON.parse(readFileSync(record, "utf8")).life;
+  const openPeriod = openPeriodOf();
   rmSync(`${path}.coord`, { recursive: true });
   await file.createGroup("after");
   await file.flush();
-  expect(lifeOf()).toBe(life);
+  expect(openPeriodOf()).toBe(openPeriod);
   await file.close();
   expect([await names(path), existsSync(`${path}.coord`)]).toEqual([["after"], false]);
 });

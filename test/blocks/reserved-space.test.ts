@@ -2,20 +2,22 @@
 import { expect, test } from "vitest";
 import { Attempt } from "../../client/blocks/attempt.ts";
 import { Stale } from "../../shared/transactions/buffered-transaction.ts";
-import { Pool } from "../../shared/transactions/pool.ts";
+import { Reservation } from "../../shared/transactions/reservation.ts";
 
 const MIB = 2 ** 20;
 
-/** A pool whose coordinator hands out space from the end, and grants none ahead. */
-function newPool() {
+/** A reservation whose coordinator hands out space from the end, and grants none ahead. */
+function newReservation() {
   let end = 0;
-  return new Pool({ alignment: 1, threshold: 1 }, async ({ size }) => ({ address: (end += size) - size }));
+  return new Reservation({ alignment: 1, threshold: 1 }, async ({ size }) => ({
+    address: (end += size) - size,
+  }));
 }
 
 async function orderAfter(sizes) {
-  const pool = newPool();
-  for (const size of sizes) await pool.take(size, "raw");
-  return pool.order();
+  const reservation = newReservation();
+  for (const size of sizes) await reservation.take(size, "raw");
+  return reservation.order();
 }
 
 const chunks = (count) => Array.from({ length: count }, () => MIB);
@@ -39,12 +41,12 @@ test.each([
   ["is stale", (attempt) => (attempt.stale = true), Stale],
   ["failed", (attempt) => (attempt.failure = lost), lost],
   ["ended", (attempt) => attempt.stop(), "The transaction is over"],
-])("space that arrives after its attempt %s goes back to the pool", async (_, interrupt, error) => {
-  const pool = newPool();
-  const attempt = new Attempt({}, { pool }, true);
+])("space that arrives after its attempt %s goes back to the reservation", async (_, interrupt, error) => {
+  const reservation = newReservation();
+  const attempt = new Attempt({}, { reservation }, true);
   const allocating = attempt.allocate(100, "raw");
   interrupt(attempt);
   await expect(allocating).rejects.toThrow(error);
   attempt.log.rollBack();
-  expect(pool.empty()).toEqual([[0, 100]]);
+  expect(reservation.empty()).toEqual([[0, 100]]);
 });

@@ -40,16 +40,16 @@ async function write() {
 }
 
 async function holdLock() {
-  const [holder, rival] = await Promise.all([connect(undefined, { leaseMs: 60_000 }), connect()]);
+  const [holder, competitor] = await Promise.all([connect(undefined, { leaseMs: 60_000 }), connect()]);
   const lock = await holder.lock("held");
   while (working) {
     const began = Date.now();
     const token = await holder.withLock("passing", (passing) => passing.token);
-    const kept = (await rival.tryLock("held")) === null && (await lock.isHeld()) && !lock.signal.aborted;
+    const kept = (await competitor.tryLock("held")) === null && (await lock.isHeld()) && !lock.signal.aborted;
     report({ token, kept, began, ended: Date.now() });
     await sleep(50);
   }
-  await Promise.all([holder.close(), rival.close()]);
+  await Promise.all([holder.close(), competitor.close()]);
 }
 
 await (role === "writer" ? write() : holdLock());

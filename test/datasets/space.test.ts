@@ -3,7 +3,7 @@ import { statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { open } from "../../client/index.ts";
-import { Pool } from "../../shared/transactions/pool.ts";
+import { Reservation } from "../../shared/transactions/reservation.ts";
 import { checkedPath } from "../support/checked-file.ts";
 import { readTree } from "../support/libhdf5.ts";
 import { scratchFolder } from "../support/scratch.ts";
@@ -62,9 +62,9 @@ test.each([
 });
 
 test("a client that only rewrites does not reserve ever more ahead", async () => {
-  const pool = new Pool({ alignment: 1, threshold: 1 }, async () => ({ address: SIZE }));
-  for (let round = 0; round < 1000; round++) await pool.take(32 * KIB, "raw");
-  expect(pool.order()).toEqual([{ kind: "raw", total: 64 * KIB, least: 32 * KIB }]);
+  const reservation = new Reservation({ alignment: 1, threshold: 1 }, async () => ({ address: SIZE }));
+  for (let round = 0; round < 1000; round++) await reservation.take(32 * KIB, "raw");
+  expect(reservation.order()).toEqual([{ kind: "raw", total: 64 * KIB, least: 32 * KIB }]);
 });
 
 test.each([

@@ -23,8 +23,8 @@ async function tokensFrom(url, token?) {
   return [(await client.lock("a")).token, (await client.lock("b")).token];
 }
 
-/** The tokens of one life of `serve`, on a state folder of its own. */
-async function lifeOfServe(now) {
+/** The tokens of one `serve` process, on a state folder of its own. */
+async function tokensOfServe(now) {
   vi.spyOn(Date, "now").mockReturnValue(now);
   const server = await startServer();
   return tokensFrom(server.url, server.token).finally(() => server.close());
@@ -63,7 +63,7 @@ test("serve's tokens grow when its state folder is lost and the clock has gone b
   vi.stubEnv("XDG_STATE_HOME", state);
   const tokens = [];
   for (const now of [BOOT_TIME, BOOT_TIME, 0, Date.UTC(2300, 0, 1), BOOT_TIME])
-    tokens.push(...(await lifeOfServe(now)));
+    tokens.push(...(await tokensOfServe(now)));
   expectGrowing(tokens);
   expect(readdirSync(join(state, "h5coord-fencing"))).toHaveLength(1);
 });
@@ -72,5 +72,5 @@ test("where no mark can be kept, locks work and the clock keeps tokens growing",
   const notAFolder = join(scratchFolder(), "file");
   writeFileSync(notAFolder, "");
   vi.stubEnv("XDG_STATE_HOME", notAFolder);
-  expectGrowing([...(await lifeOfServe(BOOT_TIME)), ...(await lifeOfServe(BOOT_TIME + 1))]);
+  expectGrowing([...(await tokensOfServe(BOOT_TIME)), ...(await tokensOfServe(BOOT_TIME + 1))]);
 });

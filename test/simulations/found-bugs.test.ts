@@ -62,7 +62,7 @@ test.each(["r", "a"])("an open in mode %s waits for an owner that is starting ag
   }),
 );
 
-test("a writer that wakes in a life with a stricter durability syncs its raw data", () =>
+test("a writer that wakes in an open period with a stricter durability syncs its raw data", () =>
   passes(async (world) => {
     const where = deploy(world, "serve --root");
     await world.sleep(100);
@@ -70,7 +70,7 @@ test("a writer that wakes in a life with a stricter durability syncs its raw dat
     const write = async (process) => {
       const file = await open(process, PATH, "a", { durability: "process", wrapStorage: trace.wrap });
       const strict = world.sleep(750_000).then(() => {
-        world.check(!world.files.exists(`${PATH}.coord`), "the first life has ended");
+        world.check(!world.files.exists(`${PATH}.coord`), "the first open period has ended");
         const hold = async (other) => {
           await open(other, PATH, "a");
           await other.sleep(100_000);

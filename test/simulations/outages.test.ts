@@ -16,7 +16,7 @@ test("a call made just before a long outage ends does not share the failure of e
       const write = async (process) => {
         const file = await open(process, PATH, "a", { durability: "process" });
         blockServe(world, outageMs);
-        // The first waits outside its lane, and the second within it.
+        // The first waits outside its queue, and the second within it.
         const first = [
           file.createDataset("first", { data: new Float64Array(2100) }),
           file.attrs.set("first", "text"),

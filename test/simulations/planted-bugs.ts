@@ -218,9 +218,9 @@ export const plantedBugs = [
         ChangeQueue,
         "answer",
         function (_, { reply }, outcome, seq) {
-          const mark = { life: this.engine.file.state.facts.life, seq };
+          const position = { life: this.engine.file.state.facts.life, seq };
           if (outcome instanceof Error) reply.fail(outcome);
-          else reply.ok({ ...outcome, mark });
+          else reply.ok({ ...outcome, mark: position });
         },
       ],
       [Engine, "durable", async () => {}],

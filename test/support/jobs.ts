@@ -1,4 +1,4 @@
-// Client processes with surroundings of their own, which a test steers one step at a time.
+// Client processes with environments of their own, which a test steers one step at a time.
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";

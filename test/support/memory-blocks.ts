@@ -19,7 +19,7 @@ const clock = {
 };
 
 class MemoryTransaction {
-  mark = { life: "memory", seq: Infinity };
+  position = { life: "memory", seq: Infinity };
   undo = [];
   callbacks = [];
   touched = new Set();
@@ -158,7 +158,7 @@ class MemoryTransaction {
     this.undo.push(() => this.blocks.retired.delete(object));
   }
 
-  async standing(object) {
+  async liveness(object) {
     return this.blocks.forgetful ? "unknown" : this.blocks.retired.has(object) ? "retired" : "live";
   }
 
@@ -201,7 +201,7 @@ export class MemoryBlocks {
   nextCommit = deferred();
   queue = Promise.resolve();
   calls = new Set();
-  /** Makes `standing` answer "unknown". */
+  /** Makes `liveness` answer "unknown". */
   forgetful = false;
 
   /**
@@ -250,7 +250,7 @@ export class MemoryBlocks {
         if (discard) throw RERUN;
         return value;
       });
-      tx.mark.seq = tx.touched.size > 0 ? ++this.seq : this.seq;
+      tx.position.seq = tx.touched.size > 0 ? ++this.seq : this.seq;
       for (const object of tx.touched) if (typeof object === "number") this.changedAt.set(object, this.seq);
       for (const callback of tx.callbacks) callback();
       this.nextCommit.resolve();

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { connect, open } from "h5coord";
 
 const FRAME = 8192;
-const MOST_FRAMES = 5000;
+const MAX_FRAMES = 5000;
 const report = (type, fields = {}) => console.log(JSON.stringify({ type, at: Date.now(), ...fields }));
 
 const client = await connect();
@@ -28,7 +28,7 @@ createInterface(process.stdin)
     });
   });
 
-for (let count = 0; working && count < MOST_FRAMES; count++) {
+for (let count = 0; working && count < MAX_FRAMES; count++) {
   const id = await space.allocate(1);
   const row = await file.transaction(async (tx) => {
     await (await tx.dataset("frames")).append(new Int32Array(FRAME).fill(id));

@@ -2,10 +2,10 @@
 import { H5CoordError, hasCode } from "../../../shared/errors.ts";
 import { countRows } from "../../../shared/hdf5/datasets/fit.ts";
 import { product, rowSlab } from "../../../shared/hdf5/datasets/selection.ts";
-import { RIDE_LIMIT } from "../../../shared/hdf5/datasets/write-chunks.ts";
+import { INLINE_LIMIT } from "../../../shared/hdf5/datasets/write-chunks.ts";
 import type { Unstored } from "../../../shared/hdf5/types/addresses.ts";
 import type { Prepared } from "../../../shared/hdf5/types/values.ts";
-import { deferred, ignore, isCancellable, type WaitOptions, waitFor } from "../../../shared/wait.ts";
+import { deferred, ignore, isCancellable, waitFor, type WaitOptions } from "../../../shared/wait.ts";
 import type { Access } from "./access.ts";
 import { afterGrowth } from "./shape-history.ts";
 import { isHeavy, isWorthStaging, withStagedContent } from "./staged-content.ts";
@@ -78,7 +78,7 @@ export class Appender {
       !binding.inTransaction &&
       !isWorthStaging(description, values.count);
     const open = this.#open;
-    if (shares && open && open.weight + values.weight <= RIDE_LIMIT) {
+    if (shares && open && open.weight + values.weight <= INLINE_LIMIT) {
       binding.file.assertOpen();
       binding.file.assertOutsideTransaction();
       const place = open.members.push(values) - 1;

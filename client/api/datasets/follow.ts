@@ -4,7 +4,7 @@ import { product, rowSlab } from "../../../shared/hdf5/datasets/selection.ts";
 import { usesHeap } from "../../../shared/hdf5/types/datatype.ts";
 import { show } from "../../../shared/hdf5/types/numbers.ts";
 import type { Values } from "../../../shared/hdf5/types/values.ts";
-import type { Mark } from "../../../shared/transactions/transaction.ts";
+import type { CommitPosition } from "../../../shared/transactions/transaction.ts";
 import type { WaitOptions } from "../../../shared/wait.ts";
 import type { Access } from "./access.ts";
 
@@ -48,7 +48,7 @@ export async function* follow(
   let lengthSeen = 0;
   try {
     while (!binding.file.closed) {
-      const look = (): Promise<{ rows: Rows; length: number; mark: Mark }> =>
+      const look = (): Promise<{ rows: Rows; length: number; position: CommitPosition }> =>
         access.view(async (dataset) => {
           const [length, ...row] = dataset.shape;
           // Rows that were cut off are given again when they are appended again.
@@ -57,13 +57,13 @@ export async function* follow(
           const most = Math.max(1, Math.floor(batchElements / product(row)));
           const count = Math.max(0, Math.min(length - start, most));
           const data = await readValues(dataset, rowSlab(dataset.shape, start, count), access.readSettings);
-          return { rows: { start, data, shape: [count, ...row] }, length, mark: dataset.ctx.tx.mark };
+          return { rows: { start, data, shape: [count, ...row] }, length, position: dataset.ctx.tx.position };
         }, wait);
-      const { rows, length, mark } = await binding.call(0, look, wait);
+      const { rows, length, position } = await binding.call(0, look, wait);
       next = rows.start + rows.shape[0];
       lengthSeen = length;
       if (rows.shape[0] > 0) yield rows;
-      if (next >= length && !binding.file.closed) await binding.changed(mark, wait);
+      if (next >= length && !binding.file.closed) await binding.changed(position, wait);
     }
   } catch (error) {
     if (!hasCode(error, "CLOSED")) throw error;

@@ -8,7 +8,7 @@ import {
   assertFewPieces,
   covers,
   freshChunk,
-  RIDE_LIMIT,
+  INLINE_LIMIT,
 } from "../../../shared/hdf5/datasets/write-chunks.ts";
 import { slabToWire } from "../../../shared/hdf5/operations/content.ts";
 import type { Cargo } from "../../../shared/hdf5/operations/payload.ts";
@@ -42,7 +42,7 @@ function areManyChunks({ pipeline }: Description, count: number): boolean {
 /** Whether writing the slab from its elements is too much for the engine. */
 export function isHeavy(description: Description, slab: Hyperslab): boolean {
   const { chunks, datatype } = description;
-  if (!chunks) return slabSize(slab) * datatype.size > RIDE_LIMIT;
+  if (!chunks) return slabSize(slab) * datatype.size > INLINE_LIMIT;
   return areManyChunks(description, countPieces(slab, chunks));
 }
 
@@ -83,7 +83,7 @@ export async function withStagedContent<T>(
   const rest: Piece[] = [];
   for (const piece of piecesOf(slab, chunks, datatype.size)) {
     // A few rows at the start of a chunk are better left open for those that follow.
-    const large = product(piece.counts) * datatype.size >= Math.min(pipeline.chunkBytes, RIDE_LIMIT);
+    const large = product(piece.counts) * datatype.size >= Math.min(pipeline.chunkBytes, INLINE_LIMIT);
     (large && covers(piece, chunks, limits) ? whole : rest).push(piece);
   }
   if (whole.length === 0) return use();

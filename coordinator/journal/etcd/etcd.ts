@@ -69,8 +69,8 @@ export function absent(key: string): Condition {
 
 /** A request that went to a dead leader is not answered for seconds, although a new one is elected in one or two. */
 const FIRST_TIMEOUT_MS = 1000;
-const LONGEST_TIMEOUT_MS = 8000;
-const LONGEST_PAUSE_MS = 200;
+const MAX_TIMEOUT_MS = 8000;
+const MAX_PAUSE_MS = 200;
 
 /** Repeats a call while etcd is unreachable and `goOn` agrees, with growing patience for a slow one. */
 export async function persist<T>(
@@ -81,10 +81,10 @@ export async function persist<T>(
   const began = clock.now();
   for (let attempt = 0; ; attempt++) {
     try {
-      return await call(Math.min(FIRST_TIMEOUT_MS + (clock.now() - began) / 3, LONGEST_TIMEOUT_MS));
+      return await call(Math.min(FIRST_TIMEOUT_MS + (clock.now() - began) / 3, MAX_TIMEOUT_MS));
     } catch (error) {
       if (!hasCode(error, "UNREACHABLE") || !goOn(clock.now() - began)) throw error;
     }
-    await sleep(clock, Math.min(attempt * 25, LONGEST_PAUSE_MS));
+    await sleep(clock, Math.min(attempt * 25, MAX_PAUSE_MS));
   }
 }

@@ -12,7 +12,7 @@ import { Term } from "./term.ts";
 
 /** etcd grants none that is shorter. */
 const SHORTEST_LEASE_SECONDS = 2;
-const LONGEST_LEASE_SECONDS = 3600;
+const MAX_LEASE_SECONDS = 3600;
 const LOOK_MS = 200;
 
 export interface GroupOptions {
@@ -245,9 +245,9 @@ export async function joinGroup(options: GroupOptions): Promise<Group> {
     if (
       !Number.isInteger(leaseSeconds) ||
       leaseSeconds < SHORTEST_LEASE_SECONDS ||
-      leaseSeconds > LONGEST_LEASE_SECONDS
+      leaseSeconds > MAX_LEASE_SECONDS
     ) {
-      const range = `from ${SHORTEST_LEASE_SECONDS} to ${LONGEST_LEASE_SECONDS}`;
+      const range = `from ${SHORTEST_LEASE_SECONDS} to ${MAX_LEASE_SECONDS}`;
       throw new H5CoordError(
         "INVALID_ARGUMENT",
         `--etcd-lease takes whole seconds ${range}, not ${leaseSeconds}`,

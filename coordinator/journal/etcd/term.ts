@@ -8,7 +8,7 @@ import { type Condition, type Entry, type Etcd, type Operation, type Outcome, pe
 const RENEWALS_PER_LEASE = 5;
 /** etcd extends leases when it changes its own leader, so silence is borne for a little longer than the lease. */
 const GRACE_MS = 1000;
-const LONGEST_CALL_MS = 30_000;
+const MAX_CALL_MS = 30_000;
 
 export interface TermOptions {
   clock: Clock;
@@ -115,7 +115,7 @@ export class Term {
       this.#over ? Promise.reject(this.#over) : etcd.transact(transaction, timeoutMs);
     const call = deferred<Outcome>();
     this.#calls.add(call.reject);
-    persist(clock, attempt, (spentMs) => (onDoubt(), !this.#over && spentMs < LONGEST_CALL_MS)).then(
+    persist(clock, attempt, (spentMs) => (onDoubt(), !this.#over && spentMs < MAX_CALL_MS)).then(
       call.resolve,
       call.reject,
     );

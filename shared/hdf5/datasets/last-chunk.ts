@@ -3,7 +3,7 @@ import { ChunkBtree } from "../structures/chunk-btree.ts";
 import { usesHeap } from "../types/datatype.ts";
 import type { ChunkedLayout } from "./messages/layout.ts";
 import type { StoredDataset } from "./stored-dataset.ts";
-import { RIDE_LIMIT } from "./write-chunks.ts";
+import { INLINE_LIMIT } from "./write-chunks.ts";
 
 /** Gives false, and changes nothing, unless the rows are one short run of bytes in an unfiltered chunk. */
 export async function appendToLastChunk(
@@ -14,7 +14,7 @@ export async function appendToLastChunk(
 ): Promise<boolean> {
   const { ctx, filters, datatype } = dataset;
   if (index !== "btree1" || address === undefined) return false;
-  if (filters.length > 0 || rows.length > RIDE_LIMIT || usesHeap(datatype)) return false;
+  if (filters.length > 0 || rows.length > INLINE_LIMIT || usesHeap(datatype)) return false;
   const rowsBefore = dataset.shape[0] % chunks[0];
   const offset = [dataset.shape[0] - rowsBefore];
   if (rowsBefore === 0 || shape[0] > offset[0] + chunks[0]) return false;

@@ -13,7 +13,7 @@ import type { Filter } from "./filters/codec.ts";
 import { assertFits } from "./fit.ts";
 import { product, sameNumbers, showShape } from "./selection.ts";
 import { MAX_CHUNK_BYTES, type StoredDataset } from "./stored-dataset.ts";
-import { RIDE_LIMIT } from "./write-chunks.ts";
+import { INLINE_LIMIT } from "./write-chunks.ts";
 
 /** Options for a new dataset. It needs `data` or `shape`. */
 export interface DatasetOptions extends FilterOptions, WaitOptions {
@@ -133,7 +133,7 @@ function planChunks(
   if (given === false || shape.length === 0) return null;
   if (given !== undefined && given !== true) return checkChunks(given, maxShape, elementSize);
   // With chunks, every later write is atomic, however large.
-  const writtenLater = !hasData && product(shape) * elementSize > RIDE_LIMIT;
+  const writtenLater = !hasData && product(shape) * elementSize > INLINE_LIMIT;
   return given || needed || writtenLater || options.maxShape
     ? defaultChunks(shape, maxShape, elementSize)
     : null;

@@ -8,10 +8,10 @@ import { product } from "./selection.ts";
 const SIEVE_BELOW = 16 * 1024;
 const SIEVE_SPAN = 1024 * 1024;
 /** A longer run is read in parts, on several threads. */
-const LONGEST_READ = 16 * 1024 * 1024;
+const MAX_READ = 16 * 1024 * 1024;
 const BATCH_WEIGHT = 1024 * 1024;
 /** What a request weighs at least, which bounds their number in a batch. */
-const LEAST_WEIGHT = 1024;
+const MIN_WEIGHT = 1024;
 
 export type ReadBytes = (requests: readonly ReadRequest[]) => Promise<void>;
 
@@ -35,8 +35,8 @@ export function* transfersOf(address: number, runs: Runs, memory: Uint8Array): G
     }
     const direct: Transfer[] = [];
     forEachRun(part, (storedAt, memoryAt) => {
-      for (let done = 0; done < part.length; done += LONGEST_READ) {
-        const into = memory.subarray(memoryAt + done, memoryAt + Math.min(part.length, done + LONGEST_READ));
+      for (let done = 0; done < part.length; done += MAX_READ) {
+        const into = memory.subarray(memoryAt + done, memoryAt + Math.min(part.length, done + MAX_READ));
         direct.push({ address: address + storedAt + done, into });
       }
     });
@@ -45,7 +45,7 @@ export function* transfersOf(address: number, runs: Runs, memory: Uint8Array): G
 }
 
 export function runTransfers(transfers: Iterable<Transfer>, read: ReadBytes): Promise<void> {
-  const weigh = ({ weight, into }: Transfer): number => Math.max(weight ?? into.length, LEAST_WEIGHT);
+  const weigh = ({ weight, into }: Transfer): number => Math.max(weight ?? into.length, MIN_WEIGHT);
   return inParallel(batches(transfers, BATCH_WEIGHT, weigh), async (batch) => {
     await read(batch);
     for (const { into, finish } of batch) if (finish) await finish(into);

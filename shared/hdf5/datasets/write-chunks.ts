@@ -1,4 +1,4 @@
-// Writes a hyperslab of a chunked dataset. A chunk is patched by bytes that ride in the commit, or else
+// Writes a hyperslab of a chunked dataset. A chunk is patched by bytes that go inline in the commit, or else
 // written whole to fresh space: never in place.
 import { H5CoordError } from "../../errors.ts";
 import { OPERATION_LIMITS } from "../../limits.ts";
@@ -14,17 +14,17 @@ import { copyToStored, forEachRun, repeated, type Runs, type Source, sourceRuns 
 import { type Hyperslab, product, sameNumbers } from "./selection.ts";
 import { blankOf, type Description, type StoredDataset } from "./stored-dataset.ts";
 
-/** Up to this many bytes ride in a commit, for one chunk or one contiguous dataset. */
-export const RIDE_LIMIT = 64 * 1024;
-/** More may ride where it is no more than this share of the chunk that would be copied otherwise. */
-const RIDE_SHARE = 1 / 16;
+/** Up to this many bytes go inline in a commit, for one chunk or one contiguous dataset. */
+export const INLINE_LIMIT = 64 * 1024;
+/** More may go inline where it is no more than this share of the chunk that would be copied otherwise. */
+const INLINE_SHARE = 1 / 16;
 /** For all the chunks of one operation. */
-const RIDE_BUDGET = 4 * 1024 * 1024;
+const INLINE_BUDGET = 4 * 1024 * 1024;
 /** About what a run costs in a commit, beyond its bytes. */
 const RUN_OVERHEAD = 16;
 
 /** Writes to stored data at `address`, in the commit. */
-export function rideRuns(dataset: StoredDataset, address: number, runs: Runs, memory: Uint8Array): void {
+export function inlineRuns(dataset: StoredDataset, address: number, runs: Runs, memory: Uint8Array): void {
   forEachRun(runs, (storedAt, memoryAt) =>
     dataset.ctx.tx.write(
       dataset.address,
@@ -72,8 +72,8 @@ export async function writeChunks(
   const { pipeline } = store;
   const openChunks = OpenChunks.of(pipeline, elementSize);
   const heap = usesHeap(dataset.datatype);
-  const rideLimit = Math.max(RIDE_LIMIT, pipeline.chunkBytes * RIDE_SHARE);
-  let budget = RIDE_BUDGET;
+  const inlineLimit = Math.max(INLINE_LIMIT, pipeline.chunkBytes * INLINE_SHARE);
+  let budget = INLINE_BUDGET;
 
   /** Gives nothing where the stored chunk was patched. */
   const writePiece = async (piece: Piece, old: ChunkRecord | undefined): Promise<ChunkRecord | undefined> => {
@@ -81,7 +81,7 @@ export async function writeChunks(
     // Variable-length values past the extent own heap objects too, so their chunk is not thrown away.
     const replaces = !old || (!heap && covers(piece, chunks, dataset.shape));
     const bytes = product(piece.counts) * elementSize;
-    const small = bytes <= rideLimit && bytes < pipeline.chunkBytes;
+    const small = bytes <= inlineLimit && bytes < pipeline.chunkBytes;
     const open = small && store.isGrowing(piece.offset) ? openChunks : undefined;
     let chunk: Uint8Array;
     if (!old || (replaces && !small)) {
@@ -94,7 +94,7 @@ export async function writeChunks(
       if (patchable && cost <= budget) {
         budget -= cost;
         if (open) await open.patch(dataset, old, runs, memory);
-        else rideRuns(dataset, old.address, runs, memory);
+        else inlineRuns(dataset, old.address, runs, memory);
         return undefined;
       }
       chunk = await store.load(old);

@@ -7,7 +7,7 @@ import { readElements } from "./read-elements.ts";
 import { copyToStored, forEachRun, repeated, runsOf, slabMapping, type Source, sourceRuns } from "./runs.ts";
 import { type Hyperslab, slabSize } from "./selection.ts";
 import { blankOf, type StoredDataset } from "./stored-dataset.ts";
-import { RIDE_LIMIT, rideRuns, writeChunks } from "./write-chunks.ts";
+import { INLINE_LIMIT, inlineRuns, writeChunks } from "./write-chunks.ts";
 
 const BLOCK_BYTES = 4 * 1024 * 1024;
 
@@ -25,7 +25,7 @@ export function* repeatedBlocks(element: Uint8Array | undefined, total: number):
 /** Whether a write of this many elements goes in place. Heap ids never do: they must commit with their objects. */
 export function goesInPlace(dataset: StoredDataset, count: number): boolean {
   const { layout, datatype } = dataset;
-  return layout.kind === "contiguous" && count * datatype.size > RIDE_LIMIT && !usesHeap(datatype);
+  return layout.kind === "contiguous" && count * datatype.size > INLINE_LIMIT && !usesHeap(datatype);
 }
 
 /** Gives a contiguous dataset that has no storage yet all of it, filled with one element. */
@@ -68,8 +68,8 @@ async function writeFirstValues(dataset: StoredDataset, slab: Hyperslab, source:
   let all = source.bytes;
   if (!isAll) {
     const { runs, memory } = sourceRuns(slabMapping(slab, shape, datatype.size), source);
-    if (byteLength > RIDE_LIMIT && !usesHeap(datatype)) {
-      return rideRuns(dataset, await allocateContiguous(dataset), runs, memory);
+    if (byteLength > INLINE_LIMIT && !usesHeap(datatype)) {
+      return inlineRuns(dataset, await allocateContiguous(dataset), runs, memory);
     }
     all = repeated(blankOf(dataset), byteLength);
     copyToStored(runs, all, memory);
@@ -107,7 +107,7 @@ export async function writeElements(
     copyToStored(runs, data, memory);
     await dataset.setLayout({ kind: "compact", data });
   } else if (layout.address !== undefined) {
-    rideRuns(dataset, layout.address, runs, memory);
+    inlineRuns(dataset, layout.address, runs, memory);
     ctx.tx.touch(dataset.guard);
   }
 }

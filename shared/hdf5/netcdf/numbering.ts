@@ -1,7 +1,8 @@
 // Hands out dimension ids. Reading a whole file for each would take long and conflict with all its writers. So
 // the root counts the ids that h5coord has given, in an attribute whose name netCDF hides. Other programs do not
-// keep that count, but they write only between two lives: each open file reads all ids once in a life.
-import type { Mark } from "../../transactions/transaction.ts";
+// keep that count, but they write only between two open periods: each open file reads all ids
+// once in an open period.
+import type { CommitPosition } from "../../transactions/transaction.ts";
 import type { Context } from "../context.ts";
 import type { Hdf5File } from "../operations/hdf5-file.ts";
 import { findAttribute } from "../structures/attributes.ts";
@@ -11,7 +12,7 @@ import { Catalog } from "./catalog.ts";
 import { COORDINATES, hasRootMark, ID, readIds, readRole, writeIds } from "./roles.ts";
 
 interface Census {
-  readonly mark: Mark;
+  readonly position: CommitPosition;
   readonly isNetcdf: boolean;
   readonly nextId: number;
 }
@@ -33,10 +34,14 @@ export async function readRootSigns(ctx: Context): Promise<RootSigns> {
 
 async function takeCensus(file: Hdf5File, ctx: Context, isNetcdf: boolean): Promise<Census> {
   const known = censuses.get(file);
-  if (known && (known.isNetcdf || !isNetcdf) && (await ctx.tx.standing(ctx.root, known.mark)) === "live")
+  if (known && (known.isNetcdf || !isNetcdf) && (await ctx.tx.liveness(ctx.root, known.position)) === "live")
     return known;
   const catalog = await Catalog.read(ctx);
-  const census = { mark: ctx.tx.mark, isNetcdf: isNetcdf || catalog.isNetcdf, nextId: catalog.nextId };
+  const census = {
+    position: ctx.tx.position,
+    isNetcdf: isNetcdf || catalog.isNetcdf,
+    nextId: catalog.nextId,
+  };
   // An id that is not stored depends on what netCDF meets before it, and would change.
   for (const { address, id, role } of census.isNetcdf ? catalog.dimensions.values() : []) {
     if (role.id === undefined) await writeIds(await ObjectHeader.load(ctx, address), ID, id);

@@ -47,7 +47,7 @@ type Work<T> = (from: Context, to: Context) => Promise<T>;
 
 /**
  * Runs `work` in a view of the source. What it wrote stays only once that view has been validated: an
- * attempt that the source's writers spoiled is rolled back before the next one starts.
+ * attempt that the source's writers made stale is rolled back before the next one starts.
  */
 async function withSource<T>(
   source: BoundObject,

@@ -12,7 +12,7 @@ import {
 import { ObjectHeader } from "../structures/object-header.ts";
 
 /** Keeps the change well within one commit. A file with more is not taken for new. */
-const MOST_LINKS = 10_000;
+const MAX_LINKS = 10_000;
 
 /** The open files whose mode has created them. */
 export const createdFiles = new WeakSet<Hdf5File>();
@@ -30,7 +30,7 @@ export async function trackOrderIfNew(file: Hdf5File, ctx: Context): Promise<voi
     groups.push(header);
     for (const { name, target } of await listLinks(header)) {
       // A name that is not UTF-8 could not be written back.
-      if (++links > MOST_LINKS || name.includes("\uFFFD")) return;
+      if (++links > MAX_LINKS || name.includes("\uFFFD")) return;
       if (target.kind === "hard") reached.add(target.address);
     }
   }

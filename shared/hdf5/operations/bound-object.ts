@@ -10,8 +10,8 @@ export type ObjectStep<T> = (ctx: HeapContext, address: number) => Promise<T>;
 
 export interface BoundObject extends Target {
   view<T>(step: ObjectStep<T>, options?: WaitOptions): Promise<T>;
-  /** Without a lane, the step has a commit of its own. */
-  update<T>(step: ObjectStep<T>, options?: WaitOptions, lane?: ObjectId): Promise<T>;
+  /** Without a queue, the step has a commit of its own. */
+  update<T>(step: ObjectStep<T>, options?: WaitOptions, queue?: ObjectId): Promise<T>;
   /** Binds an object that a step on this one has found or made. */
   reach(ctx: Context, address: number, path: string): BoundObject;
   root(): BoundObject;
@@ -23,7 +23,7 @@ export function bindWithin(ctx: HeapContext, file: Hdf5File, address: number, pa
     file,
     address,
     path,
-    mark: undefined,
+    position: undefined,
     view: (step) => step(ctx, address),
     update: (step) => step(ctx, address),
     reach: (_, other, way) => bindWithin(ctx, file, other, way),

@@ -1,6 +1,6 @@
 // The object that a handle stands for, and the checks that it still is the one at that address.
 import { H5CoordError } from "../../errors.ts";
-import type { Mark } from "../../transactions/transaction.ts";
+import type { CommitPosition } from "../../transactions/transaction.ts";
 import type { Context } from "../context.ts";
 import { signatureOf, StoredDataset } from "../datasets/stored-dataset.ts";
 import { isAt, wrongKind } from "../objects/paths.ts";
@@ -13,7 +13,7 @@ export interface Target {
   /** The path by which the object was reached. */
   readonly path: string;
   /** A moment at which the object was at its address. The root always is. */
-  readonly mark: Mark | undefined;
+  readonly position: CommitPosition | undefined;
   /** What a dataset's handle knows of it. Values are encoded for that, so they must go to no other. */
   readonly signature?: number;
 }
@@ -24,16 +24,16 @@ export function replaced(path: string): H5CoordError {
 
 /** Fails if the object has been deleted. */
 export async function assertLive(ctx: Context, target: Target): Promise<void> {
-  const { file, address, path, mark, signature } = target;
-  if (mark === undefined) return;
-  const liveness = await ctx.tx.standing(address, mark);
+  const { file, address, path, position, signature } = target;
+  if (position === undefined) return;
+  const liveness = await ctx.tx.liveness(address, position);
   if (liveness === "live") return;
   if (liveness === "retired" || !(await isAt(ctx, path, address)))
     throw new H5CoordError("NOT_FOUND", `${path} has been deleted from ${file.path}`);
   if (signature !== undefined) await loadDataset(ctx, target);
 }
 
-export async function loadDataset(ctx: Context, target: Omit<Target, "mark">): Promise<StoredDataset> {
+export async function loadDataset(ctx: Context, target: Omit<Target, "position">): Promise<StoredDataset> {
   const { file, address, path, signature } = target;
   const header = await ObjectHeader.load(ctx, address);
   if (header.kind !== "dataset")

@@ -18,7 +18,7 @@ const SECTION_CLASSES = 4;
 /** The list is rewritten at every change, so beyond this many the smallest sections are forgotten. */
 const MAX_SECTIONS = 1024;
 /** Nearly no link or attribute fits in less, and each full block would leave such a section in the list. */
-const LEAST_SECTION = 12;
+const MIN_SECTION = 12;
 
 export class HeapFreeSpace {
   /** Smallest first. */
@@ -67,7 +67,7 @@ export class HeapFreeSpace {
   /** Writes the list, and updates the heap's header in memory. */
   async save(): Promise<void> {
     const { ctx, heap, object } = this;
-    this.sections = this.sections.filter(({ size }) => size >= LEAST_SECTION).slice(-MAX_SECTIONS);
+    this.sections = this.sections.filter(({ size }) => size >= MIN_SECTION).slice(-MAX_SECTIONS);
     const count = this.sections.length;
     if (count === 0) {
       freeExtents(ctx, object, this.extents());

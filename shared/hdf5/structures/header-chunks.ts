@@ -46,7 +46,7 @@ export const MAX_ROOM = MAX_MESSAGE_SIZE;
 
 /** No header is shorter than the first of these, and no prefix longer than the second. */
 export const SHORTEST_HEADER = 32;
-export const LONGEST_PREFIX = 34;
+export const MAX_PREFIX = 34;
 
 /** Whether `decodePrefix` needs more than the shortest header's bytes. */
 export function hasLongPrefix(bytes: Buffer): boolean {

@@ -1,4 +1,4 @@
-import { invariant, H5CoordError } from "../../errors.ts";
+import { H5CoordError, invariant } from "../../errors.ts";
 import { corrupt, roundUp, setUint, unsupported } from "../bytes/fields.ts";
 import { Reader } from "../bytes/reader.ts";
 import { Writer } from "../bytes/writer.ts";
@@ -14,7 +14,7 @@ import {
   hasLongPrefix,
   HeaderFlag,
   type HeaderStyle,
-  LONGEST_PREFIX,
+  MAX_PREFIX,
   MAX_ROOM,
   messageSize,
   roomIn,
@@ -42,7 +42,7 @@ export interface HeaderOptions {
 /** The room that a new continuation chunk, or one that was cut down, has beyond its messages. */
 const CONTINUATION_SPARE = 128;
 /** The first chunk must be able to give way to a continuation message. */
-const LEAST_ROOM = 24;
+const MIN_ROOM = 24;
 const ORDER_FLAGS = HeaderFlag.tracksOrder | HeaderFlag.indexesOrder;
 
 /**
@@ -84,7 +84,7 @@ export class ObjectHeader {
   static async read(ctx: Context, object: number, address: number): Promise<ObjectHeader> {
     const what = `the object header at ${address}`;
     let start = await ctx.tx.read(object, address, SHORTEST_HEADER);
-    if (hasLongPrefix(start)) start = await ctx.tx.read(object, address, LONGEST_PREFIX);
+    if (hasLongPrefix(start)) start = await ctx.tx.read(object, address, MAX_PREFIX);
     const prefix = decodePrefix(start, ctx, what);
     const first = await readBlock(ctx, object, address, prefix.chunkSize, what);
     const chunks = [decodeChunk(prefix, address, first, prefix.size, what)];
@@ -393,7 +393,7 @@ export function layOutHeader(
   const ordered: HeaderStyle = { version: 2, flags: orderFlags };
   let room = Math.min(spare, MAX_ROOM);
   for (const { body } of messages) room += messageSize(ordered, body.length);
-  room = Math.max(room, LEAST_ROOM);
+  room = Math.max(room, MIN_ROOM);
   const flags = orderFlags | (room > 0xffff ? 2 : room > 0xff ? 1 : 0);
   const prefix = encodePrefix(sizes, flags, room);
   return {

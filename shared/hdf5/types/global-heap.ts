@@ -1,7 +1,7 @@
 // The global heap, where variable-length values lie. Each collection is an object of its own, so that one
 // dataset's strings can share a collection with another's attributes. A client adds only to collections that
 // it started; anyone removes objects, and whoever removes the last one frees the collection.
-import type { Mark } from "../../transactions/transaction.ts";
+import type { CommitPosition } from "../../transactions/transaction.ts";
 import { corrupt, getAddress, getUint, roundUp, setSignature, setUint } from "../bytes/fields.ts";
 import { Reader } from "../bytes/reader.ts";
 import type { Context, Sizes } from "../context.ts";
@@ -25,9 +25,9 @@ export interface Collection {
   used: number;
 }
 
-/** The collection that one lane of one client is filling. */
+/** The collection that one queue of one client is filling. */
 export interface HeapCursor {
-  current?: { address: number; mark: Mark; committed: boolean };
+  current?: { address: number; position: CommitPosition; committed: boolean };
 }
 
 export interface HeapContext extends Context {
@@ -183,9 +183,9 @@ function numbered(objects: readonly Uint8Array[], firstIndex: number): [number, 
 async function topUp(ctx: HeapContext, objects: readonly Uint8Array[]): Promise<HeapId[]> {
   const { tx } = ctx;
   const current = ctx.heap?.current;
-  if (current === undefined || !(current.committed || current.mark === tx.mark)) return [];
+  if (current === undefined || !(current.committed || current.position === tx.position)) return [];
   const { address } = current;
-  if ((await tx.standing(address, current.mark)) !== "live") return [];
+  if ((await tx.liveness(address, current.position)) !== "live") return [];
   const { size, used, objects: present } = await readCollection(ctx, address);
   const firstIndex = Math.max(0, ...present.keys()) + 1;
   const room = size - used;
@@ -211,7 +211,7 @@ export async function putHeapObjects(ctx: HeapContext, objects: readonly Uint8Ar
     const address = await tx.putObject(encodeCollection(size, added, ctx));
     for (const [index] of added) ids.push({ collection: address, index });
     if (ctx.heap && size > header + length) {
-      const current = { address, mark: tx.mark, committed: false };
+      const current = { address, position: tx.position, committed: false };
       ctx.heap.current = current;
       tx.onCommit(() => (current.committed = true));
     }

@@ -144,9 +144,9 @@ export async function findSet(env: StorageEnvironment, stub: OpenStub): Promise<
   const fitting: FoundSet[] = [];
   for (const set of sets) if (await fitsStub(disk, stub, set)) fitting.push(set);
   if (fitting.length === 1) return fitting[0];
-  const rivals = fitting.length > 0 ? fitting : sets.filter(({ name }) => name.stub === own.stub);
-  if (rivals.length > 1) {
-    const paths = rivals.map(({ name, configFolder }) => join(configFolder, configName(name)));
+  const competitors = fitting.length > 0 ? fitting : sets.filter(({ name }) => name.stub === own.stub);
+  if (competitors.length > 1) {
+    const paths = competitors.map(({ name, configFolder }) => join(configFolder, configName(name)));
     throw new H5CoordError(
       "SETTINGS_CONFLICT",
       `Several striped sets could belong to ${stub.path}: ${paths.join(", ")}. Move all but one away.`,

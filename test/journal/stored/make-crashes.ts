@@ -8,7 +8,7 @@ import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { blockDumps } from "../stock-reader.ts";
 
-const MOST_TRIES = 200;
+const MAX_TRIES = 200;
 const SERIES = 40;
 const SUPERBLOCK_BYTES = 96;
 const NO_END = Buffer.alloc(8, 0xff);
@@ -52,7 +52,7 @@ async function writeAndDie(release: string, path: string, midDump: boolean): Pro
 }
 
 function store(release: string, target: string, original: URL | undefined, midDump: boolean): void {
-  for (let tries = 0; tries < MOST_TRIES; tries++) {
+  for (let tries = 0; tries < MAX_TRIES; tries++) {
     const folder = mkdtempSync(join(tmpdir(), "stored-"));
     const path = `${folder}/data/crashed.h5`;
     mkdirSync(`${folder}/data`);

@@ -1,7 +1,7 @@
 import { type Codec, type CodecSettings, looksUnfiltered } from "./codec.ts";
 import { Plugin } from "./plugin.ts";
 
-const LONGEST_LITERAL = 32;
+const MAX_LITERAL = 32;
 /** liblzf gives up a few bytes before the end of its room. */
 const SPARE_ROOM = 16;
 
@@ -9,8 +9,8 @@ const plugin = new Plugin("lzf");
 
 function asLiterals(bytes: Uint8Array): Uint8Array {
   const parts: Uint8Array[] = [];
-  for (let at = 0; at < bytes.length; at += LONGEST_LITERAL) {
-    const literal = bytes.subarray(at, at + LONGEST_LITERAL);
+  for (let at = 0; at < bytes.length; at += MAX_LITERAL) {
+    const literal = bytes.subarray(at, at + MAX_LITERAL);
     parts.push(Uint8Array.of(literal.length - 1), literal);
   }
   return Buffer.concat(parts);
@@ -19,7 +19,7 @@ function asLiterals(bytes: Uint8Array): Uint8Array {
 export function createCodec({ limit }: CodecSettings): Codec {
   return {
     encode(bytes) {
-      const room = bytes.length + Math.ceil(bytes.length / (LONGEST_LITERAL / 2)) + SPARE_ROOM;
+      const room = bytes.length + Math.ceil(bytes.length / (MAX_LITERAL / 2)) + SPARE_ROOM;
       const packed = plugin.convert(bytes, room, (lzf, from, to) =>
         lzf.call("lzf_compress", from, bytes.length, to, room),
       );

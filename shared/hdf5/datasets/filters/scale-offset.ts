@@ -7,7 +7,7 @@ import { type Codec, type CodecSettings, expect } from "./codec.ts";
 
 /** The width in bits (4 bytes), the size of the least value (1), and room for that value (16). */
 const HEADER_SIZE = 21;
-const LEAST_AT = 5;
+const MIN_AT = 5;
 const SCALING = { decimal: 0, exponent: 1, integer: 2 };
 
 /** Elements as little-endian numbers of one size. */
@@ -56,16 +56,16 @@ export function createCodec({ parameters, limit }: CodecSettings): Codec {
   /** Gives a function that stores the value at a distance from the least, which `header` holds. */
   const restorer = (header: Buffer, elements: Buffer): ((at: number, distance: bigint) => void) => {
     if (!isFloat) {
-      const least = values.get(header, LEAST_AT);
+      const least = values.get(header, MIN_AT);
       return (at, distance) => values.set(elements, at, least + distance);
     }
     const scale = 10 ** (factor | 0);
     if (size === 8) {
-      const least = header.readDoubleLE(LEAST_AT);
+      const least = header.readDoubleLE(MIN_AT);
       return (at, distance) => elements.writeDoubleLE(Number(distance) / scale + least, at);
     }
     const { fround } = Math;
-    const least = header.readFloatLE(LEAST_AT);
+    const least = header.readFloatLE(MIN_AT);
     return (at, distance) =>
       elements.writeFloatLE(fround(fround(Number(distance)) / fround(scale)) + least, at);
   };
@@ -92,8 +92,8 @@ export function createCodec({ parameters, limit }: CodecSettings): Codec {
       const { least, width } = measure(elements);
       const header = Buffer.alloc(HEADER_SIZE);
       header.writeUInt32LE(width);
-      header[LEAST_AT - 1] = 8;
-      header.writeBigUInt64LE(BigInt.asUintN(64, least), LEAST_AT);
+      header[MIN_AT - 1] = 8;
+      header.writeBigUInt64LE(BigInt.asUintN(64, least), MIN_AT);
       if (width === fullWidth) return Buffer.concat([header, elements]);
       for (let at = 0; at < elements.length; at += size) {
         const value = values.get(elements, at);

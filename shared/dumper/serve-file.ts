@@ -7,19 +7,19 @@ import type { WriteRequest } from "../storage/storage.ts";
 import { ignore } from "../wait.ts";
 import { decodeWrites } from "./edits.ts";
 import type { HeldFile } from "./held-file.ts";
+import type { HeldLease } from "./held-lease.ts";
 import { restoreFolder } from "./restore-folder.ts";
-import type { Seat } from "./seat.ts";
 
 const RETRY_MS = 1000;
 
-function waitForFlock(seat: Seat, held: HeldFile, attempt: () => boolean): Promise<void> {
-  return seat.until(attempt, async () => {
+function waitForFlock(lease: HeldLease, held: HeldFile, attempt: () => boolean): Promise<void> {
+  return lease.until(attempt, async () => {
     const holders = (await held.lockHolders()).join(", ") || "another program";
-    return `${seat.path} is held open by ${holders}`;
+    return `${lease.path} is held open by ${holders}`;
   });
 }
 
-async function fetchWrites({ call, path }: Seat): Promise<WriteRequest[]> {
+async function fetchWrites({ call, path }: HeldLease): Promise<WriteRequest[]> {
   const writes: WriteRequest[] = [];
   for (let from: number | undefined = 0; from !== undefined;) {
     const page: { bytes: Uint8Array; next?: number } = await call("dumpRanges", { path, from });
@@ -29,10 +29,10 @@ async function fetchWrites({ call, path }: Seat): Promise<WriteRequest[]> {
   return writes;
 }
 
-async function dump(seat: Seat, held: HeldFile): Promise<void> {
-  const { env, call, path } = seat;
+async function dump(lease: HeldLease, held: HeldFile): Promise<void> {
+  const { env, call, path } = lease;
   // While it is held, no successor can confirm a dump, so the stamp's slot stays ours.
-  await waitForFlock(seat, held, () => held.share());
+  await waitForFlock(lease, held, () => held.share());
   await held.verify();
   const { stamp } = await call("beginDump", { path });
   if (stamp && stamp.address !== held.journal.stamp?.address) {
@@ -40,8 +40,8 @@ async function dump(seat: Seat, held: HeldFile): Promise<void> {
     await held.writeStamp(stamp);
     await held.sync();
   }
-  const writes = await fetchWrites(seat);
-  await waitForFlock(seat, held, () => held.exclude());
+  const writes = await fetchWrites(lease);
+  await waitForFlock(lease, held, () => held.exclude());
   const began = env.clock.now();
   try {
     await Promise.all([held.verify(), call("fence", { path })]);
@@ -57,11 +57,11 @@ async function dump(seat: Seat, held: HeldFile): Promise<void> {
 }
 
 /** Gives whether the file is plain now. If so, the folder's lock is held. */
-async function trim(seat: Seat, held: HeldFile): Promise<boolean> {
-  const { call, path } = seat;
+async function trim(lease: HeldLease, held: HeldFile): Promise<boolean> {
+  const { call, path } = lease;
   const { journal } = held;
-  await seat.lockFolder();
-  await waitForFlock(seat, held, () => held.exclude());
+  await lease.lockFolder();
+  await waitForFlock(lease, held, () => held.exclude());
   let lastEdit: Uint8Array | undefined;
   if (journal.end === undefined) {
     await held.verify();
@@ -76,12 +76,12 @@ async function trim(seat: Seat, held: HeldFile): Promise<boolean> {
 }
 
 /** Returns when the file is finished, and its journal and folder are gone. */
-export async function serveFile(seat: Seat, held: HeldFile): Promise<void> {
-  const { env, call, path, folder } = seat;
+export async function serveFile(lease: HeldLease, held: HeldFile): Promise<void> {
+  const { env, call, path, folder } = lease;
   const followPermissions = permissionFollower(env.disk, path);
   for (;;) {
     held.share();
-    if (!seat.adoption.journalBesideFile) await folder.unlock();
+    if (!lease.adoption.journalBesideFile) await folder.unlock();
     // A disk that fails, or a file that is gone, is reported by the task.
     const found = await env.disk.view(path).catch(() => undefined);
     const view = found?.file === held.journal.inode ? found : undefined;
@@ -90,20 +90,20 @@ export async function serveFile(seat: Seat, held: HeldFile): Promise<void> {
     try {
       // A journal beside the file sees to that by itself, before each write.
       if (
-        !seat.adoption.journalBesideFile &&
+        !lease.adoption.journalBesideFile &&
         task !== "finish" &&
         !(await env.disk.status(ownerRecordPath(path)))
       ) {
-        await restoreFolder(seat, held.journal);
+        await restoreFolder(lease, held.journal);
         await folder.unlock();
       }
       if (task === "none") await held.verify();
-      else if (task === "dump") await dump(seat, held);
-      else if (await trim(seat, held)) break;
+      else if (task === "dump") await dump(lease, held);
+      else if (await trim(lease, held)) break;
     } catch (error) {
       if (!hasCode(error, "DISK_FULL", "IO_ERROR", "PERMISSION_DENIED")) throw error;
       held.share();
-      if (task !== "none") await seat.report(error);
+      if (task !== "none") await lease.report(error);
       await sleep(env.clock, RETRY_MS);
     }
   }

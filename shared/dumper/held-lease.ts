@@ -1,4 +1,4 @@
-// A dumper's standing with its coordinator, from `adopt` to `resign`.
+// The dumper lease as its holder sees it, from `adopt` to `resign`.
 import { companionDisk } from "../companions.ts";
 import { type Environment, sleep } from "../environment.ts";
 import { H5CoordError, toWireError } from "../errors.ts";
@@ -11,7 +11,7 @@ import { OwnerFolder } from "./owner-folder.ts";
 const FIRST_REPORT_MS = 200;
 const REPORT_EVERY_MS = 500;
 
-export class Seat {
+export class HeldLease {
   readonly env: Environment;
   readonly path: string;
   readonly adoption: Adoption;
@@ -33,7 +33,7 @@ export class Seat {
     this.folder = new OwnerFolder(this.env.disk, path, this.pin);
   }
 
-  /** It never waits for a connection: the seat ends with the one that it was taken on. */
+  /** It never waits for a connection: the lease ends with the one that it was taken on. */
   readonly call: Call<DumpCalls> = async (type, fields) => {
     if (!this.connection.connected)
       throw new H5CoordError("CONNECTION_LOST", "The dumper has lost its connection");

@@ -4,7 +4,7 @@ import { H5CoordError } from "../errors.ts";
 import { type Extent, FreeList } from "../extents.ts";
 import type { Ahead, FileCalls } from "../protocol/files.ts";
 
-const MOST_AHEAD = { metadata: 2 ** 20, raw: 16 * 2 ** 20 };
+const MAX_AHEAD = { metadata: 2 ** 20, raw: 16 * 2 ** 20 };
 const EARLY_BYTES = 64 * 1024;
 /** What is left over at the close is a hole in the file, so it stays a small part of what was used. */
 const AHEAD_SHARE = 32;
@@ -26,7 +26,7 @@ class Stock {
   ordered = false;
 }
 
-export class Pool {
+export class Reservation {
   private readonly settings: AllocatorSettings;
   private readonly reserve: Reserve;
   private readonly stocks = { metadata: new Stock(), raw: new Stock() };
@@ -95,7 +95,7 @@ export class Pool {
     const isLarge = least >= LARGE_BYTES;
     if (stock.ordered || least === 0 || (isLarge && !stock.isSteady)) return undefined;
     const share = used / (isLarge ? LARGE_AHEAD_SHARE : AHEAD_SHARE);
-    let total = Math.floor(Math.min(Math.max(Math.min(used, EARLY_BYTES), share), MOST_AHEAD[kind]));
+    let total = Math.floor(Math.min(Math.max(Math.min(used, EARLY_BYTES), share), MAX_AHEAD[kind]));
     if (stock.isSteady) total -= total % least;
     if (total < (isLarge ? least : 2 * least) || stock.free.offers(total / 2, least)) return undefined;
     stock.ordered = true;

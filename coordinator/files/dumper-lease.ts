@@ -12,7 +12,7 @@ const IDLE_MS = 2000;
 
 type Task = DumpCalls["nextTask"]["reply"];
 
-export class DumperSeat {
+export class DumperLease {
   peer?: Peer;
   private readonly path: string;
   private readonly startOwn?: () => void;
@@ -80,7 +80,7 @@ export class DumperSeat {
     this.asking = undefined;
   }
 
-  /** Gives the error for those who wait, once the seat has been empty for long. */
+  /** Gives the error for those who wait, once the lease has been empty for long. */
   tick(elapsedMs: number): H5CoordError | undefined {
     this.askedMs += elapsedMs;
     this.summonInMs -= elapsedMs;
