@@ -1,7 +1,7 @@
 // `serve --etcd`: from the options to membership of a group.
 import type { Log } from "../coordinator/core/service.ts";
 import { etcdGateway } from "../coordinator/journal/etcd/gateway.ts";
-import { type Group, joinGroup } from "../coordinator/journal/etcd/group.ts";
+import { joinGroup, type StandbyGroup } from "../coordinator/journal/etcd/group.ts";
 import { readSetting } from "../coordinator/server/listener.ts";
 import type { Environment } from "../shared/environment.ts";
 
@@ -28,7 +28,12 @@ export interface EtcdOptions {
 }
 
 /** @internal */
-export function joinEtcdGroup(env: Environment, log: Log, options: EtcdOptions, url: string): Promise<Group> {
+export function joinEtcdGroup(
+  env: Environment,
+  log: Log,
+  options: EtcdOptions,
+  url: string,
+): Promise<StandbyGroup> {
   const { urls, user, prefix, leaseSeconds, compact } = options;
   const [ca, cert, key] = (["ca", "cert", "key"] as const).map((name) => {
     const path = options[name];

@@ -2,7 +2,7 @@
 import { join } from "node:path";
 import { nodeEnvironment } from "../client/session/node-environment.ts";
 import { Coordinator } from "../coordinator/core/coordinator.ts";
-import type { Group } from "../coordinator/journal/etcd/group.ts";
+import type { StandbyGroup } from "../coordinator/journal/etcd/group.ts";
 import type { JournalStore } from "../coordinator/journal/journal.ts";
 import { folderJournals } from "../coordinator/journal/local.ts";
 import { DEFAULT_PORT, listen, type ListenOptions } from "../coordinator/server/listener.ts";
@@ -95,7 +95,7 @@ export async function serve(options: ServeOptions = {}): Promise<Server> {
   let fault: Promise<void> | undefined;
   let active: Coordinator | undefined;
   let standby: Coordinator | undefined;
-  let group: Group | undefined;
+  let group: StandbyGroup | undefined;
   let observed: Observed | undefined;
 
   async function unwind(how: { graceful: boolean }): Promise<void> {

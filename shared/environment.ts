@@ -1,5 +1,5 @@
 // All that h5coord takes from the outside world. It is passed in, so that the simulator runs the code that ships.
-import type { Account, Limits, View } from "./origin.ts";
+import type { Account, Limits, PathView } from "./origin.ts";
 import type { Permissions } from "./permissions.ts";
 import type { Message } from "./protocol/frame.ts";
 
@@ -46,7 +46,7 @@ export interface Network {
   connect(url: string, options: { ca?: string; timeoutMs: number }): Promise<Channel>;
 }
 
-export interface FileStatus {
+export interface FileStat {
   kind: "file" | "folder" | "other";
   size: number;
   /** In decimal, since it has 64 bits. */
@@ -64,7 +64,7 @@ export interface DiskFile {
   /** Fills the buffers in order from `position`. Gives the count of bytes, 0 at the end of the file. */
   read(buffers: readonly Uint8Array[], position: number): Promise<number>;
   write(buffers: readonly Uint8Array[], position: number): Promise<number>;
-  status(): Promise<FileStatus>;
+  status(): Promise<FileStat>;
   truncate(size: number): Promise<void>;
   sync(): Promise<void>;
   /**
@@ -96,11 +96,11 @@ export interface Disk {
   /** A file that it makes gets the `permissions`, as far as the system allows. */
   open(path: string, flag: OpenFlag, permissions?: Permissions): Promise<DiskFile>;
   /** Follows symbolic links. Undefined when nothing is there. */
-  status(path: string): Promise<FileStatus | undefined>;
+  status(path: string): Promise<FileStat | undefined>;
   /** The absolute path after symbolic links, dangling ones too. The last part need not exist. */
   realPath(path: string): Promise<string>;
   /** Undefined where the path has no folder. */
-  view(path: string): Promise<View | undefined>;
+  view(path: string): Promise<PathView | undefined>;
   list(folder: string): Promise<string[]>;
   fileSystem(folder: string): Promise<FileSystemTraits>;
   /** Names the processes that have the file open for writing, this one too. Undefined where nothing can say. */

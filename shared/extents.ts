@@ -1,7 +1,7 @@
 import { invariant } from "./errors.ts";
 import { SortedMap } from "./sorted-map.ts";
 
-export type Extent = [address: number, size: number];
+export type ExtentTuple = [address: number, size: number];
 
 export function alignUp(address: number, alignment: number): number {
   return Math.ceil(address / alignment) * alignment;
@@ -13,7 +13,7 @@ export class ExtentSet {
   /** The sum of the sizes. */
   total = 0;
 
-  constructor(extents: Iterable<Extent> = []) {
+  constructor(extents: Iterable<ExtentTuple> = []) {
     for (const [address, size] of extents) this.add(address, size);
   }
 
@@ -22,12 +22,12 @@ export class ExtentSet {
   }
 
   /** In address order. */
-  toArray(): Extent[] {
+  toArray(): ExtentTuple[] {
     return this.sizes.between(-Infinity, Infinity);
   }
 
   /** The last extent that starts before `address`. */
-  before(address: number): Extent | undefined {
+  before(address: number): ExtentTuple | undefined {
     return this.sizes.before(address);
   }
 
@@ -71,8 +71,8 @@ export class ExtentSet {
   }
 
   /** Removes whatever part of it is in the set, and gives those parts. */
-  subtract(address: number, size: number): Extent[] {
-    const parts: Extent[] = [];
+  subtract(address: number, size: number): ExtentTuple[] {
+    const parts: ExtentTuple[] = [];
     const end = address + size;
     for (let at = this.before(end); size > 0 && at && at[0] + at[1] > address; at = this.before(end)) {
       const start = Math.max(address, at[0]);
@@ -106,7 +106,7 @@ export class FreeList extends ExtentSet {
   }
 
   /** The smallest extent of at least `size` bytes. */
-  smallest(size: number): Extent | undefined {
+  smallest(size: number): ExtentTuple | undefined {
     const alike = this.bySize.from(size);
     const first = alike?.[1].from(0);
     return alike && first && [first[0], alike[0]];
@@ -154,7 +154,7 @@ export class FreeList extends ExtentSet {
     else alike?.delete(address);
   }
 
-  private nextBySize([address, size]: Extent): Extent | undefined {
+  private nextBySize([address, size]: ExtentTuple): ExtentTuple | undefined {
     const next = this.bySize.get(size)?.from(address + 1);
     return next ? [next[0], size] : this.smallest(size + 1);
   }

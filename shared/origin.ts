@@ -4,7 +4,7 @@ import type { Environment } from "./environment.ts";
 import { H5CoordError, hasCode } from "./errors.ts";
 
 /** What one process finds at a path. Its numbers are in decimal. */
-export interface View {
+export interface PathView {
   /** Equal for the processes of one boot of one host, which agree on device numbers. */
   kernel: string;
   device: string;
@@ -28,7 +28,7 @@ export type Limits = Record<string, number>;
 
 export interface Origin {
   /** Absent for a client that has no such folder. */
-  view?: View;
+  view?: PathView;
   account?: Account;
   /** Sent by a client that would start another local coordinator rather than use one with other groups or less room. */
   limits?: Limits;
@@ -40,15 +40,15 @@ export async function originOf(env: Environment, path: string, canMoveOn: boolea
   return { view: await disk.view(path), account: processes.account?.(), limits };
 }
 
-export function isSameFolder(one: View, other: View): boolean {
+export function isSameFolder(one: PathView, other: PathView): boolean {
   return one.folder === other.folder && (one.kernel !== other.kernel || one.device === other.device);
 }
 
 /** The error for a client that means something else by the path than the dumper, whose view is `ours`. */
 export function mismatch(
   { path, mode }: { path: string; mode: string },
-  theirs: View,
-  ours: View | undefined,
+  theirs: PathView,
+  ours: PathView | undefined,
 ): H5CoordError | undefined {
   const found = (what: string): H5CoordError =>
     new H5CoordError(

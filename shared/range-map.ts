@@ -1,10 +1,10 @@
-import type { Extent } from "./extents.ts";
+import type { ExtentTuple } from "./extents.ts";
 import { SortedMap } from "./sorted-map.ts";
 
 /** About what a piece takes beside its bytes. */
 const PIECE_OVERHEAD = 128;
 
-export type Piece = [address: number, bytes: Uint8Array];
+export type ByteRange = [address: number, bytes: Uint8Array];
 
 /** Bytes at addresses, with gaps. It keeps copies, and the newest write wins. */
 export class RangeMap {
@@ -18,12 +18,12 @@ export class RangeMap {
   }
 
   /** In address order. The bytes are views, which a later `set` may change. */
-  toArray(): Piece[] {
+  toArray(): ByteRange[] {
     return this.pieces.between(-Infinity, Infinity);
   }
 
   /** The parts that lie in the range, in address order and as views. */
-  within(address: number, length: number): Piece[] {
+  within(address: number, length: number): ByteRange[] {
     const end = address + length;
     const last = length > 0 ? this.pieces.before(end) : undefined;
     if (!last || last[0] + last[1].length <= address) return [];
@@ -65,7 +65,7 @@ export class RangeMap {
   delete(address: number, length: number): void {
     const end = address + length;
     while (this.overlaps(address, length)) {
-      const [start, bytes] = this.pieces.before(end) as Piece;
+      const [start, bytes] = this.pieces.before(end) as ByteRange;
       this.pieces.delete(start);
       this.size -= bytes.length;
       if (start < address) this.insert(start, bytes.subarray(0, address - start));
@@ -73,7 +73,7 @@ export class RangeMap {
     }
   }
 
-  private insertAround(parts: readonly Piece[], address: number, bytes: Uint8Array): void {
+  private insertAround(parts: readonly ByteRange[], address: number, bytes: Uint8Array): void {
     for (const [start, size] of gapsAround(parts, address, bytes.length)) {
       this.insert(
         start,
@@ -91,8 +91,8 @@ export class RangeMap {
 }
 
 /** What the parts, which are in order and inside the range, leave of it. */
-export function gapsAround(parts: readonly Piece[], address: number, length: number): Extent[] {
-  const gaps: Extent[] = [];
+export function gapsAround(parts: readonly ByteRange[], address: number, length: number): ExtentTuple[] {
+  const gaps: ExtentTuple[] = [];
   let at = address;
   for (const [start, bytes] of parts) {
     if (start > at) gaps.push([at, start - at]);

@@ -8,14 +8,14 @@ import { programPath } from "../shared/node/programs.ts";
 import { type Scenario, simulate } from "./run.ts";
 import { scenarioOf, scenarios } from "./scenarios.ts";
 
-export interface Batch {
+export interface SeedRange {
   /** A name or a module's path. By default each seed picks one. */
   scenario: string | undefined;
   first: number;
   count: number;
 }
 
-export interface Campaign extends Batch {
+export interface Campaign extends SeedRange {
   minutes: number;
   jobs: number;
   /** No batch begins once this many seeds have failed. */
@@ -63,7 +63,7 @@ export async function loadScenarios(name: string | undefined): Promise<readonly 
   throw new H5CoordError("INVALID_ARGUMENT", `${name} must export { name, run(world) } as its default`);
 }
 
-export async function runBatch({ scenario: name, first, count }: Batch): Promise<Totals> {
+export async function runBatch({ scenario: name, first, count }: SeedRange): Promise<Totals> {
   const among = await loadScenarios(name);
   const totals = noTotals();
   const began = process.cpuUsage();
@@ -86,7 +86,7 @@ export async function runBatch({ scenario: name, first, count }: Batch): Promise
   return totals;
 }
 
-async function askWorker(worker: ChildProcess, batch: Batch): Promise<Totals> {
+async function askWorker(worker: ChildProcess, batch: SeedRange): Promise<Totals> {
   const answered = new AbortController();
   const { signal } = answered;
   worker.send(batch);
@@ -108,7 +108,7 @@ export async function runCampaign(
   const deadline = performance.now() + campaign.minutes * 60_000;
   let next = campaign.first;
 
-  async function work(run: (batch: Batch) => Promise<Totals>): Promise<void> {
+  async function work(run: (batch: SeedRange) => Promise<Totals>): Promise<void> {
     do {
       if (next >= end) return;
       const batch = {

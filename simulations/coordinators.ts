@@ -18,9 +18,9 @@ const START_UP_MS = [5, 300] as const;
 const IDLE_CHECK_MS = 250;
 const IDLE_MS = 5000;
 
-type Role = Pick<Assembly, "owner" | "authorize" | "files">;
+type CoordinatorRole = Pick<Assembly, "owner" | "authorize" | "files">;
 
-async function start(process: SimProcess, state: string, role: Role): Promise<Running> {
+async function start(process: SimProcess, state: string, role: CoordinatorRole): Promise<Running> {
   const { env, world } = process;
   world.files.makeFolders(state);
   const journals = folderJournals(env, state);
@@ -40,7 +40,7 @@ async function start(process: SimProcess, state: string, role: Role): Promise<Ru
 
 /** Runs `h5coord serve` on the host "head", and starts it again whenever it dies. */
 export function superviseServe(world: World, { reachesFiles = false } = {}): Supervised {
-  const role: Role = {
+  const role: CoordinatorRole = {
     owner: () => ({ kind: "serve", name: "simulated", urls: [SERVE_URL] }),
     authorize,
     files: reachesFiles ? FILE_ACCESS : undefined,

@@ -1,4 +1,4 @@
 // One of the processes of `simulate --jobs`.
-import { type Batch, runBatch } from "./campaign.ts";
+import { runBatch, type SeedRange } from "./campaign.ts";
 
-process.on("message", (batch: Batch) => void runBatch(batch).then((totals) => process.send!(totals)));
+process.on("message", (batch: SeedRange) => void runBatch(batch).then((totals) => process.send!(totals)));

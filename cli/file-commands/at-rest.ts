@@ -10,7 +10,7 @@ import { type DataFile, openDataFile } from "../../shared/storage/data-file.ts";
 const LOCK_WAIT_MS = 2000;
 const LOCK_RETRY_MS = 20;
 
-type LockMode = "shared" | "exclusive";
+type FlockMode = "shared" | "exclusive";
 
 /** Whether a coordinator has the file open, or keeps commits that are not in it yet. */
 export async function hasOwner({ disk }: Environment, realPath: string): Promise<boolean> {
@@ -35,7 +35,7 @@ export async function lock(
   { clock, disk }: Environment,
   path: string,
   anchor: DiskFile,
-  mode: LockMode,
+  mode: FlockMode,
 ): Promise<void> {
   const deadline = clock.now() + LOCK_WAIT_MS;
   while (!anchor.tryLock(mode)) {
@@ -54,7 +54,7 @@ export async function lock(
 export async function withLocked<T>(
   env: Environment,
   path: string,
-  mode: LockMode,
+  mode: FlockMode,
   use: (file: DataFile) => Promise<T>,
 ): Promise<T> {
   const file = await openDataFile(env, path, { writable: false });

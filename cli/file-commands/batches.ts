@@ -1,5 +1,5 @@
 // How much of a dataset a command holds in memory at a time.
-import { product, slice, type Selection } from "../../shared/hdf5/datasets/selection.ts";
+import { product, type Selection, slice } from "../../shared/hdf5/datasets/selection.ts";
 import type { Datatype } from "../../shared/hdf5/types/datatype.ts";
 import { arrayTypeOf } from "../../shared/hdf5/types/values.ts";
 
@@ -21,12 +21,12 @@ export function slicesPerBatch(sliceBytes: number, chunk = 1): number {
   return fitting < chunk ? fitting : fitting - (fitting % chunk);
 }
 
-export interface Block {
+export interface ReadBlock {
   selection: Selection;
   elements: number;
 }
 
-export interface Region {
+export interface ReadRegion {
   /** The first row. Other axes are whole. */
   first: number;
   shape: readonly number[];
@@ -34,7 +34,11 @@ export interface Region {
 }
 
 /** Cuts a region into blocks that follow each other in C order, also where one row is too large. */
-export function* blocksOf(region: Region, elementBytes: number, outer: number[] = []): Generator<Block> {
+export function* blocksOf(
+  region: ReadRegion,
+  elementBytes: number,
+  outer: number[] = [],
+): Generator<ReadBlock> {
   const { shape, chunks } = region;
   const axis = outer.length;
   if (axis === shape.length) {

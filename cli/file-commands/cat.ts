@@ -6,7 +6,7 @@ import { product, resolveSelection, slice } from "../../shared/hdf5/datasets/sel
 import { complexPart, type Datatype } from "../../shared/hdf5/types/datatype.ts";
 import type { Row, Values } from "../../shared/hdf5/types/values.ts";
 import { ignore } from "../../shared/wait.ts";
-import { type Block, blocksOf, type Region, valueBytes } from "./batches.ts";
+import { blocksOf, type ReadBlock, type ReadRegion, valueBytes } from "./batches.ts";
 import { reading } from "./files.ts";
 import { parseDatasetLocation } from "./location.ts";
 import { encodeValues, innermost } from "./npy/convert.ts";
@@ -23,7 +23,7 @@ interface CatOptions {
   rows?: [start: number | null, stop: number | null];
 }
 
-function assertUnchanged(dataset: Dataset, block: Block, shape: readonly number[]): void {
+function assertUnchanged(dataset: Dataset, block: ReadBlock, shape: readonly number[]): void {
   if (product(shape) === block.elements) return;
   throw new H5CoordError(
     "FILE_CHANGED",
@@ -33,7 +33,7 @@ function assertUnchanged(dataset: Dataset, block: Block, shape: readonly number[
 
 async function* valuesOf(
   dataset: Dataset,
-  region: Region,
+  region: ReadRegion,
   advance: Advance,
   extraBytes = 0,
 ): AsyncGenerator<Values> {
@@ -62,7 +62,7 @@ function cellsOf(type: Datatype, entries: unknown[]): string[] {
 }
 
 /** A line holds the last axis; or one value, where there is a single axis or the values have fields. */
-async function* asText(dataset: Dataset, region: Region, advance: Advance): AsyncGenerator<string> {
+async function* asText(dataset: Dataset, region: ReadRegion, advance: Advance): AsyncGenerator<string> {
   const { base, shape: inner } = innermost(dataset.datatype);
   const shape = [...region.shape, ...inner];
   const hasFields = base.class === "compound" && !complexPart(base);
@@ -82,7 +82,7 @@ function longestText(value: unknown): number {
   return Object.values(value).reduce((most: number, member) => Math.max(most, longestText(member)), 0);
 }
 
-async function* asNpy(dataset: Dataset, region: Region, advance: Advance): AsyncGenerator<Uint8Array> {
+async function* asNpy(dataset: Dataset, region: ReadRegion, advance: Advance): AsyncGenerator<Uint8Array> {
   const { datatype, path } = dataset;
   const stored = storedLayout(datatype);
   if (stored) {

@@ -14,7 +14,7 @@ const MAX_VALUE_CHARACTERS = 100;
 const ENTRIES_PER_BATCH = 64;
 
 /** One element of the JSON form. */
-interface Entry {
+interface ListedObject {
   path: string;
   kind: Hdf5Object["kind"] | "link";
   link?: WalkEntry["link"];
@@ -44,9 +44,9 @@ async function readAttributes(attrs: Attributes): Promise<Record<string, Value>>
   }
 }
 
-async function describe({ path, object, link, sameAs }: WalkEntry): Promise<Entry> {
+async function describe({ path, object, link, sameAs }: WalkEntry): Promise<ListedObject> {
   if (!object) return { path, kind: "link", link };
-  const entry: Entry = { path, kind: object.kind, sameAs };
+  const entry: ListedObject = { path, kind: object.kind, sameAs };
   if (object.kind !== "group") entry.dtype = object.dtype;
   if (object.kind === "dataset") {
     const { maxShape, chunks, compression } = object;
@@ -61,7 +61,7 @@ async function describe({ path, object, link, sameAs }: WalkEntry): Promise<Entr
 }
 
 /** Leaves out what a writer has deleted since the walk saw it. */
-async function describeAll(found: WalkEntry[]): Promise<Entry[]> {
+async function describeAll(found: WalkEntry[]): Promise<ListedObject[]> {
   const outcomes = await Promise.allSettled(found.map(describe));
   return outcomes.flatMap((outcome) => {
     if (outcome.status === "fulfilled") return [outcome.value];
@@ -70,7 +70,7 @@ async function describeAll(found: WalkEntry[]): Promise<Entry[]> {
   });
 }
 
-async function* entriesBelow(top: Hdf5Object): AsyncGenerator<Entry[]> {
+async function* entriesBelow(top: Hdf5Object): AsyncGenerator<ListedObject[]> {
   yield [await describe({ path: top.path, object: top })];
   if (top.kind !== "group") return;
   const batch: WalkEntry[] = [];
@@ -80,7 +80,16 @@ async function* entriesBelow(top: Hdf5Object): AsyncGenerator<Entry[]> {
   yield await describeAll(batch);
 }
 
-function details({ kind, link, sameAs, dtype, shape, maxShape, chunks, compression }: Entry): string[] {
+function details({
+  kind,
+  link,
+  sameAs,
+  dtype,
+  shape,
+  maxShape,
+  chunks,
+  compression,
+}: ListedObject): string[] {
   if (link && "soft" in link) return [`-> ${link.soft}`];
   if (link) return ["file" in link ? `-> ${link.file}:${link.path}` : `link of type ${link.userDefined}`];
   if (sameAs !== undefined) return [`same as ${sameAs}`];
@@ -103,7 +112,7 @@ function shortened(text: string): string {
   return text.length <= MAX_VALUE_CHARACTERS ? text : `${text.slice(0, MAX_VALUE_CHARACTERS)}...`;
 }
 
-function linesOf(entry: Entry): string[] {
+function linesOf(entry: ListedObject): string[] {
   const name = entry.kind === "group" && entry.path !== "/" ? `${entry.path}/` : entry.path;
   const attrs = Object.entries(entry.sameAs === undefined ? (entry.attrs ?? {}) : {});
   return [
@@ -112,7 +121,7 @@ function linesOf(entry: Entry): string[] {
   ];
 }
 
-async function* asText(batches: AsyncIterable<Entry[]>): AsyncGenerator<string> {
+async function* asText(batches: AsyncIterable<ListedObject[]>): AsyncGenerator<string> {
   for await (const entries of batches) {
     yield entries
       .flatMap(linesOf)
@@ -121,7 +130,7 @@ async function* asText(batches: AsyncIterable<Entry[]>): AsyncGenerator<string> 
   }
 }
 
-async function* asJson(batches: AsyncIterable<Entry[]>): AsyncGenerator<string> {
+async function* asJson(batches: AsyncIterable<ListedObject[]>): AsyncGenerator<string> {
   let count = 0;
   for await (const entries of batches) {
     yield entries.map((entry) => `${count++ === 0 ? "[" : ","}\n  ${printable(toJson(entry))}`).join("");

@@ -4,7 +4,7 @@ import type { WireError } from "../../shared/errors.ts";
 import { reading } from "./files.ts";
 import type { Advance } from "./output.ts";
 
-export interface Job {
+export interface MergeJob {
   source: string;
   /** The group that the source becomes. */
   name: string;
@@ -19,7 +19,7 @@ const REPORT_BYTES = 4 * 2 ** 20;
 /** Advances by the source's size in all, however much of it has to be read. */
 export async function copySource(
   destination: File,
-  { source, name, size }: Job,
+  { source, name, size }: MergeJob,
   advance: Advance,
 ): Promise<void> {
   let read = 0;

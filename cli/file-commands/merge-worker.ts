@@ -2,7 +2,7 @@
 import { type File, open } from "../../client/api/index.ts";
 import { toWireError } from "../../shared/errors.ts";
 import { ignore } from "../../shared/wait.ts";
-import { copySource, type Job, type Report } from "./merge-job.ts";
+import { copySource, type MergeJob, type Report } from "./merge-job.ts";
 
 let destination: File | undefined;
 
@@ -10,7 +10,7 @@ function report(message: Report): void {
   process.send?.(message, ignore);
 }
 
-async function run(job: Job): Promise<void> {
+async function run(job: MergeJob): Promise<void> {
   try {
     destination ??= await open(process.argv[2], "r+", { followDurability: true });
     await copySource(destination, job, (bytes) => report({ bytes }));
@@ -21,6 +21,6 @@ async function run(job: Job): Promise<void> {
 }
 
 let running = Promise.resolve();
-process.on("message", (job: Job) => void (running = run(job)));
+process.on("message", (job: MergeJob) => void (running = run(job)));
 // What was copied is committed, and the parent's own close reports whether it reached the file.
 process.on("disconnect", () => void running.then(() => destination?.close()).catch(ignore));

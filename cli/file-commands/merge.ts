@@ -10,14 +10,14 @@ import { nodeDisk } from "../../shared/node/disk.ts";
 import { programPath } from "../../shared/node/programs.ts";
 import { printable } from "../../shared/terminal.ts";
 import { logicalSize, reading, writing } from "./files.ts";
-import { copySource, type Job, type Report } from "./merge-job.ts";
+import { copySource, type MergeJob, type Report } from "./merge-job.ts";
 import { assertMadeByMerge, markAsMerged } from "./merge-mark.ts";
 import { type Advance, counted, print, withProgress } from "./output.ts";
 
 const WORKER = programPath("cli/file-commands/merge-worker");
 
-interface Copier {
-  copy(job: Job): Promise<void>;
+interface MergeWorker {
+  copy(job: MergeJob): Promise<void>;
   end(): Promise<void>;
 }
 
@@ -30,9 +30,9 @@ async function holdsNetcdf(ctx: Context): Promise<boolean> {
 async function planJobs(
   destination: string,
   sources: string[],
-): Promise<{ jobs: Job[]; hasNetcdf: boolean }> {
+): Promise<{ jobs: MergeJob[]; hasNetcdf: boolean }> {
   const target = await nodeDisk.realPath(destination);
-  const jobs = new Map<string, Job>();
+  const jobs = new Map<string, MergeJob>();
   let hasNetcdf = false;
   for (const source of sources) {
     const { name } = parse(source);
@@ -54,7 +54,7 @@ async function planJobs(
   return { jobs: [...jobs.values()], hasNetcdf };
 }
 
-function inWorker(destination: string, advance: Advance): Copier {
+function inWorker(destination: string, advance: Advance): MergeWorker {
   const child = fork(WORKER, [destination], { stdio: ["ignore", "inherit", "inherit", "ipc"] });
   let finish: (error?: WireError) => void;
   const ended = new Promise<string>((resolve) => {
@@ -77,11 +77,11 @@ function inWorker(destination: string, advance: Advance): Copier {
 }
 
 /** A failure does not stop the other jobs. Gives the failures. */
-async function runJobs(jobs: Job[], workers: number, start: () => Copier): Promise<WireError[]> {
+async function runJobs(jobs: MergeJob[], workers: number, start: () => MergeWorker): Promise<WireError[]> {
   const failures: WireError[] = [];
   const queue = jobs.values();
   const worker = async (): Promise<void> => {
-    let copier: Copier | undefined;
+    let copier: MergeWorker | undefined;
     for (const job of queue) {
       try {
         await (copier ??= start()).copy(job);
@@ -126,7 +126,7 @@ export async function merge(
       );
     }
     const failures = await withProgress(total, (advance) => {
-      const here: Copier = { copy: (job) => copySource(file, job, advance), end: async () => {} };
+      const here: MergeWorker = { copy: (job) => copySource(file, job, advance), end: async () => {} };
       return runJobs(jobs, workers, () =>
         workers === 1 ? here : inWorker(file.binding.file.blocks.path, advance),
       );

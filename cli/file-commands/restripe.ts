@@ -5,7 +5,7 @@ import type { Environment } from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import { hdf5Format } from "../../shared/hdf5/structures/superblock.ts";
 import { systemEnvironment } from "../../shared/node/environment.ts";
-import { buildDataFile, type Fill } from "../../shared/storage/create-file.ts";
+import { buildDataFile, type WriteContents } from "../../shared/storage/create-file.ts";
 import type { DataFile } from "../../shared/storage/data-file.ts";
 import type { Storage, Stripes } from "../../shared/storage/storage.ts";
 import { checkStripes } from "../../shared/storage/striped/settings.ts";
@@ -76,7 +76,7 @@ async function convert(env: Environment, conversion: Conversion): Promise<Stripe
     await assertAllowed?.(source);
     const size = await source.storage.size();
     await interruptible((signal) => {
-      const fill: Fill = async (storage, chosen) => {
+      const fill: WriteContents = async (storage, chosen) => {
         made = chosen;
         const smallest = Math.min(chosen?.size ?? Infinity, source.stripes?.size ?? Infinity);
         await withProgress(size, (advance) =>

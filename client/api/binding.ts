@@ -5,7 +5,7 @@
 import { H5CoordError, messageOf } from "../../shared/errors.ts";
 import type { Context } from "../../shared/hdf5/context.ts";
 import type { BoundObject, ObjectStep } from "../../shared/hdf5/operations/bound-object.ts";
-import type { Call, FollowUp } from "../../shared/hdf5/operations/operation.ts";
+import type { FollowUp, OperationCall } from "../../shared/hdf5/operations/operation.ts";
 import { type Cargo, CargoPayload, NO_CARGO, packValues } from "../../shared/hdf5/operations/payload.ts";
 import {
   type ArgsOf,
@@ -249,7 +249,7 @@ export class Binding implements BoundObject {
     name: Name,
     args: ArgsOf<Name>,
     cargo: Cargo,
-    followUp?: Call["followUp"],
+    followUp?: OperationCall["followUp"],
   ): Promise<Positioned<Name>> {
     const locate = (target: WireTarget | null): Target =>
       target?.mark ? this.reachedAt(target.mark, target.address, target.path) : this.root();

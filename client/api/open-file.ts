@@ -3,7 +3,7 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { LRUCache } from "lru-cache";
 import { H5CoordError } from "../../shared/errors.ts";
 import type { Geometry } from "../../shared/hdf5/context.ts";
-import { Hdf5File, type Step } from "../../shared/hdf5/operations/hdf5-file.ts";
+import { type FileStep, Hdf5File } from "../../shared/hdf5/operations/hdf5-file.ts";
 import type { HeapCursor } from "../../shared/hdf5/types/global-heap.ts";
 import type { ObjectId, Transaction } from "../../shared/transactions/transaction.ts";
 import { ignore, onGiveUp, type WaitOptions } from "../../shared/wait.ts";
@@ -147,7 +147,7 @@ export class OpenFile extends Hdf5File {
   }
 
   /** Without a queue, the step has a commit of its own. */
-  update<T>(step: Step<T>, options: UpdateOptions): Promise<T> {
+  update<T>(step: FileStep<T>, options: UpdateOptions): Promise<T> {
     const { queue } = options;
     if (queue !== undefined) this.shared.close(queue);
     return this.withCursor(queue ?? Symbol(), (heap) =>

@@ -25,9 +25,9 @@ export interface OpenOptions extends FileOptions {
   trackOrder?: boolean;
 }
 
-type Options = Omit<OpenOptions, "coordinator"> & { coordinator?: CoordinatorChoice };
+type OpenFileOptions = Omit<OpenOptions, "coordinator"> & { coordinator?: CoordinatorChoice };
 
-const OPTION_TYPES: OptionTypes<Options> = {
+const OPTION_TYPES: OptionTypes<OpenFileOptions> = {
   ...FILE_OPTION_TYPES,
   coordinator: "any",
   externalLinks: "boolean",
@@ -36,7 +36,7 @@ const OPTION_TYPES: OptionTypes<Options> = {
 };
 
 /** As libhdf5 does, looks beside the linking file for one whose absolute path is out of date. */
-async function openLinked(parent: Blocks, name: string, options: Options): Promise<OpenFile> {
+async function openLinked(parent: Blocks, name: string, options: OpenFileOptions): Promise<OpenFile> {
   const { env } = parent;
   const folder = dirname(parent.path);
   const named = resolve(folder, name);
@@ -51,7 +51,7 @@ async function attach(
   env: ClientEnvironment,
   path: string,
   mode: OpenMode,
-  options: Options,
+  options: OpenFileOptions,
 ): Promise<OpenFile> {
   const { externalLinks = true, externalStorage = false, trackOrder, ...fileOptions } = options;
   const blocks = await openFile(env, path, mode, hdf5Format, fileOptions);
@@ -78,7 +78,7 @@ export async function openHdf5(
   env: ClientEnvironment,
   path: string,
   mode: OpenMode,
-  options: Options = {},
+  options: OpenFileOptions = {},
 ): Promise<File> {
   checkOptions("open", options, OPTION_TYPES);
   return new File(await attach(env, path, mode, options), mode);

@@ -1,7 +1,7 @@
 // Small creations in flight together in one queue run as one operation, which reads and writes their group's
 // heap and indexes once for all of them.
 import { H5CoordError } from "../../shared/errors.ts";
-import type { Step } from "../../shared/hdf5/operations/hdf5-file.ts";
+import type { FileStep } from "../../shared/hdf5/operations/hdf5-file.ts";
 import { type Isolate, runTogether } from "../../shared/hdf5/operations/together.ts";
 import { type ObjectId } from "../../shared/transactions/transaction.ts";
 import { SHARED_WAIT_MS } from "../blocks/interface.ts";
@@ -12,8 +12,8 @@ export type Submit = <T>(queue: ObjectId, operation: (isolate: Isolate) => Promi
 /** For each step, its result or why it alone failed. */
 type Outcomes = unknown[];
 
-interface Batch {
-  readonly steps: Step<unknown>[];
+interface SharedUpdate {
+  readonly steps: FileStep<unknown>[];
   readonly since: number;
   readonly outcomes: Promise<Outcomes>;
 }
@@ -26,14 +26,14 @@ export class SharedUpdates {
   private readonly now: () => number;
   private readonly submit: Submit;
   /** Each queue's latest batch, until it starts or something else follows it. */
-  private readonly open = new Map<ObjectId, Batch>();
+  private readonly open = new Map<ObjectId, SharedUpdate>();
 
   constructor(now: () => number, submit: Submit) {
     this.now = now;
     this.submit = submit;
   }
 
-  async run<T>(queue: ObjectId, step: Step<T>): Promise<T> {
+  async run<T>(queue: ObjectId, step: FileStep<T>): Promise<T> {
     const open = this.open.get(queue);
     const batch = open && this.now() - open.since <= SHARED_WAIT_MS ? open : this.start(queue);
     const place = batch.steps.push(step) - 1;
@@ -48,8 +48,8 @@ export class SharedUpdates {
     this.open.delete(queue);
   }
 
-  private start(queue: ObjectId): Batch {
-    const steps: Step<unknown>[] = [];
+  private start(queue: ObjectId): SharedUpdate {
+    const steps: FileStep<unknown>[] = [];
     const close = (): void => {
       if (this.open.get(queue)?.steps === steps) this.close(queue);
     };

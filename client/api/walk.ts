@@ -1,7 +1,7 @@
 // Visiting all that lies below a group.
 import { hasCode } from "../../shared/errors.ts";
 import { childPath } from "../../shared/hdf5/objects/paths.ts";
-import type { Link } from "../../shared/hdf5/structures/link-message.ts";
+import type { GroupLink } from "../../shared/hdf5/structures/link-message.ts";
 import { findLink, listLinks } from "../../shared/hdf5/structures/links.ts";
 import { ObjectHeader } from "../../shared/hdf5/structures/object-header.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
@@ -29,7 +29,7 @@ export interface WalkEntry {
 async function entryOf(
   group: Binding,
   header: ObjectHeader,
-  { name, target }: Link,
+  { name, target }: GroupLink,
   open: Visit<Hdf5Object>,
 ): Promise<WalkEntry> {
   const path = childPath(group.path, name);

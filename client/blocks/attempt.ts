@@ -14,12 +14,12 @@ import {
   readThrough,
 } from "../../shared/transactions/object-reads.ts";
 import type { CommitPosition, ObjectId, SpaceKind } from "../../shared/transactions/transaction.ts";
-import { type Cache, Entry } from "./cache.ts";
+import { type Cache, CacheEntry } from "./cache.ts";
 import type { Membership } from "./membership.ts";
 import { type Session } from "./session.ts";
 
 interface Seen {
-  readonly entry: Entry;
+  readonly entry: CacheEntry;
   asOf: number;
 }
 
@@ -148,7 +148,7 @@ export class Attempt extends BufferedTransaction {
     const seen = this.seen.get(object);
     if (seen) return seen;
     if (this.log.objects.get(object)?.created) {
-      const entry = new Entry(object, 0);
+      const entry = new CacheEntry(object, 0);
       return { entry, asOf: 0 };
     }
     const { cache } = this;
@@ -158,7 +158,7 @@ export class Attempt extends BufferedTransaction {
     return entry && this.see(entry);
   }
 
-  private see(entry: Entry): Seen {
+  private see(entry: CacheEntry): Seen {
     const seen = { entry, asOf: entry.asOf };
     this.seen.set(entry.object, seen);
     return seen;
@@ -169,13 +169,13 @@ export class Attempt extends BufferedTransaction {
     let loading = this.loading.get(object);
     if (!loading) {
       // Kept out of the cache until it is current, or other attempts would work on it in vain.
-      const entry = new Entry(object, this.cache.dumped);
+      const entry = new CacheEntry(object, this.cache.dumped);
       this.loading.set(object, (loading = this.refresh(entry).then(() => this.see(this.cache.adopt(entry)))));
     }
     return loading;
   }
 
-  private async refresh(entry: Entry): Promise<void> {
+  private async refresh(entry: CacheEntry): Promise<void> {
     const { object, asOf } = entry;
     const { cache } = this;
     cache.refresh(
@@ -191,7 +191,7 @@ export class Attempt extends BufferedTransaction {
     return seen;
   }
 
-  private dirtySource(entry: Entry): AskDirty | undefined {
+  private dirtySource(entry: CacheEntry): AskDirty | undefined {
     if (this.cache.isComplete(entry)) return undefined;
     return async (ranges) => (await this.asking(this.membership.call("read", { ranges }, this.cache))).bytes;
   }

@@ -17,7 +17,7 @@ const ENTRY_OVERHEAD = 512;
 /** Of objects that are made in bulk, few are used again. */
 const MAX_NEW_KEPT = 8;
 
-export class Entry {
+export class CacheEntry {
   readonly object: number;
   /** The object as it was after commit `asOf`. They hold all that was written to it after commit `since`. */
   bytes = new RangeMap();
@@ -58,7 +58,7 @@ export class Cache {
   seq = 0;
   dumped = 0;
   forgotten = 0;
-  private readonly entries = new LRUCache<number, Entry>({
+  private readonly entries = new LRUCache<number, CacheEntry>({
     maxSize: CACHE_BYTES,
     sizeCalculation: (entry) => entry.weight,
   });
@@ -73,17 +73,17 @@ export class Cache {
     if (dumped > this.dumped) this.dumped = dumped;
   }
 
-  get(object: number): Entry | undefined {
+  get(object: number): CacheEntry | undefined {
     return this.entries.get(object);
   }
 
   /** An entry that says no more than that the file holds the object as of the last dump. */
-  start(object: number): Entry {
-    return this.adopt(new Entry(object, this.dumped));
+  start(object: number): CacheEntry {
+    return this.adopt(new CacheEntry(object, this.dumped));
   }
 
   /** Takes in an entry, unless it has a later one. Gives the one that it keeps. */
-  adopt(entry: Entry): Entry {
+  adopt(entry: CacheEntry): CacheEntry {
     const known = this.entries.get(entry.object);
     if (known && known.asOf >= entry.asOf) return known;
     entry.weight = entry.bytes.weight + ENTRY_OVERHEAD;
@@ -92,12 +92,12 @@ export class Cache {
   }
 
   /** Whether the file has every byte that the entry lacks. */
-  isComplete(entry: Entry): boolean {
+  isComplete(entry: CacheEntry): boolean {
     return entry.since <= this.dumped;
   }
 
   /** Call it when an entry has grown. */
-  weigh(entry: Entry): void {
+  weigh(entry: CacheEntry): void {
     if (entry.bytes.weight > ENTRY_BYTES) entry.clear(entry.asOf);
     const weight = entry.bytes.weight + ENTRY_OVERHEAD;
     if (Math.abs(weight - entry.weight) <= entry.weight / 4 || this.entries.peek(entry.object) !== entry)
@@ -108,7 +108,7 @@ export class Cache {
   }
 
   /** `named` objects that it leaves out have not changed. `held` is an entry that may have been evicted. */
-  refresh(refresh: Refresh, named?: ReadSet, held?: Entry): void {
+  refresh(refresh: Refresh, named?: ReadSet, held?: CacheEntry): void {
     const { bytes, seq, forgotten } = refresh;
     this.learn(refresh);
     this.forgotten = Math.max(this.forgotten, forgotten);
@@ -158,7 +158,7 @@ export class Cache {
       const isCurrent = known?.asOf === at - 1 && !isInPlace;
       if (!isCurrent && known) this.entries.delete(object);
       if (!isCurrent && (kind !== Change.create || ++made > MAX_NEW_KEPT)) continue;
-      const entry = isCurrent ? known : new Entry(object, at - 1);
+      const entry = isCurrent ? known : new CacheEntry(object, at - 1);
       for (let index = first; index < end; index++) entry.apply(list, changes[index]);
       if (changes[end - 1].kind === Change.retire) entry.retiredAt = at;
       entry.asOf = entry.changedAt = at;

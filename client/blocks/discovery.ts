@@ -9,7 +9,7 @@ import { LocalChoice, mainHome } from "./local-choice.ts";
 export type CoordinatorChoice = string | { readonly connection: Connection };
 
 /** The use of a connection. */
-export interface Line {
+export interface ConnectionUse {
   readonly connection: Connection;
   release(): void;
   /** Has the next look find another coordinator, since this one cannot stand in for us. Absent where there is none. */
@@ -19,12 +19,12 @@ export interface Line {
 export interface Finder {
   /** Whether the user named the coordinator, so that looking again finds the same. */
   readonly fixed: boolean;
-  find(): Promise<Line>;
+  find(): Promise<ConnectionUse>;
 }
 
 const shared = new WeakMap<ClientEnvironment, Map<string, { connection: Connection; users: number }>>();
 
-function lineTo(env: ClientEnvironment, route: Route): Line {
+function lineTo(env: ClientEnvironment, route: Route): ConnectionUse {
   const connections = shared.get(env) ?? new Map<string, { connection: Connection; users: number }>();
   shared.set(env, connections);
   const key = JSON.stringify(route.endpoint());
@@ -62,7 +62,7 @@ function ownerIfKnown(env: ClientEnvironment, path: string): Promise<Route | und
   });
 }
 
-function borrowed(connection: Connection): Line {
+function borrowed(connection: Connection): ConnectionUse {
   return { connection, release() {} };
 }
 
@@ -74,7 +74,7 @@ export function finderFor(
 ): Finder {
   const given = typeof choice === "object" ? choice.connection : undefined;
   const named = typeof choice === "object" ? choice.connection.route : routeTo(env, choice ?? "local");
-  const lineFor = (route: Route): Line =>
+  const lineFor = (route: Route): ConnectionUse =>
     given && route.home === named.home ? borrowed(given) : lineTo(env, route);
   const { home } = named;
   if (home === undefined) return { fixed: true, find: async () => lineFor(named) };

@@ -15,7 +15,7 @@ import { ignore } from "../../shared/wait.ts";
 import { type Connection, DEFAULT_RECONNECT_MS } from "../session/connection.ts";
 import type { ClientEnvironment, LeftOpen } from "../session/environment.ts";
 import { Cache } from "./cache.ts";
-import type { Finder, Line } from "./discovery.ts";
+import type { ConnectionUse, Finder } from "./discovery.ts";
 import { SHARED_WAIT_MS } from "./interface.ts";
 import { Session } from "./session.ts";
 
@@ -23,10 +23,10 @@ import { Session } from "./session.ts";
 const OWNER_PATIENCE_MS = 3000;
 const MAX_PAUSE_MS = 250;
 
-export type Terms = Omit<OpenRequest, "member" | "origin"> & { member?: string };
+export type JoinTerms = Omit<OpenRequest, "member" | "origin"> & { member?: string };
 export type CommitFields = Omit<CommitRequest, "receipts">;
 export type CommitReply = FileCalls["commit"]["reply"];
-type Request<Type extends keyof FileCalls> = Omit<FileCalls[Type]["request"], "member">;
+type MemberRequest<Type extends keyof FileCalls> = Omit<FileCalls[Type]["request"], "member">;
 
 export class Membership {
   readonly env: ClientEnvironment;
@@ -36,8 +36,8 @@ export class Membership {
   /** Whether an `open` has been sent. Until then, `drop` keeps it from ever being. */
   asked = false;
   private readonly finder: Finder;
-  private terms: Terms;
-  private line?: Line;
+  private terms: JoinTerms;
+  private line?: ConnectionUse;
   private listeners: Cancel[] = [];
   private session?: Session;
   private joining?: Promise<Session | undefined>;
@@ -47,7 +47,7 @@ export class Membership {
   /** In the order of their numbers. */
   private readonly unanswered = new Set<number>();
 
-  constructor(env: ClientEnvironment, finder: Finder, terms: Terms) {
+  constructor(env: ClientEnvironment, finder: Finder, terms: JoinTerms) {
     this.env = env;
     this.finder = finder;
     this.terms = terms;
@@ -96,7 +96,7 @@ export class Membership {
   /** For requests that may be repeated. With `cache`, it fails with `CONNECTION_LOST` once that epoch is over. */
   async call<Type extends keyof FileCalls>(
     type: Type,
-    fields: Request<Type>,
+    fields: MemberRequest<Type>,
     cache?: Cache,
   ): Promise<FileCalls[Type]["reply"]> {
     for (;;) {
@@ -264,7 +264,7 @@ export class Membership {
     return (this.session = new Session(connection, joined, cache, reservation));
   }
 
-  private useLine(line: Line | undefined): void {
+  private useLine(line: ConnectionUse | undefined): void {
     for (const cancel of this.listeners) cancel();
     this.line?.release();
     this.line = line;

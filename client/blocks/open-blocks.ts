@@ -2,7 +2,7 @@
 import { type Cancel, sleep } from "../../shared/environment.ts";
 import { H5CoordError, isInterruption } from "../../shared/errors.ts";
 import type { WriteRequest } from "../../shared/storage/storage.ts";
-import type { Reader } from "../../shared/transactions/reader.ts";
+import type { DataReader } from "../../shared/transactions/reader.ts";
 import type { CommitPosition, ObjectId, Operation, Staged } from "../../shared/transactions/transaction.ts";
 import { waitFor, type WaitOptions } from "../../shared/wait.ts";
 import type { ClientEnvironment } from "../session/environment.ts";
@@ -33,14 +33,14 @@ export class OpenBlocks implements Blocks {
   readonly path: string;
   readonly writable: boolean;
   readonly transactions: Transactions;
-  private readonly reader?: Reader;
+  private readonly reader?: DataReader;
   private readonly usesEngine: boolean;
   private readonly admission = new Admission();
   private readonly cancelCloseAtExit?: Cancel;
   private closing?: Promise<{ flushed: boolean }>;
 
   /** A client with a storage layer of its own does not use the engine, whose I/O would go round that. */
-  constructor(transactions: Transactions, reader: Reader | undefined, usesEngine: boolean) {
+  constructor(transactions: Transactions, reader: DataReader | undefined, usesEngine: boolean) {
     this.usesEngine = usesEngine;
     ({ env: this.env, path: this.path, writable: this.writable } = transactions.membership);
     this.transactions = transactions;

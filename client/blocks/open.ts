@@ -8,7 +8,7 @@ import { assertIsFile } from "../../shared/storage/file-storage.ts";
 import type { Storage } from "../../shared/storage/storage.ts";
 import { subfilingVariables } from "../../shared/storage/striped/settings.ts";
 import { DataIo } from "../../shared/transactions/data-io.ts";
-import { Reader, type Writers } from "../../shared/transactions/reader.ts";
+import { DataReader, type Writers } from "../../shared/transactions/reader.ts";
 import { ignore, onGiveUp } from "../../shared/wait.ts";
 import type { ClientEnvironment } from "../session/environment.ts";
 import { checkOpening } from "./check-options.ts";
@@ -21,7 +21,7 @@ import { Transactions } from "./transactions.ts";
 export type OpenFileOptions = FileOptions & { coordinator?: CoordinatorChoice };
 
 /** How far an open has got. */
-interface Progress {
+interface OpenProgress {
   givenUp: boolean;
   membership?: Membership;
 }
@@ -75,7 +75,7 @@ async function attach(membership: Membership, format: FileFormat, options: FileO
       new DataIo(path, wrapped(data, options), () => writable && membership.durability === "power"),
     );
     const file = { env, path, data, storage: transactions.io.storage, inode, format };
-    const reader = writable ? undefined : new Reader(file, writersOf(transactions));
+    const reader = writable ? undefined : new DataReader(file, writersOf(transactions));
     return new OpenBlocks(transactions, reader, options.wrapStorage === undefined);
   } catch (error) {
     await data.storage.close().catch(ignore);
@@ -89,7 +89,7 @@ async function connect(
   mode: OpenMode,
   format: FileFormat,
   options: OpenFileOptions,
-  progress: Progress,
+  progress: OpenProgress,
 ): Promise<OpenBlocks> {
   const settings = checkOpening(given, mode, options);
   const path = await env.disk.realPath(given);
@@ -132,7 +132,7 @@ export function openFile(
   options: OpenFileOptions = {},
 ): Promise<OpenBlocks> {
   return new Promise((resolve, reject) => {
-    const progress: Progress = { givenUp: false };
+    const progress: OpenProgress = { givenUp: false };
     const stopWaiting = onGiveUp(env.clock, options, `Opening ${path}`, (error) => {
       progress.givenUp = true;
       if (progress.membership?.asked) return reject(lateGiveUp(error, path, mode));

@@ -1,7 +1,7 @@
 // One stretch of a membership: from an answered `open` until the connection ends or the coordinator lets go.
 import { H5CoordError, isInterruption } from "../../shared/errors.ts";
 import type { FileCalls, Joined } from "../../shared/protocol/files.ts";
-import type { Call } from "../../shared/protocol/requester.ts";
+import type { SendRequest } from "../../shared/protocol/requester.ts";
 import type { Reservation } from "../../shared/transactions/reservation.ts";
 import type { Connection } from "../session/connection.ts";
 import type { Cache } from "./cache.ts";
@@ -18,7 +18,7 @@ export class Session {
   ended = false;
   /** Why the coordinator let go, if that was a failure. */
   fault?: H5CoordError;
-  private readonly send: Call<SessionCalls>;
+  private readonly send: SendRequest<SessionCalls>;
   private readonly unanswered = new Set<(error: unknown) => void>();
 
   constructor(connection: Connection, joined: Joined, cache: Cache, reservation: Reservation) {
@@ -28,7 +28,7 @@ export class Session {
     this.reservation = reservation;
   }
 
-  readonly call: Call<SessionCalls> = (type, fields) =>
+  readonly call: SendRequest<SessionCalls> = (type, fields) =>
     new Promise((resolve, reject) => {
       if (this.ended) return reject(interrupted());
       this.unanswered.add(reject);

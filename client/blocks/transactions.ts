@@ -9,7 +9,7 @@ import type { ObjectId, Staged } from "../../shared/transactions/transaction.ts"
 import { ignore, onGiveUp, type WaitOptions } from "../../shared/wait.ts";
 import type { Attempt } from "./attempt.ts";
 import { Batch, type BatchDependencies, type Contention } from "./batch.ts";
-import { Entry } from "./cache.ts";
+import { CacheEntry } from "./cache.ts";
 import type { UpdateOptions } from "./interface.ts";
 import { Job } from "./job.ts";
 import type { Membership } from "./membership.ts";
@@ -142,7 +142,7 @@ export class Transactions implements BatchDependencies {
   private prefetch(object: ObjectId): void {
     const cache = this.membership.current?.cache;
     if (!cache || cache.seq === cache.dumped || cache.get(object) || this.prefetching.has(object)) return;
-    const entry = new Entry(object, cache.dumped);
+    const entry = new CacheEntry(object, cache.dumped);
     this.prefetching.add(object);
     this.membership
       .call("refresh", { object, asOf: entry.asOf }, cache)

@@ -14,7 +14,7 @@ import { checkName, invalid } from "./arguments.ts";
 import { placeOf } from "./launcher-place.ts";
 import type { Lock, LockNames, LockOptions } from "./lock.ts";
 import { LockClient } from "./lock-client.ts";
-import { closedError, Requester } from "./requester.ts";
+import { closedError, ServiceRequester } from "./requester.ts";
 import { type Space, SpaceClient, type SpaceOptions } from "./space.ts";
 import { type JoinOptions, Team } from "./team.ts";
 import { TeamClient } from "./team-client.ts";
@@ -43,7 +43,7 @@ export interface CoordinatorStatus extends Status {
 export class Client implements AsyncDisposable {
   /** @internal */
   readonly connection: Connection;
-  readonly #requester: Requester;
+  readonly #requester: ServiceRequester;
   readonly #locks: LockClient;
   readonly #spaces: SpaceClient;
   readonly #teams: TeamClient;
@@ -53,7 +53,7 @@ export class Client implements AsyncDisposable {
 
   private constructor(connection: Connection, leaseMs?: number) {
     this.connection = connection;
-    this.#requester = new Requester(connection);
+    this.#requester = new ServiceRequester(connection);
     this.#locks = new LockClient(this.#requester, leaseMs);
     this.#spaces = new SpaceClient(this.#requester);
     this.#teams = new TeamClient(this.#requester);

@@ -12,17 +12,17 @@ const VARIABLES = [
   { rank: "SLURM_PROCID", size: "SLURM_NTASKS" },
 ];
 
-export interface Place {
+export interface RankAndSize {
   rank: number;
   size: number;
 }
 
 /** Fills in what is not given. */
-export function placeOf(env: Pick<Environment, "variable">, given: Partial<Place>): Place {
+export function placeOf(env: Pick<Environment, "variable">, given: Partial<RankAndSize>): RankAndSize {
   const text = (variable: string): string => env.variable(variable)?.trim() ?? "";
   const launcher =
     VARIABLES.find(({ rank, size }) => text(rank) && text(size)) ?? VARIABLES.find(({ rank }) => text(rank));
-  const read = (field: keyof Place): number => {
+  const read = (field: keyof RankAndSize): number => {
     const value = launcher ? text(launcher[field]) : "";
     if (/^\d+$/.test(value)) return Number(value);
     if (value !== "") throw invalid(launcher![field], "a whole number", value);

@@ -4,13 +4,13 @@ import type { Cancel } from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import { checkOptions, checkSettings, checkWaitOptions } from "../../shared/options.ts";
 import type { LockCalls, WantedLock } from "../../shared/protocol/locks.ts";
-import type { Call } from "../../shared/protocol/requester.ts";
+import type { SendRequest } from "../../shared/protocol/requester.ts";
 import { DEFAULT_LEASE_MS, SERVICE_LIMITS } from "../../shared/service-limits.ts";
 import { ignore, type WaitOptions } from "../../shared/wait.ts";
 import { checkName, checkWhole, invalid } from "./arguments.ts";
 import { Lease, type Moment, momentOf, msSince, namesText } from "./lease.ts";
 import type { Lock, LockName, LockNames, LockOptions } from "./lock.ts";
-import { AGAIN, closedError, type Requester } from "./requester.ts";
+import { AGAIN, closedError, type ServiceRequester } from "./requester.ts";
 
 const RENEWALS_PER_LEASE = 8;
 const MAX_LATE_GRANTS = 16;
@@ -44,10 +44,10 @@ function wanted(names: LockNames): WantedLock[] {
 }
 
 export class LockClient {
-  private readonly requester: Requester;
+  private readonly requester: ServiceRequester;
   private readonly leaseMs: number;
-  private readonly call: Call<LockCalls>;
-  private readonly callInBackground: Call<LockCalls>;
+  private readonly call: SendRequest<LockCalls>;
+  private readonly callInBackground: SendRequest<LockCalls>;
   private readonly asking = new Set<number>();
   private readonly leases = new Map<number, Lease>();
   /** The `withLock` requests whose callbacks the running code is in. */
@@ -57,7 +57,7 @@ export class LockClient {
   private highestToken = 0;
   private renewal?: { at: number; cancel: Cancel };
 
-  constructor(requester: Requester, leaseMs = DEFAULT_LEASE_MS) {
+  constructor(requester: ServiceRequester, leaseMs = DEFAULT_LEASE_MS) {
     const { connection } = requester;
     this.requester = requester;
     this.leaseMs = checkLease(leaseMs);
@@ -214,7 +214,7 @@ export class LockClient {
   }
 
   /** With `only`, the coordinator drops whatever we gave up while it could not be told. */
-  private async renew(leases: Lease[], only: boolean, call: Call<LockCalls>): Promise<void> {
+  private async renew(leases: Lease[], only: boolean, call: SendRequest<LockCalls>): Promise<void> {
     const sentAt = momentOf(this.requester.clock);
     const requests = [...leases.map(({ request }) => request), ...(only ? this.asking : [])];
     const lost = new Set((await call("lock.renew", { requests, only })).lost);

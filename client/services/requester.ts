@@ -15,7 +15,7 @@ export function closedError(): H5CoordError {
   return new H5CoordError("CLOSED", "The client is closed");
 }
 
-export class Requester {
+export class ServiceRequester {
   readonly connection: Connection;
   readonly clock: Clock;
   closed = false;

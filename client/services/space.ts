@@ -1,10 +1,10 @@
 import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
 import { checkOptions, checkWaitOptions } from "../../shared/options.ts";
-import type { Call } from "../../shared/protocol/requester.ts";
+import type { SendRequest } from "../../shared/protocol/requester.ts";
 import type { ChangeReply, SpaceCalls } from "../../shared/protocol/spaces.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
 import { checkName, checkWhole } from "./arguments.ts";
-import { AGAIN, type Requester } from "./requester.ts";
+import { AGAIN, type ServiceRequester } from "./requester.ts";
 
 /** Settings of a new space. For one that exists, those that are given must agree with its own. */
 export interface SpaceOptions extends WaitOptions {
@@ -34,8 +34,8 @@ const INCONCLUSIVE = ["TIMEOUT", "ABORTED", "CLOSED", "UNREACHABLE", "NOT_ACTIVE
 
 /** One client's spaces. It numbers their changes, so that each takes effect once. */
 export class SpaceClient {
-  private readonly requester: Requester;
-  private readonly call: Call<SpaceCalls>;
+  private readonly requester: ServiceRequester;
+  private readonly call: SendRequest<SpaceCalls>;
   private readonly unsettled = new Set<number>();
   private lastSequence = 0;
   /** The lowest number that may be sent again. */
@@ -43,7 +43,7 @@ export class SpaceClient {
   private registration?: number;
   private registering?: Promise<void>;
 
-  constructor(requester: Requester) {
+  constructor(requester: ServiceRequester) {
     this.requester = requester;
     this.call = requester.connection.calls<SpaceCalls>();
   }

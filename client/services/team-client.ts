@@ -1,22 +1,22 @@
 // One client's memberships of teams, and the exchange of one round with the coordinator.
 import { H5CoordError } from "../../shared/errors.ts";
-import type { Call } from "../../shared/protocol/requester.ts";
+import type { SendRequest } from "../../shared/protocol/requester.ts";
 import type { RoundReply, TeamCalls } from "../../shared/protocol/teams.ts";
 import { ignore, onGiveUp, type WaitOptions } from "../../shared/wait.ts";
-import { closedError, type Requester } from "./requester.ts";
+import { closedError, type ServiceRequester } from "./requester.ts";
 
 /** How long a call whose time has run out waits to learn who is missing. */
 const EXPLANATION_MS = 2000;
 const LEAVE_MS = 4000;
 
 export class TeamClient {
-  readonly call: Call<TeamCalls>;
-  private readonly requester: Requester;
-  private readonly callInBackground: Call<TeamCalls>;
+  readonly call: SendRequest<TeamCalls>;
+  private readonly requester: ServiceRequester;
+  private readonly callInBackground: SendRequest<TeamCalls>;
   private readonly members = new Set<number>();
   private lastMember = 0;
 
-  constructor(requester: Requester) {
+  constructor(requester: ServiceRequester) {
     const { connection } = requester;
     this.requester = requester;
     this.call = connection.calls<TeamCalls>();

@@ -5,7 +5,7 @@ import type { Collective, RoundReply } from "../../shared/protocol/teams.ts";
 import { SERVICE_LIMITS } from "../../shared/service-limits.ts";
 import { ignore, type WaitOptions } from "../../shared/wait.ts";
 import { checkName, checkWhole, invalid } from "./arguments.ts";
-import type { Place } from "./launcher-place.ts";
+import type { RankAndSize } from "./launcher-place.ts";
 import type { Space } from "./space.ts";
 import type { TeamClient } from "./team-client.ts";
 
@@ -72,7 +72,12 @@ export class Team implements AsyncDisposable {
   }
 
   /** @internal */
-  static async join(client: TeamClient, name: string, place: Place, options: JoinOptions): Promise<Team> {
+  static async join(
+    client: TeamClient,
+    name: string,
+    place: RankAndSize,
+    options: JoinOptions,
+  ): Promise<Team> {
     checkName("A team's name", name);
     const { signal, timeoutMs = JOIN_TIMEOUT_MS } = options;
     const asked = options.patienceMs === Infinity ? Number.MAX_SAFE_INTEGER : options.patienceMs;

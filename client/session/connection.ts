@@ -2,7 +2,7 @@
 import { type Cancel, sleep } from "../../shared/environment.ts";
 import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
 import { type Message, PROTOCOL_VERSION } from "../../shared/protocol/frame.ts";
-import type { Call, Requester } from "../../shared/protocol/requester.ts";
+import type { Requester, SendRequest } from "../../shared/protocol/requester.ts";
 import type { Access, Status, Welcome } from "../../shared/protocol/session.ts";
 import { UntrustedServer } from "../../shared/untrusted-server.ts";
 import { type Deferred, deferred, ignore } from "../../shared/wait.ts";
@@ -92,7 +92,7 @@ export class Connection implements Requester {
   /** `request`, with the types of one part of the protocol. */
   calls<Calls extends Record<keyof Calls, { request: unknown; reply: unknown }>>(
     background = false,
-  ): Call<Calls> {
+  ): SendRequest<Calls> {
     return (type, fields) => this.request(type, fields as object, background);
   }
 

@@ -7,7 +7,7 @@ import { ignore } from "../../shared/wait.ts";
 
 const BEAT_MS = 1000;
 
-interface Pending {
+interface PendingRequest {
   resolve: (reply: Message) => void;
   reject: (error: unknown) => void;
   background: boolean;
@@ -28,7 +28,7 @@ export class Link {
   private readonly outbox: Outbox;
   private readonly patienceMs: number;
   private readonly listener: LinkListener;
-  private readonly pending = new Map<number, Pending>();
+  private readonly pending = new Map<number, PendingRequest>();
   private nextId = 1;
   private awaited = 0;
   private silentMs = 0;
@@ -72,7 +72,7 @@ export class Link {
     this.pending.clear();
   }
 
-  private take(id: number | undefined): Pending | undefined {
+  private take(id: number | undefined): PendingRequest | undefined {
     const pending = this.pending.get(id ?? 0);
     if (!pending) return undefined;
     this.pending.delete(id ?? 0);

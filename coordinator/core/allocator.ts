@@ -1,6 +1,6 @@
 import { alignmentFor, type AllocatorSettings, type SpaceKind } from "../../shared/allocation.ts";
 import { H5CoordError } from "../../shared/errors.ts";
-import { alignUp, type Extent, FreeList } from "../../shared/extents.ts";
+import { alignUp, type ExtentTuple, FreeList } from "../../shared/extents.ts";
 
 /** The end of allocated space, and what is left of the metadata block and of the small-data block. */
 export type Frontier = [
@@ -21,13 +21,13 @@ const MAX_EXTENTS_AHEAD = 64;
 export class Allocator {
   readonly settings: AllocatorSettings;
   private readonly freeList = new FreeList();
-  private readonly blocks: Record<SpaceKind, Extent> = { metadata: [0, 0], raw: [0, 0] };
+  private readonly blocks: Record<SpaceKind, ExtentTuple> = { metadata: [0, 0], raw: [0, 0] };
   private end = 0;
 
   constructor(
     settings: AllocatorSettings,
     frontier: Frontier = [0, 0, 0, 0, 0],
-    free: readonly Extent[] = [],
+    free: readonly ExtentTuple[] = [],
   ) {
     this.settings = settings;
     this.setFrontier(frontier);
@@ -51,7 +51,7 @@ export class Allocator {
   }
 
   /** The free list, without the two blocks. */
-  freeExtents(): Extent[] {
+  freeExtents(): ExtentTuple[] {
     return this.freeList.toArray();
   }
 
@@ -70,13 +70,13 @@ export class Allocator {
   }
 
   /** Up to `total` bytes for requests still to come, in extents of at least `least`. Never fails. */
-  allocateAhead(total: number, least: number, kind: SpaceKind): Extent[] {
-    const extents: Extent[] = [];
+  allocateAhead(total: number, least: number, kind: SpaceKind): ExtentTuple[] {
+    const extents: ExtentTuple[] = [];
     let wanted = total;
     while (wanted >= least && extents.length < MAX_EXTENTS_AHEAD) {
       const free = this.freeList.smallest(least + alignmentFor(this.settings, least) - 1);
       if (!free) break;
-      const extent: Extent = [free[0], Math.min(free[1], wanted)];
+      const extent: ExtentTuple = [free[0], Math.min(free[1], wanted)];
       this.freeList.remove(...extent);
       extents.push(extent);
       wanted -= extent[1];
@@ -103,7 +103,7 @@ export class Allocator {
 
   /** Whether all of the extent was handed out and has not come back. */
   isAllocated(address: number, size: number): boolean {
-    const clearOf = ([start, left]: Extent): boolean =>
+    const clearOf = ([start, left]: ExtentTuple): boolean =>
       left === 0 || start + left <= address || address + size <= start;
     return (
       size <= this.end - address &&
@@ -131,7 +131,7 @@ export class Allocator {
   }
 
   /** Repeats allocations that took these extents and left this frontier. */
-  replay(taken: readonly Extent[], frontier: Frontier): void {
+  replay(taken: readonly ExtentTuple[], frontier: Frontier): void {
     this.dissolveBlocks();
     const [eoa] = frontier;
     if (eoa > this.end) this.freeList.add(this.end, eoa - this.end);
@@ -146,7 +146,7 @@ export class Allocator {
     this.blocks.raw = [eosda, smallDataLeft];
   }
 
-  private refill(block: Extent, blockSize: number): boolean {
+  private refill(block: ExtentTuple, blockSize: number): boolean {
     if (blockSize > this.settings.maxAddress - this.end) return false;
     if (block[0] + block[1] !== this.end) {
       this.freeList.add(...block);

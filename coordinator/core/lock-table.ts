@@ -7,7 +7,7 @@ export interface LockGroup<Key> {
   readonly wants: ReadonlyMap<Key, LockMode>;
 }
 
-interface Line<Group> {
+interface LockQueue<Group> {
   /** All readers, or one writer. */
   holders: Set<Group>;
   /** In order of arrival. */
@@ -16,7 +16,7 @@ interface Line<Group> {
 
 /** Read and write locks, first come, first served: no group overtakes an earlier one that it conflicts with. */
 export class LockTable<Key, Group extends LockGroup<Key>> {
-  private readonly lines = new Map<Key, Line<Group>>();
+  private readonly lines = new Map<Key, LockQueue<Group>>();
   private readonly granted = new Set<Group>();
   private readonly waiting = new Set<Group>();
 
@@ -80,7 +80,7 @@ export class LockTable<Key, Group extends LockGroup<Key>> {
   /** Removes a group, held or waiting, and gives those that are granted as a result. */
   release(group: Group): Group[] {
     if (!this.granted.delete(group) && !this.waiting.delete(group)) return [];
-    const lines: [Key, Line<Group>][] = [];
+    const lines: [Key, LockQueue<Group>][] = [];
     for (const key of group.wants.keys()) {
       const line = this.lines.get(key)!;
       line.holders.delete(group);

@@ -31,11 +31,11 @@ export interface Reply<Result> {
 }
 
 /** A thrown `H5CoordError` is the answer, unless it is `INTERNAL`: that, or any other error, is fatal. */
-export type Handle<Request, Result> = (peer: Peer, request: Request, reply: Reply<Result>) => void;
+export type RequestHandler<Request, Result> = (peer: Peer, request: Request, reply: Reply<Result>) => void;
 
 export interface Handler {
   readonly access: Access;
-  readonly handle: Handle<Message, object>;
+  readonly handle: RequestHandler<Message, object>;
 }
 
 /** Shared by all coordinators of a process. Compiling on first use keeps the start quick. */
@@ -67,7 +67,7 @@ export function parser<Schema extends z.ZodType>(
 export function handler<Schema extends z.ZodType, Result extends object>(
   schema: Schema | (() => Schema),
   access: Access,
-  handle: Handle<z.output<Schema>, Result>,
+  handle: RequestHandler<z.output<Schema>, Result>,
 ): Handler {
   const parse = parser(schema);
   return { access, handle: (peer, message, reply) => handle(peer, parse(message), reply) };

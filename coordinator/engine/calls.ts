@@ -2,7 +2,12 @@
 import { H5CoordError } from "../../shared/errors.ts";
 import { takeValues } from "../../shared/hdf5/operations/columns.ts";
 import type { Hdf5File } from "../../shared/hdf5/operations/hdf5-file.ts";
-import type { Call, Operation, Payload, Result } from "../../shared/hdf5/operations/operation.ts";
+import type {
+  OperationCall,
+  OperationDefinition,
+  Payload,
+  Result,
+} from "../../shared/hdf5/operations/operation.ts";
 import { Bulk, sized, storedDatatype, unpackValues } from "../../shared/hdf5/operations/payload.ts";
 import { assertLive, type Target } from "../../shared/hdf5/operations/target.ts";
 import type { Unstored } from "../../shared/hdf5/types/addresses.ts";
@@ -17,11 +22,11 @@ import type { EngineTransaction } from "./transaction.ts";
 const NO_POSITION: CommitPosition = { life: "none", seq: 0 };
 
 export interface Invocation {
-  readonly operation: Operation<unknown, Result>;
+  readonly operation: OperationDefinition<unknown, Result>;
   readonly request: OperationRequest;
 }
 
-export interface CallSetting extends Pick<Call, "followUp"> {
+export interface CallSetting extends Pick<OperationCall, "followUp"> {
   readonly file: Hdf5File;
   /** Absent where the file is read at rest. */
   readonly tx?: EngineTransaction;

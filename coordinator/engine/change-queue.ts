@@ -8,7 +8,7 @@ import type { Receipt } from "../../shared/protocol/files.ts";
 import type { Reply } from "../core/service.ts";
 import type { Member } from "../files/loaded-file.ts";
 import { type Invocation, invoke } from "./calls.ts";
-import type { Attempt, Engine } from "./engine.ts";
+import type { Engine, EngineAttempt } from "./engine.ts";
 
 const BATCH_CHANGES = 128;
 const BATCH_BYTES = 2 ** 20;
@@ -24,7 +24,7 @@ export interface QueuedChange extends Invocation {
   readonly reply: Reply<object>;
 }
 
-type Outcome = Result | H5CoordError;
+type ChangeResult = Result | H5CoordError;
 /** What a receipt keeps of an outcome. */
 type Kept = { error?: WireError; address?: number };
 
@@ -35,7 +35,7 @@ function isShort({ operation, request: { bytes, pieces } }: QueuedChange): boole
 }
 
 /** A refusal gets a receipt too, or its resend could take effect after the changes that followed it. */
-function receiptOf({ member, number, ack }: QueuedChange, outcome: Outcome): Receipt {
+function receiptOf({ member, number, ack }: QueuedChange, outcome: ChangeResult): Receipt {
   const kept = outcome instanceof H5CoordError ? { error: toWireError(outcome) } : outcome;
   return { member: member.id, number, ack, value: JSON.stringify(kept) };
 }
@@ -149,7 +149,7 @@ export class ChangeQueue {
     once: boolean,
   ): Promise<{ error: unknown } | undefined> {
     const followUps: FollowUp[] = [];
-    const receipts = ([outcomes]: [Outcome[], Attempt]): Receipt[] =>
+    const receipts = ([outcomes]: [ChangeResult[], EngineAttempt]): Receipt[] =>
       changes.map((change, index) => receiptOf(change, outcomes[index]));
     try {
       const [outcomes, { tx }] = await this.engine.transact({ members, receipts, once }, async (attempt) => {
@@ -169,7 +169,7 @@ export class ChangeQueue {
   }
 
   private stepOf(
-    { tx, file }: Attempt,
+    { tx, file }: EngineAttempt,
     changes: readonly QueuedChange[],
     index: number,
     followUps: FollowUp[],
@@ -196,7 +196,7 @@ export class ChangeQueue {
     };
   }
 
-  private answer({ reply }: QueuedChange, outcome: Outcome, seq: number): void {
+  private answer({ reply }: QueuedChange, outcome: ChangeResult, seq: number): void {
     const { journal, state } = this.engine.file;
     journal.whenDurable(() =>
       outcome instanceof H5CoordError

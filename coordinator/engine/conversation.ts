@@ -3,15 +3,15 @@
 import { H5CoordError } from "../../shared/errors.ts";
 import { type Deferred, deferred } from "../../shared/wait.ts";
 
-type Answer = object;
+type PartResult = object;
 
 /** Runs the body as a transaction, as often as it takes. */
-export type Transact<Context> = (body: (context: Context) => Promise<void>) => Promise<Answer>;
+export type Transact<Context> = (body: (context: Context) => Promise<void>) => Promise<PartResult>;
 
-type Step<Context> = ((context: Context) => Promise<Answer>) | "commit" | "abort";
+type TransactionPart<Context> = ((context: Context) => Promise<PartResult>) | "commit" | "abort";
 
-interface Turn<Context> extends Deferred<Answer> {
-  readonly step: Step<Context>;
+interface QueuedPart<Context> extends Deferred<PartResult> {
+  readonly step: TransactionPart<Context>;
 }
 
 export class Conversation<Context> {
@@ -19,9 +19,9 @@ export class Conversation<Context> {
   over = false;
   private readonly finished: Promise<void>;
   /** The request that has not been taken up yet. */
-  private waiting?: Turn<Context>;
+  private waiting?: QueuedPart<Context>;
   /** The request that has, and is not answered yet. */
-  private current?: Turn<Context>;
+  private current?: QueuedPart<Context>;
   private wake?: () => void;
   private abandoned = false;
   /** Why it ended while the client was not asking. */
@@ -39,13 +39,13 @@ export class Conversation<Context> {
     );
   }
 
-  ask(step: Step<Context>): Promise<Answer> {
+  ask(step: TransactionPart<Context>): Promise<PartResult> {
     if (this.over) return Promise.reject(this.failure);
     if (this.waiting ?? this.current)
       return Promise.reject(
         new H5CoordError("PROTOCOL", "In a transaction, a request must wait for the last one's answer"),
       );
-    this.waiting = { ...deferred<Answer>(), step };
+    this.waiting = { ...deferred<PartResult>(), step };
     this.wake?.();
     return this.waiting.promise;
   }
@@ -57,7 +57,7 @@ export class Conversation<Context> {
     return this.finished;
   }
 
-  private finish(answer: (turn: Turn<Context>) => void): void {
+  private finish(answer: (turn: QueuedPart<Context>) => void): void {
     this.over = true;
     const turn = this.current ?? this.waiting;
     if (turn) answer(turn);

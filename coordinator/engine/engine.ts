@@ -20,7 +20,7 @@ import { Reservation } from "../../shared/transactions/reservation.ts";
 import { ignore } from "../../shared/wait.ts";
 import type { LockMode } from "../core/lock-table.ts";
 import type { LoadedFile, Member } from "../files/loaded-file.ts";
-import type { LockOwner, Ticket } from "../files/object-locks.ts";
+import type { Ticket, TicketOwner } from "../files/object-locks.ts";
 import { type Epoch, epochEnded, type OwnedFile } from "../files/owned-file.ts";
 import { ObjectCache } from "./object-cache.ts";
 import { EngineTransaction } from "./transaction.ts";
@@ -31,13 +31,13 @@ const MAX_IDLE_CURSORS = 16;
 export type EngineEnvironment = Environment & FileEnvironment;
 
 /** What a transaction's body works with. */
-export interface Attempt {
+export interface EngineAttempt {
   readonly tx: EngineTransaction;
   readonly file: Hdf5File;
   readonly heap: HeapCursor;
 }
 
-export interface Terms<T> {
+export interface TransactionTerms<T> {
   /** For whom it runs. It ends when one of them leaves. */
   readonly members: readonly Member[];
   /** Present for a transaction that writes. The engine's own receipt comes first, so these count from 1. */
@@ -99,7 +99,7 @@ export class Engine {
   }
 
   /** The result, or the error, is that of a try that read one state of the file. It need not be durable yet. */
-  async transact<T>(terms: Terms<T>, body: (attempt: Attempt) => Promise<T>): Promise<T> {
+  async transact<T>(terms: TransactionTerms<T>, body: (attempt: EngineAttempt) => Promise<T>): Promise<T> {
     const { roster } = this.epoch;
     const heap = this.idleCursors.pop() ?? {};
     this.running++;
@@ -139,7 +139,7 @@ export class Engine {
 
   private async keepTrying<T>(
     io: EngineIo,
-    terms: Terms<T>,
+    terms: TransactionTerms<T>,
     body: (tx: EngineTransaction) => Promise<T>,
   ): Promise<T> {
     const { file, cache } = this;
@@ -186,7 +186,7 @@ export class Engine {
           if (wants.get(object) !== "write") wants.set(object, mode);
         file.locks.release(lock);
         await this.wait((granted) => {
-          const owner: LockOwner = { name: members[0]?.name ?? "engine", tickets: new Map() };
+          const owner: TicketOwner = { name: members[0]?.name ?? "engine", tickets: new Map() };
           const answer = (): void => {
             asked.grantedAt = file.state.seq;
             granted();

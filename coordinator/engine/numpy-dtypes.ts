@@ -3,9 +3,9 @@ import * as z from "zod";
 import { H5CoordError } from "../../shared/errors.ts";
 import type { Sizes } from "../../shared/hdf5/context.ts";
 import {
+  type CompoundMember,
   type Datatype,
   heapIdSize,
-  type Member,
   NULL_PADDED,
   packedCompound,
   usesHeap,
@@ -34,7 +34,7 @@ function invalid(wire: unknown, why: string): H5CoordError {
   return new H5CoordError("TYPE_MISMATCH", `HDF5 has no type for ${show(wire)}: ${why}`);
 }
 
-function compound(fields: Member[], total: number): Datatype {
+function compound(fields: CompoundMember[], total: number): Datatype {
   const names = fields.map((field) => field.name);
   if (new Set(names).size < names.length) throw invalid(names, "two fields have one name");
   // Objects take another size in a file than in memory, so their offsets say nothing.

@@ -2,7 +2,7 @@
 import * as z from "zod";
 import { H5CoordError, hasCode } from "../../shared/errors.ts";
 import type { Hdf5File } from "../../shared/hdf5/operations/hdf5-file.ts";
-import type { Operation, Result } from "../../shared/hdf5/operations/operation.ts";
+import type { OperationDefinition, Result } from "../../shared/hdf5/operations/operation.ts";
 import { OPERATIONS } from "../../shared/hdf5/operations/table.ts";
 import type { HeapCursor } from "../../shared/hdf5/types/global-heap.ts";
 import { sharingWith } from "../../shared/hosts.ts";
@@ -18,11 +18,7 @@ import {
 } from "../../shared/protocol/operations.ts";
 import { type DataFile, openDataFile } from "../../shared/storage/data-file.ts";
 import type { Writers } from "../../shared/transactions/reader.ts";
-import type {
-  CommitPosition,
-  Operation as Work,
-  Transaction,
-} from "../../shared/transactions/transaction.ts";
+import type { CommitPosition, Operation, Transaction } from "../../shared/transactions/transaction.ts";
 import { ignore } from "../../shared/wait.ts";
 import { type Handler, handler, type Peer, type Reply, type Service } from "../core/service.ts";
 import { type Epoch, epochEnded } from "../files/owned-file.ts";
@@ -42,7 +38,7 @@ interface Try {
 }
 
 /** What the engine keeps for a connection. One with no HDF5 code has one file open. */
-interface Client {
+interface PeerState {
   reading?: Reading;
   conversation?: Conversation<Try>;
   /** Its views that are under way. */
@@ -76,7 +72,7 @@ export class EngineService implements Service {
   readonly handlers: Record<string, Handler> = {};
   private readonly context: EngineContext;
   private readonly engines = new WeakMap<Epoch, { engine: Engine; changes: ChangeQueue }>();
-  private readonly clients = new Map<Peer, Client>();
+  private readonly clients = new Map<Peer, PeerState>();
   private operations = 0;
   private receivedBytes = 0;
 
@@ -97,7 +93,7 @@ export class EngineService implements Service {
       conversation.ask(commit ? "commit" : "abort").then(reply.ok, reply.fail);
     });
     for (const [name, entry] of Object.entries(OPERATIONS)) {
-      const operation = entry as Operation<unknown, Result>;
+      const operation = entry as OperationDefinition<unknown, Result>;
       const schema = (): z.ZodType<OperationRequest> =>
         z.object({ ...operationFields, args: operation.args(argumentSchemas) });
       handlers[`hdf5.${name}`] = handler(
@@ -226,14 +222,14 @@ export class EngineService implements Service {
     return found;
   }
 
-  private clientOf(peer: Peer): Client {
+  private clientOf(peer: Peer): PeerState {
     let client = this.clients.get(peer);
     if (!client) this.clients.set(peer, (client = { views: 0 }));
     return client;
   }
 
   /** Not while a view still reads from the file. */
-  private release(client: Client): void {
+  private release(client: PeerState): void {
     if (client.views > 0) return;
     client.reading?.data.storage.close().catch(ignore);
     client.reading = undefined;
@@ -297,7 +293,8 @@ export class EngineService implements Service {
         return reply.joined ? reply.inode : undefined;
       },
       leave: async () => files.leave(peer, member),
-      view: <T>(work: Work<T>) => this.viewLoaded(files.place(peer, member, "read"), ({ tx }) => work(tx)),
+      view: <T>(work: Operation<T>) =>
+        this.viewLoaded(files.place(peer, member, "read"), ({ tx }) => work(tx)),
     };
   }
 }

@@ -1,8 +1,8 @@
 // One try at a transaction in the engine. It reads the loaded file's own state: dirty bytes over the file.
 import type { Clock } from "../../shared/environment.ts";
-import type { Extent } from "../../shared/extents.ts";
+import type { ExtentTuple } from "../../shared/extents.ts";
 import { Change } from "../../shared/protocol/changes.ts";
-import type { Piece, RangeMap } from "../../shared/range-map.ts";
+import type { ByteRange, RangeMap } from "../../shared/range-map.ts";
 import { checkRange } from "../../shared/storage/requests.ts";
 import type { ReadRequest } from "../../shared/storage/storage.ts";
 import { BufferedTransaction } from "../../shared/transactions/buffered-transaction.ts";
@@ -88,7 +88,7 @@ export class EngineTransaction extends BufferedTransaction {
   }
 
   /** For a client that reads the file itself: the bytes that it must lay over what it finds there. */
-  readonly undumped = (object: ObjectId, extents: readonly Extent[]): Piece[] =>
+  readonly undumped = (object: ObjectId, extents: readonly ExtentTuple[]): ByteRange[] =>
     overlay(extents, this.layersOf(object)).toArray();
 
   async liveness(object: ObjectId, since: CommitPosition): Promise<"live" | "retired" | "unknown"> {

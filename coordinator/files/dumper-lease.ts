@@ -10,13 +10,13 @@ const LONG_VACANCY_MS = 10_000;
 /** An idle dumper is sent to look at its file this often. */
 const IDLE_MS = 2000;
 
-type Task = DumpCalls["nextTask"]["reply"];
+type DumperTask = DumpCalls["nextTask"]["reply"];
 
 export class DumperLease {
   peer?: Peer;
   private readonly path: string;
   private readonly startOwn?: () => void;
-  private asking?: Reply<Task>;
+  private asking?: Reply<DumperTask>;
   private askedMs = 0;
   private vacantMs = 0;
   private summonInMs = 0;
@@ -63,7 +63,7 @@ export class DumperLease {
     this.summonInMs = SUMMON_AGAIN_MS;
   }
 
-  ask(reply: Reply<Task>): void {
+  ask(reply: Reply<DumperTask>): void {
     this.asking?.ok({ task: "none" });
     this.asking = reply;
     this.askedMs = 0;
@@ -74,7 +74,7 @@ export class DumperLease {
     this.askedMs = IDLE_MS;
   }
 
-  assign(task: Task["task"]): void {
+  assign(task: DumperTask["task"]): void {
     if (task === "none" && this.askedMs < IDLE_MS) return;
     this.asking?.ok({ task });
     this.asking = undefined;

@@ -1,19 +1,19 @@
 // Whether an opener means by its path the file that is loaded. The coordinator may not see files, so it goes by what
 // the dumper reports whenever it asks for a task.
-import { isSameFolder, mismatch, type View } from "../../shared/origin.ts";
+import { isSameFolder, mismatch, type PathView } from "../../shared/origin.ts";
 import type { OpenRequest } from "../../shared/protocol/files.ts";
 
 /** The first report after a doubt may have been under way. Before the second, the dumper has checked its file. */
 const REPORTS_TO_SETTLE = 2;
 
 export class DumperView {
-  private view?: View;
+  private view?: PathView;
   private reports = 0;
   /** The count of reports at which each doubt is settled. */
   private readonly doubts = new WeakMap<OpenRequest, number>();
   private readonly vouched = new WeakSet<OpenRequest>();
 
-  report(view: View | undefined): void {
+  report(view: PathView | undefined): void {
     this.view = view;
     this.reports++;
   }

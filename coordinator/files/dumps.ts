@@ -2,7 +2,7 @@
 import { H5CoordError, invariant } from "../../shared/errors.ts";
 import { ChangeWriter } from "../../shared/protocol/changes.ts";
 import type { DumpCalls } from "../../shared/protocol/dumps.ts";
-import type { Piece } from "../../shared/range-map.ts";
+import type { ByteRange } from "../../shared/range-map.ts";
 import type { Peer } from "../core/service.ts";
 import type { LoadedFile } from "./loaded-file.ts";
 import type { FileState } from "./state.ts";
@@ -41,7 +41,7 @@ export class Dumps {
   private lastSeq = 0;
   /** How long stock readers must still be left alone, to make up for the last dump. */
   private restMs = 0;
-  private pieces?: Piece[];
+  private pieces?: ByteRange[];
   private readonly smallJournalBytes: number;
   private checkpointAt: number;
 
@@ -143,7 +143,7 @@ export class Dumps {
     return all;
   }
 
-  private begun(): Piece[] {
+  private begun(): ByteRange[] {
     if (!this.pieces) throw new H5CoordError("PROTOCOL", "No dump has begun");
     return this.pieces;
   }

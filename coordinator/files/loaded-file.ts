@@ -2,7 +2,7 @@
 // Grants and refreshes go out at once. Whatever an application may learn or rely on waits for the journal.
 import type { Environment } from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
-import type { Extent } from "../../shared/extents.ts";
+import type { ExtentTuple } from "../../shared/extents.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import {
   Change,
@@ -26,7 +26,7 @@ import type { LockMode } from "../core/lock-table.ts";
 import type { Peer, Reply } from "../core/service.ts";
 import type { Journal } from "../journal/journal.ts";
 import { JournalWriter } from "../journal/writer.ts";
-import { type LockOwner, ObjectLocks, type Ticket } from "./object-locks.ts";
+import { ObjectLocks, type Ticket, type TicketOwner } from "./object-locks.ts";
 import { encodeRecord, type StateRecord } from "./records.ts";
 import { snapshotOf } from "./snapshot.ts";
 import { engineIdOf, type FileState } from "./state.ts";
@@ -34,7 +34,7 @@ import { Versions } from "./versions.ts";
 import { Watches } from "./watches.ts";
 
 /** An open handle whose client is connected. */
-export interface Member extends LockOwner {
+export interface Member extends TicketOwner {
   readonly id: string;
   readonly peer: Peer;
   readonly writable: boolean;
@@ -42,8 +42,8 @@ export interface Member extends LockOwner {
   readonly unanswered: Set<Reply<never>>;
 }
 
-type Request<Type extends keyof FileCalls> = FileCalls[Type]["request"];
-type Answer<Type extends keyof FileCalls> = Reply<FileCalls[Type]["reply"]>;
+type FileRequest<Type extends keyof FileCalls> = FileCalls[Type]["request"];
+type FileReply<Type extends keyof FileCalls> = Reply<FileCalls[Type]["reply"]>;
 
 export class LoadedFile {
   readonly state: FileState;
@@ -101,7 +101,7 @@ export class LoadedFile {
   }
 
   /** The dirty bytes in the ranges. */
-  read(ranges: readonly Extent[]): Uint8Array {
+  read(ranges: readonly ExtentTuple[]): Uint8Array {
     if (ranges.reduce((sum, [, length]) => sum + length, 0) > LIMITS.readBytes) {
       throw new H5CoordError("LIMIT_EXCEEDED", `One request may read ${LIMITS.readBytes} bytes`);
     }
@@ -114,18 +114,18 @@ export class LoadedFile {
     return out.finish();
   }
 
-  watch({ member, object, from }: Request<"watch">, reply: Reply<object>): void {
+  watch({ member, object, from }: FileRequest<"watch">, reply: Reply<object>): void {
     if (this.versions.changedAt(object) >= from) reply.ok({});
     else this.watches.add(object, member, reply);
   }
 
-  lock(member: Member, request: Request<"lock">, reply: Answer<"lock">): void {
+  lock(member: Member, request: FileRequest<"lock">, reply: FileReply<"lock">): void {
     const entries = decodeChanges(request.bytes);
     const former = member.tickets.get(request.replaces ?? -1);
     this.queue(member, entries, former, request, (granted, refresh) => reply.ok({ granted, ...refresh }));
   }
 
-  validate(member: Member, request: ValidateRequest, reply: Answer<"validate">): void {
+  validate(member: Member, request: ValidateRequest, reply: FileReply<"validate">): void {
     const entries = decodeChanges(request.bytes);
     if (!this.passes(member, request, entries, reply)) return;
     const contended = this.locks.release(member.tickets.get(request.ticket ?? -1));
@@ -133,7 +133,7 @@ export class LoadedFile {
   }
 
   /** Answers a commit that was applied before, and gives whether it was. */
-  answerAgain({ member, number }: Receipt, reply: Answer<"commit">): boolean {
+  answerAgain({ member, number }: Receipt, reply: FileReply<"commit">): boolean {
     const earlier = this.state.writer(member).receipts.get(number);
     if (earlier)
       this.answerWhenDurable(reply, {
@@ -158,7 +158,7 @@ export class LoadedFile {
     }
   }
 
-  commit(member: Member, request: CommitRequest, reply: Answer<"commit">): void {
+  commit(member: Member, request: CommitRequest, reply: FileReply<"commit">): void {
     const entries = decodeChanges(request.bytes);
     if (!this.passes(member, request, entries, reply)) return;
     const ticket = member.tickets.get(request.ticket ?? -1);
@@ -202,7 +202,7 @@ export class LoadedFile {
   /** The space is the writer's once the journal has that. */
   reserve(
     member: string,
-    { size, kind, ahead }: Omit<Request<"reserve">, "member">,
+    { size, kind, ahead }: Omit<FileRequest<"reserve">, "member">,
   ): FileCalls["reserve"]["reply"] {
     const address = this.state.allocator.allocate(size, kind);
     const more = ahead ? this.allocateAhead(ahead) : [];
@@ -245,11 +245,11 @@ export class LoadedFile {
     );
   }
 
-  private allocateAhead({ total, least, kind }: Ahead): Extent[] {
+  private allocateAhead({ total, least, kind }: Ahead): ExtentTuple[] {
     return this.state.allocator.allocateAhead(total, least, kind);
   }
 
-  private reserved(id: string, taken: Extent[]): void {
+  private reserved(id: string, taken: ExtentTuple[]): void {
     if (taken.length === 0) return;
     this.state.reserve(id, taken);
     this.journal.add(
@@ -262,7 +262,7 @@ export class LoadedFile {
     member: Member,
     request: CommitRequest | ValidateRequest,
     entries: readonly ChangeEntry[],
-    reply: Answer<"commit">,
+    reply: FileReply<"commit">,
   ): boolean {
     if (request.run !== this.epochId) {
       this.answerWhenDurable(reply, { status: "outdated" });

@@ -6,13 +6,13 @@ import { type LockMode, LockTable } from "../core/lock-table.ts";
 
 const MAX_OBJECTS_SHOWN = 16;
 
-export interface LockOwner {
+export interface TicketOwner {
   readonly name: string;
   readonly tickets: Map<number, Ticket>;
 }
 
 export interface Ticket {
-  readonly owner: LockOwner;
+  readonly owner: TicketOwner;
   readonly number: number;
   readonly wants: Map<number, LockMode>;
   /** The owner's versions of the objects that it reads. */
@@ -56,7 +56,7 @@ export class ObjectLocks {
     return grants.length > 0;
   }
 
-  releaseAll(owner: LockOwner): void {
+  releaseAll(owner: TicketOwner): void {
     this.cancelWaiting(owner);
     for (const ticket of owner.tickets.values()) this.release(ticket);
   }
@@ -96,7 +96,7 @@ export class ObjectLocks {
     });
   }
 
-  private cancelWaiting(owner: LockOwner): void {
+  private cancelWaiting(owner: TicketOwner): void {
     // Last first, so that none is granted on the way.
     for (const ticket of [...owner.tickets.values()].reverse())
       if (this.table.queued.has(ticket)) this.release(ticket);

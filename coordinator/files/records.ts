@@ -1,7 +1,7 @@
 // The records of a file's journal. Each is one frame with one message, as on the wire.
 import type { AllocatorSettings } from "../../shared/allocation.ts";
 import type { ProcessId } from "../../shared/environment.ts";
-import type { Extent } from "../../shared/extents.ts";
+import type { ExtentTuple } from "../../shared/extents.ts";
 import type { Stamp } from "../../shared/protocol/dumps.ts";
 import type { FormatName, Receipt } from "../../shared/protocol/files.ts";
 import { decodeFrame, encodeFrame, type Message } from "../../shared/protocol/frame.ts";
@@ -58,7 +58,7 @@ export type StateRecord =
   | { type: "ready"; inode: string }
   | { type: "join"; member: string; name: string; process: ProcessId; ack?: number }
   | { type: "leave"; member: string }
-  | { type: "reserve"; member: string; taken: Extent[]; frontier: Frontier }
+  | { type: "reserve"; member: string; taken: ExtentTuple[]; frontier: Frontier }
   | { type: "commit"; receipts: Receipt[]; bytes: Uint8Array }
   | { type: "releaseBlocks" }
   | { type: "grow"; eoa: number }

@@ -1,6 +1,6 @@
 // A file's whole state as journal records, and back.
 import { H5CoordError, hasCode, invariant, messageOf, newerFormat } from "../../shared/errors.ts";
-import { alignUp, type Extent, type ExtentSet } from "../../shared/extents.ts";
+import { alignUp, type ExtentSet, type ExtentTuple } from "../../shared/extents.ts";
 import { Change, ChangeWriter, decodeChanges, writtenBytes } from "../../shared/protocol/changes.ts";
 import { STAMP_BYTES } from "../../shared/protocol/owner.ts";
 import type { RangeMap } from "../../shared/range-map.ts";
@@ -78,7 +78,8 @@ export function snapshotOf(state: FileState): Uint8Array[] {
     }
     flush();
   }
-  const addExtent = (out: ChangeWriter, extent: Extent): void => void out.add(Change.claim, 0, ...extent);
+  const addExtent = (out: ChangeWriter, extent: ExtentTuple): void =>
+    void out.add(Change.claim, 0, ...extent);
 
   addParts({ of: "free" }, allocator.freeExtents(), addExtent);
   for (const [of, set] of Object.entries(extentSets(state)))
@@ -123,7 +124,7 @@ function replay(first: FileRecord, records: readonly StateRecord[]): FileState {
   );
   const state = new FileState(
     first,
-    free.map(({ address, length }): Extent => [address, length]),
+    free.map(({ address, length }): ExtentTuple => [address, length]),
   );
   for (const record of records) {
     if (record.type === "part") restorePart(state, record);

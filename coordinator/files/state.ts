@@ -8,7 +8,7 @@
 // 6. Once it is sealed, the only dirty bytes are the seal's own. No dump confirms them: they stay with the journal.
 import type { ProcessId } from "../../shared/environment.ts";
 import { H5CoordError, invariant } from "../../shared/errors.ts";
-import { alignUp, type Extent, ExtentSet } from "../../shared/extents.ts";
+import { alignUp, ExtentSet, type ExtentTuple } from "../../shared/extents.ts";
 import {
   Change,
   type ChangeEntry,
@@ -37,7 +37,7 @@ export function isEngine(id: string): boolean {
 }
 
 /** A handle that may write. */
-export interface Writer {
+export interface WriterState {
   readonly name: string;
   readonly process: ProcessId;
   readonly reserved: ExtentSet;
@@ -69,7 +69,7 @@ export class FileState {
   readonly stamps = new ExtentSet();
   /** Freed and dumped, but still pinned. */
   readonly pinnedFreed = new ExtentSet();
-  readonly writers = new Map<string, Writer>();
+  readonly writers = new Map<string, WriterState>();
   /** When objects were deleted, oldest first. */
   readonly retired = new Map<number, number>();
   active = new Layer();
@@ -85,7 +85,7 @@ export class FileState {
   /** The file's final length, once sealed. */
   end?: number;
 
-  constructor(record: FileRecord, free: readonly Extent[] = []) {
+  constructor(record: FileRecord, free: readonly ExtentTuple[] = []) {
     const { life: openPeriod, format, inode, durability, settings } = record;
     this.facts = { life: openPeriod, format, inode, durability, settings };
     this.allocator = new Allocator(settings, record.frontier, free);
@@ -116,7 +116,7 @@ export class FileState {
     this.seq++;
   }
 
-  writer(member: string): Writer {
+  writer(member: string): WriterState {
     const writer = this.writers.get(member);
     invariant(writer, "a record's member has joined");
     return writer;
@@ -183,7 +183,7 @@ export class FileState {
   }
 
   /** For extents that the allocator has just handed out. */
-  reserve(member: string, taken: readonly Extent[]): void {
+  reserve(member: string, taken: readonly ExtentTuple[]): void {
     const { reserved } = this.writer(member);
     for (const extent of taken) reserved.add(...extent);
   }
@@ -223,8 +223,8 @@ export class FileState {
     for (const entry of entries) this.active.take(list, entry);
   }
 
-  private moveSpace(writers: readonly Writer[], entries: readonly ChangeEntry[]): void {
-    const moves: [from: ExtentSet, to: ExtentSet | undefined, ...Extent][] = [];
+  private moveSpace(writers: readonly WriterState[], entries: readonly ChangeEntry[]): void {
+    const moves: [from: ExtentSet, to: ExtentSet | undefined, ...ExtentTuple][] = [];
     try {
       for (const { kind, object, address, length } of entries) {
         if (kind === Change.version || kind === Change.since) throw malformedChanges("it holds a refresh");

@@ -1,5 +1,5 @@
-import type { Extent } from "../../shared/extents.ts";
-import type { FileStatus, SpaceStatus } from "../../shared/protocol/file-status.ts";
+import type { ExtentTuple } from "../../shared/extents.ts";
+import type { FileSpaceStatus, FileStatus } from "../../shared/protocol/file-status.ts";
 import type { Epoch, OwnedFile } from "./owned-file.ts";
 import { type FileState, isEngine } from "./state.ts";
 
@@ -13,11 +13,11 @@ function spaceStatus({
   active,
   frozen,
   pinnedFreed,
-}: FileState): SpaceStatus {
+}: FileState): FileSpaceStatus {
   const [eoa, eoma, metadataLeft, eosda, smallDataLeft] = allocator.frontier;
   const width = Math.max(1, Math.ceil(eoa / SLICES));
   const map = Array.from({ length: Math.ceil(eoa / width) }, () => ({ free: 0, reserved: 0, held: 0 }));
-  const draw = (part: "free" | "reserved" | "held", extents: Extent[]): number => {
+  const draw = (part: "free" | "reserved" | "held", extents: ExtentTuple[]): number => {
     for (const [address, size] of extents) {
       for (let slice = Math.floor(address / width); size > 0 && slice * width < address + size; slice++) {
         map[slice][part] += Math.min(address + size, (slice + 1) * width) - Math.max(address, slice * width);

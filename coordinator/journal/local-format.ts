@@ -23,7 +23,7 @@ export interface Tail {
   position: number;
 }
 
-export interface Contents {
+export interface JournalContents {
   records: Uint8Array[];
   tail: Tail;
   /** The bytes before this are known to have reached the disk. */
@@ -94,7 +94,7 @@ function decodeSalt(bytes: Buffer, path: string): number {
 }
 
 /** Leaves out a torn tail. The records are views of `bytes`. */
-export function decodeJournal(bytes: Buffer, path: string): Contents {
+export function decodeJournal(bytes: Buffer, path: string): JournalContents {
   const tail = { salt: decodeSalt(bytes, path), sequence: 0, position: HEADER_BYTES };
   const damaged = (): H5CoordError =>
     journalDamaged(path, `is damaged at byte ${tail.position}, before its end`);

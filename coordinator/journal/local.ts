@@ -33,7 +33,7 @@ export interface Signpost {
   restore(): Promise<void>;
 }
 
-interface Place {
+interface JournalLocation {
   env: Environment;
   signpost?: Signpost;
   folder: string;
@@ -50,14 +50,18 @@ interface Generation {
   nameSynced: boolean;
 }
 
-function endOf({ path }: Place, position: number, parts: readonly Uint8Array[]): number {
+function endOf({ path }: JournalLocation, position: number, parts: readonly Uint8Array[]): number {
   const end = position + totalLength(parts);
   if (end > MAX_BYTES) throw new H5CoordError("LIMIT_EXCEEDED", `The journal ${path} would grow past 2 GiB`);
   return end;
 }
 
 /** Rule 1. A failure leaves the former file in place. */
-async function writeWhole(place: Place, parts: readonly Uint8Array[], sync: boolean): Promise<DiskFile> {
+async function writeWhole(
+  place: JournalLocation,
+  parts: readonly Uint8Array[],
+  sync: boolean,
+): Promise<DiskFile> {
   const { disk } = place.env;
   const file = await disk.open(place.temporary, "replace");
   try {
@@ -73,7 +77,7 @@ async function writeWhole(place: Place, parts: readonly Uint8Array[], sync: bool
 }
 
 async function writeGeneration(
-  place: Place,
+  place: JournalLocation,
   records: readonly Uint8Array[],
   sync: boolean,
 ): Promise<Generation> {
@@ -92,10 +96,10 @@ async function writeGeneration(
 }
 
 class FileJournal implements Journal {
-  readonly #place: Place;
+  readonly #place: JournalLocation;
   #current: Generation;
 
-  constructor(place: Place, generation: Generation) {
+  constructor(place: JournalLocation, generation: Generation) {
     this.#place = place;
     this.#current = generation;
   }
@@ -215,7 +219,10 @@ async function closingOnFailure<T>(file: DiskFile, work: () => Promise<T>): Prom
 }
 
 /** Rule 5. */
-async function recover(place: Place, file: DiskFile): Promise<{ journal: Journal; records: Uint8Array[] }> {
+async function recover(
+  place: JournalLocation,
+  file: DiskFile,
+): Promise<{ journal: Journal; records: Uint8Array[] }> {
   if ((await file.status()).size > MAX_BYTES) throw journalDamaged(place.path, "is longer than any journal");
   const bytes = await readWhole(file);
   const { records, tail, syncedBytes } = decodeJournal(bytes, place.path);
@@ -230,7 +237,7 @@ async function recover(place: Place, file: DiskFile): Promise<{ journal: Journal
 
 /** The journal `name` is the file `<folder>/<name>`. The folder must exist, and no other process may use it. */
 export function folderJournals(env: Environment, folder: string, signpost?: Signpost): JournalStore {
-  const placeOf = (name: string): Place => {
+  const placeOf = (name: string): JournalLocation => {
     const path = `${folder}/${name}`;
     return { env, signpost, folder, path, temporary: `${path}.new` };
   };

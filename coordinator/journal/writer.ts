@@ -17,7 +17,7 @@ export interface WriterOptions {
 }
 
 /** What one write carries, and who waits for it. */
-interface Batch {
+interface JournalWrite {
   records: Uint8Array[];
   callbacks: (() => void)[];
   checkpoint: boolean;
@@ -29,8 +29,8 @@ export class JournalWriter {
   readonly #options: WriterOptions;
   readonly #checkpointBytes: number;
   #checkpointAt: number;
-  #next: Batch | undefined;
-  #writing: Batch | undefined;
+  #next: JournalWrite | undefined;
+  #writing: JournalWrite | undefined;
   #idle: Deferred<void> | undefined;
   #ended = false;
   #failure: { error: unknown } | undefined;
@@ -84,7 +84,7 @@ export class JournalWriter {
     await (this.#closed ??= finish());
   }
 
-  #nextBatch(): Batch {
+  #nextBatch(): JournalWrite {
     if (!this.#next && !this.#writing) this.#clock.soon(this.#start);
     return (this.#next ??= { records: [], callbacks: [], checkpoint: false });
   }
@@ -92,7 +92,7 @@ export class JournalWriter {
   readonly #start = (): void => void this.#writeNext();
 
   async #writeNext(): Promise<void> {
-    const batch = (this.#writing = this.#next as Batch);
+    const batch = (this.#writing = this.#next as JournalWrite);
     this.#next = undefined;
     try {
       await this.#write(batch);
@@ -113,16 +113,16 @@ export class JournalWriter {
     }
   }
 
-  #write(batch: Batch): Promise<void> | undefined {
+  #write(batch: JournalWrite): Promise<void> | undefined {
     const isLong = batch.records.length > 0 && this.#journal.size > this.#checkpointAt;
     return batch.checkpoint || isLong ? this.#replace(batch) : this.#append(batch);
   }
 
-  #append({ records }: Batch): Promise<void> | undefined {
+  #append({ records }: JournalWrite): Promise<void> | undefined {
     return records.length > 0 ? this.#journal.append(records, this.#options.sync) : this.#journal.confirm?.();
   }
 
-  async #replace(batch: Batch): Promise<void> {
+  async #replace(batch: JournalWrite): Promise<void> {
     const journal = this.#journal;
     const snapshot = this.#options.snapshot();
     try {

@@ -16,7 +16,7 @@ export interface Observed {
   stopping(): boolean;
 }
 
-interface Answer {
+interface HttpResponse {
   code?: number;
   type: string;
   body: string;
@@ -39,17 +39,17 @@ const PAGE_FILES = new Map([
   ["/page.css", ["page.css", "text/css"]],
 ]);
 
-const BEHIND_TOKEN = new Map<string, (status: FullStatus) => Answer | Promise<Answer>>([
+const BEHIND_TOKEN = new Map<string, (status: FullStatus) => HttpResponse | Promise<HttpResponse>>([
   ["/status", (status) => json(status)],
   ["/page.json", (status) => json(viewOf(status))],
   ["/metrics", async (status) => ({ type: METRICS_TYPE, body: await metricsOf(status) })],
 ]);
 
-function json(value: object, code = 200): Answer {
+function json(value: object, code = 200): HttpResponse {
   return { code, type: "application/json", body: `${JSON.stringify(value)}\n` };
 }
 
-function pageFile([name, type]: string[]): Answer {
+function pageFile([name, type]: string[]): HttpResponse {
   // They are not compiled, so they lie outside dist/.
   const manifest = createRequire(import.meta.url).resolve("h5coord/package.json");
   const path = manifest.replace(/package\.json$/, `coordinator/server/page/${name}`);
@@ -57,7 +57,7 @@ function pageFile([name, type]: string[]): Answer {
 }
 
 /** Open to all, so it names no file and no client. */
-function health(status: FullStatus): Answer {
+function health(status: FullStatus): HttpResponse {
   const { role = "active", active, problem } = status.group ?? {};
   const faulty = problem !== undefined || faultsOf(status).length > 0;
   return json(
@@ -68,9 +68,9 @@ function health(status: FullStatus): Answer {
 
 /** `observed` gives undefined until the coordinator has started. */
 export function operatorSite(observed: () => Observed | undefined, clock: Clock, log: Log): RequestListener {
-  let recentHealth: { at: number; answer: Answer } | undefined;
+  let recentHealth: { at: number; answer: HttpResponse } | undefined;
 
-  async function answer({ method, url = "", headers }: IncomingMessage): Promise<Answer> {
+  async function answer({ method, url = "", headers }: IncomingMessage): Promise<HttpResponse> {
     const [path] = url.split("?");
     const coordinator = observed();
     if (method !== "GET" && method !== "HEAD") return json({ error: "Only GET is served" }, 405);

@@ -17,7 +17,7 @@ export interface FullStatus extends Status {
   group?: GroupStatus;
 }
 
-export interface View {
+export interface StatusView {
   identity: string;
   problems: string[];
   figures: [label: string, value: string][];
@@ -89,7 +89,7 @@ function groupTable({ group }: FullStatus): Table {
   return tableOf(`Group ${group?.name}`, ["Member", "Role"], rows);
 }
 
-export function viewOf(status: FullStatus): View {
+export function viewOf(status: FullStatus): StatusView {
   const { pid, host, uptimeMs, clients, files = [], locks, group } = status;
   const tables = [lockTable, teamTable, spaceTable, clientTable, groupTable].map((table) => table(status));
   return {

@@ -5,11 +5,17 @@
 //    was held back is then given if its change turns out to be there, and is the write's error if not.
 // 3. While the journal cannot be read, nothing is known: the answer is NOT_ACTIVE, and clients send again.
 import type { z } from "zod";
-import { H5CoordError, hasCode, messageOf, toWireError, newerFormat } from "../../shared/errors.ts";
+import { H5CoordError, hasCode, messageOf, newerFormat, toWireError } from "../../shared/errors.ts";
 import { decodeFrame, encodeFrame, type Message } from "../../shared/protocol/frame.ts";
 import type { Access } from "../../shared/protocol/session.ts";
 import { ignore } from "../../shared/wait.ts";
-import { type Handle, type Handler, handler, type Reply, type ServiceContext } from "../core/service.ts";
+import {
+  type Handler,
+  handler,
+  type Reply,
+  type RequestHandler,
+  type ServiceContext,
+} from "../core/service.ts";
 import { JournalWriter } from "../journal/writer.ts";
 
 const VERSION = 1;
@@ -89,7 +95,7 @@ export class Ledger<Entry extends { type: string }> {
   handler<Schema extends z.ZodType, Result extends object>(
     schema: Schema,
     access: Access,
-    handle: Handle<z.output<Schema>, Result>,
+    handle: RequestHandler<z.output<Schema>, Result>,
   ): Handler {
     return handler<Schema, Result>(schema, access, (peer, request, reply) => {
       const proceed = (): void => {

@@ -42,7 +42,7 @@ interface Grant {
 }
 
 type LockEntry = Grant | { type: "end"; token: number } | { type: "tokens"; last: number };
-type Fields<Type extends keyof typeof lockRequests> = z.output<(typeof lockRequests)[Type]>;
+type LockFields<Type extends keyof typeof lockRequests> = z.output<(typeof lockRequests)[Type]>;
 
 function grantEntry({ owner, token, number, wants, leaseMs, scoped }: LockRequest): Grant {
   const { session, name: client, process } = owner;
@@ -125,7 +125,7 @@ export class LockService implements Service {
     return this.ledger.stop();
   }
 
-  private acquire(peer: Peer, fields: Fields<"lock.acquire">, reply: Reply<AcquireReply>): void {
+  private acquire(peer: Peer, fields: LockFields<"lock.acquire">, reply: Reply<AcquireReply>): void {
     const { leaseMs, scoped, within, after } = fields;
     const known = this.ownerOf(peer)?.requests.get(fields.request);
     if (known?.token) return this.answerGrant(known, reply);
@@ -146,7 +146,7 @@ export class LockService implements Service {
     if (this.enter(request)) this.grant(request);
   }
 
-  private release(peer: Peer, fields: Fields<"lock.release">, reply: Reply<object>): void {
+  private release(peer: Peer, fields: LockFields<"lock.release">, reply: Reply<object>): void {
     const request = this.ownerOf(peer)?.requests.get(fields.request);
     if (request) this.end([request]);
     if (request && request.leaseMs <= DEFAULT_LEASE_MS) return reply.ok({});
@@ -156,7 +156,7 @@ export class LockService implements Service {
 
   private renew(
     peer: Peer,
-    { requests, only }: Fields<"lock.renew">,
+    { requests, only }: LockFields<"lock.renew">,
     reply: Reply<{ lost: number[] }>,
   ): void {
     const mine = this.ownerOf(peer)?.requests ?? new Map<number, LockRequest>();

@@ -1,13 +1,13 @@
 // The journaled state of spaces: the allocators, and the outcomes that clients may ask for again.
 import { DEFAULT_ALLOCATOR_SETTINGS } from "../../shared/allocation.ts";
 import type { ProcessId } from "../../shared/environment.ts";
-import type { Extent } from "../../shared/extents.ts";
+import type { ExtentTuple } from "../../shared/extents.ts";
 import { Allocator } from "../core/allocator.ts";
 
 /** Keeps each entry of a snapshot well inside a frame. */
 const PAIRS_PER_ENTRY = 16_384;
 
-export interface Space {
+export interface SpaceAllocator {
   readonly id: number;
   readonly name: string;
   readonly allocator: Allocator;
@@ -21,7 +21,7 @@ export interface Registration {
   readonly outcomes: Map<number, number>;
 }
 
-export interface Change {
+export interface SpaceChange {
   session: string;
   sequence: number;
   floor: number;
@@ -29,14 +29,14 @@ export interface Change {
   start: number;
 }
 
-export type ChangeEntry = Change &
+export type SpaceChangeRecord = SpaceChange &
   ({ type: "allocate"; size: number; eoa: number } | { type: "free"; size: number } | { type: "delete" });
 
 export type SpaceEntry =
-  | ChangeEntry
+  | SpaceChangeRecord
   | { type: "ids"; last: number }
   | { type: "space"; id: number; name: string; alignment: number; maxAddress: number; eoa: number }
-  | { type: "gaps"; space: number; extents: Extent[] }
+  | { type: "gaps"; space: number; extents: ExtentTuple[] }
   | { type: "register"; id: number; session: string; process: ProcessId }
   | { type: "outcomes"; session: string; outcomes: [sequence: number, start: number][] }
   | { type: "forget"; session: string };
@@ -46,8 +46,8 @@ function* pieces<T>(all: T[]): Generator<T[]> {
 }
 
 export class SpaceState {
-  readonly spaces = new Map<number, Space>();
-  readonly byName = new Map<string, Space>();
+  readonly spaces = new Map<number, SpaceAllocator>();
+  readonly byName = new Map<string, SpaceAllocator>();
   readonly registrations = new Map<string, Registration>();
   /** Spaces and registrations share one series of ids, and none is used twice. */
   lastId = 0;
@@ -85,7 +85,7 @@ export class SpaceState {
     }
   }
 
-  remember({ session, sequence, floor, start }: Change): void {
+  remember({ session, sequence, floor, start }: SpaceChange): void {
     const { outcomes } = this.registrations.get(session)!;
     for (const earlier of outcomes.keys()) {
       if (earlier >= floor) break;
@@ -107,7 +107,7 @@ export class SpaceState {
     }
   }
 
-  private change(entry: ChangeEntry): void {
+  private change(entry: SpaceChangeRecord): void {
     const { id, name, allocator } = this.spaces.get(entry.space)!;
     if (entry.type === "allocate") allocator.replay([[entry.start, entry.size]], [entry.eoa, 0, 0, 0, 0]);
     else if (entry.type === "free") allocator.free(entry.start, entry.size);

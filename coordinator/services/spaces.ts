@@ -6,16 +6,16 @@ import type { z } from "zod";
 import { H5CoordError } from "../../shared/errors.ts";
 import { type ChangeReply, spaceRequests, type SpacesStatus } from "../../shared/protocol/spaces.ts";
 import { SERVICE_LIMITS } from "../../shared/service-limits.ts";
-import type { Handle, Peer, Reply, Service, ServiceContext } from "../core/service.ts";
+import type { Peer, Reply, RequestHandler, Service, ServiceContext } from "../core/service.ts";
 import { Ledger } from "./ledger.ts";
-import { type Change, type Space, type SpaceEntry, SpaceState } from "./space-state.ts";
+import { type SpaceAllocator, type SpaceChange, type SpaceEntry, SpaceState } from "./space-state.ts";
 import { checkLimit, LISTED, quote } from "./wording.ts";
 
 /** How long the outcomes of a client that is away are kept. */
 const REMEMBER_MS = 3_600_000;
 const SWEEP_MS = 10_000;
 
-type Fields<Type extends keyof typeof spaceRequests> = z.output<(typeof spaceRequests)[Type]>;
+type SpaceFields<Type extends keyof typeof spaceRequests> = z.output<(typeof spaceRequests)[Type]>;
 
 export class SpaceService implements Service {
   readonly name = "spaces";
@@ -100,7 +100,7 @@ export class SpaceService implements Service {
     return this.ledger.stop();
   }
 
-  private open(peer: Peer, fields: Fields<"space.open">, reply: Reply<{ space: number }>): void {
+  private open(peer: Peer, fields: SpaceFields<"space.open">, reply: Reply<{ space: number }>): void {
     const { name, alignment = 1, maxAddress = Number.MAX_SAFE_INTEGER } = fields;
     if (!this.state.byName.has(name)) {
       if (peer.access !== "write") {
@@ -136,9 +136,9 @@ export class SpaceService implements Service {
   }
 
   /** Makes a change take effect once, however often it is sent. */
-  private once<Request extends Fields<"space.delete">>(
-    perform: (space: Space, change: Change, request: Request) => void,
-  ): Handle<Request, ChangeReply> {
+  private once<Request extends SpaceFields<"space.delete">>(
+    perform: (space: SpaceAllocator, change: SpaceChange, request: Request) => void,
+  ): RequestHandler<Request, ChangeReply> {
     return ({ session }, request, reply) => {
       const { sequence, floor, space } = request;
       const registration = this.state.registrations.get(session);
@@ -160,7 +160,11 @@ export class SpaceService implements Service {
     };
   }
 
-  private allocate({ name, allocator }: Space, change: Change, { size }: Fields<"space.allocate">): void {
+  private allocate(
+    { name, allocator }: SpaceAllocator,
+    change: SpaceChange,
+    { size }: SpaceFields<"space.allocate">,
+  ): void {
     const { alignment, maxAddress } = allocator.settings;
     if (size % alignment !== 0 || allocator.eoa % alignment !== 0) this.checkRoomForGap();
     try {
@@ -175,7 +179,11 @@ export class SpaceService implements Service {
     this.ledger.add({ type: "allocate", ...change, size, eoa: allocator.eoa });
   }
 
-  private free({ name, allocator }: Space, change: Change, { start, size }: Fields<"space.free">): void {
+  private free(
+    { name, allocator }: SpaceAllocator,
+    change: SpaceChange,
+    { start, size }: SpaceFields<"space.free">,
+  ): void {
     if (!allocator.isAllocated(start, size)) {
       throw new H5CoordError(
         "INVALID_EXTENT",
@@ -194,7 +202,7 @@ export class SpaceService implements Service {
     checkLimit(this.freeRanges + 1, SERVICE_LIMITS.freeRanges, rule);
   }
 
-  private space(id: number): Space {
+  private space(id: number): SpaceAllocator {
     const space = this.state.spaces.get(id);
     if (!space)
       throw new H5CoordError("NOT_FOUND", "The space has been deleted. client.space() makes a new one.");

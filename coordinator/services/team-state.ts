@@ -21,7 +21,7 @@ export interface Identity extends MemberId {
   patienceMs: number;
 }
 
-interface Progress {
+interface RoundProgress {
   /** Its call in the open round, and the value that came with it. */
   call?: Collective;
   bytes?: Uint8Array;
@@ -29,8 +29,8 @@ interface Progress {
   place?: RoundReply["place"];
 }
 
-export interface Member extends Identity, Progress {
-  team: Team;
+export interface TeamMember extends Identity, RoundProgress {
+  team: TeamRecord;
 }
 
 interface TeamFields {
@@ -44,11 +44,11 @@ interface TeamFields {
   lengths?: number[];
 }
 
-export interface Team extends TeamFields {
+export interface TeamRecord extends TeamFields {
   /** Those that are still there, by rank. */
-  readonly members: Map<number, Member>;
+  readonly members: Map<number, TeamMember>;
   /** Those that have made their call in the open round, and the size of their values. */
-  callers: Member[];
+  callers: TeamMember[];
   calledBytes: number;
 }
 
@@ -59,7 +59,7 @@ export type TeamEntry =
   | ({ type: "gone"; why: string } & MemberId)
   // In a snapshot, each team is followed by its members.
   | ({ type: "team" } & TeamFields)
-  | ({ type: "member" } & Identity & Progress);
+  | ({ type: "member" } & Identity & RoundProgress);
 
 /** Calls match when their texts are equal. */
 function signature(call: Collective, quoted: (name: string) => string): string {
@@ -72,13 +72,13 @@ export function callText(call: Collective | undefined): string {
   return call ? signature(call, quote) : "join()";
 }
 
-export function missingRanks({ size, round, members }: Team): number[] {
+export function missingRanks({ size, round, members }: TeamRecord): number[] {
   const hasCome = (rank: number): boolean => (round === 0 ? members.has(rank) : !!members.get(rank)?.call);
   return Array.from({ length: size }, (_, rank) => rank).filter((rank) => !hasCome(rank));
 }
 
 /** Such as "ranks 0, 2 called barrier(); rank 1 called allGather()". */
-export function callsText({ round, members, callers }: Team): string {
+export function callsText({ round, members, callers }: TeamRecord): string {
   const byCall = new Map<string, number[]>();
   for (const { call, rank } of round === 0 ? members.values() : callers) {
     const text = callText(call);
@@ -101,20 +101,20 @@ function own(bytes: Uint8Array | undefined): Uint8Array | undefined {
 }
 
 export class TeamState {
-  readonly teams = new Set<Team>();
+  readonly teams = new Set<TeamRecord>();
   /** A name matters only until the team is complete or broken. Then it is free for the next team. */
-  readonly forming = new Map<string, Team>();
-  readonly sessions = new Map<string, Map<number, Member>>();
+  readonly forming = new Map<string, TeamRecord>();
+  readonly sessions = new Map<string, Map<number, TeamMember>>();
   memberCount = 0;
   keptBytes = 0;
-  private latest?: Team;
+  private latest?: TeamRecord;
 
-  find({ session, member }: MemberId): Member | undefined {
+  find({ session, member }: MemberId): TeamMember | undefined {
     return this.sessions.get(session)?.get(member);
   }
 
   /** Gives the team that the entry concerns. */
-  apply(entry: TeamEntry): Team {
+  apply(entry: TeamEntry): TeamRecord {
     if (entry.type === "team") {
       const { name, size, round, broken, lengths } = entry;
       return (this.latest = this.addTeam({ name, size, round, broken, lengths, bytes: own(entry.bytes) }));
@@ -154,16 +154,16 @@ export class TeamState {
     }
   }
 
-  private addTeam(fields: TeamFields): Team {
-    const team: Team = { ...fields, members: new Map(), callers: [], calledBytes: 0 };
+  private addTeam(fields: TeamFields): TeamRecord {
+    const team: TeamRecord = { ...fields, members: new Map(), callers: [], calledBytes: 0 };
     this.teams.add(team);
     if (team.round === 0 && !team.broken) this.forming.set(team.name, team);
     this.keptBytes += team.bytes?.length ?? 0;
     return team;
   }
 
-  private addMember(team: Team, identity: Identity): Member {
-    const member: Member = { ...identityOf(identity), team };
+  private addMember(team: TeamRecord, identity: Identity): TeamMember {
+    const member: TeamMember = { ...identityOf(identity), team };
     team.members.set(member.rank, member);
     if (!this.sessions.has(member.session)) this.sessions.set(member.session, new Map());
     this.sessions.get(member.session)!.set(member.member, member);
@@ -171,7 +171,7 @@ export class TeamState {
     return member;
   }
 
-  private remove(member: Member, why: string): void {
+  private remove(member: TeamMember, why: string): void {
     const { team, session, rank, client } = member;
     if (!team.broken) {
       const calls = callsText(team);
@@ -188,7 +188,7 @@ export class TeamState {
     this.keptBytes -= team.bytes?.length ?? 0;
   }
 
-  private noteCall(member: Member, call: Collective, bytes: Uint8Array | undefined): void {
+  private noteCall(member: TeamMember, call: Collective, bytes: Uint8Array | undefined): void {
     member.call = call;
     member.bytes = own(bytes);
     member.team.callers.push(member);
@@ -196,7 +196,7 @@ export class TeamState {
     this.keptBytes += bytes?.length ?? 0;
   }
 
-  private call(member: Member, call: Collective, bytes: Uint8Array | undefined): void {
+  private call(member: TeamMember, call: Collective, bytes: Uint8Array | undefined): void {
     const { team } = member;
     this.noteCall(member, call, bytes);
     if (signature(call, String) !== signature(team.callers[0].call!, String)) {
@@ -207,7 +207,7 @@ export class TeamState {
     } else if (team.callers.length === team.size) this.finishRound(team);
   }
 
-  private finishRound(team: Team): void {
+  private finishRound(team: TeamRecord): void {
     const callers = team.callers.toSorted((a, b) => a.rank - b.rank);
     const values = callers.flatMap(({ bytes }) => (bytes ? [bytes] : []));
     this.keptBytes += team.calledBytes - (team.bytes?.length ?? 0);
@@ -219,8 +219,8 @@ export class TeamState {
     team.round++;
   }
 
-  private split(parent: Team, callers: Member[]): void {
-    const byColor = new Map<number, { member: Member; key: number; number: number }[]>();
+  private split(parent: TeamRecord, callers: TeamMember[]): void {
+    const byColor = new Map<number, { member: TeamMember; key: number; number: number }[]>();
     for (const member of callers) {
       const { call } = member;
       if (call?.kind !== "split" || call.color === null) continue;
@@ -237,12 +237,12 @@ export class TeamState {
     }
   }
 
-  private breakTeam(team: Team, error: WireError): void {
+  private breakTeam(team: TeamRecord, error: WireError): void {
     team.broken = error;
     this.closeRound(team);
   }
 
-  private closeRound(team: Team): void {
+  private closeRound(team: TeamRecord): void {
     if (team.round === 0) this.forming.delete(team.name);
     for (const member of team.callers) member.call = member.bytes = undefined;
     this.keptBytes -= team.calledBytes;

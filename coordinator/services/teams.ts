@@ -14,10 +14,10 @@ import { Ledger } from "./ledger.ts";
 import {
   callsText,
   callText,
-  type Member,
   missingRanks,
-  type Team,
   type TeamEntry,
+  type TeamMember,
+  type TeamRecord,
   TeamState,
 } from "./team-state.ts";
 import { checkLimit, LISTED, quote, ranksText } from "./wording.ts";
@@ -25,7 +25,7 @@ import { checkLimit, LISTED, quote, ranksText } from "./wording.ts";
 /** A running client whose connection closes is back well within this time. */
 const RETURN_MS = 5000;
 
-type Fields<Type extends keyof typeof teamRequests> = z.output<(typeof teamRequests)[Type]>;
+type TeamRequestFields<Type extends keyof typeof teamRequests> = z.output<(typeof teamRequests)[Type]>;
 
 /** What is known of a session that has members. */
 interface Presence {
@@ -40,7 +40,7 @@ interface Presence {
 interface Gathering {
   round: number;
   since: number;
-  replies: Map<Member, { reply: Reply<RoundReply>; call: string }>;
+  replies: Map<TeamMember, { reply: Reply<RoundReply>; call: string }>;
 }
 
 export class TeamService implements Service {
@@ -50,7 +50,7 @@ export class TeamService implements Service {
   private readonly context: ServiceContext;
   private readonly ledger: Ledger<TeamEntry>;
   private readonly presences = new Map<string, Presence>();
-  private readonly gatherings = new Map<Team, Gathering>();
+  private readonly gatherings = new Map<TeamRecord, Gathering>();
   private state = new TeamState();
   private time = 0;
 
@@ -113,7 +113,7 @@ export class TeamService implements Service {
     return this.ledger.stop();
   }
 
-  private join(peer: Peer, fields: Fields<"team.join">, reply: Reply<RoundReply>): void {
+  private join(peer: Peer, fields: TeamRequestFields<"team.join">, reply: Reply<RoundReply>): void {
     const id = this.hear(peer, fields.member);
     if (!this.state.find(id)) {
       const { name, size, rank, patienceMs } = fields;
@@ -147,7 +147,7 @@ export class TeamService implements Service {
     this.await(this.state.find(id)!, 0, "join()", reply);
   }
 
-  private call(peer: Peer, fields: Fields<"team.call">, reply: Reply<RoundReply>): void {
+  private call(peer: Peer, fields: TeamRequestFields<"team.call">, reply: Reply<RoundReply>): void {
     const { round, call } = fields;
     const id = this.hear(peer, fields.member);
     const member = this.state.find(id);
@@ -171,7 +171,7 @@ export class TeamService implements Service {
     this.await(member, round, callText(call), reply);
   }
 
-  private timeOut(peer: Peer, fields: Fields<"team.timeout">, reply: Reply<object>): void {
+  private timeOut(peer: Peer, fields: TeamRequestFields<"team.timeout">, reply: Reply<object>): void {
     const member = this.state.find(this.hear(peer, fields.member));
     if (member?.team.round === fields.round) {
       const { team, rank } = member;
@@ -199,7 +199,7 @@ export class TeamService implements Service {
   }
 
   private checkNewMember({ session }: Peer, number: number): void {
-    const mine = this.state.sessions.get(session) ?? new Map<number, Member>();
+    const mine = this.state.sessions.get(session) ?? new Map<number, TeamMember>();
     checkLimit(mine.size + 1, SERVICE_LIMITS.teamsPerClient, "A client may be in # teams. Leave some.");
     checkLimit(this.state.memberCount + 1, SERVICE_LIMITS.members, "All teams together may have # members");
     for (const { member, call } of mine.values()) {
@@ -210,7 +210,7 @@ export class TeamService implements Service {
   }
 
   /** The limit that a value of this length would pass. */
-  private excess({ size, calledBytes }: Team, length: number): string | undefined {
+  private excess({ size, calledBytes }: TeamRecord, length: number): string | undefined {
     const { valueBytes, gatheredBytes, deliveredBytes, keptValueBytes } = SERVICE_LIMITS;
     const most = Math.min(gatheredBytes, Math.floor(deliveredBytes / size));
     if (length > valueBytes) return `a value may have ${valueBytes} bytes`;
@@ -222,7 +222,7 @@ export class TeamService implements Service {
     return undefined;
   }
 
-  private checkAlive(members: Member[], { peer, quietMs, closedMs = 0 }: Presence): void {
+  private checkAlive(members: TeamMember[], { peer, quietMs, closedMs = 0 }: Presence): void {
     const dead = !peer && this.context.env.processes.isDead(members[0].process);
     for (const { session, member, patienceMs } of members) {
       const gone = (why: string): void => this.write({ type: "gone", session, member, why });
@@ -232,7 +232,7 @@ export class TeamService implements Service {
     }
   }
 
-  private breakTeam({ session, member, team }: Member, code: ErrorCode, message: string): void {
+  private breakTeam({ session, member, team }: TeamMember, code: ErrorCode, message: string): void {
     if (!team.broken) this.write({ type: "break", session, member, error: { code, message } });
   }
 
@@ -247,7 +247,7 @@ export class TeamService implements Service {
   }
 
   /** Answers now if the round is over, and otherwise when it is. */
-  private await(member: Member, round: number, call: string, reply: Reply<RoundReply>): void {
+  private await(member: TeamMember, round: number, call: string, reply: Reply<RoundReply>): void {
     const { team, place } = member;
     if (round < team.round) {
       return this.ledger.answer(this.repeatable(reply), { bytes: team.bytes, lengths: team.lengths, place });
@@ -267,7 +267,7 @@ export class TeamService implements Service {
     return { ok: (result) => reply.ok(result), fail: () => reply.fail(this.ledger.unavailable()) };
   }
 
-  private describe(team: Team): TeamStatus {
+  private describe(team: TeamRecord): TeamStatus {
     const { name, size, members, round, broken, callers } = team;
     const status = {
       name,
@@ -297,7 +297,7 @@ export class TeamService implements Service {
   }
 }
 
-function failure({ name, broken }: Team, call: string): H5CoordError {
+function failure({ name, broken }: TeamRecord, call: string): H5CoordError {
   return new H5CoordError(
     broken!.code,
     `${call} of the team ${quote(name)} cannot complete: ${broken!.message}`,

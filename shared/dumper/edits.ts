@@ -7,7 +7,7 @@ import type { FileEdit, FileFormat } from "./file-format.ts";
 /** Commits leave this much of a format's addresses unused, so that a file which they have filled can be guarded again. */
 const GUARD_ROOM = 256;
 
-export interface Space {
+export interface AddressSpace {
   eoa: number;
   maxAddress: number;
 }
@@ -28,8 +28,8 @@ export async function opening(
   { guard }: FileFormat,
   storage: Storage,
   path: string,
-  { eoa, maxAddress }: Space,
-): Promise<Space & { bytes?: Uint8Array }> {
+  { eoa, maxAddress }: AddressSpace,
+): Promise<AddressSpace & { bytes?: Uint8Array }> {
   if (!guard) return { eoa, maxAddress };
   const edit = await guard.add(storage, eoa);
   if (edit.end > eoa && edit.end > maxAddress) {

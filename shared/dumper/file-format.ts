@@ -1,5 +1,5 @@
 // What the dumper and recovery need of a file format.
-import type { Extent } from "../extents.ts";
+import type { ExtentTuple } from "../extents.ts";
 import type { Storage, Stripes, WriteRequest } from "../storage/storage.ts";
 
 export interface FileFormat {
@@ -25,7 +25,7 @@ export interface WriterMark {
 /** A change to a file at rest, yet to be made. Its writes apply in order, and the stored end is to be set after them. */
 export interface FileEdit {
   writes: WriteRequest[];
-  freed: Extent[];
+  freed: ExtentTuple[];
   /** Where the space that it took ends. */
   end: number;
 }
@@ -34,7 +34,7 @@ export interface FileEdit {
 export interface Guard {
   isIn(storage: Storage): Promise<boolean>;
   /** The structure that has the mark, or is to have it. A dump that tears it could hide the mark. */
-  extents(storage: Storage): Promise<Extent[]>;
+  extents(storage: Storage): Promise<ExtentTuple[]>;
   /** Takes any space that it needs from `end` on. Has no writes if the mark is there already. */
   add(storage: Storage, end: number): Promise<FileEdit>;
   remove(storage: Storage): Promise<Omit<FileEdit, "end">>;

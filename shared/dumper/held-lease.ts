@@ -3,7 +3,7 @@ import { companionDisk } from "../companions.ts";
 import { type Environment, sleep } from "../environment.ts";
 import { H5CoordError, toWireError } from "../errors.ts";
 import type { Adoption, DumpCalls } from "../protocol/dumps.ts";
-import type { Call, Requester } from "../protocol/requester.ts";
+import type { Requester, SendRequest } from "../protocol/requester.ts";
 import type { FileFormat } from "./file-format.ts";
 import { HostPin } from "./host-pin.ts";
 import { OwnerFolder } from "./owner-folder.ts";
@@ -34,7 +34,7 @@ export class HeldLease {
   }
 
   /** It never waits for a connection: the lease ends with the one that it was taken on. */
-  readonly call: Call<DumpCalls> = async (type, fields) => {
+  readonly call: SendRequest<DumpCalls> = async (type, fields) => {
     if (!this.connection.connected)
       throw new H5CoordError("CONNECTION_LOST", "The dumper has lost its connection");
     return this.connection.calls<DumpCalls>()(type, fields);

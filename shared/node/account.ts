@@ -3,7 +3,7 @@ import { accessSync, constants, readFileSync, readlinkSync, statSync } from "nod
 import { createRequire } from "node:module";
 import { hostname } from "node:os";
 import { dirname } from "node:path";
-import type { Account, Limits, View } from "../origin.ts";
+import type { Account, Limits, PathView } from "../origin.ts";
 
 /** The limits that can stop a coordinator: each one's line in /proc/self/limits, and its number in setrlimit(2). */
 const RESOURCES = {
@@ -80,7 +80,7 @@ function isWritable(folder: string): boolean {
 let kernel: string | undefined;
 
 /** Undefined where the path has no folder. */
-export function viewOf(path: string): View | undefined {
+export function viewOf(path: string): PathView | undefined {
   const options = { bigint: true, throwIfNoEntry: false } as const;
   const folder = statSync(dirname(path), options);
   if (!folder?.isDirectory()) return undefined;

@@ -15,14 +15,14 @@ const NO_ID = 0xffff_ffff;
 const { ENODATA, ENOTSUP, ENOSYS, ERANGE } = constants.errno;
 
 /** Each gives its result, or the negated errno. */
-interface Calls {
+interface XattrCalls {
   get(path: string, name: string, value: Buffer | null, size: number): number;
   set(fd: number, name: string, value: Buffer, size: number, flags: number): number;
 }
 
-let calls: Calls | undefined;
+let calls: XattrCalls | undefined;
 
-function bind(): Calls {
+function bind(): XattrCalls {
   if (process.platform !== "linux") return { get: () => -ENOTSUP, set: () => -ENOTSUP };
   const koffi = createRequire(import.meta.url)("koffi") as typeof import("koffi");
   const bound = (declaration: string): ((...args: unknown[]) => number) => {

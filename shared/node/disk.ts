@@ -4,7 +4,7 @@ import fs from "node:fs";
 import { constants } from "node:os";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import { getSystemErrorMap, promisify } from "node:util";
-import type { Disk, DiskFile, FileStatus, OpenFlag } from "../environment.ts";
+import type { Disk, DiskFile, FileStat, OpenFlag } from "../environment.ts";
 import { type ErrorCode, H5CoordError, messageOf } from "../errors.ts";
 import { viewOf } from "./account.ts";
 import { FileLock } from "./file-lock.ts";
@@ -93,7 +93,7 @@ async function unless<T>(codes: string[], call: () => T | Promise<T>): Promise<T
   }
 }
 
-function toStatus(stats: fs.BigIntStats): FileStatus {
+function toStatus(stats: fs.BigIntStats): FileStat {
   return {
     kind: stats.isFile() ? "file" : stats.isDirectory() ? "folder" : "other",
     size: Number(stats.size),
@@ -141,7 +141,7 @@ class NodeFile implements DiskFile {
     return (await this.#inPool("write", (fd) => pooled.writev(fd, clipped(buffers), position))).bytesWritten;
   }
 
-  async status(): Promise<FileStatus> {
+  async status(): Promise<FileStat> {
     return toStatus(this.#stats());
   }
 

@@ -24,7 +24,7 @@ export interface ObjectLockStatus {
 }
 
 /** In bytes. The four parts add up to `eoa`. */
-export interface SpaceStatus {
+export interface FileSpaceStatus {
   eoa: number;
   /** The next free addresses in the metadata block and in the small-data block, or 0. */
   eoma: number;
@@ -55,5 +55,5 @@ export interface FileStatus {
   /** What keeps dumps from happening. */
   blocker?: string;
   journalBytes: number;
-  space: SpaceStatus;
+  space: FileSpaceStatus;
 }

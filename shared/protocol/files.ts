@@ -1,7 +1,7 @@
 // The messages of clients that have a file open. Clients import only the types.
 import * as z from "zod";
 import type { AllocatorSettings } from "../allocation.ts";
-import type { Extent } from "../extents.ts";
+import type { ExtentTuple } from "../extents.ts";
 import { LIMITS } from "../limits.ts";
 import { bytes, type Calls, count, name, randomId } from "./session.ts";
 
@@ -161,7 +161,7 @@ export interface Accepted extends Progress {
   /** Whether a dump must come before the pinned space is written. */
   drain?: boolean;
   /** One list for each entry of `ahead`. */
-  ahead?: Extent[][];
+  ahead?: ExtentTuple[][];
 }
 
 export interface Refused extends Refresh {
@@ -192,7 +192,7 @@ interface FileReplies {
   commit: Accepted | Refused | { status: "outdated" };
   /** `at` is absent if there has been no such commit. */
   receipt: { at?: number; value?: string };
-  reserve: { address: number; ahead: Extent[] };
+  reserve: { address: number; ahead: ExtentTuple[] };
   watch: object;
   getEoa: Frontiers;
   setEoa: Frontiers;

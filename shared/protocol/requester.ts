@@ -2,7 +2,7 @@
 import type { Environment } from "../environment.ts";
 
 /** Sends one typed request. */
-export type Call<Calls extends Record<keyof Calls, { request: unknown; reply: unknown }>> = <
+export type SendRequest<Calls extends Record<keyof Calls, { request: unknown; reply: unknown }>> = <
   Type extends keyof Calls & string,
 >(
   type: Type,
@@ -12,6 +12,6 @@ export type Call<Calls extends Record<keyof Calls, { request: unknown; reply: un
 export interface Requester {
   readonly env: Environment;
   readonly connected: boolean;
-  calls<Calls extends Record<keyof Calls, { request: unknown; reply: unknown }>>(): Call<Calls>;
+  calls<Calls extends Record<keyof Calls, { request: unknown; reply: unknown }>>(): SendRequest<Calls>;
   close(): void;
 }

@@ -23,7 +23,7 @@ import {
 import { StripedStorage } from "./striped/striped-storage.ts";
 import { encodeNote, mirroredLength, readStub } from "./striped/stub.ts";
 
-export interface Placement {
+export interface CreationOptions {
   stripes?: Partial<Stripes>;
   /** A path in the same file system that nobody else uses meanwhile. */
   temporary: string;
@@ -34,7 +34,7 @@ export interface Placement {
 }
 
 /** Writes the contents of a new file. */
-export type Fill = (storage: Storage, stripes?: Stripes) => Promise<void>;
+export type WriteContents = (storage: Storage, stripes?: Stripes) => Promise<void>;
 
 /** The set at the path, if there is one, under names that a new stub's inode cannot clash with. */
 export function setAt(env: StorageEnvironment, path: string): Promise<FoundSet | undefined> {
@@ -75,7 +75,7 @@ async function fillSet(
   path: string,
   set: FoundSet,
   stubFile: DiskFile,
-  { sync, fill }: Placement & { fill: Fill },
+  { sync, fill }: CreationOptions & { fill: WriteContents },
   permissions: Permissions | undefined,
 ): Promise<void> {
   const { disk } = env;
@@ -105,7 +105,7 @@ async function fillSet(
 export async function buildDataFile(
   env: StorageEnvironment,
   path: string,
-  options: Placement & { fill: Fill },
+  options: CreationOptions & { fill: WriteContents },
 ): Promise<void> {
   const { disk } = env;
   const { stripes, temporary, sync, fill, creator } = options;
@@ -140,8 +140,9 @@ export async function buildDataFile(
 export function createDataFile(
   env: StorageEnvironment,
   path: string,
-  options: Placement & { contents: (stripes?: Stripes) => Uint8Array },
+  options: CreationOptions & { contents: (stripes?: Stripes) => Uint8Array },
 ): Promise<void> {
-  const fill: Fill = (storage, stripes) => storage.write([{ address: 0, bytes: options.contents(stripes) }]);
+  const fill: WriteContents = (storage, stripes) =>
+    storage.write([{ address: 0, bytes: options.contents(stripes) }]);
   return buildDataFile(env, path, { ...options, fill });
 }

@@ -1,6 +1,6 @@
 // The driver for one ordinary file.
 import { readFully, writeFully } from "../disk-io.ts";
-import type { DiskFile, FileStatus } from "../environment.ts";
+import type { DiskFile, FileStat } from "../environment.ts";
 import { H5CoordError } from "../errors.ts";
 import { allDone, checkRange } from "./requests.ts";
 import type { ReadRequest, Storage, WriteRequest } from "./storage.ts";
@@ -9,7 +9,7 @@ import type { ReadRequest, Storage, WriteRequest } from "./storage.ts";
 const MAX_READ_BYTES = 8 * 2 ** 20;
 const MAX_CALLS_IN_FLIGHT = 16;
 
-interface Piece {
+interface RequestPart {
   address: number;
   bytes: Uint8Array;
   /** The index of the request that it is a part of. */
@@ -17,15 +17,15 @@ interface Piece {
 }
 
 /** Pieces that follow each other in the file: one vectored call. */
-interface Run {
+interface VectoredCall {
   address: number;
   length: number;
-  pieces: Piece[];
+  pieces: RequestPart[];
 }
 
-function toRuns(pieces: Piece[], maxLength: number): Run[] {
-  const runs: Run[] = [];
-  let run: Run | undefined;
+function toRuns(pieces: RequestPart[], maxLength: number): VectoredCall[] {
+  const runs: VectoredCall[] = [];
+  let run: VectoredCall | undefined;
   for (const piece of pieces.sort((a, b) => a.address - b.address)) {
     const { length } = piece.bytes;
     if (run && run.address + run.length === piece.address && run.length + length <= maxLength) {
@@ -39,7 +39,10 @@ function toRuns(pieces: Piece[], maxLength: number): Run[] {
   return runs;
 }
 
-async function forEachRun(runs: Run[], transfer: (run: Run) => Promise<void>): Promise<void> {
+async function forEachRun(
+  runs: VectoredCall[],
+  transfer: (run: VectoredCall) => Promise<void>,
+): Promise<void> {
   if (runs.length === 1) return transfer(runs[0]);
   let next = 0;
   const worker = async (): Promise<void> => {
@@ -48,11 +51,11 @@ async function forEachRun(runs: Run[], transfer: (run: Run) => Promise<void>): P
   await allDone(Array.from({ length: Math.min(runs.length, MAX_CALLS_IN_FLIGHT) }, worker));
 }
 
-function buffersOf(run: Run): Uint8Array[] {
+function buffersOf(run: VectoredCall): Uint8Array[] {
   return run.pieces.map((piece) => piece.bytes);
 }
 
-export function assertIsFile(path: string, kind: FileStatus["kind"]): void {
+export function assertIsFile(path: string, kind: FileStat["kind"]): void {
   if (kind === "file") return;
   const what = kind === "folder" ? "a folder" : "a pipe, socket or device";
   throw new H5CoordError("INVALID_ARGUMENT", `Cannot open ${path}: it is ${what}, not a file`);
@@ -67,7 +70,7 @@ export class FileStorage implements Storage {
   }
 
   async read(requests: readonly ReadRequest[]): Promise<number[]> {
-    const pieces: Piece[] = [];
+    const pieces: RequestPart[] = [];
     const counts = requests.map(({ address, into }, request) => {
       checkRange(address, into.length);
       for (let at = 0; at < into.length; at += MAX_READ_BYTES) {

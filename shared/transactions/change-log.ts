@@ -2,7 +2,7 @@
 import type { SpaceKind } from "../allocation.ts";
 import { ExtentSet } from "../extents.ts";
 import { Change, type ChangeKind, type ChangeWriter, ENTRY_BYTES } from "../protocol/changes.ts";
-import { type Piece, RangeMap } from "../range-map.ts";
+import { type ByteRange, RangeMap } from "../range-map.ts";
 import type { Reservation } from "./reservation.ts";
 import type { StagedExtent } from "./staging.ts";
 
@@ -49,7 +49,7 @@ class Edits {
   }
 
   /** As `written`, without building a map for a single write. */
-  get pieces(): Piece[] {
+  get pieces(): ByteRange[] {
     const relevant = this.entries.filter(({ kind, bytes }) => bytes || kind === Change.free);
     if (relevant.length > 1) return this.written.toArray();
     return relevant[0]?.bytes ? [[relevant[0].address, relevant[0].bytes]] : [];
@@ -84,8 +84,8 @@ function addJoined(out: ChangeWriter, wanted: ChangeKind, entries: readonly LogE
 function writeDifference(
   out: ChangeWriter,
   object: number,
-  [address, bytes]: Piece,
-  known: readonly Piece[],
+  [address, bytes]: ByteRange,
+  known: readonly ByteRange[],
 ): void {
   let from = 0;
   for (const [start, old] of known) {

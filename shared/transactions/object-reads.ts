@@ -1,15 +1,15 @@
 // Reads of an object's committed bytes: from the cache, then from the coordinator's dirty bytes, then from the file.
 import { H5CoordError } from "../errors.ts";
-import type { Extent } from "../extents.ts";
+import type { ExtentTuple } from "../extents.ts";
 import { LIMITS } from "../limits.ts";
 import { decodeChanges, writtenBytes } from "../protocol/changes.ts";
-import { gapsAround, type Piece, RangeMap } from "../range-map.ts";
+import { type ByteRange, gapsAround, RangeMap } from "../range-map.ts";
 import type { ReadRequest, Storage } from "../storage/storage.ts";
 
 /** Asks the coordinator for the dirty bytes in some ranges, and gives a change list. */
-export type AskDirty = (ranges: Extent[]) => Promise<Uint8Array>;
+export type AskDirty = (ranges: ExtentTuple[]) => Promise<Uint8Array>;
 
-export function paste({ address, into }: ReadRequest, pieces: readonly Piece[]): void {
+export function paste({ address, into }: ReadRequest, pieces: readonly ByteRange[]): void {
   for (const [start, bytes] of pieces) into.set(bytes, start - address);
 }
 
@@ -28,8 +28,8 @@ export function cutShort(path: string, { address }: ReadRequest): H5CoordError {
   return new H5CoordError("CORRUPT", `${path} ends before its data at ${address} does`);
 }
 
-function* inGroups(extents: readonly Extent[]): Generator<Extent[]> {
-  let group: Extent[] = [];
+function* inGroups(extents: readonly ExtentTuple[]): Generator<ExtentTuple[]> {
+  let group: ExtentTuple[] = [];
   let room: number = LIMITS.readBytes;
   for (const [address, size] of extents) {
     for (let done = 0; done < size;) {
@@ -44,12 +44,12 @@ function* inGroups(extents: readonly Extent[]): Generator<Extent[]> {
   if (group.length > 0) yield group;
 }
 
-function extentOf({ address, into }: ReadRequest): Extent {
+function extentOf({ address, into }: ReadRequest): ExtentTuple {
   return [address, into.length];
 }
 
 /** The layers' bytes in the extents, of which later ones win. A copy, since they may change while we wait. */
-export function overlay(extents: readonly Extent[], layers: readonly RangeMap[]): RangeMap {
+export function overlay(extents: readonly ExtentTuple[], layers: readonly RangeMap[]): RangeMap {
   const over = new RangeMap();
   for (const layer of layers) {
     if (layer.size === 0) continue;
@@ -58,7 +58,7 @@ export function overlay(extents: readonly Extent[], layers: readonly RangeMap[])
   return over;
 }
 
-async function addDirty(over: RangeMap, extents: readonly Extent[], askDirty: AskDirty): Promise<void> {
+async function addDirty(over: RangeMap, extents: readonly ExtentTuple[], askDirty: AskDirty): Promise<void> {
   for (const ranges of inGroups(extents)) {
     const list = await askDirty(ranges);
     for (const change of decodeChanges(list)) over.fill(change.address, writtenBytes(list, change));

@@ -7,7 +7,7 @@ import { H5CoordError, hasCode, isInterruption, messageOf } from "../errors.ts";
 import { ownerFolder, ownerRecordPath } from "../protocol/owner.ts";
 import type { DataFile } from "../storage/data-file.ts";
 import type { Storage } from "../storage/storage.ts";
-import { type WaitOptions, waitFor } from "../wait.ts";
+import { waitFor, type WaitOptions } from "../wait.ts";
 import { readOnlyTransaction, SharedLock } from "./direct-reads.ts";
 import type { Operation } from "./transaction.ts";
 
@@ -36,7 +36,7 @@ export interface Writers {
   view<T>(operation: Operation<T>, options: WaitOptions): Promise<T>;
 }
 
-export class Reader {
+export class DataReader {
   private readonly env: Environment;
   private readonly path: string;
   private readonly storage: Storage;

@@ -1,7 +1,7 @@
 // Space that the coordinator has reserved for this handle, so that most allocations take no round trip.
 import { alignmentFor, type AllocatorSettings, type SpaceKind } from "../allocation.ts";
 import { H5CoordError } from "../errors.ts";
-import { type Extent, FreeList } from "../extents.ts";
+import { type ExtentTuple, FreeList } from "../extents.ts";
 import type { Ahead, FileCalls } from "../protocol/files.ts";
 
 const MAX_AHEAD = { metadata: 2 ** 20, raw: 16 * 2 ** 20 };
@@ -70,14 +70,14 @@ export class Reservation {
     return orders.length > 0 ? orders : undefined;
   }
 
-  receive({ kind }: Ahead, extents: readonly Extent[] = []): void {
+  receive({ kind }: Ahead, extents: readonly ExtentTuple[] = []): void {
     const stock = this.stocks[kind];
     stock.ordered = false;
     for (const extent of extents) stock.free.add(...extent);
   }
 
   /** Gives up all that it holds, and starts as if new. */
-  empty(): Extent[] {
+  empty(): ExtentTuple[] {
     return Object.values(this.stocks).flatMap((stock) => {
       stock.used = stock.lastSize = 0;
       return stock.free.subtract(0, Infinity);
@@ -104,7 +104,7 @@ export class Reservation {
 
   private async fetch(size: number, kind: SpaceKind): Promise<number> {
     const ahead = this.orderOf(kind);
-    let extents: Extent[] | undefined;
+    let extents: ExtentTuple[] | undefined;
     try {
       const reply = await this.reserve({ size, kind, ahead });
       this.assertOpen();

@@ -29,7 +29,7 @@ export interface Tally {
   frames: number;
 }
 
-interface Writer {
+interface WriterProcess {
   program: Program;
   acknowledged: number;
   paused: boolean;
@@ -49,7 +49,7 @@ export class Round {
   private readonly tally: Tally;
   private readonly job: Omit<WriterJob, "firstId">;
   private readonly coordinator: RealCoordinator;
-  private readonly writers = new Set<Writer>();
+  private readonly writers = new Set<WriterProcess>();
   private readonly rowOfId = new Map<number, number>();
   private started = 0;
   private failure: Error | undefined;
@@ -141,7 +141,7 @@ export class Round {
     );
   }
 
-  private async killWriter(writer: Writer): Promise<void> {
+  private async killWriter(writer: WriterProcess): Promise<void> {
     this.writers.delete(writer);
     this.tally.kills.writer++;
     await writer.program.kill();
@@ -152,7 +152,7 @@ export class Round {
   }
 
   /** The harm goes on meanwhile. One writer always runs. */
-  private pauseWriter(writer: Writer): void {
+  private pauseWriter(writer: WriterProcess): void {
     if ([...this.writers].filter(({ paused }) => !paused).length < 2) return;
     const { pid } = writer.program;
     writer.paused = signal(pid, "SIGSTOP");

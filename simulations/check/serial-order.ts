@@ -12,21 +12,21 @@ export interface Step {
 }
 
 /** One value of one name, with the count of steps, not yet placed, that need it or can bring it about. */
-interface Version {
+interface ValueVersion {
   readonly name: string;
   readonly value: number;
-  readonly register: { current: Version };
+  readonly register: { current: ValueVersion };
   readonly id: number;
   requiredBy: number;
   readBy: number;
   writtenBy: number;
 }
 
-interface Node {
+interface SearchNode {
   readonly step: Step;
   readonly required: boolean;
-  readonly reads: Version[];
-  readonly writes: Version[];
+  readonly reads: ValueVersion[];
+  readonly writes: ValueVersion[];
   placed: boolean;
 }
 
@@ -40,15 +40,15 @@ export function findSerialOrder(steps: readonly Step[]): string | undefined {
 
 class Search {
   obstacle = "";
-  private readonly nodes: Node[];
-  private readonly nodeOf = new Map<Step, Node>();
-  private readonly names = new Map<string, Map<number, Version>>();
+  private readonly nodes: SearchNode[];
+  private readonly nodeOf = new Map<Step, SearchNode>();
+  private readonly names = new Map<string, Map<number, ValueVersion>>();
   private readonly deadEnds = new Set<string>();
   private versions = 0;
   private deepest = -1;
 
   constructor(steps: readonly Step[]) {
-    const versions = (values: Step["reads"]): Version[] =>
+    const versions = (values: Step["reads"]): ValueVersion[] =>
       Array.from(values, (entry) => this.version(...entry));
     this.nodes = steps.map((step) => {
       const [reads, writes] = [versions(step.reads), versions(step.writes)];
@@ -93,7 +93,7 @@ class Search {
     throw new Error(`The search for a serial order gave up ${this.obstacle}`);
   }
 
-  private isPossible({ step, reads }: Node): boolean {
+  private isPossible({ step, reads }: SearchNode): boolean {
     return (
       reads.every((version) => version.register.current === version) &&
       step.after.every((earlier) => this.nodeOf.get(earlier)?.placed !== false)
@@ -101,7 +101,7 @@ class Search {
   }
 
   /** A value that the step would overwrite for good, and that another still has to see. */
-  private staleRead(node: Node): Version | undefined {
+  private staleRead(node: SearchNode): ValueVersion | undefined {
     for (const version of node.writes) {
       const old = version.register.current;
       const others = old.requiredBy - (node.required && node.reads.includes(old) ? 1 : 0);
@@ -110,7 +110,7 @@ class Search {
     return undefined;
   }
 
-  private tryNext(node: Node, depth: number): boolean {
+  private tryNext(node: SearchNode, depth: number): boolean {
     const before = node.writes.map(({ register }) => register.current);
     for (const version of node.writes) version.register.current = version;
     node.placed = true;
@@ -122,7 +122,7 @@ class Search {
     return false;
   }
 
-  private whyNot(node: Node): string {
+  private whyNot(node: SearchNode): string {
     const { label } = node.step;
     const missed = node.reads.find((version) => version.register.current !== version);
     if (missed) return `${label} saw ${missed.name} = ${missed.value}, not ${missed.register.current.value}`;
@@ -133,7 +133,7 @@ class Search {
     return `${label} changed ${old.name}, but ${reader.step.label} saw it unchanged at ${old.value}`;
   }
 
-  private tally({ reads, writes, required }: Node, change: number): void {
+  private tally({ reads, writes, required }: SearchNode, change: number): void {
     for (const version of writes) version.writtenBy += change;
     for (const version of reads) {
       version.readBy += change;
@@ -146,12 +146,12 @@ class Search {
     return `${placed} ${Array.from(this.names.values(), (all) => all.get(0)!.register.current.id).join()}`;
   }
 
-  private version(name: string, value: number): Version {
+  private version(name: string, value: number): ValueVersion {
     let all = this.names.get(name);
     if (!all) this.names.set(name, (all = new Map()));
     let version = all.get(value);
     if (!version) {
-      const register = value === 0 ? ({} as Version["register"]) : this.version(name, 0).register;
+      const register = value === 0 ? ({} as ValueVersion["register"]) : this.version(name, 0).register;
       version = { name, value, register, id: this.versions++, requiredBy: 0, readBy: 0, writtenBy: 0 };
       register.current ??= version;
       all.set(value, version);

@@ -1,10 +1,10 @@
 // What an etcd cluster does with the requests that reach it: one store of keys with revisions, and leases.
 import type {
-  Entry,
+  EtcdOperation,
+  EtcdOutcome,
+  EtcdTransaction,
   KeyRange,
-  Operation,
-  Outcome,
-  Transaction,
+  KeyValue,
 } from "../../coordinator/journal/etcd/etcd.ts";
 import type { Cancel } from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
@@ -13,7 +13,7 @@ const MAX_REQUEST_BYTES = 1.5 * 1024 * 1024;
 
 type Timer = (ms: number, callback: () => void) => Cancel;
 
-interface Lease {
+interface EtcdLease {
   ms: number;
   stopTimer: Cancel;
 }
@@ -23,8 +23,8 @@ export class EtcdStore {
   /** A write that passes it is applied and still fails, as in etcd. Later ones are refused. */
   quotaBytes = Infinity;
   readonly #after: Timer;
-  readonly #entries = new Map<string, Entry>();
-  readonly #leases = new Map<string, Lease>();
+  readonly #entries = new Map<string, KeyValue>();
+  readonly #leases = new Map<string, EtcdLease>();
   #lastLease = 0;
   #bytes = 0;
   #quorum = true;
@@ -43,7 +43,7 @@ export class EtcdStore {
     for (const id of this.#leases.keys()) this.renewLease(id);
   }
 
-  transact({ conditions, success, failure }: Transaction): Outcome {
+  transact({ conditions, success, failure }: EtcdTransaction): EtcdOutcome {
     const puts = [...success, ...failure].filter((operation) => operation.kind === "put");
     if (puts.reduce((sum, { value }) => sum + value.length, 0) > MAX_REQUEST_BYTES) {
       throw new H5CoordError("LIMIT_EXCEEDED", "etcd: request is too large");
@@ -84,7 +84,7 @@ export class EtcdStore {
       if (lease === id) this.#apply({ kind: "delete", key }, next);
   }
 
-  find({ key, end }: KeyRange): Entry[] {
+  find({ key, end }: KeyRange): KeyValue[] {
     if (end === undefined) return [this.#entries.get(key) ?? []].flat();
     const found = [...this.#entries.values()].filter(
       (entry) => entry.key >= key && (end === "\0" || entry.key < end),
@@ -96,7 +96,7 @@ export class EtcdStore {
     if (this.#bytes > this.quotaBytes) throw new H5CoordError("DISK_FULL", "etcd: database space exceeded");
   }
 
-  #apply(operation: Operation, revision: number): Entry[] {
+  #apply(operation: EtcdOperation, revision: number): KeyValue[] {
     const found = this.find(operation);
     if (operation.kind === "get") return found.slice(0, operation.limit);
     for (const { key, value } of found) {

@@ -4,10 +4,10 @@ import { H5CoordError } from "../../shared/errors.ts";
 import type { Call, History } from "../check/history.ts";
 import type { SimProcess } from "../world/process.ts";
 import type { Snapshots } from "./snapshots.ts";
-import { type Action, ChangeOfMind, type OpenFile, type Workload } from "./workload.ts";
+import { type Action, ChangeOfMind, type Workload, type WorkloadHandle } from "./workload.ts";
 
 /** What all clients of one run share. */
-export interface Stage<File extends OpenFile> {
+export interface Stage<File extends WorkloadHandle> {
   readonly workload: Workload<File>;
   readonly options: FileOptions;
   readonly history: History;
@@ -37,7 +37,7 @@ const FLUSH_CHANCE = 0.08;
 const REOPEN_CHANCE = 0.05;
 const WALK_AWAY_CHANCE = 0.15;
 
-export class FileClient<File extends OpenFile> {
+export class FileClient<File extends WorkloadHandle> {
   private readonly stage: Stage<File>;
   private readonly process: SimProcess;
   private readonly habits: Habits;

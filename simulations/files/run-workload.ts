@@ -18,7 +18,7 @@ import type { SeededRandom } from "../world/random.ts";
 import type { World } from "../world/world.ts";
 import { FileClient, type Habits, type Stage } from "./client.ts";
 import { Snapshots } from "./snapshots.ts";
-import type { OpenFile, Workload } from "./workload.ts";
+import type { Workload, WorkloadHandle } from "./workload.ts";
 
 export interface Plan extends Deployment {
   /** One fault strikes one client, and no call of the others may take over five seconds. */
@@ -49,7 +49,11 @@ function chooseOptions(random: SeededRandom): FileOptions & { stripes?: Stripes 
   return options;
 }
 
-function startClients<File extends OpenFile>(world: World, plan: Plan, stage: Stage<File>): Promise<unknown> {
+function startClients<File extends WorkloadHandle>(
+  world: World,
+  plan: Plan,
+  stage: Stage<File>,
+): Promise<unknown> {
   const { random } = world;
   const { variables, hosts, oneVictim = false } = plan;
   const restMs = plan.rush ? 1 : random.scale(1, oneVictim ? 30 : 300);
@@ -107,7 +111,7 @@ async function checkSpace(process: SimProcess, path: string, used: number): Prom
 }
 
 /** Opens the file once the faults have stopped. Nothing may fail now, but the coordinator may still be on its way. */
-async function readBack<File extends OpenFile>(
+async function readBack<File extends WorkloadHandle>(
   process: SimProcess,
   stage: Stage<File>,
   isFirstOpenPeriod: () => boolean,
@@ -159,7 +163,7 @@ async function outlastFaults(world: World): Promise<void> {
   while ([...world.processes].some(({ frozen }) => frozen)) await world.sleep(500);
 }
 
-export async function runFileWorkload<File extends OpenFile>(
+export async function runFileWorkload<File extends WorkloadHandle>(
   world: World,
   plan: Plan,
   workload: Workload<File>,

@@ -7,12 +7,12 @@ import { subfileNames } from "../../shared/storage/striped/config.ts";
 import type { Call, History, Values } from "../check/history.ts";
 import type { SimProcess } from "../world/process.ts";
 import type { World } from "../world/world.ts";
-import type { OpenFile, Workload } from "./workload.ts";
+import type { Workload, WorkloadHandle } from "./workload.ts";
 
 const STOCK_READER = "stock reader";
 const STOCK_READS = 4;
 
-type Format = Pick<Workload<OpenFile>, "path" | "marksHalfDumps" | "readBytes">;
+type Format = Pick<Workload<WorkloadHandle>, "path" | "marksHalfDumps" | "readBytes">;
 
 export class Snapshots {
   private readonly world: World;

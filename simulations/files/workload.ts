@@ -5,7 +5,7 @@ import type { Call } from "../check/history.ts";
 import type { SimProcess } from "../world/process.ts";
 import type { SeededRandom } from "../world/random.ts";
 
-export interface OpenFile {
+export interface WorkloadHandle {
   flush(): Promise<void>;
   close(): Promise<{ flushed: boolean }>;
 }
@@ -31,7 +31,7 @@ export interface Action<File> {
   run(turn: Turn<File>): Promise<void>;
 }
 
-export interface Workload<File extends OpenFile> {
+export interface Workload<File extends WorkloadHandle> {
   readonly path: string;
   /** Whether readers refuse a file whose dump was cut short. */
   readonly marksHalfDumps: boolean;

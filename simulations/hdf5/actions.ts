@@ -2,34 +2,41 @@
 import { type ErrorCode, hasCode } from "../../shared/errors.ts";
 import { slice } from "../../shared/hdf5/datasets/selection.ts";
 import type { Call } from "../check/history.ts";
-import { type Action, ChangeOfMind, idOf, type OpenFile, pattern, type Turn } from "../files/workload.ts";
+import {
+  type Action,
+  ChangeOfMind,
+  idOf,
+  pattern,
+  type Turn,
+  type WorkloadHandle,
+} from "../files/workload.ts";
 import type { SeededRandom } from "../world/random.ts";
 import type { WorkloadDataset, WorkloadFile, WorkloadGroup } from "./api.ts";
 import {
   appended,
   type Contents,
+  type FileLayout,
   ITEMS,
-  type Layout,
   presenceName,
+  type RowDataset,
   rowName,
   rowsOf,
   sawItem,
   sawTable,
   storesItem,
-  type Table,
   WIDE,
 } from "./model.ts";
 
 /** An open file, with the handles that a program would keep. */
-export interface Session extends OpenFile {
+export interface OpenHdf5File extends WorkloadHandle {
   readonly root: WorkloadFile;
-  readonly handles: Map<Table, WorkloadDataset>;
+  readonly handles: Map<RowDataset, WorkloadDataset>;
 }
 
 /** An append that was not answered, so that only the finished file can tell where its rows are. */
 export interface Append {
   call: Call;
-  table: Table;
+  table: RowDataset;
   id: number;
   count: number;
 }
@@ -39,7 +46,7 @@ function unless<T>(code: ErrorCode, work: Promise<T>): Promise<T | undefined> {
   return work.catch((error: unknown) => (hasCode(error, code) ? undefined : Promise.reject(error)));
 }
 
-async function readTable(root: WorkloadGroup, table: Table, call: Call): Promise<void> {
+async function readTable(root: WorkloadGroup, table: RowDataset, call: Call): Promise<void> {
   const dataset = await unless("NOT_FOUND", root.dataset(table.path));
   sawTable(call, table, (await dataset?.read())?.data as Contents | undefined);
 }
@@ -57,7 +64,7 @@ async function readAttribute(root: WorkloadGroup, name: string, call: Call): Pro
 }
 
 function transact(
-  { file, call, wait }: Pick<Turn<Session>, "file" | "call" | "wait">,
+  { file, call, wait }: Pick<Turn<OpenHdf5File>, "file" | "call" | "wait">,
   body: (root: WorkloadGroup) => Promise<void>,
 ): Promise<void> {
   return file.root.transaction((root) => {
@@ -66,7 +73,7 @@ function transact(
   }, wait);
 }
 
-export function readEverything(file: Session, layout: Layout, call: Call): Promise<void> {
+export function readEverything(file: OpenHdf5File, layout: FileLayout, call: Call): Promise<void> {
   return transact({ file, call, wait: {} }, async (root) => {
     for (const table of [...layout.series, layout.grid]) await readTable(root, table, call);
     const present = (await (await unless("NOT_FOUND", root.group(ITEMS)))?.keys()) ?? [];
@@ -80,7 +87,7 @@ export function readEverything(file: Session, layout: Layout, call: Call): Promi
   });
 }
 
-async function handleOf({ root, handles }: Session, table: Table): Promise<WorkloadDataset> {
+async function handleOf({ root, handles }: OpenHdf5File, table: RowDataset): Promise<WorkloadDataset> {
   const dataset = handles.get(table) ?? (await root.requireDataset(table.path, table.options));
   handles.set(table, dataset);
   return dataset;
@@ -88,9 +95,9 @@ async function handleOf({ root, handles }: Session, table: Table): Promise<Workl
 
 function tableActions(
   random: SeededRandom,
-  { series, grid }: Layout,
+  { series, grid }: FileLayout,
   unanswered: Set<Append>,
-): Action<Session>[] {
+): Action<OpenHdf5File>[] {
   return [
     {
       name: "append",
@@ -156,7 +163,7 @@ function tableActions(
   ];
 }
 
-function itemActions(random: SeededRandom, { items }: Layout): Action<Session>[] {
+function itemActions(random: SeededRandom, { items }: FileLayout): Action<OpenHdf5File>[] {
   const dataOf = (id: number): Int32Array => pattern(id, id % 5 === 0 ? WIDE : 1 + ((id * 53) % 150));
   /** `before` is whether the item must have existed for the change to succeed. */
   const change = async (
@@ -238,7 +245,7 @@ function itemActions(random: SeededRandom, { items }: Layout): Action<Session>[]
   ];
 }
 
-function attributeActions(random: SeededRandom, { attributes }: Layout): Action<Session>[] {
+function attributeActions(random: SeededRandom, { attributes }: FileLayout): Action<OpenHdf5File>[] {
   const valueOf = (id: number): Int32Array => pattern(id, 2 + ((id * 29) % 60));
   return [
     {
@@ -261,9 +268,9 @@ function attributeActions(random: SeededRandom, { attributes }: Layout): Action<
 
 export function hdf5Actions(
   random: SeededRandom,
-  layout: Layout,
+  layout: FileLayout,
   unanswered: Set<Append>,
-): Action<Session>[] {
+): Action<OpenHdf5File>[] {
   return [
     ...tableActions(random, layout, unanswered),
     ...itemActions(random, layout),

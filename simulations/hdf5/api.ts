@@ -2,7 +2,7 @@
 import type { DatasetOptions } from "../../shared/hdf5/datasets/options.ts";
 import type { Selection } from "../../shared/hdf5/datasets/selection.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
-import type { OpenFile } from "../files/workload.ts";
+import type { WorkloadHandle } from "../files/workload.ts";
 
 export interface WorkloadDataset {
   read(selection?: null, wait?: WaitOptions): Promise<{ data: unknown }>;
@@ -24,7 +24,7 @@ export interface WorkloadGroup {
   move(from: string, to: string): Promise<void>;
 }
 
-export interface WorkloadFile extends WorkloadGroup, OpenFile {
+export interface WorkloadFile extends WorkloadGroup, WorkloadHandle {
   transaction(callback: (root: WorkloadGroup) => Promise<void>, wait?: WaitOptions): Promise<void>;
   /** Creates a group and then groups in it, all in flight together, up to the first failure. Only Python has it. */
   createInOrder?(path: string, members: readonly string[]): Promise<void>;

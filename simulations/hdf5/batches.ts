@@ -3,7 +3,7 @@ import type * as h5 from "h5wasm";
 import { hasCode } from "../../shared/errors.ts";
 import type { Action } from "../files/workload.ts";
 import type { World } from "../world/world.ts";
-import type { Session } from "./actions.ts";
+import type { OpenHdf5File } from "./actions.ts";
 import { useLibhdf5 } from "./libhdf5.ts";
 
 const BATCHES = "batches";
@@ -22,7 +22,7 @@ export class Batches {
     this.world = world;
   }
 
-  readonly action: Action<Session> = {
+  readonly action: Action<OpenHdf5File> = {
     name: "batch",
     weight: 3,
     run: async ({ file, id }) => {

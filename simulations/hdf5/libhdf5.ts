@@ -3,14 +3,14 @@ import * as h5 from "h5wasm";
 import { messageOf } from "../../shared/errors.ts";
 import type { Call } from "../check/history.ts";
 import { idOf } from "../files/workload.ts";
-import { type Contents, ITEMS, type Layout, sawItem, sawTable } from "./model.ts";
+import { type Contents, type FileLayout, ITEMS, sawItem, sawTable } from "./model.ts";
 
 const JUDGED = "/judged.h5";
 
 const library = await h5.ready;
 library.activate_throwing_error_handler();
 
-function readModel(file: h5.File, { series, grid, items, attributes }: Layout, call: Call): void {
+function readModel(file: h5.File, { series, grid, items, attributes }: FileLayout, call: Call): void {
   const valueOf = (path: string): unknown => (file.get(path) as h5.Dataset).value;
   const members = file.keys();
   for (const table of [...series, grid]) {
@@ -57,6 +57,6 @@ export function useLibhdf5(
 }
 
 /** Gives false if libhdf5 refuses to open the file, and throws if it fails after that. */
-export function readWithLibhdf5(bytes: Buffer, layout: Layout, call: Call): boolean {
+export function readWithLibhdf5(bytes: Buffer, layout: FileLayout, call: Call): boolean {
   return useLibhdf5(bytes, "r", (file) => readModel(file, layout, call)).refusal === undefined;
 }

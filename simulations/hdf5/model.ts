@@ -8,7 +8,7 @@ import type { SeededRandom } from "../world/random.ts";
 export type Contents = Int32Array | readonly string[];
 
 /** A dataset of rows. Each row holds the id of the call that wrote it. */
-export interface Table {
+export interface RowDataset {
   readonly path: string;
   /** Numbers in a row. 0 for a row that is a string. */
   readonly width: number;
@@ -17,11 +17,11 @@ export interface Table {
   readonly options: DatasetOptions;
 }
 
-export interface Layout {
+export interface FileLayout {
   /** Appended to, alone or together. */
-  readonly series: readonly Table[];
+  readonly series: readonly RowDataset[];
   /** Overwritten, some rows at a time. */
-  readonly grid: Table;
+  readonly grid: RowDataset;
   /** Datasets of the group `ITEMS` that come and go. More than eight make it dense. */
   readonly items: readonly string[];
   /** Attributes of the root. */
@@ -33,7 +33,7 @@ export const ITEMS = "items";
 export const WIDE = 4200;
 const GRID_ROWS = 4;
 
-function table(random: SeededRandom, path: string, width: number, rows?: number): Table {
+function table(random: SeededRandom, path: string, width: number, rows?: number): RowDataset {
   const row = width === 0 ? [] : [width];
   const options: DatasetOptions = {
     dtype: width === 0 ? "string" : "int32",
@@ -47,7 +47,7 @@ function table(random: SeededRandom, path: string, width: number, rows?: number)
   return { path, width, rows, options };
 }
 
-export function chooseLayout(random: SeededRandom, manyItems = false): Layout {
+export function chooseLayout(random: SeededRandom, manyItems = false): FileLayout {
   const names = (prefix: string, count: number): string[] =>
     Array.from({ length: count }, (_, index) => prefix + index);
   return {
@@ -65,18 +65,18 @@ function lineOf(id: number): string {
   return `${id}:${"é".repeat((id * 37) % 200)}`;
 }
 
-export function rowsOf({ width }: Table, id: number, count: number): Int32Array | string[] {
+export function rowsOf({ width }: RowDataset, id: number, count: number): Int32Array | string[] {
   if (width === 0) return Array.from({ length: count }, () => lineOf(id));
   const [row, rows] = [pattern(id, width), new Int32Array(count * width)];
   for (let index = 0; index < count; index++) rows.set(row, index * width);
   return rows;
 }
 
-export function rowName({ path }: Table, index: number): string {
+export function rowName({ path }: RowDataset, index: number): string {
   return `${path}[${index}]`;
 }
 
-export function lengthName({ path }: Table): string {
+export function lengthName({ path }: RowDataset): string {
   return `${path}.length`;
 }
 
@@ -85,7 +85,7 @@ export function presenceName(item: string): string {
 }
 
 /** A table that does not exist yet counts as empty, or as all zeros. */
-export function sawTable(call: Call, table: Table, contents: Contents | undefined): void {
+export function sawTable(call: Call, table: RowDataset, contents: Contents | undefined): void {
   const { width } = table;
   const count = contents ? contents.length / (width || 1) : (table.rows ?? 0);
   if (table.rows === undefined) call.read(lengthName(table), count);
@@ -101,7 +101,7 @@ export function sawTable(call: Call, table: Table, contents: Contents | undefine
   }
 }
 
-export function appended(call: Call, table: Table, id: number, start: number, count: number): void {
+export function appended(call: Call, table: RowDataset, id: number, start: number, count: number): void {
   call.read(lengthName(table), start);
   call.write(lengthName(table), start + count);
   for (let index = start; index < start + count; index++) call.write(rowName(table, index), id);

@@ -6,7 +6,7 @@ import { type Plan, runFileWorkload } from "../files/run-workload.ts";
 import { withRandomWeights } from "../files/workload.ts";
 import { openAsPython } from "../python/file.ts";
 import type { World } from "../world/world.ts";
-import { type Append, hdf5Actions, readEverything, type Session } from "./actions.ts";
+import { type Append, hdf5Actions, type OpenHdf5File, readEverything } from "./actions.ts";
 import { Batches } from "./batches.ts";
 import { readWithLibhdf5 } from "./libhdf5.ts";
 import { appended, chooseLayout, lengthName, rowName } from "./model.ts";
@@ -24,7 +24,7 @@ export function runHdf5Workload(world: World, plan: Plan & { pythonShare?: numbe
   const batches = new Batches(world);
   const pythonShare = plan.hasEngine ? (plan.pythonShare ?? world.random.pick([0, 0.5])) : 0;
   if (pythonShare > 0) actions.push(batches.action);
-  return runFileWorkload<Session>(world, plan, {
+  return runFileWorkload<OpenHdf5File>(world, plan, {
     path: PATH,
     marksHalfDumps: true,
     actions: withRandomWeights(world.random, actions),

@@ -18,7 +18,7 @@ export function isInterruption(error: unknown): boolean {
   return hasCode(error, "NOT_ACTIVE", "CONNECTION_LOST", "OUTCOME_UNKNOWN", "OWNED_ELSEWHERE");
 }
 
-export class Channel {
+export class PythonChannel {
   readonly env: ClientEnvironment;
   readonly member: string;
   readonly durability: string;

@@ -6,7 +6,7 @@ import type { Message } from "../../shared/protocol/frame.ts";
 import type { WorkloadDataset } from "../hdf5/api.ts";
 import { type Contents, WIDE } from "../hdf5/model.ts";
 import { Again } from "./channel.ts";
-import type { Session } from "./session.ts";
+import type { PythonSession } from "./session.ts";
 
 export type Caller = <T>(call: () => Promise<T>) => Promise<T>;
 
@@ -41,7 +41,7 @@ function toTexts(bytes: Uint8Array, count: number): string[] {
 
 /** Writes each row to reserved space, and gives where they lie. Undefined where they travel in the message. */
 export async function stageRows(
-  session: Session,
+  session: PythonSession,
   values: Contents,
   width: number,
 ): Promise<number[][] | undefined> {
@@ -63,13 +63,13 @@ export async function stageRows(
 }
 
 export class PythonDataset implements WorkloadDataset {
-  private readonly session: Session;
+  private readonly session: PythonSession;
   private readonly call: Caller;
   private readonly found: Found;
   private readonly at: object;
   private readonly row: number[];
 
-  constructor(session: Session, call: Caller, { object, mark }: Message) {
+  constructor(session: PythonSession, call: Caller, { object, mark }: Message) {
     this.session = session;
     this.call = call;
     const found = (this.found = object as Found);

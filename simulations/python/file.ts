@@ -6,19 +6,19 @@ import type { DatasetOptions } from "../../shared/hdf5/datasets/options.ts";
 import type { Message } from "../../shared/protocol/frame.ts";
 import { ignore } from "../../shared/wait.ts";
 import type { WorkloadDataset, WorkloadFile, WorkloadGroup } from "../hdf5/api.ts";
-import { Channel } from "./channel.ts";
+import { PythonChannel } from "./channel.ts";
 import { type Caller, PythonDataset, stageRows, toColumns, toNumbers } from "./dataset.ts";
-import { Session } from "./session.ts";
+import { PythonSession } from "./session.ts";
 
 function namesIn({ bytes }: Message): string[] {
   return JSON.parse(Buffer.from(bytes as Uint8Array).toString()) as string[];
 }
 
 class PythonGroup implements WorkloadGroup {
-  protected readonly session: Session;
+  protected readonly session: PythonSession;
   private readonly call: Caller;
 
-  constructor(session: Session, call: Caller) {
+  constructor(session: PythonSession, call: Caller) {
     this.session = session;
     this.call = call;
   }
@@ -113,7 +113,7 @@ class PythonGroup implements WorkloadGroup {
 class PythonFile extends PythonGroup implements WorkloadFile {
   private readonly writable: boolean;
 
-  constructor(session: Session, writable: boolean) {
+  constructor(session: PythonSession, writable: boolean) {
     super(session, (call) => session.run(call));
     this.writable = writable;
   }
@@ -168,7 +168,7 @@ export async function openAsPython(
   mode: string,
   { durability = "power" }: FileOptions,
 ): Promise<WorkloadFile> {
-  const channel = new Channel(env, path, mode, durability);
+  const channel = new PythonChannel(env, path, mode, durability);
   await channel.connected();
-  return new PythonFile(new Session(channel), mode !== "r");
+  return new PythonFile(new PythonSession(channel), mode !== "r");
 }

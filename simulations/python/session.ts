@@ -3,7 +3,7 @@
 import { Mutex } from "async-mutex";
 import { fromWireError, H5CoordError, messageOf, type WireError } from "../../shared/errors.ts";
 import type { Message } from "../../shared/protocol/frame.ts";
-import { Again, type Channel, isInterruption } from "./channel.ts";
+import { Again, isInterruption, type PythonChannel } from "./channel.ts";
 
 /** A numbered request. */
 export interface Commit {
@@ -12,9 +12,9 @@ export interface Commit {
   readonly number: number;
 }
 
-export type Outcome = Message | H5CoordError;
+export type ChangeOutcome = Message | H5CoordError;
 
-interface Attempt {
+interface TransactionAttempt {
   readonly number: number;
   readonly writes: boolean;
   started: boolean;
@@ -25,13 +25,13 @@ function asOutcome(error: unknown): H5CoordError {
   throw error;
 }
 
-export class Session {
-  readonly channel: Channel;
-  attempt: Attempt | undefined;
+export class PythonSession {
+  readonly channel: PythonChannel;
+  attempt: TransactionAttempt | undefined;
   lastNumber = 0;
   private readonly mutex = new Mutex();
 
-  constructor(channel: Channel) {
+  constructor(channel: PythonChannel) {
     this.channel = channel;
   }
 
@@ -93,12 +93,12 @@ export class Session {
   }
 
   /** Sends them all at once, and again after a lost connection, until each has its outcome. */
-  async commit(commits: readonly Commit[]): Promise<Outcome[]> {
+  async commit(commits: readonly Commit[]): Promise<ChangeOutcome[]> {
     const { channel } = this;
     let link = await channel.connected();
     const { membership, member } = channel;
     const [{ number: ack, type: firstType }] = commits;
-    const outcomes: Outcome[] = [];
+    const outcomes: ChangeOutcome[] = [];
     let fault: H5CoordError | undefined;
     for (let isFirst = true; outcomes.length < commits.length; isFirst = false) {
       const waiting = commits.slice(outcomes.length);
@@ -135,7 +135,7 @@ export class Session {
     return outcome;
   }
 
-  private async end({ number, writes, started }: Attempt, commit: boolean): Promise<void> {
+  private async end({ number, writes, started }: TransactionAttempt, commit: boolean): Promise<void> {
     if (!started) return;
     if (!this.channel.link) throw new Again();
     const fields = { commit, transaction: { number, writes } };
@@ -143,7 +143,7 @@ export class Session {
     else if ((await this.request("hdf5.end", fields)).again) throw new Again();
   }
 
-  private async receipt(number: number, fault: H5CoordError | undefined): Promise<Outcome> {
+  private async receipt(number: number, fault: H5CoordError | undefined): Promise<ChangeOutcome> {
     const { at, value } = await this.channel.request("receipt", { number });
     if (at === undefined) return fault ?? { type: "ok", again: true };
     const kept = JSON.parse((value as string | undefined) ?? "{}") as { error?: WireError };

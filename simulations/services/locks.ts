@@ -12,7 +12,7 @@ const HOUR_MS = 3_600_000;
 /** Without faults, requests that are made this far apart arrive in order. */
 const ARRIVAL_MS = 20;
 
-interface Request {
+interface SeenRequest {
   process: SimProcess;
   wants: WantedLock[];
   madeAt: number;
@@ -20,37 +20,37 @@ interface Request {
   floor: number;
 }
 
-interface Grant extends Request {
+interface SeenGrant extends SeenRequest {
   lock: Lock;
   calm: boolean;
   inUse: boolean;
 }
 
-function conflict(first: Request, second: Request): boolean {
+function conflict(first: SeenRequest, second: SeenRequest): boolean {
   return first.wants.some(({ name, mode }) =>
     second.wants.some((other) => other.name === name && (mode === "write" || other.mode === "write")),
   );
 }
 
-function textOf({ wants }: Request): string {
+function textOf({ wants }: SeenRequest): string {
   return wants.map(({ name, mode }) => `${mode} ${name}`).join(", ");
 }
 
 /** Judges each grant against all that clients have seen before. */
 class Grants {
   private readonly cast: Cast;
-  private readonly all: Grant[] = [];
+  private readonly all: SeenGrant[] = [];
   private highestToken = 0;
 
   constructor(cast: Cast) {
     this.cast = cast;
   }
 
-  request(process: SimProcess, wants: WantedLock[]): Request {
+  request(process: SimProcess, wants: WantedLock[]): SeenRequest {
     return { process, wants, madeAt: this.cast.world.now, floor: this.highestToken };
   }
 
-  add(request: Request, lock: Lock): Grant {
+  add(request: SeenRequest, lock: Lock): SeenGrant {
     const world: World = this.cast.world;
     const grant = { ...request, lock, calm: this.cast.calm, inUse: true };
     const who = `${request.process.name} (${textOf(request)}, token ${lock.token})`;
@@ -73,7 +73,7 @@ class Grants {
   }
 }
 
-interface Habits {
+interface LockHabits {
   turnsLeft: number;
   tasks: number;
   names: string[];
@@ -86,9 +86,9 @@ class LockUser {
   private readonly cast: Cast;
   private readonly grants: Grants;
   private readonly process: SimProcess;
-  private readonly habits: Habits;
+  private readonly habits: LockHabits;
 
-  constructor(cast: Cast, grants: Grants, process: SimProcess, habits: Habits) {
+  constructor(cast: Cast, grants: Grants, process: SimProcess, habits: LockHabits) {
     this.cast = cast;
     this.grants = grants;
     this.process = process;
@@ -145,7 +145,7 @@ class LockUser {
     }
   }
 
-  private async hold(client: Client, request: Request, lock: Lock, mayNest: boolean): Promise<void> {
+  private async hold(client: Client, request: SeenRequest, lock: Lock, mayNest: boolean): Promise<void> {
     const { process, habits } = this;
     const { world } = process;
     const grant = this.grants.add(request, lock);

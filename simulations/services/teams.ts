@@ -21,7 +21,7 @@ const BREAKING_FAULTS: readonly FaultKind[] = [
   ...DISK_FAULTS,
 ];
 
-interface Step {
+interface TeamStep {
   kind: (typeof KINDS)[number];
   root: number;
   /** By rank, for a split. */
@@ -40,8 +40,8 @@ interface Misfit {
   does: "never comes" | "leaves" | "makes another call";
 }
 
-class Job {
-  readonly steps: Step[];
+class TeamJob {
+  readonly steps: TeamStep[];
   readonly size: number;
   private readonly cast: Cast;
   private readonly name: string;
@@ -168,7 +168,7 @@ export async function runTeams(world: World): Promise<void> {
   const starts = new Set<number>();
   const jobs = Array.from(
     { length: world.random.int(1, 4) },
-    (_, index) => new Job(cast, `job-${index}`, starts),
+    (_, index) => new TeamJob(cast, `job-${index}`, starts),
   );
   const calls = jobs.reduce((sum, { size, steps }) => sum + size * steps.length, 0);
   const runAll = async (): Promise<void> => {

@@ -1,11 +1,11 @@
 // One process's calls to the shared file system: when they take effect, and how they fail.
 import { posix } from "node:path";
-import type { Disk, DiskFile, FileStatus, FileSystemTraits, OpenFlag } from "../../shared/environment.ts";
+import type { Disk, DiskFile, FileStat, FileSystemTraits, OpenFlag } from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
-import type { View } from "../../shared/origin.ts";
+import type { PathView } from "../../shared/origin.ts";
 import { ignore } from "../../shared/wait.ts";
 import { SimFile } from "./file.ts";
-import { type Entry, type FileSystem, Folder, missing } from "./file-system.ts";
+import { type FileSystem, Folder, type FolderEntry, missing } from "./file-system.ts";
 import { Inode } from "./inode.ts";
 import type { SimProcess } from "./process.ts";
 
@@ -16,7 +16,7 @@ export function ioError(action: string, path: string): H5CoordError {
   return new H5CoordError("IO_ERROR", `Cannot ${action} ${path}: i/o error (EIO)`);
 }
 
-export function statusOf(entry: Entry): FileStatus {
+export function statusOf(entry: FolderEntry): FileStat {
   const inode = String(entry.number);
   if (entry instanceof Folder)
     return { kind: "folder", size: 4096, inode, bornAt: 0, changedAt: 0, modifiedAt: 0 };
@@ -67,7 +67,7 @@ export class SimDisk implements Disk {
     });
   }
 
-  status(path: string): Promise<FileStatus | undefined> {
+  status(path: string): Promise<FileStat | undefined> {
     return this.call("examine", path, "quiet", () => {
       const entry = this.files.find(path);
       return entry && statusOf(entry);
@@ -83,7 +83,7 @@ export class SimDisk implements Disk {
     );
   }
 
-  async view(path: string): Promise<View | undefined> {
+  async view(path: string): Promise<PathView | undefined> {
     const [folder, file] = [posix.dirname(path), path].map((name) => this.files.find(name));
     if (!(folder instanceof Folder)) return undefined;
     const inodes = { folder: String(folder.number), file: file && String(file.number) };

@@ -7,17 +7,17 @@ import type { SeededRandom } from "./random.ts";
 
 export class Folder {
   readonly number: number;
-  entries = new Map<string, Entry>();
-  readonly durable = new Map<string, Entry>();
+  entries = new Map<string, FolderEntry>();
+  readonly durable = new Map<string, FolderEntry>();
 
   constructor(number: number) {
     this.number = number;
   }
 }
 
-export type Entry = Inode | Folder;
+export type FolderEntry = Inode | Folder;
 
-type Edit = [folder: Folder, name: string, entry: Entry | undefined];
+type Edit = [folder: Folder, name: string, entry: FolderEntry | undefined];
 
 /** One atomic change of names. The changes of one folder reach the disk in order; those of two need not. */
 interface NameChange {
@@ -25,7 +25,7 @@ interface NameChange {
   folders: Folder[];
 }
 
-function setEntry(entries: Map<string, Entry>, name: string, entry: Entry | undefined): void {
+function setEntry(entries: Map<string, FolderEntry>, name: string, entry: FolderEntry | undefined): void {
   if (entry) entries.set(name, entry);
   else entries.delete(name);
 }
@@ -90,8 +90,8 @@ export class FileSystem {
   }
 
   /** @internal */
-  find(path: string): Entry | undefined {
-    let entry: Entry | undefined = this.root;
+  find(path: string): FolderEntry | undefined {
+    let entry: FolderEntry | undefined = this.root;
     let names = this.parsed.get(path);
     if (!names)
       this.parsed.set(path, (names = path.split("/").filter((name) => name !== "" && name !== ".")));
@@ -106,7 +106,7 @@ export class FileSystem {
   }
 
   /** @internal */
-  add<Kind extends Entry>(action: string, path: string, Kind: new (number: number) => Kind): Kind {
+  add<Kind extends FolderEntry>(action: string, path: string, Kind: new (number: number) => Kind): Kind {
     const parent = this.folder(action, posix.dirname(path));
     this.assertRoom(action, path);
     const entry = new Kind(this.nextNumber++);
@@ -115,7 +115,7 @@ export class FileSystem {
   }
 
   /** @internal */
-  remove(path: string, entry: Entry): void {
+  remove(path: string, entry: FolderEntry): void {
     const parent = this.folder("remove", posix.dirname(path));
     this.change([[parent, posix.basename(path), undefined]], entry instanceof Folder ? [entry] : []);
   }
@@ -156,7 +156,7 @@ export class FileSystem {
       else for (const folder of change.folders) stopped.add(folder);
     }
     this.unsynced = [];
-    const restore = (entry: Entry): void => {
+    const restore = (entry: FolderEntry): void => {
       if (entry instanceof Inode) return entry.losePower(random);
       entry.entries = new Map(entry.durable);
       entry.entries.forEach(restore);

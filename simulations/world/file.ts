@@ -1,4 +1,4 @@
-import type { DiskFile, FileStatus } from "../../shared/environment.ts";
+import type { DiskFile, FileStat } from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import { type CallKind, ioError, statusOf } from "./disk.ts";
 import { DELICATE_STEPS } from "./faults.ts";
@@ -79,7 +79,7 @@ export class SimFile implements DiskFile {
     );
   }
 
-  status(): Promise<FileStatus> {
+  status(): Promise<FileStat> {
     return this.call("examine", undefined, "quiet", () => statusOf(this.inode));
   }
 

@@ -8,7 +8,7 @@ export const SECTOR = 512;
 type Sectors = (Uint8Array | undefined)[];
 
 /** Something that is not synced yet: sectors from `first` on, or with none, a truncation. */
-interface Change {
+interface UnsyncedChange {
   number: number;
   first: number;
   sectors?: Uint8Array[];
@@ -28,7 +28,7 @@ class Image {
     this.size = size;
   }
 
-  store({ first, sectors = [] }: Change, keeps: (index: number) => boolean): void {
+  store({ first, sectors = [] }: UnsyncedChange, keeps: (index: number) => boolean): void {
     for (let index = 0; index < sectors.length; index++) {
       if (keeps(first + index)) this.sectors[first + index] = sectors[index];
     }
@@ -48,7 +48,7 @@ export class Inode {
   failures = 0;
   private readonly live = new Image();
   private readonly durable = new Image();
-  private unsynced: Change[] = [];
+  private unsynced: UnsyncedChange[] = [];
 
   constructor(number: number) {
     this.number = number;

@@ -100,7 +100,7 @@ export class SimChannel implements Channel {
   }
 }
 
-interface Listener {
+interface SimListener {
   process: SimProcess;
   accept: (channel: Channel) => void;
 }
@@ -112,7 +112,7 @@ export class SimNetwork {
   /** Each sees every frame, just before the end that receives it does. */
   readonly observers: ((receiver: SimChannel, frame: Uint8Array) => void)[] = [];
   private readonly world: World;
-  private readonly listeners = new Map<string, Listener>();
+  private readonly listeners = new Map<string, SimListener>();
   private readonly isolatedUntil = new Map<string, number>();
 
   /** @internal */
@@ -141,7 +141,7 @@ export class SimNetwork {
   }
 
   /** @internal */
-  listen(process: SimProcess, url: string, accept: Listener["accept"]): Cancel {
+  listen(process: SimProcess, url: string, accept: SimListener["accept"]): Cancel {
     if (!process.alive) return ignore;
     invariant(!this.listeners.has(url), `one listener at ${url}`);
     const listener = { process, accept };

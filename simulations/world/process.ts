@@ -4,7 +4,7 @@ import { deferred, ignore } from "../../shared/wait.ts";
 import { SimDisk } from "./disk.ts";
 import type { Task } from "./scheduler.ts";
 import type { TraceEvent, TraceKind } from "./trace.ts";
-import type { Host, World } from "./world.ts";
+import type { SimHost, World } from "./world.ts";
 
 /** The program of a simulated process. It must take time, chance, network and disk from `process.env`. */
 export type Main = (process: SimProcess) => Promise<void>;
@@ -38,7 +38,7 @@ export class SimProcess {
   readonly world: World;
   readonly name: string;
   /** @internal */
-  readonly host: Host;
+  readonly host: SimHost;
   readonly spared: boolean;
   /** @internal All that h5coord takes from the outside, simulated. */
   readonly env: ClientEnvironment;

@@ -12,7 +12,7 @@ import { Scheduler } from "./scheduler.ts";
 import type { TraceEvent, TraceKind } from "./trace.ts";
 
 /** A machine. Processes on one host can prove each other's death, unless `provesDeath` is false. */
-export interface Host {
+export interface SimHost {
   readonly name: string;
   /** Changes when the host starts again. */
   realm: string;
@@ -82,7 +82,7 @@ export class World {
   readonly crashObservers: (() => void)[] = [];
   /** @internal */
   readonly launcherFor: WorldOptions["launcherFor"];
-  private readonly hosts = new Map<string, Host>();
+  private readonly hosts = new Map<string, SimHost>();
   private failure: Failure | undefined;
   private nextPid = 100;
 
@@ -112,7 +112,7 @@ export class World {
   }
 
   /** @internal The host of that name. */
-  host(name: string): Host {
+  host(name: string): SimHost {
     let host = this.hosts.get(name);
     if (!host) {
       const provesDeath = !(this.faults.has("hiddenDeath") && this.random.chance(0.5));

@@ -14,7 +14,7 @@ import type { Binding } from "../binding.ts";
 
 export type DatasetStep<T> = (dataset: StoredDataset) => Promise<T>;
 
-export class Access {
+export class DatasetAccess {
   readonly binding: Binding;
   readonly description: Description;
   /** The shape that a call last saw. Only a guess, for work that is done ahead. */

@@ -6,21 +6,21 @@ import { INLINE_LIMIT } from "../../../shared/hdf5/datasets/write-chunks.ts";
 import type { Unstored } from "../../../shared/hdf5/types/addresses.ts";
 import type { Prepared } from "../../../shared/hdf5/types/values.ts";
 import { deferred, ignore, isCancellable, waitFor, type WaitOptions } from "../../../shared/wait.ts";
-import type { Access } from "./access.ts";
+import type { DatasetAccess } from "./access.ts";
 import { afterGrowth } from "./shape-history.ts";
 import { isHeavy, isWorthStaging, withStagedContent } from "./staged-content.ts";
 
 /** For each append of a batch, the index of its first row, or why it alone was refused. */
-type Outcome = number | H5CoordError;
+type AppendOutcome = number | H5CoordError;
 
-interface Batch {
+interface AppendBatch {
   readonly members: Prepared[];
   weight: number;
-  readonly outcomes: Promise<Outcome[]>;
+  readonly outcomes: Promise<AppendOutcome[]>;
 }
 
 /** A batch's place among the handle's appends. */
-interface Turn {
+interface AppendTurn {
   /** Resolves when the batches before it are on their way. */
   readonly take: () => Promise<void>;
   /** Lets the next one go. */
@@ -28,7 +28,7 @@ interface Turn {
   readonly wait: WaitOptions | undefined;
 }
 
-function indexOrThrow(outcome: Outcome): number {
+function indexOrThrow(outcome: AppendOutcome): number {
   if (typeof outcome !== "number") throw outcome;
   return outcome;
 }
@@ -52,9 +52,9 @@ function joined(members: readonly Prepared[]): Unstored {
 }
 
 export class Appender {
-  readonly #access: Access;
+  readonly #access: DatasetAccess;
   /** The latest batch, while others may join it. */
-  #open: Batch | undefined;
+  #open: AppendBatch | undefined;
   /** Resolves when the latest batch is on its way. Absent once it is. */
   #turn: Promise<void> | undefined;
   /** The number of elements that the batches in flight should come to. */
@@ -63,7 +63,7 @@ export class Appender {
   /** Resolves when the batches that have started are answered. */
   #answers: Promise<unknown> | undefined;
 
-  constructor(access: Access) {
+  constructor(access: DatasetAccess) {
     this.#access = access;
   }
 
@@ -135,7 +135,7 @@ export class Appender {
     return previous ? waitFor(clock, wait, "The call", () => previous) : Promise.resolve();
   }
 
-  #start(members: Prepared[], wait?: WaitOptions): Promise<Outcome[]> {
+  #start(members: Prepared[], wait?: WaitOptions): Promise<AppendOutcome[]> {
     const earlier = this.#inFlight > 0 ? this.#answers : undefined;
     const outcomes = this.#run(members, wait);
     const wasAnswered = (): Promise<unknown> | undefined => earlier;
@@ -143,7 +143,7 @@ export class Appender {
     return outcomes;
   }
 
-  async #run(members: Prepared[], wait?: WaitOptions): Promise<Outcome[]> {
+  async #run(members: Prepared[], wait?: WaitOptions): Promise<AppendOutcome[]> {
     const access = this.#access;
     if (this.#inFlight++ === 0) this.#expectedCount = product(access.lastShape);
     const countBefore = this.#expectedCount;
@@ -175,7 +175,7 @@ export class Appender {
       // The dataset is not as the handle last saw it, or one of the calls is wrong.
       await turn.take();
       await access.shape(wait);
-      const outcomes: Outcome[] = [];
+      const outcomes: AppendOutcome[] = [];
       for (const member of members)
         outcomes.push(await this.#send([member], wait).then(([start]) => start, asOutcome));
       return outcomes;
@@ -207,7 +207,7 @@ export class Appender {
   }
 
   /** The chunks are cut for where the rows land if no one else appends. */
-  #sendStaged(values: Prepared, countBefore: number, turn: Turn): Promise<number[]> {
+  #sendStaged(values: Prepared, countBefore: number, turn: AppendTurn): Promise<number[]> {
     const access = this.#access;
     const { binding, description } = access;
     const row = access.lastShape.slice(1);

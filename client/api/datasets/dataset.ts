@@ -25,7 +25,7 @@ import { checkOptions, checkWaitOptions } from "../../../shared/options.ts";
 import type { WaitOptions } from "../../../shared/wait.ts";
 import type { Binding } from "../binding.ts";
 import { Handle } from "../handle.ts";
-import { Access, type DatasetStep } from "./access.ts";
+import { DatasetAccess, type DatasetStep } from "./access.ts";
 import { Appender } from "./appender.ts";
 import { follow, type FollowOptions, type Rows } from "./follow.ts";
 import { grow, resize, type ResizeOptions, tellShape } from "./reshape.ts";
@@ -61,14 +61,14 @@ export class Dataset extends Handle {
   readonly kind = "dataset";
   /** Whether the dataset has HDF5's null dataspace (h5py's `Empty`). Its shape is then given as `[0]`. */
   readonly nullSpace: boolean;
-  readonly #access: Access;
+  readonly #access: DatasetAccess;
   readonly #appender: Appender;
 
   /** @internal */
   constructor(binding: Binding, stored: Pick<StoredDataset, "description" | "shape" | "nullSpace">) {
     super(binding);
     this.nullSpace = stored.nullSpace;
-    this.#access = new Access(binding, stored);
+    this.#access = new DatasetAccess(binding, stored);
     this.#appender = new Appender(this.#access);
   }
 

@@ -6,7 +6,7 @@ import { show } from "../../../shared/hdf5/types/numbers.ts";
 import type { Values } from "../../../shared/hdf5/types/values.ts";
 import type { CommitPosition } from "../../../shared/transactions/transaction.ts";
 import type { WaitOptions } from "../../../shared/wait.ts";
-import type { Access } from "./access.ts";
+import type { DatasetAccess } from "./access.ts";
 
 const BATCH_BYTES = 8 * 1024 * 1024;
 /** The size of variable-length values is not known until they are read. */
@@ -27,7 +27,7 @@ export interface Rows {
 }
 
 export async function* follow(
-  access: Access,
+  access: DatasetAccess,
   { from = 0, ...wait }: FollowOptions,
 ): AsyncGenerator<Rows, void> {
   const { binding, description } = access;

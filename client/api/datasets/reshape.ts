@@ -1,7 +1,7 @@
 // A user's `shape`, `resize` and `grow`.
 import { shapeChanged } from "../../../shared/hdf5/operations/dataset-shapes.ts";
 import type { WaitOptions } from "../../../shared/wait.ts";
-import type { Access } from "./access.ts";
+import type { DatasetAccess } from "./access.ts";
 import { afterGrowth, afterResize, afterTelling } from "./shape-history.ts";
 
 /** Options for {@link Dataset.resize}. */
@@ -11,7 +11,10 @@ export interface ResizeOptions extends WaitOptions {
 }
 
 /** Counts a call while it is in flight, and tells it whether another was. */
-async function amidOthers<T>({ binding }: Access, call: (isContested: boolean) => Promise<T>): Promise<T> {
+async function amidOthers<T>(
+  { binding }: DatasetAccess,
+  call: (isContested: boolean) => Promise<T>,
+): Promise<T> {
   const { address, file } = binding;
   const others = file.shapeCalls.get(address) ?? 0;
   file.shapeCalls.set(address, others + 1);
@@ -24,7 +27,7 @@ async function amidOthers<T>({ binding }: Access, call: (isContested: boolean) =
   }
 }
 
-export function tellShape(access: Access, wait?: WaitOptions): Promise<readonly number[]> {
+export function tellShape(access: DatasetAccess, wait?: WaitOptions): Promise<readonly number[]> {
   return amidOthers(access, async (isContested) => {
     const shape = await access.shape(wait);
     access.binding.history = afterTelling(access.binding.history, shape, isContested);
@@ -32,7 +35,7 @@ export function tellShape(access: Access, wait?: WaitOptions): Promise<readonly 
   });
 }
 
-export function resize(access: Access, wanted: number[], options: ResizeOptions = {}): Promise<void> {
+export function resize(access: DatasetAccess, wanted: number[], options: ResizeOptions = {}): Promise<void> {
   const { binding } = access;
   return amidOthers(access, async () => {
     const { expected, own, room, isContested } = access.binding.history;
@@ -45,7 +48,11 @@ export function resize(access: Access, wanted: number[], options: ResizeOptions 
   });
 }
 
-export async function grow(access: Access, lengths: (number | null)[], wait?: WaitOptions): Promise<void> {
+export async function grow(
+  access: DatasetAccess,
+  lengths: (number | null)[],
+  wait?: WaitOptions,
+): Promise<void> {
   const { before, shape } = await access.binding.change("grow", { shape: lengths }, { wait });
   access.binding.history = afterGrowth(access.binding.history, before, shape);
   access.lastShape = shape;

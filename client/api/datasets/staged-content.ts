@@ -1,8 +1,8 @@
 // Filters whole chunks, and writes them to fresh space, before the operation that will show them.
-import { countPieces, type Piece, piecesOf } from "../../../shared/hdf5/datasets/chunk-grid.ts";
+import { type ChunkPart, countPieces, piecesOf } from "../../../shared/hdf5/datasets/chunk-grid.ts";
 import { inParallel } from "../../../shared/hdf5/datasets/parallel.ts";
 import { copyToStored, placeSlab, type Source, sourceRuns } from "../../../shared/hdf5/datasets/runs.ts";
-import { type Hyperslab, product, slabSize, wholeSlab } from "../../../shared/hdf5/datasets/selection.ts";
+import { product, type Slab, slabSize, wholeSlab } from "../../../shared/hdf5/datasets/selection.ts";
 import type { Description } from "../../../shared/hdf5/datasets/stored-dataset.ts";
 import {
   assertFewPieces,
@@ -40,13 +40,13 @@ function areManyChunks({ pipeline }: Description, count: number): boolean {
 }
 
 /** Whether writing the slab from its elements is too much for the engine. */
-export function isHeavy(description: Description, slab: Hyperslab): boolean {
+export function isHeavy(description: Description, slab: Slab): boolean {
   const { chunks, datatype } = description;
   if (!chunks) return slabSize(slab) * datatype.size > INLINE_LIMIT;
   return areManyChunks(description, countPieces(slab, chunks));
 }
 
-function packed(piece: Piece, source: Source): Unstored {
+function packed(piece: ChunkPart, source: Source): Unstored {
   const { counts, elementSize } = piece;
   const bytes = Buffer.allocUnsafe(product(counts) * elementSize);
   const stored = placeSlab(wholeSlab(counts), counts, elementSize);
@@ -56,7 +56,7 @@ function packed(piece: Piece, source: Source): Unstored {
 }
 
 /** The part of the slab that a piece is. */
-function slabOf({ offset, counts }: Piece, slab: Hyperslab): Hyperslab {
+function slabOf({ offset, counts }: ChunkPart, slab: Slab): Slab {
   return slab.map(({ start, step }, axis) => ({
     start: start + Math.max(0, Math.ceil((offset[axis] - start) / step)) * step,
     count: counts[axis],
@@ -71,7 +71,7 @@ function slabOf({ offset, counts }: Piece, slab: Hyperslab): Hyperslab {
 export async function withStagedContent<T>(
   binding: Binding,
   description: Description,
-  { slab, limits, source }: { slab: Hyperslab; limits: readonly number[]; source: Source },
+  { slab, limits, source }: { slab: Slab; limits: readonly number[]; source: Source },
   use: (staged?: StagedContent) => Promise<T>,
 ): Promise<T> {
   const { chunks, datatype, pipeline } = description;
@@ -79,8 +79,8 @@ export async function withStagedContent<T>(
   assertFewPieces(slab, chunks);
   // Such small chunks travel in the commit in any case.
   if (pipeline.chunkBytes < STAGED_CHUNK_BYTES) return use();
-  const whole: Piece[] = [];
-  const rest: Piece[] = [];
+  const whole: ChunkPart[] = [];
+  const rest: ChunkPart[] = [];
   for (const piece of piecesOf(slab, chunks, datatype.size)) {
     // A few rows at the start of a chunk are better left open for those that follow.
     const large = product(piece.counts) * datatype.size >= Math.min(pipeline.chunkBytes, INLINE_LIMIT);

@@ -2,8 +2,8 @@
 import { hasCode } from "../../../shared/errors.ts";
 import {
   checkSelection,
-  type Hyperslab,
   type Selection,
+  type Slab,
   slabSize,
 } from "../../../shared/hdf5/datasets/selection.ts";
 import { inPlaceRequests } from "../../../shared/hdf5/datasets/write-elements.ts";
@@ -12,16 +12,12 @@ import { slabToWire } from "../../../shared/hdf5/operations/content.ts";
 import { replaced } from "../../../shared/hdf5/operations/target.ts";
 import type { Prepared } from "../../../shared/hdf5/types/values.ts";
 import type { WaitOptions } from "../../../shared/wait.ts";
-import type { Access } from "./access.ts";
+import type { DatasetAccess } from "./access.ts";
 import { afterWrite } from "./shape-history.ts";
 import { isHeavy, isWorthStaging, withStagedContent } from "./staged-content.ts";
 
 /** Undefined where the shape has changed since the handle last saw it, or the call is wrong. */
-function expectedSlab(
-  selection: Selection,
-  values: Prepared,
-  shape: readonly number[],
-): Hyperslab | undefined {
+function expectedSlab(selection: Selection, values: Prepared, shape: readonly number[]): Slab | undefined {
   try {
     return slabFor(selection, values, shape);
   } catch (error) {
@@ -31,7 +27,7 @@ function expectedSlab(
 }
 
 function writeInPlace(
-  access: Access,
+  access: DatasetAccess,
   selection: Selection,
   values: Prepared,
   wait?: WaitOptions,
@@ -49,7 +45,7 @@ function writeInPlace(
 }
 
 export async function write(
-  access: Access,
+  access: DatasetAccess,
   given: Selection,
   values: Prepared,
   wait?: WaitOptions,

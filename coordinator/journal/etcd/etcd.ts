@@ -2,7 +2,7 @@
 import { type Clock, sleep } from "../../../shared/environment.ts";
 import { hasCode } from "../../../shared/errors.ts";
 
-export interface Entry {
+export interface KeyValue {
   key: string;
   value: Uint8Array;
   createRevision: number;
@@ -24,22 +24,22 @@ export interface Condition {
   equals: number;
 }
 
-export type Operation =
+export type EtcdOperation =
   | ({ kind: "get"; limit?: number } & KeyRange)
   | ({ kind: "delete" } & KeyRange)
   | { kind: "put"; key: string; value: Uint8Array; lease?: string };
 
-export interface Transaction {
+export interface EtcdTransaction {
   conditions: Condition[];
-  success: Operation[];
-  failure: Operation[];
+  success: EtcdOperation[];
+  failure: EtcdOperation[];
 }
 
-export interface Outcome {
+export interface EtcdOutcome {
   succeeded: boolean;
   revision: number;
   /** For each operation of the branch that ran, what it got. */
-  results: Entry[][];
+  results: KeyValue[][];
 }
 
 /**
@@ -47,7 +47,7 @@ export interface Outcome {
  * After `DISK_FULL` it may have taken effect, but cannot any more. Other failures change nothing.
  */
 export interface Etcd {
-  transact(transaction: Transaction, timeoutMs: number): Promise<Outcome>;
+  transact(transaction: EtcdTransaction, timeoutMs: number): Promise<EtcdOutcome>;
   grantLease(seconds: number, timeoutMs: number): Promise<string>;
   /** False if it has expired. */
   renewLease(lease: string, timeoutMs: number): Promise<boolean>;

@@ -70,7 +70,7 @@ function secureContext({ ca, cert, key }: GatewayOptions): SecureContext {
   }
 }
 
-interface Answer {
+interface GatewayResponse {
   /** A text in etcd 3.4 and 3.5, and an object in a stream. */
   error?: string | { message?: string };
   message?: string;
@@ -79,13 +79,14 @@ interface Answer {
 }
 
 function readAnswer(member: URL, status: number | undefined, body: string, anonymous: boolean): object {
-  let answer: Answer | undefined;
+  let answer: GatewayResponse | undefined;
   try {
-    answer = JSON.parse(body.split("\n", 1)[0]) as Answer;
+    answer = JSON.parse(body.split("\n", 1)[0]) as GatewayResponse;
   } catch {
     // Refusals that come before the gateway are plain text.
   }
-  if (status === 200 && (answer?.result ?? answer?.header)) return answer?.result ?? (answer as Answer);
+  if (status === 200 && (answer?.result ?? answer?.header))
+    return answer?.result ?? (answer as GatewayResponse);
   const why = typeof answer?.error === "object" ? answer.error.message : answer?.message;
   const said = (why ?? body).trim().slice(0, 200);
   // Where etcd asks for client certificates, its gateway passes a request without a token on under its own name.

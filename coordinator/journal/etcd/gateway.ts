@@ -1,7 +1,7 @@
 // A real etcd, through its JSON gateway. Bytes travel in base64, 64-bit numbers as text, and zeros are left out.
 import { hasCode } from "../../../shared/errors.ts";
 import { ignore } from "../../../shared/wait.ts";
-import type { Condition, Entry, Etcd, Operation } from "./etcd.ts";
+import type { Condition, Etcd, EtcdOperation, KeyValue } from "./etcd.ts";
 import { GatewayHttp, type GatewayOptions } from "./gateway-http.ts";
 
 interface WireEntry {
@@ -28,7 +28,7 @@ function encodeCondition({ key, field, equals }: Condition): object {
     : { key: base64(key), result: "EQUAL", target: "MOD", mod_revision: equals };
 }
 
-function encodeOperation(operation: Operation): object {
+function encodeOperation(operation: EtcdOperation): object {
   const key = base64(operation.key);
   if (operation.kind === "put")
     return { request_put: { key, value: base64(operation.value), lease: operation.lease } };
@@ -38,7 +38,7 @@ function encodeOperation(operation: Operation): object {
     : { request_delete_range: range };
 }
 
-function decodeEntry(entry: WireEntry): Entry {
+function decodeEntry(entry: WireEntry): KeyValue {
   return {
     key: Buffer.from(entry.key, "base64").toString(),
     value: Buffer.from(entry.value ?? "", "base64"),

@@ -7,7 +7,7 @@ import type { JournalStore } from "../journal.ts";
 import { Compactor } from "./compaction.ts";
 import type { Etcd } from "./etcd.ts";
 import { etcdJournals } from "./journals.ts";
-import { type Candidate, Roster, type View } from "./roster.ts";
+import { type Candidate, GroupRoster, type GroupView } from "./roster.ts";
 import { Term } from "./term.ts";
 
 /** etcd grants none that is shorter. */
@@ -15,7 +15,7 @@ const SHORTEST_LEASE_SECONDS = 2;
 const MAX_LEASE_SECONDS = 3600;
 const LOOK_MS = 200;
 
-export interface GroupOptions {
+export interface StandbyGroupOptions {
   env: Environment;
   log: Log;
   /** The group closes it on leaving, or on failing to join. */
@@ -35,7 +35,7 @@ export interface Stoppable {
   stop(how: { graceful: boolean }): Promise<void>;
 }
 
-export interface Campaign {
+export interface Candidacy {
   /** Starts the coordinator, on each win. Its `onFatal` passes over the errors of one that has been deposed. */
   activate: (term: { journals: JournalStore; onFatal: (error: unknown) => void }) => Promise<Stoppable>;
   onFatal: (error: unknown) => void;
@@ -54,7 +54,7 @@ export interface GroupStatus {
   problem?: string;
 }
 
-export class Group {
+export class StandbyGroup {
   /** The same for all members, and for ever. */
   readonly name: string;
   /** Adds the field `group` to the answer to `status`. */
@@ -67,19 +67,19 @@ export class Group {
     idle: () => true,
     stop: async () => {},
   };
-  readonly #options: GroupOptions;
-  readonly #roster: Roster;
+  readonly #options: StandbyGroupOptions;
+  readonly #roster: GroupRoster;
   readonly #self: Candidate;
   readonly #compactor: Compactor | undefined;
   #wake: () => void = ignore;
   #left = false;
-  #view: View;
+  #view: GroupView;
   #problem: string | undefined;
   #term: Term | undefined;
   #terms = 0;
   #campaigning: Promise<void> | undefined;
 
-  constructor(options: GroupOptions, roster: Roster, name: string, view: View) {
+  constructor(options: StandbyGroupOptions, roster: GroupRoster, name: string, view: GroupView) {
     const { env, etcd, log, compact } = options;
     const { random, processes } = env;
     if (compact !== false) this.#compactor = new Compactor(env.clock, etcd, log, compact === true);
@@ -130,7 +130,7 @@ export class Group {
   }
 
   /** Stands for election until it leaves. */
-  campaign(campaign: Campaign): void {
+  campaign(campaign: Candidacy): void {
     this.#campaigning ??= this.#standBy(campaign).catch(campaign.onFatal);
   }
 
@@ -146,7 +146,7 @@ export class Group {
     return 1000 * (this.#options.leaseSeconds ?? SHORTEST_LEASE_SECONDS);
   }
 
-  async #standBy(campaign: Campaign): Promise<void> {
+  async #standBy(campaign: Candidacy): Promise<void> {
     while (!this.#left) {
       const won = await this.#usingEtcd(() => this.#tryToWin());
       if (won) await this.#serve(campaign, won);
@@ -186,7 +186,7 @@ export class Group {
   }
 
   async #serve(
-    { activate, onFatal }: Campaign,
+    { activate, onFatal }: Candidacy,
     { epoch, lease }: { epoch: number; lease: string },
   ): Promise<void> {
     const { env, etcd, log } = this.#options;
@@ -239,7 +239,7 @@ export class Group {
 }
 
 /** Lists this member in its group, which it founds if it is the first. Waits a few seconds for etcd. */
-export async function joinGroup(options: GroupOptions): Promise<Group> {
+export async function joinGroup(options: StandbyGroupOptions): Promise<StandbyGroup> {
   const { env, etcd, urls, prefix = "/h5coord", leaseSeconds = SHORTEST_LEASE_SECONDS } = options;
   try {
     if (
@@ -256,10 +256,10 @@ export async function joinGroup(options: GroupOptions): Promise<Group> {
     const trimmed = prefix.trim().replace(/\/+$/, "");
     if (trimmed === "")
       throw new H5CoordError("INVALID_ARGUMENT", "--etcd-prefix needs a name, such as /h5coord");
-    const roster = new Roster(env.clock, etcd, trimmed);
+    const roster = new GroupRoster(env.clock, etcd, trimmed);
     await roster.checkFormat();
     const name = await roster.agree("name", `etcd:${trimmed}:${env.random.hex(8)}`);
-    return new Group(options, roster, name, await roster.join(urls));
+    return new StandbyGroup(options, roster, name, await roster.join(urls));
   } catch (error) {
     etcd.close();
     throw error;

@@ -12,7 +12,7 @@ import * as z from "zod";
 import { ignore } from "../../../shared/wait.ts";
 import type { Journal, JournalStore } from "../journal.ts";
 import { journalDamaged, packRecords, unpackRecords } from "../records.ts";
-import { absent, type Condition, type Entry, type Operation, under } from "./etcd.ts";
+import { absent, type Condition, type EtcdOperation, type KeyValue, under } from "./etcd.ts";
 import { readJson } from "./json.ts";
 import type { Term } from "./term.ts";
 
@@ -61,7 +61,7 @@ class EtcdJournal implements Journal {
     this.#newGeneration = newGeneration;
   }
 
-  async readHead(): Promise<Entry | undefined> {
+  async readHead(): Promise<KeyValue | undefined> {
     const [[head]] = await this.#term.run([{ kind: "get", key: this.#headKey }]);
     this.#headRevision = head?.modRevision ?? 0;
     return head;
@@ -78,7 +78,7 @@ class EtcdJournal implements Journal {
     });
   }
 
-  async replay(head: Entry): Promise<Uint8Array[]> {
+  async replay(head: KeyValue): Promise<Uint8Array[]> {
     const damaged = (): Error =>
       journalDamaged(`${this.#entries} in etcd`, `is damaged at position ${hex(this.size)}`);
     const generation = readJson(headSchema, head)?.generation;
@@ -142,7 +142,7 @@ class EtcdJournal implements Journal {
   async close(): Promise<void> {}
 
   async destroy(): Promise<void> {
-    const removals: Operation[] = [
+    const removals: EtcdOperation[] = [
       { kind: "delete", key: this.#headKey },
       this.#deleteBefore(this.#newGeneration()),
     ];
@@ -157,7 +157,7 @@ class EtcdJournal implements Journal {
     return { key: this.#headKey, field: "modRevision", equals: this.#headRevision };
   }
 
-  #deleteBefore(generation: string): Operation {
+  #deleteBefore(generation: string): EtcdOperation {
     return { kind: "delete", key: `${this.#entries}/`, end: `${this.#entries}/${generation}` };
   }
 
@@ -165,7 +165,7 @@ class EtcdJournal implements Journal {
     return this.#term.write({ conditions: [this.#headUnchanged(), absent(key)], key, value, also: [] });
   }
 
-  async #moveHead(generation: string, lastPart: Operation): Promise<void> {
+  async #moveHead(generation: string, lastPart: EtcdOperation): Promise<void> {
     this.#headRevision = await this.#term.write({
       conditions: [this.#headUnchanged()],
       key: this.#headKey,

@@ -2,7 +2,7 @@
 import * as z from "zod";
 import type { Clock } from "../../../shared/environment.ts";
 import { H5CoordError } from "../../../shared/errors.ts";
-import { absent, type Etcd, type Operation, persist, under } from "./etcd.ts";
+import { absent, type Etcd, type EtcdOperation, persist, under } from "./etcd.ts";
 import { readJson } from "./json.ts";
 
 const FORMAT = "1";
@@ -18,13 +18,13 @@ const candidateSchema = z.object({
 });
 export type Candidate = z.output<typeof candidateSchema>;
 
-export interface View {
+export interface GroupView {
   revision: number;
   members: string[];
   leader?: { epoch: number; lease?: string; candidate?: Candidate };
 }
 
-export class Roster {
+export class GroupRoster {
   /** The start of all keys of this format. */
   readonly root: string;
   readonly leaderKey: string;
@@ -58,13 +58,13 @@ export class Roster {
   }
 
   /** Lists our URLs among the members, waiting a little for etcd. */
-  join(urls: readonly string[]): Promise<View> {
+  join(urls: readonly string[]): Promise<GroupView> {
     return this.#patiently((timeoutMs) => this.look(urls, timeoutMs));
   }
 
   /** Also lists our URLs again, if they have gone. */
-  async look(urls: readonly string[], timeoutMs: number): Promise<View> {
-    const reads: Operation[] = [
+  async look(urls: readonly string[], timeoutMs: number): Promise<GroupView> {
+    const reads: EtcdOperation[] = [
       { kind: "get", key: this.leaderKey },
       { kind: "get", ...under(this.#members) },
     ];
@@ -80,8 +80,8 @@ export class Roster {
     if (missing.length > 0) {
       const retired = members.splice(0, members.length + missing.length - MAX_MEMBERS);
       const success = [
-        ...retired.map((url): Operation => ({ kind: "delete", key: `${this.#members}/${url}` })),
-        ...missing.map((url): Operation => ({
+        ...retired.map((url): EtcdOperation => ({ kind: "delete", key: `${this.#members}/${url}` })),
+        ...missing.map((url): EtcdOperation => ({
           kind: "put",
           key: `${this.#members}/${url}`,
           value: new Uint8Array(),
@@ -102,7 +102,7 @@ export class Roster {
 
   /** Gives the epoch, if nobody was active. */
   async claim(candidate: Candidate, lease: string, timeoutMs: number): Promise<number | undefined> {
-    const put: Operation = {
+    const put: EtcdOperation = {
       kind: "put",
       key: this.leaderKey,
       value: Buffer.from(JSON.stringify(candidate)),
@@ -116,7 +116,7 @@ export class Roster {
   }
 
   async #agree(key: string, proposal: string): Promise<string> {
-    const success: Operation[] = [{ kind: "put", key, value: Buffer.from(proposal) }];
+    const success: EtcdOperation[] = [{ kind: "put", key, value: Buffer.from(proposal) }];
     const { succeeded, results } = await this.#patiently((timeoutMs) =>
       this.#etcd.transact({ conditions: [absent(key)], success, failure: [{ kind: "get", key }] }, timeoutMs),
     );

@@ -3,7 +3,14 @@
 import type { Cancel, Clock } from "../../../shared/environment.ts";
 import { H5CoordError, hasCode, messageOf } from "../../../shared/errors.ts";
 import { deferred, ignore } from "../../../shared/wait.ts";
-import { type Condition, type Entry, type Etcd, type Operation, type Outcome, persist } from "./etcd.ts";
+import {
+  type Condition,
+  type Etcd,
+  type EtcdOperation,
+  type EtcdOutcome,
+  type KeyValue,
+  persist,
+} from "./etcd.ts";
 
 const RENEWALS_PER_LEASE = 5;
 /** etcd extends leases when it changes its own leader, so silence is borne for a little longer than the lease. */
@@ -28,7 +35,7 @@ export interface Write {
   /** No other write puts this value under this key. */
   key: string;
   value: Uint8Array;
-  also: Operation[];
+  also: EtcdOperation[];
 }
 
 export class Term {
@@ -64,18 +71,18 @@ export class Term {
   }
 
   /** Runs operations that may be repeated, and proves that the term had not ended when it was called. */
-  async run(operations: Operation[], conditions: Condition[] = []): Promise<Entry[][]> {
+  async run(operations: EtcdOperation[], conditions: Condition[] = []): Promise<KeyValue[][]> {
     return (await this.#transact(conditions, operations, [], ignore)).results;
   }
 
   /** Resolves if the write has happened. If it rejects and the term goes on, the write will never happen. */
   async write({ conditions, key, value, also }: Write): Promise<number> {
-    const readBack: Operation[] = [{ kind: "get", key }];
+    const readBack: EtcdOperation[] = [{ kind: "get", key }];
     let mayYetLand = false;
     let refusal: unknown;
-    let found: Entry | undefined;
+    let found: KeyValue | undefined;
     try {
-      const operations: Operation[] = [{ kind: "put", key, value }, ...also];
+      const operations: EtcdOperation[] = [{ kind: "put", key, value }, ...also];
       const outcome = await this.#transact(conditions, operations, readBack, () => (mayYetLand = true));
       if (outcome.succeeded) return outcome.revision;
       [[found]] = outcome.results;
@@ -96,10 +103,10 @@ export class Term {
 
   async #transact(
     conditions: Condition[],
-    success: Operation[],
-    failure: Operation[],
+    success: EtcdOperation[],
+    failure: EtcdOperation[],
     onDoubt: () => void,
-  ): Promise<Outcome> {
+  ): Promise<EtcdOutcome> {
     const { clock, etcd, leaderKey, epoch } = this.#options;
     const transaction = {
       conditions: [{ key: leaderKey, field: "createRevision", equals: epoch } as const, ...conditions],
@@ -111,9 +118,9 @@ export class Term {
         { kind: "get", key: leaderKey } as const,
       ],
     };
-    const attempt = (timeoutMs: number): Promise<Outcome> =>
+    const attempt = (timeoutMs: number): Promise<EtcdOutcome> =>
       this.#over ? Promise.reject(this.#over) : etcd.transact(transaction, timeoutMs);
-    const call = deferred<Outcome>();
+    const call = deferred<EtcdOutcome>();
     this.#calls.add(call.reject);
     persist(clock, attempt, (spentMs) => (onDoubt(), !this.#over && spentMs < MAX_CALL_MS)).then(
       call.resolve,

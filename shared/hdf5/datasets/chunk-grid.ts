@@ -1,12 +1,12 @@
 // How a hyperslab falls on a dataset's chunks.
 import { batches } from "./parallel.ts";
 import { type Mapping, placeSlab } from "./runs.ts";
-import { countsOf, type Hyperslab, type Span } from "./selection.ts";
+import { countsOf, type Slab, type Span } from "./selection.ts";
 
 const WINDOW_PIECES = 1024;
 
 /** The part of a hyperslab that lies in one chunk. */
-export interface Piece extends Mapping {
+export interface ChunkPart extends Mapping {
   /** The coordinates of the chunk's first element. */
   readonly offset: number[];
 }
@@ -30,7 +30,7 @@ function cutSpan({ start, count, step }: Span, chunkLength: number, done: number
 }
 
 /** The chunks that the slab falls on, at most. */
-export function countPieces(slab: Hyperslab, chunks: readonly number[]): number {
+export function countPieces(slab: Slab, chunks: readonly number[]): number {
   let pieces = 1;
   slab.forEach(({ start, count, step }, axis) => {
     pieces *= Math.min(count, Math.floor(((start % chunks[axis]) + (count - 1) * step) / chunks[axis]) + 1);
@@ -39,7 +39,7 @@ export function countPieces(slab: Hyperslab, chunks: readonly number[]): number 
 }
 
 /** In the order of their offsets. The memory side is the slab's elements, packed in C order. */
-export function* piecesOf(slab: Hyperslab, chunks: readonly number[], elementSize: number): Generator<Piece> {
+export function* piecesOf(slab: Slab, chunks: readonly number[], elementSize: number): Generator<ChunkPart> {
   const slabShape = countsOf(slab);
   if (slabShape.includes(0)) return;
   const here = slab.map((span, axis) => cutSpan(span, chunks[axis], 0));
@@ -62,11 +62,7 @@ export function* piecesOf(slab: Hyperslab, chunks: readonly number[], elementSiz
 }
 
 /** As `piecesOf`, in lists that are short enough to be worked on at once. */
-export function windowsOf(
-  slab: Hyperslab,
-  chunks: readonly number[],
-  elementSize: number,
-): Iterable<Piece[]> {
+export function windowsOf(slab: Slab, chunks: readonly number[], elementSize: number): Iterable<ChunkPart[]> {
   return batches(piecesOf(slab, chunks, elementSize), WINDOW_PIECES, () => 1);
 }
 

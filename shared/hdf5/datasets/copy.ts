@@ -34,7 +34,7 @@ export interface Rewrite {
   elements(bytes: Uint8Array): Promise<Uint8Array>;
 }
 
-interface Copy {
+interface ValuesCopy {
   readonly source: StoredDataset;
   readonly target: ObjectHeader;
   readonly rewrite?: Rewrite;
@@ -47,7 +47,10 @@ export function storageMessageRoom(source: ObjectHeader): number {
   return messages.reduce((room, { body }) => room + body.length + MESSAGE_SLACK, 0);
 }
 
-async function copyChunks({ source, target, rewrite }: Copy, layout: ChunkedLayout): Promise<WritableLayout> {
+async function copyChunks(
+  { source, target, rewrite }: ValuesCopy,
+  layout: ChunkedLayout,
+): Promise<WritableLayout> {
   const { chunks } = layout;
   const store = await ChunkStore.open(source, layout);
   const elementSize = rewrite?.elementSize ?? layout.elementSize;
@@ -74,7 +77,7 @@ async function copyChunks({ source, target, rewrite }: Copy, layout: ChunkedLayo
 }
 
 /** External files have no addresses, so their values are read as rows. */
-async function* externalBlocks({ source, external }: Copy): AsyncGenerator<Uint8Array> {
+async function* externalBlocks({ source, external }: ValuesCopy): AsyncGenerator<Uint8Array> {
   const { shape, byteLength } = source;
   if (shape.length === 0) return yield readElements(source, [], { external });
   const rowBytes = byteLength / shape[0];
@@ -88,7 +91,7 @@ async function* rewritten(blocks: AsyncIterable<Uint8Array>, rewrite?: Rewrite):
   for await (const block of blocks) yield rewrite ? rewrite.elements(block) : block;
 }
 
-async function copyValues(copy: Copy, size: number): Promise<WritableLayout> {
+async function copyValues(copy: ValuesCopy, size: number): Promise<WritableLayout> {
   const { source, target, rewrite } = copy;
   const layout = source.storage();
   if (layout.kind === "chunked") return copyChunks(copy, layout);
@@ -112,7 +115,7 @@ async function copyValues(copy: Copy, size: number): Promise<WritableLayout> {
 export async function copyDatasetStorage(
   header: ObjectHeader,
   target: ObjectHeader,
-  { rewrite, external }: Pick<Copy, "rewrite" | "external"> = {},
+  { rewrite, external }: Pick<ValuesCopy, "rewrite" | "external"> = {},
 ): Promise<void> {
   const source = await StoredDataset.load(header);
   const size = product(source.shape) * (rewrite?.elementSize ?? source.datatype.size);

@@ -3,12 +3,12 @@ import { kMaxLength } from "node:buffer";
 import { H5CoordError } from "../../errors.ts";
 import type { ChunkRecord } from "../structures/chunk-btree.ts";
 import { asBuffer } from "../types/numbers.ts";
-import { type Piece, windowsOf } from "./chunk-grid.ts";
+import { type ChunkPart, windowsOf } from "./chunk-grid.ts";
 import { ChunkStore } from "./chunk-store.ts";
 import { type ExternalAccess, withExternalFiles } from "./external-files.ts";
 import type { ChunkedLayout } from "./messages/layout.ts";
 import { copyToMemory, forEachRun, type Runs, runsOf, slabMapping } from "./runs.ts";
-import { type Hyperslab, slabSize } from "./selection.ts";
+import { type Slab, slabSize } from "./selection.ts";
 import { blankOf, type StoredDataset } from "./stored-dataset.ts";
 import { type ReadBytes, runTransfers, type Transfer, transfersOf } from "./transfers.ts";
 
@@ -17,7 +17,7 @@ const NARROW_FROM = 256 * 1024;
 /** The chunks that wait to be read after the narrowing. Any before them are read first, to bound the memory. */
 const MAX_DEFERRED_CHUNKS = 2 ** 16;
 
-type StoredPiece = readonly [Piece, ChunkRecord];
+type StoredPiece = readonly [ChunkPart, ChunkRecord];
 
 export interface ReadSettings {
   /** Whether a long read may stop depending on the header. Nothing else can be read in the attempt after that. */
@@ -48,7 +48,7 @@ function storedBytes({ ctx, address }: StoredDataset): ReadBytes {
 async function readChunked(
   dataset: StoredDataset,
   layout: ChunkedLayout,
-  slab: Hyperslab,
+  slab: Slab,
   memory: Buffer,
   narrow: boolean,
 ): Promise<void> {
@@ -97,7 +97,7 @@ async function readChunked(
 /** Gives the elements packed in C order, in `into` if there is one. */
 export async function readElements(
   dataset: StoredDataset,
-  slab: Hyperslab,
+  slab: Slab,
   { last = false, external, willFill }: ReadSettings = {},
   into?: Uint8Array,
 ): Promise<Uint8Array> {

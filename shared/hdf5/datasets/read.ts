@@ -3,7 +3,7 @@ import { H5CoordError } from "../../errors.ts";
 import { asBuffer, show } from "../types/numbers.ts";
 import { arrayTypeOf, decodeValues, type NumericArray, type Values } from "../types/values.ts";
 import { readElements, type ReadSettings } from "./read-elements.ts";
-import { type Hyperslab, slabSize } from "./selection.ts";
+import { type Slab, slabSize } from "./selection.ts";
 import type { StoredDataset } from "./stored-dataset.ts";
 
 /** Tells whether the stored bytes are the array's own. */
@@ -27,7 +27,7 @@ function checkOut({ datatype }: StoredDataset, count: number, out: NumericArray)
 /** The last thing that an attempt reads. */
 export async function readValues(
   dataset: StoredDataset,
-  slab: Hyperslab,
+  slab: Slab,
   settings: ReadSettings,
   out?: NumericArray,
 ): Promise<Values> {

@@ -1,5 +1,5 @@
 // Moving a hyperslab's elements between two arrays in C order, as runs of adjacent bytes.
-import { countsOf, type Hyperslab, wholeSlab } from "./selection.ts";
+import { countsOf, type Slab, wholeSlab } from "./selection.ts";
 
 /** Where a block of elements lies in an array: its first byte, and the bytes from one index to the next. */
 export interface Placement {
@@ -23,7 +23,7 @@ export interface Runs extends Omit<Mapping, "elementSize"> {
 /** Below this, a loop is faster than making a view for `set`. */
 const SHORT_RUN = 48;
 
-export function placeSlab(slab: Hyperslab, shape: readonly number[], elementSize: number): Placement {
+export function placeSlab(slab: Slab, shape: readonly number[], elementSize: number): Placement {
   const strides = shape.map(() => 0);
   let offset = 0;
   for (let axis = shape.length - 1, stride = elementSize; axis >= 0; stride *= shape[axis--]) {
@@ -34,7 +34,7 @@ export function placeSlab(slab: Hyperslab, shape: readonly number[], elementSize
 }
 
 /** Between a slab of a stored array and the same elements packed in memory. */
-export function slabMapping(slab: Hyperslab, shape: readonly number[], elementSize: number): Mapping {
+export function slabMapping(slab: Slab, shape: readonly number[], elementSize: number): Mapping {
   const counts = countsOf(slab);
   const memory = placeSlab(wholeSlab(counts), counts, elementSize);
   return { counts, elementSize, stored: placeSlab(slab, shape, elementSize), memory };

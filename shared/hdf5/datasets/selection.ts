@@ -22,7 +22,7 @@ export interface Span {
   readonly step: number;
 }
 
-export type Hyperslab = readonly Span[];
+export type Slab = readonly Span[];
 
 /**
  * Selects from `start` up to, but not including, `stop`, as in Python: `null` leaves an end open, negative
@@ -46,11 +46,11 @@ export function product(numbers: readonly number[]): number {
   return result;
 }
 
-export function countsOf(slab: Hyperslab): number[] {
+export function countsOf(slab: Slab): number[] {
   return slab.map((span) => span.count);
 }
 
-export function slabSize(slab: Hyperslab): number {
+export function slabSize(slab: Slab): number {
   return slab.reduce((result, span) => result * span.count, 1);
 }
 
@@ -59,7 +59,7 @@ export function wholeSlab(shape: readonly number[]): Span[] {
 }
 
 /** `count` whole rows from `start` on. */
-export function rowSlab(shape: readonly number[], start: number, count: number): Hyperslab {
+export function rowSlab(shape: readonly number[], start: number, count: number): Slab {
   return wholeSlab(shape).with(0, { start, count, step: 1 });
 }
 
@@ -89,7 +89,7 @@ function sliceSpan({ start, stop, step }: Slice, length: number): Span {
 export function resolveSelection(
   selection: Selection | undefined,
   extent: readonly number[],
-): { slab: Hyperslab; shape: number[] } {
+): { slab: Slab; shape: number[] } {
   const entries: Selection = selection ?? [];
   if (!Array.isArray(entries)) {
     throw new H5CoordError(

@@ -2,7 +2,7 @@
 import { invariant } from "../../errors.ts";
 import { lookup3 } from "../bytes/checksum.ts";
 import { corrupt, unsupported } from "../bytes/fields.ts";
-import { type Message, MessageFlag, MessageType } from "../structures/messages.ts";
+import { type HeaderMessage, MessageFlag, MessageType } from "../structures/messages.ts";
 import type { ObjectHeader } from "../structures/object-header.ts";
 import { readMessage } from "../structures/shared-messages.ts";
 import { decodeDataspace, withShape } from "../types/dataspace.ts";
@@ -97,7 +97,7 @@ function describe(
 }
 
 /** Undefined for a shared message. The others need no waiting, which shows in the cost of an append. */
-function ownBody({ flags, body }: Message): Buffer | undefined {
+function ownBody({ flags, body }: HeaderMessage): Buffer | undefined {
   return flags & MessageFlag.shared ? undefined : body;
 }
 

@@ -4,14 +4,14 @@ import { H5CoordError } from "../../errors.ts";
 import { OPERATION_LIMITS } from "../../limits.ts";
 import type { ChunkRecord } from "../structures/chunk-btree.ts";
 import { usesHeap } from "../types/datatype.ts";
-import { clippedChunk, countPieces, type Piece, windowsOf } from "./chunk-grid.ts";
+import { type ChunkPart, clippedChunk, countPieces, windowsOf } from "./chunk-grid.ts";
 import { ChunkStore } from "./chunk-store.ts";
 import { ownFillValues } from "./heap-values.ts";
 import type { ChunkedLayout } from "./messages/layout.ts";
 import { OpenChunks } from "./open-chunk.ts";
 import { inParallel } from "./parallel.ts";
 import { copyToStored, forEachRun, repeated, type Runs, type Source, sourceRuns } from "./runs.ts";
-import { type Hyperslab, product, sameNumbers } from "./selection.ts";
+import { product, sameNumbers, type Slab } from "./selection.ts";
 import { blankOf, type Description, type StoredDataset } from "./stored-dataset.ts";
 
 /** Up to this many bytes go inline in a commit, for one chunk or one contiguous dataset. */
@@ -35,7 +35,7 @@ export function inlineRuns(dataset: StoredDataset, address: number, runs: Runs, 
 }
 
 /** The piece in a chunk that is otherwise blank. One that is all of its chunk may be a view of the source. */
-export function freshChunk(description: Description, piece: Piece, source: Source): Uint8Array {
+export function freshChunk(description: Description, piece: ChunkPart, source: Source): Uint8Array {
   const { chunkBytes } = description.pipeline;
   const { runs, memory } = sourceRuns(piece, source);
   if (runs.length === chunkBytes) return memory.subarray(runs.memory.offset, runs.memory.offset + chunkBytes);
@@ -46,11 +46,11 @@ export function freshChunk(description: Description, piece: Piece, source: Sourc
 }
 
 /** Whether the piece is all of its chunk that lies inside the extent. */
-export function covers(piece: Piece, chunks: readonly number[], shape: readonly number[]): boolean {
+export function covers(piece: ChunkPart, chunks: readonly number[], shape: readonly number[]): boolean {
   return sameNumbers(piece.counts, clippedChunk(piece.offset, chunks, shape));
 }
 
-export function assertFewPieces(slab: Hyperslab, chunks: readonly number[]): void {
+export function assertFewPieces(slab: Slab, chunks: readonly number[]): void {
   const count = countPieces(slab, chunks);
   if (count <= OPERATION_LIMITS.writtenChunks) return;
   throw new H5CoordError(
@@ -63,7 +63,7 @@ export function assertFewPieces(slab: Hyperslab, chunks: readonly number[]): voi
 export async function writeChunks(
   dataset: StoredDataset,
   layout: ChunkedLayout,
-  slab: Hyperslab,
+  slab: Slab,
   source: Source,
 ): Promise<boolean> {
   const { chunks, elementSize } = layout;
@@ -76,7 +76,10 @@ export async function writeChunks(
   let budget = INLINE_BUDGET;
 
   /** Gives nothing where the stored chunk was patched. */
-  const writePiece = async (piece: Piece, old: ChunkRecord | undefined): Promise<ChunkRecord | undefined> => {
+  const writePiece = async (
+    piece: ChunkPart,
+    old: ChunkRecord | undefined,
+  ): Promise<ChunkRecord | undefined> => {
     await dataset.ctx.tx.giveWay();
     // Variable-length values past the extent own heap objects too, so their chunk is not thrown away.
     const replaces = !old || (!heap && covers(piece, chunks, dataset.shape));
@@ -107,7 +110,7 @@ export async function writeChunks(
   for (const pieces of windowsOf(slab, chunks, elementSize)) {
     const stored = await store.find(pieces.map((piece) => piece.offset));
     const written: (ChunkRecord | undefined)[] = [];
-    const work = async ([index, piece]: [number, Piece]): Promise<void> => {
+    const work = async ([index, piece]: [number, ChunkPart]): Promise<void> => {
       written[index] = await writePiece(piece, stored[index]);
     };
     await inParallel(pieces.entries(), work, heap ? 1 : undefined);

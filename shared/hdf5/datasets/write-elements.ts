@@ -5,7 +5,7 @@ import { usesHeap } from "../types/datatype.ts";
 import { ownFillValues, releaseElements } from "./heap-values.ts";
 import { readElements } from "./read-elements.ts";
 import { copyToStored, forEachRun, repeated, runsOf, slabMapping, type Source, sourceRuns } from "./runs.ts";
-import { type Hyperslab, slabSize } from "./selection.ts";
+import { type Slab, slabSize } from "./selection.ts";
 import { blankOf, type StoredDataset } from "./stored-dataset.ts";
 import { INLINE_LIMIT, inlineRuns, writeChunks } from "./write-chunks.ts";
 
@@ -43,7 +43,7 @@ export async function allocateContiguous(
 export function inPlaceRequests(
   { shape, datatype }: StoredDataset,
   address: number,
-  slab: Hyperslab,
+  slab: Slab,
   { bytes, broadcast }: Source,
 ): WriteRequest[] {
   const runs = runsOf(slabMapping(slab, shape, datatype.size));
@@ -58,7 +58,7 @@ export function inPlaceRequests(
   return requests;
 }
 
-async function writeFirstValues(dataset: StoredDataset, slab: Hyperslab, source: Source): Promise<void> {
+async function writeFirstValues(dataset: StoredDataset, slab: Slab, source: Source): Promise<void> {
   const { shape, datatype, byteLength } = dataset;
   const isAll = slabSize(slab) * datatype.size === byteLength;
   if (isAll && source.broadcast) {
@@ -81,7 +81,7 @@ async function writeFirstValues(dataset: StoredDataset, slab: Hyperslab, source:
 /** All of it happens in the transaction. A slab that was just added to the extent holds no settled values. */
 export async function writeElements(
   dataset: StoredDataset,
-  slab: Hyperslab,
+  slab: Slab,
   source: Source,
   { added = false } = {},
 ): Promise<void> {

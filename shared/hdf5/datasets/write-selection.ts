@@ -4,7 +4,7 @@ import { storeValues, type Unstored } from "../types/addresses.ts";
 import { usesHeap } from "../types/datatype.ts";
 import { assertFits, type Shaped } from "./fit.ts";
 import { repeated, type Source } from "./runs.ts";
-import { type Hyperslab, resolveSelection, type Selection, slabSize } from "./selection.ts";
+import { resolveSelection, type Selection, type Slab, slabSize } from "./selection.ts";
 import type { StoredDataset } from "./stored-dataset.ts";
 import { allocateContiguous, goesInPlace, writeElements } from "./write-elements.ts";
 
@@ -16,7 +16,7 @@ export function isLone(values: Shaped): boolean {
 }
 
 /** Fails unless the values fit the selection. */
-export function slabFor(selection: Selection, values: Shaped, extent: readonly number[]): Hyperslab {
+export function slabFor(selection: Selection, values: Shaped, extent: readonly number[]): Slab {
   const { slab, shape } = resolveSelection(selection, extent);
   if (!isLone(values)) assertFits(values, shape);
   return slab;

@@ -6,14 +6,14 @@ import { listLinks, tracksLinkOrder } from "../structures/links.ts";
 import { ObjectHeader } from "../structures/object-header.ts";
 import { hasRootMark, isNetcdfRole, readRole, type Role } from "./roles.ts";
 
-export interface Entry {
+export interface CatalogEntry {
   readonly address: number;
   readonly name: string;
   /** The path of the group that holds it. */
   readonly group: string;
 }
 
-export interface Variable extends Entry {
+export interface Variable extends CatalogEntry {
   readonly role: Role;
 }
 
@@ -23,12 +23,12 @@ export interface Dimension extends Variable {
   readonly id: number;
 }
 
-export function pathOf({ group, name }: Entry): string {
+export function pathOf({ group, name }: CatalogEntry): string {
   return childPath(group, name);
 }
 
 /** Whether netCDF lets `user` use it: it must be in the same group, or in one above. */
-export function isInScope(entry: Entry, user: Entry): boolean {
+export function isInScope(entry: CatalogEntry, user: CatalogEntry): boolean {
   return childPath(user.group, "").startsWith(childPath(entry.group, ""));
 }
 
@@ -37,7 +37,7 @@ export class Catalog {
   readonly variables: Variable[] = [];
   /** By address, in netCDF's order. */
   readonly dimensions = new Map<number, Dimension>();
-  readonly types: Entry[] = [];
+  readonly types: CatalogEntry[] = [];
   /** The groups that do not track creation order, any of which makes netCDF refuse to write the file. */
   readonly sortedGroups: string[] = [];
   isNetcdf = false;
@@ -50,7 +50,7 @@ export class Catalog {
     const catalog = new Catalog();
     const seen = new Set([top.address]);
     const groups: [string, ObjectHeader][] = [];
-    const add = async (entry: Entry): Promise<[string, ObjectHeader][]> => {
+    const add = async (entry: CatalogEntry): Promise<[string, ObjectHeader][]> => {
       try {
         const header = await ObjectHeader.read(ctx, entry.address, entry.address);
         if (header.kind === "group") return [[pathOf(entry), header]];
@@ -122,7 +122,7 @@ export class Catalog {
     return faults;
   }
 
-  private addDataset(entry: Entry, role: Role | undefined): void {
+  private addDataset(entry: CatalogEntry, role: Role | undefined): void {
     if (!role) return;
     this.isNetcdf ||= isNetcdfRole(role);
     const variable = { ...entry, role, id: role.id ?? this.nextId };

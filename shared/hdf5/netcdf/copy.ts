@@ -16,7 +16,7 @@ import { ObjectHeader } from "../structures/object-header.ts";
 import type { Datatype } from "../types/datatype.ts";
 import { decodeDatatype } from "../types/datatype-message.ts";
 import { sameDatatype } from "../types/dtype.ts";
-import { Catalog, type Dimension, type Entry, pathOf, type Variable } from "./catalog.ts";
+import { Catalog, type CatalogEntry, type Dimension, pathOf, type Variable } from "./catalog.ts";
 import { type RootSigns, takeIds } from "./numbering.ts";
 import { CLASSIC, COORDINATES, ID, isNetcdfRole, readIds, writeIds } from "./roles.ts";
 import { datatypeOf, differenceOf } from "./sameness.ts";
@@ -34,7 +34,7 @@ export interface CopyTerms {
 }
 
 /** Where a dimension or a type from outside the copy goes: it is there already if it has an address. */
-type Placing = [Entry, number | undefined];
+type Placing = [CatalogEntry, number | undefined];
 
 function partsOf(type: Datatype): Datatype[] {
   if (type.class === "compound") return [type, ...type.members.flatMap((member) => partsOf(member.type))];
@@ -48,7 +48,7 @@ function read(ctx: Context, address: number): Promise<ObjectHeader> {
 }
 
 /** The named types that these objects use and do not include. netCDF matches them by their definitions. */
-async function typesUsedBy(from: Context, addresses: Set<number>, catalog: Catalog): Promise<Entry[]> {
+async function typesUsedBy(from: Context, addresses: Set<number>, catalog: Catalog): Promise<CatalogEntry[]> {
   if (catalog.types.every(({ address }) => addresses.has(address))) return [];
   let used: Datatype[] = [];
   for (const address of addresses) {
@@ -56,8 +56,8 @@ async function typesUsedBy(from: Context, addresses: Set<number>, catalog: Catal
     const types = (await listAttributes(header)).map(({ datatype }) => decodeDatatype(datatype));
     for (const type of [await datatypeOf(header), ...types]) used.push(...(type ? partsOf(type) : []));
   }
-  const needed: Entry[] = [];
-  const isInside = ({ address }: Entry): number => Number(addresses.has(address));
+  const needed: CatalogEntry[] = [];
+  const isInside = ({ address }: CatalogEntry): number => Number(addresses.has(address));
   for (const entry of catalog.types.toSorted((a, b) => isInside(b) - isInside(a))) {
     const named = await datatypeOf(await read(from, entry.address));
     const rest = used.filter((type) => !named || !sameDatatype(type, named));
@@ -75,9 +75,9 @@ export class NetcdfCopy {
   /** Those inside the copy, then the dimensions that they need. */
   private readonly variables: Set<Variable>;
   /** Types first, as netCDF must meet them before their users. */
-  private readonly outside: Entry[] = [];
+  private readonly outside: CatalogEntry[] = [];
   /** The same as they were found, since others may delete them while the copy's values are written. */
-  private found = new Map<Entry, BoundObject>();
+  private found = new Map<CatalogEntry, BoundObject>();
 
   private constructor(terms: CopyTerms, catalog: Catalog, isNetcdf: boolean) {
     this.terms = terms;
@@ -135,7 +135,7 @@ export class NetcdfCopy {
     const places = new Map(copier.copies);
     for (const [entry, found] of placings)
       places.set(entry.address, found ?? (await this.bring(from, holder, entry)));
-    const load = ({ address }: Entry): Promise<ObjectHeader> =>
+    const load = ({ address }: CatalogEntry): Promise<ObjectHeader> =>
       ObjectHeader.load(to, places.get(address) as number);
     const ids = new Map(added.map((dimension, i) => [dimension, first + i]));
     for (const dimension of this.dimensions) {
@@ -184,7 +184,11 @@ export class NetcdfCopy {
   }
 
   /** What the holder's members see under the entry's name, if it can stand in. Fails if it is in the way. */
-  private async findEqual(from: Context, holder: ObjectHeader, entry: Entry): Promise<number | undefined> {
+  private async findEqual(
+    from: Context,
+    holder: ObjectHeader,
+    entry: CatalogEntry,
+  ): Promise<number | undefined> {
     const { source, destination } = this.terms;
     const start = joinPath(destination.path, this.terms.holder);
     const isSameFile = source.file.path === destination.file.path;
@@ -217,7 +221,7 @@ export class NetcdfCopy {
     }
   }
 
-  private async bring(from: Context, holder: ObjectHeader, entry: Entry): Promise<number> {
+  private async bring(from: Context, holder: ObjectHeader, entry: CatalogEntry): Promise<number> {
     const binding = this.found.get(entry) as BoundObject;
     const original = { binding, kind: (await read(from, entry.address)).kind, links: [], linkCount: 0 };
     // As for another file, so that it names none of the original's variables as its own.

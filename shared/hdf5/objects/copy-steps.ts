@@ -9,7 +9,7 @@ import type { BoundObject } from "../operations/bound-object.ts";
 import { assertLive } from "../operations/target.ts";
 import type { RawAttribute } from "../structures/attribute-message.ts";
 import { findAttribute, listAttributes, setAttribute } from "../structures/attributes.ts";
-import type { Link, LinkTarget } from "../structures/link-message.ts";
+import type { GroupLink, LinkTarget } from "../structures/link-message.ts";
 import {
   createGroup,
   insertLink,
@@ -36,7 +36,7 @@ const [HEADER_BYTES, DATASET_BYTES, LINK_BYTES] = [512, 4096, 128];
 export interface Original {
   binding: BoundObject;
   kind: ObjectHeader["kind"];
-  links: Link[];
+  links: GroupLink[];
   /** The hard links to it from within the copy. */
   linkCount: number;
   role?: Role;
@@ -154,7 +154,7 @@ export class Copier {
     };
   }
 
-  link(group: Original, { name, target }: Link): CopyStep {
+  link(group: Original, { name, target }: GroupLink): CopyStep {
     return async (_, to) => {
       const added = await insertLink(await this.load(to, group), name, this.retargetLink(target));
       if (!added) throw exists(childPath(this.destinationPath, name));

@@ -34,7 +34,7 @@ export interface CopyOptions extends WaitOptions {
   onProgress?: (progress: CopyProgress) => void;
 }
 
-interface Plan {
+interface CopyPlan {
   copier: Copier;
   steps: CopyStep[];
   /** The first step whose result others can see. */
@@ -43,7 +43,7 @@ interface Plan {
 
 type Roots = Record<"source" | "destination", RootSigns>;
 
-type Work<T> = (from: Context, to: Context) => Promise<T>;
+type CopyWork<T> = (from: Context, to: Context) => Promise<T>;
 
 /**
  * Runs `work` in a view of the source. What it wrote stays only once that view has been validated: an
@@ -52,7 +52,7 @@ type Work<T> = (from: Context, to: Context) => Promise<T>;
 async function withSource<T>(
   source: BoundObject,
   to: HeapContext,
-  work: Work<T>,
+  work: CopyWork<T>,
   options: WaitOptions,
 ): Promise<T> {
   let attempt: { verdict: Deferred<void>; ended: Promise<void> } | undefined;
@@ -84,14 +84,14 @@ async function withSource<T>(
   }
 }
 
-class Copy {
+class ObjectCopy {
   private readonly source: BoundObject;
   private readonly group: BoundObject;
   private readonly path: Path;
   private readonly shown: string;
   private readonly options: CopyOptions;
   /** The plan, and how many of its steps are committed. */
-  private state: { plan?: Plan; next: number } = { next: 0 };
+  private state: { plan?: CopyPlan; next: number } = { next: 0 };
 
   constructor(source: BoundObject, group: BoundObject, path: Path, options: CopyOptions) {
     this.source = source;
@@ -144,7 +144,7 @@ class Copy {
     }, this.options);
   }
 
-  private async makePlan(from: Context, roots: Roots): Promise<Plan> {
+  private async makePlan(from: Context, roots: Roots): Promise<CopyPlan> {
     const { source, group, merges } = this;
     const originals = await survey(source, from);
     const copier = new Copier(source, this.shown, source.file.path === group.file.path);
@@ -195,7 +195,7 @@ class Copy {
     const { source, group, state } = this;
     const { signal, timeoutMs } = this.options;
     let count = 0;
-    const work: Work<Copy["state"]> = async (from, to) => {
+    const work: CopyWork<ObjectCopy["state"]> = async (from, to) => {
       const plan = state.plan ?? (await this.makePlan(from, roots));
       const end = state.next < plan.visibleFrom ? plan.visibleFrom : plan.steps.length;
       let next = state.next;
@@ -206,7 +206,7 @@ class Copy {
       }
       return { plan, next };
     };
-    const step = async (to: HeapContext): Promise<Copy["state"]> => {
+    const step = async (to: HeapContext): Promise<ObjectCopy["state"]> => {
       if (source.file !== group.file) return withSource(source, to, work, { signal });
       await assertLive(to, source);
       return work(to, to);
@@ -257,5 +257,5 @@ export function copyObject(
   options: CopyOptions = {},
 ): Promise<void> {
   if (path.names.length === 0 && kind !== "group") throw exists(joinPath(group.path, path));
-  return new Copy(source, group, path, options).run();
+  return new ObjectCopy(source, group, path, options).run();
 }

@@ -3,7 +3,7 @@ import type { Context } from "../context.ts";
 import { freeDatasetStorage } from "../datasets/extents.ts";
 import { product } from "../datasets/selection.ts";
 import { StoredDataset } from "../datasets/stored-dataset.ts";
-import type { Call, FollowUp } from "../operations/operation.ts";
+import type { FollowUp, OperationCall } from "../operations/operation.ts";
 import type { Target } from "../operations/target.ts";
 import { listAttributes } from "../structures/attributes.ts";
 import { removeLink } from "../structures/links.ts";
@@ -68,7 +68,7 @@ export async function deleteLink(
   ctx: Context,
   group: Target,
   path: Path,
-  followUp: Call["followUp"],
+  followUp: OperationCall["followUp"],
 ): Promise<void> {
   const link = await removeLink(await holderOf(group, ctx, path), path.names[path.names.length - 1]);
   if (!link) throw notFound(joinPath(group.path, path), group.file.path);

@@ -2,7 +2,7 @@
 // each field in turn, and for strings and sequences all the lengths and then all the contents.
 import { H5CoordError } from "../../errors.ts";
 import type { Context } from "../context.ts";
-import { loadPointers, type Pending, type Unstored } from "../types/addresses.ts";
+import { loadPointers, type PendingHeapObject, type Unstored } from "../types/addresses.ts";
 import {
   type Datatype,
   floatType,
@@ -114,11 +114,15 @@ function convert(type: Datatype, bytes: Uint8Array, direction: Direction): Uint8
 }
 
 /** Gives each of a run of sequences its share of their elements' heap objects, which are in any order. */
-function share(pending: readonly Pending[], lengths: readonly number[], size: number): Pending[][] {
+function share(
+  pending: readonly PendingHeapObject[],
+  lengths: readonly number[],
+  size: number,
+): PendingHeapObject[][] {
   const sorted = pending.toSorted((a, b) => a.at - b.at);
   let [next, start] = [0, 0];
   return lengths.map((length) => {
-    const own: Pending[] = [];
+    const own: PendingHeapObject[] = [];
     for (; sorted[next]?.at < start + length * size; next++)
       own.push({ ...sorted[next], at: sorted[next].at - start });
     start += length * size;
@@ -150,7 +154,7 @@ export function takeValues(bulk: Bulk, type: Datatype, count: number): Unstored 
     type.class === "vlen" ? takeValues(bulk, type.base, total) : { bytes: bulk.take(total), pending: [] };
   const shares = share(contents.pending, lengths, size);
   const bytes = Buffer.alloc(count * type.size);
-  const pending: Pending[] = [];
+  const pending: PendingHeapObject[] = [];
   let start = 0;
   lengths.forEach((length, i) => {
     bytes.writeUInt32LE(length, i * type.size);

@@ -2,19 +2,19 @@
 import { H5CoordError } from "../../errors.ts";
 import type { WireContent } from "../../protocol/operations.ts";
 import { ChunkStore } from "../datasets/chunk-store.ts";
-import { type Hyperslab, showShape, slabSize } from "../datasets/selection.ts";
+import { showShape, type Slab, slabSize } from "../datasets/selection.ts";
 import type { StoredDataset } from "../datasets/stored-dataset.ts";
 import { writeElements } from "../datasets/write-elements.ts";
 import { storeValues } from "../types/addresses.ts";
 import { usesHeap } from "../types/datatype.ts";
 import type { Payload } from "./operation.ts";
 
-export function slabToWire(slab: Hyperslab): number[] {
+export function slabToWire(slab: Slab): number[] {
   return slab.flatMap(({ start, count, step }) => [start, count, step]);
 }
 
 /** `origin` is added to its row numbers. */
-export function parseSlab(numbers: readonly number[], shape: readonly number[], origin = 0): Hyperslab {
+export function parseSlab(numbers: readonly number[], shape: readonly number[], origin = 0): Slab {
   if (numbers.length !== 3 * shape.length) {
     throw new H5CoordError(
       "PROTOCOL",

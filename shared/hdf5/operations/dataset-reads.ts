@@ -1,11 +1,11 @@
 // The operations that tell a dataset's shape, its values by columns, and where they lie.
 import { H5CoordError } from "../../errors.ts";
-import type { Extent } from "../../extents.ts";
+import type { ExtentTuple } from "../../extents.ts";
 import { OPERATION_LIMITS } from "../../limits.ts";
 import { countPieces, windowsOf } from "../datasets/chunk-grid.ts";
 import { ChunkStore } from "../datasets/chunk-store.ts";
 import { readElements } from "../datasets/read-elements.ts";
-import { type Hyperslab, slabSize } from "../datasets/selection.ts";
+import { type Slab, slabSize } from "../datasets/selection.ts";
 import { blankOf, type StoredDataset } from "../datasets/stored-dataset.ts";
 import { giveValues, isPlain } from "./columns.ts";
 import { parseSlab } from "./content.ts";
@@ -27,12 +27,12 @@ interface Located {
   /** For each piece of the slab, in C order. A contiguous dataset is one piece. */
   stored: (Stored | undefined)[];
   /** All that the client may read. */
-  extents: Extent[];
+  extents: ExtentTuple[];
   /** Whether appends leave it alone. */
   settled: boolean;
 }
 
-async function find(dataset: StoredDataset, slab: Hyperslab): Promise<Located | undefined> {
+async function find(dataset: StoredDataset, slab: Slab): Promise<Located | undefined> {
   const { base } = dataset.ctx;
   const layout = dataset.storage();
   if (!liesInFile(dataset) || layout.kind === "compact" || slab.length === 0) return undefined;
@@ -41,7 +41,7 @@ async function find(dataset: StoredDataset, slab: Hyperslab): Promise<Located | 
     const address = layout.address + base;
     const [{ start, count, step }] = slab;
     const row = dataset.byteLength / dataset.shape[0];
-    const extents: Extent[] = [[address + start * row, ((count - 1) * step + 1) * row]];
+    const extents: ExtentTuple[] = [[address + start * row, ((count - 1) * step + 1) * row]];
     return { stored: [{ address, size: dataset.byteLength, filterMask: 0 }], extents, settled: true };
   }
   if (countPieces(slab, layout.chunks) > OPERATION_LIMITS.located) return undefined;

@@ -2,7 +2,7 @@
 import { H5CoordError } from "../../errors.ts";
 import type { WireRoom } from "../../protocol/operations.ts";
 import { resize as setShape } from "../datasets/resize.ts";
-import { type Hyperslab, sameNumbers, showShape } from "../datasets/selection.ts";
+import { sameNumbers, showShape, type Slab } from "../datasets/selection.ts";
 import { change } from "./operation.ts";
 import { loadDataset } from "./target.ts";
 
@@ -14,7 +14,7 @@ export function shapeChanged(what: string): H5CoordError {
 }
 
 /** Fails if a write after a resize meets rows that others have added. Later ones than the first count only at the end. */
-export function assertKeepsClear(path: string, room: WireRoom, slab: Hyperslab): void {
+export function assertKeepsClear(path: string, room: WireRoom, slab: Slab): void {
   slab.forEach(({ start, count, step }, axis) => {
     const last = start + (count - 1) * step;
     const meets =

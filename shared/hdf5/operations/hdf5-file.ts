@@ -8,7 +8,7 @@ import type { HeapContext, HeapCursor } from "../types/global-heap.ts";
 
 const CACHED_DESCRIPTIONS = 1024;
 
-export type Step<T> = (ctx: HeapContext) => Promise<T>;
+export type FileStep<T> = (ctx: HeapContext) => Promise<T>;
 
 export interface FileEnvironment extends Pick<Environment, "disk" | "warn"> {
   /** Whether work such as compression may run on other threads, which makes its timing unrepeatable. */
@@ -37,7 +37,7 @@ export class Hdf5File {
   }
 
   /** If the step fails it is rolled back, and a collection that it started with it. */
-  async attempt<T>(tx: Transaction, heap: HeapCursor, step: Step<T>): Promise<T> {
+  async attempt<T>(tx: Transaction, heap: HeapCursor, step: FileStep<T>): Promise<T> {
     const before = heap.current;
     try {
       return await step(this.context(tx, heap));

@@ -1,8 +1,8 @@
 // What an entry in the table of operations is, and what it works with.
 import type * as z from "zod";
-import type { Extent } from "../../extents.ts";
+import type { ExtentTuple } from "../../extents.ts";
 import type { ArgumentSchemas, WireTarget } from "../../protocol/operations.ts";
-import type { Piece } from "../../range-map.ts";
+import type { ByteRange } from "../../range-map.ts";
 import type { ObjectId } from "../../transactions/transaction.ts";
 import type { Unstored } from "../types/addresses.ts";
 import type { Datatype } from "../types/datatype.ts";
@@ -22,7 +22,7 @@ export interface Payload {
 export type FollowUp = (ctx: HeapContext) => Promise<FollowUp | undefined>;
 
 /** One run of an operation. */
-export interface Call {
+export interface OperationCall {
   readonly ctx: HeapContext;
   /** The object that it is called on, which is known to be there. */
   readonly at: Target;
@@ -32,7 +32,7 @@ export interface Call {
   /** Absent in a user's transaction, where all must happen in one commit. */
   readonly followUp?: (work: FollowUp) => void;
   /** The committed bytes in these extents of the whole file that no dump has written. Only the engine knows them. */
-  readonly undumped?: (object: ObjectId, extents: readonly Extent[]) => Piece[];
+  readonly undumped?: (object: ObjectId, extents: readonly ExtentTuple[]) => ByteRange[];
 }
 
 /** A change's is kept as JSON with its commit. `bytes` go in the answer's bulk part. */
@@ -40,23 +40,23 @@ export interface Result {
   bytes?: Uint8Array;
 }
 
-export interface Operation<Args, Outcome> {
+export interface OperationDefinition<Args, Outcome> {
   readonly changes: boolean;
   /** Whether it is quick where its payload is small, so that others may wait to share its commit. */
   readonly short?: boolean;
   /** A function, so that clients need not load the library of schemas. */
   readonly args: (schemas: ArgumentSchemas) => z.ZodType<Args>;
-  readonly run: (call: Call, args: Args) => Promise<Outcome>;
+  readonly run: (call: OperationCall, args: Args) => Promise<Outcome>;
 }
 
 export function view<Args, Outcome extends object>(
-  entry: Pick<Operation<Args, Outcome>, "args" | "run">,
-): Operation<Args, Outcome> {
+  entry: Pick<OperationDefinition<Args, Outcome>, "args" | "run">,
+): OperationDefinition<Args, Outcome> {
   return { ...entry, changes: false };
 }
 
 export function change<Args, Outcome extends object>(
-  entry: Omit<Operation<Args, Outcome>, "changes">,
-): Operation<Args, Outcome> {
+  entry: Omit<OperationDefinition<Args, Outcome>, "changes">,
+): OperationDefinition<Args, Outcome> {
   return { ...entry, changes: true };
 }

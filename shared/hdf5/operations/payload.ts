@@ -2,7 +2,7 @@
 import { H5CoordError } from "../../errors.ts";
 import type { ObjectId, Staged } from "../../transactions/transaction.ts";
 import type { Context } from "../context.ts";
-import type { Pending, Unstored } from "../types/addresses.ts";
+import type { PendingHeapObject, Unstored } from "../types/addresses.ts";
 import type { Datatype } from "../types/datatype.ts";
 import { decodeDatatype, MAX_TYPE_DEPTH } from "../types/datatype-message.ts";
 import { asBuffer } from "../types/numbers.ts";
@@ -91,7 +91,7 @@ export function unpackValues(bulk: Bulk, depth = 0): Unstored {
   if (depth > MAX_TYPE_DEPTH) throw new H5CoordError("PROTOCOL", "The values are nested too deep");
   const [length, count] = [bulk.takeNumber(), bulk.takeNumber()];
   const bytes = bulk.take(length);
-  const pending: Pending[] = [];
+  const pending: PendingHeapObject[] = [];
   while (pending.length < count) {
     const at = bulk.takeNumber();
     const object = unpackValues(bulk, depth + 1);

@@ -5,20 +5,20 @@ import * as reads from "./dataset-reads.ts";
 import * as shapes from "./dataset-shapes.ts";
 import * as writes from "./dataset-writes.ts";
 import * as groups from "./groups.ts";
-import type { Operation } from "./operation.ts";
+import type { OperationDefinition } from "./operation.ts";
 
 export const OPERATIONS = { ...groups, ...attributes, ...creation, ...reads, ...shapes, ...writes };
 
 export type OperationName = keyof typeof OPERATIONS;
 
 type Parts<Name extends OperationName> =
-  (typeof OPERATIONS)[Name] extends Operation<infer Args, infer Outcome> ? [Args, Outcome] : never;
+  (typeof OPERATIONS)[Name] extends OperationDefinition<infer Args, infer Outcome> ? [Args, Outcome] : never;
 
 export type ArgsOf<Name extends OperationName> = Parts<Name>[0];
 export type ResultOf<Name extends OperationName> = Parts<Name>[1];
 
 export function operationNamed<Name extends OperationName>(
   name: Name,
-): Operation<ArgsOf<Name>, ResultOf<Name>> {
-  return OPERATIONS[name] as unknown as Operation<ArgsOf<Name>, ResultOf<Name>>;
+): OperationDefinition<ArgsOf<Name>, ResultOf<Name>> {
+  return OPERATIONS[name] as unknown as OperationDefinition<ArgsOf<Name>, ResultOf<Name>>;
 }

@@ -2,10 +2,10 @@
 import { H5CoordError, hasCode } from "../../errors.ts";
 import { holdingLinks } from "../structures/links.ts";
 import type { HeapContext } from "../types/global-heap.ts";
-import type { Step } from "./hdf5-file.ts";
+import type { FileStep } from "./hdf5-file.ts";
 
 /** Runs a step so that its failure undoes it alone. */
-export type Isolate = <T>(step: Step<T>) => Promise<T>;
+export type Isolate = <T>(step: FileStep<T>) => Promise<T>;
 
 /** `earlier` has the outcomes of the steps before it. */
 export type SharedStep<T> = (ctx: HeapContext, earlier: readonly (T | H5CoordError)[]) => Promise<T>;

@@ -1,7 +1,7 @@
 // An object's attributes, compact or dense, with their datatypes and values still encoded.
 import type { Context, Extent, Sizes } from "../context.ts";
 import { attributeKey, decodeAttribute, encodeAttribute, type RawAttribute } from "./attribute-message.ts";
-import type { Entry } from "./dense-store.ts";
+import type { StoredEntry } from "./dense-store.ts";
 import {
   DEFAULT_MAX_COMPACT,
   MAX_MESSAGE_SIZE,
@@ -103,20 +103,20 @@ export async function attributeExtents(header: ObjectHeader, verify = false): Pr
   return store.extents();
 }
 
-function bodyOf(ctx: Context, { flags, body }: Entry): Buffer | Promise<Buffer> {
+function bodyOf(ctx: Context, { flags, body }: StoredEntry): Buffer | Promise<Buffer> {
   return flags & MessageFlag.shared ? resolveShared(ctx, MessageType.attribute, body) : body;
 }
 
-async function decode(ctx: Context, entry: Entry): Promise<RawAttribute> {
+async function decode(ctx: Context, entry: StoredEntry): Promise<RawAttribute> {
   return decodeAttribute(await bodyOf(ctx, entry), ctx);
 }
 
 /** An attribute in the shared message table stays there, and so does its use of a datatype. */
-function countedType({ flags }: Entry, { committedType }: RawAttribute): number | undefined {
+function countedType({ flags }: StoredEntry, { committedType }: RawAttribute): number | undefined {
   return flags & MessageFlag.shared ? undefined : committedType;
 }
 
-async function release(ctx: Context, entry: Entry): Promise<RawAttribute> {
+async function release(ctx: Context, entry: StoredEntry): Promise<RawAttribute> {
   const attribute = await decode(ctx, entry);
   const type = countedType(entry, attribute);
   if (type !== undefined) await unlinkObjects(ctx, [type]);

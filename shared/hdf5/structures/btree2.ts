@@ -8,7 +8,7 @@ import { BTREE, Btree2Nodes, type Node, type Pointer, type Settings } from "./bt
 export type Compare = (bytes: Buffer, at: number) => number | Promise<number>;
 
 /** The nodes from the root down, each with the index of the child or record that was chosen in it. */
-type Path = { node: Node; index: number }[];
+type Btree2Path = { node: Node; index: number }[];
 
 const MAX_DEPTH = 32;
 
@@ -161,8 +161,8 @@ export class Btree2 {
     return [{ address: this.address, size: headerSize(this.ctx) }, ...nodes];
   }
 
-  private async descend(compare: Compare): Promise<{ path: Path; record?: Buffer }> {
-    const path: Path = [];
+  private async descend(compare: Compare): Promise<{ path: Btree2Path; record?: Buffer }> {
+    const path: Btree2Path = [];
     for (let pointer = this.root, depth = this.depth; pointer; depth--) {
       // An await costs more than the search itself, so there is none where the answer is at hand.
       const node: Node = this.nodes.known(pointer, depth) ?? (await this.nodes.load(pointer, depth));
@@ -176,7 +176,7 @@ export class Btree2 {
   }
 
   /** Mends a path whose leaf gained or lost a record, splitting and merging from the bottom up. */
-  private async settle(path: Path, change: 1 | -1): Promise<void> {
+  private async settle(path: Btree2Path, change: 1 | -1): Promise<void> {
     for (const { node } of path) node.total += change;
     for (let step = path.length - 1; step > 0; step--) {
       const { node } = path[step];

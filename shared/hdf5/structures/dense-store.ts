@@ -6,11 +6,11 @@ import type { Context, Extent } from "../context.ts";
 import { Btree2, type Compare } from "./btree2.ts";
 import type { HeapSettings } from "./fractal-header.ts";
 import { FractalHeap } from "./fractal-heap.ts";
-import { type Message, MessageFlag } from "./messages.ts";
+import { type HeaderMessage, MessageFlag } from "./messages.ts";
 import { heapIdOf, referenceToHeap } from "./shared-messages.ts";
 
 /** A link or attribute as stored. */
-export type Entry = Readonly<Pick<Message, "body" | "flags" | "order">>;
+export type StoredEntry = Readonly<Pick<HeaderMessage, "body" | "flags" | "order">>;
 
 /** Where the fields of an index's records lie. Those of links have no flags, and not always an order. */
 export interface RecordLayout {
@@ -28,8 +28,8 @@ export interface DenseKind {
   readonly names: RecordLayout & { readonly hash: number };
   readonly orders: RecordLayout & { readonly order: number };
   readonly recordOrderWidth: number;
-  keyOf(ctx: Context, entry: Entry): Buffer | Promise<Buffer>;
-  orderOf(ctx: Context, entry: Entry): number;
+  keyOf(ctx: Context, entry: StoredEntry): Buffer | Promise<Buffer>;
+  orderOf(ctx: Context, entry: StoredEntry): number;
 }
 
 /** Where an object's dense storage is. */
@@ -92,20 +92,20 @@ export class DenseStore {
     return this.names.count;
   }
 
-  async find(key: Buffer): Promise<Entry | undefined> {
+  async find(key: Buffer): Promise<StoredEntry | undefined> {
     const record = await this.names.find(this.byName(key));
     return record && this.entryOf(record);
   }
 
   /** In no useful order. */
-  async list(): Promise<Entry[]> {
-    const entries: Entry[] = [];
+  async list(): Promise<StoredEntry[]> {
+    const entries: StoredEntry[] = [];
     for (const record of await this.names.records()) entries.push(await this.entryOf(record, true));
     return entries;
   }
 
   /** Gives false, and changes nothing, if the name is taken. */
-  insert(key: Buffer, entry: Entry): Promise<boolean> {
+  insert(key: Buffer, entry: StoredEntry): Promise<boolean> {
     return this.names.insert(this.byName(key), async () => {
       const shared = entry.flags & MessageFlag.shared;
       const id = shared ? heapIdOf(entry.body, this.ctx) : await this.heap.insert(entry.body);
@@ -120,7 +120,7 @@ export class DenseStore {
     });
   }
 
-  async remove(key: Buffer): Promise<Entry | undefined> {
+  async remove(key: Buffer): Promise<StoredEntry | undefined> {
     const record = await this.names.remove(this.byName(key));
     if (!record) return undefined;
     const entry = await this.entryOf(record);
@@ -187,7 +187,7 @@ export class DenseStore {
     return record.subarray(layout.id, layout.id + this.kind.heap.idLength);
   }
 
-  private async entryOf(record: Buffer, many = false): Promise<Entry> {
+  private async entryOf(record: Buffer, many = false): Promise<StoredEntry> {
     const { names, recordOrderWidth } = this.kind;
     const id = this.idOf(record, names);
     const flags = names.flags === undefined ? 0 : record[names.flags];
@@ -199,7 +199,7 @@ export class DenseStore {
     };
   }
 
-  private encode(layout: RecordLayout, key: Buffer, id: Buffer, { flags, order }: Entry): Buffer {
+  private encode(layout: RecordLayout, key: Buffer, id: Buffer, { flags, order }: StoredEntry): Buffer {
     const record = Buffer.allocUnsafe(layout.size);
     record.set(id, layout.id);
     if (layout.hash !== undefined) setUint(record, layout.hash, 4, lookup3(key));

@@ -21,12 +21,12 @@ import {
 } from "./fractal-header.ts";
 
 /** A block's place in the file and in the heap. */
-interface Block extends Extent {
+interface HeapBlock extends Extent {
   readonly offset: number;
 }
 
 /** An indirect block. */
-interface Table {
+interface IndirectBlock {
   readonly address: number;
   readonly offset: number;
   readonly bytes: Buffer;
@@ -38,12 +38,12 @@ export class HeapBlocks {
   private readonly heapAddress: number;
   private readonly heap: HeapHeader;
   /** Verified blocks, by heap offset. A table and its first direct block share theirs. */
-  private readonly tables = new Map<number, Table>();
+  private readonly tables = new Map<number, IndirectBlock>();
   private readonly directs = new Map<number, Buffer>();
   /** The blocks with checksums that `save` has to write, by address. */
   private readonly changed = new Map<number, Buffer>();
   /** Objects that are added together mostly lie in one block. */
-  private latest: Block | undefined;
+  private latest: HeapBlock | undefined;
 
   constructor(ctx: Context, object: number, heapAddress: number, heap: HeapHeader) {
     this.ctx = ctx;
@@ -85,7 +85,7 @@ export class HeapBlocks {
   }
 
   /** The block that holds all of a section. */
-  async locate({ offset, size }: Section): Promise<Block> {
+  async locate({ offset, size }: Section): Promise<HeapBlock> {
     const { heap } = this;
     let block = { address: heap.root, offset: 0, size: heap.startSize };
     for (let rows = heap.rootRows; rows > 0 && block.address !== undefined;) {
@@ -142,7 +142,7 @@ export class HeapBlocks {
     const { heap } = this;
     const extents: Extent[] = [];
     const seen = new Set<number>();
-    const visit = async (block: Block, rows: number): Promise<void> => {
+    const visit = async (block: HeapBlock, rows: number): Promise<void> => {
       visitOnce(seen, block.address, HEAP);
       if (rows === 0) {
         if (verify) await this.loadDirect(block);
@@ -169,7 +169,7 @@ export class HeapBlocks {
   }
 
   /** The root table, replaced first by a larger one if it does not reach `offset`. */
-  private async rootCovering(offset: number): Promise<Table> {
+  private async rootCovering(offset: number): Promise<IndirectBlock> {
     const { heap, ctx } = this;
     const { root, rootRows } = heap;
     const old = root !== undefined && rootRows > 0 ? await this.loadTable(root, 0, rootRows) : undefined;
@@ -193,7 +193,7 @@ export class HeapBlocks {
   }
 
   /** Enters a direct block in its table, making the tables on the way. */
-  private async attach(table: Table, offset: number, address: number): Promise<void> {
+  private async attach(table: IndirectBlock, offset: number, address: number): Promise<void> {
     const { heap, ctx } = this;
     const cell = cellAt(heap, offset - table.offset);
     const existing = this.entry(table, cell.index);
@@ -213,7 +213,7 @@ export class HeapBlocks {
     ctx.tx.write(this.object, table.address, table.bytes);
   }
 
-  private entry({ bytes }: Table, index: number): number | undefined {
+  private entry({ bytes }: IndirectBlock, index: number): number | undefined {
     const { offsetSize } = this.ctx;
     return getOptionalAddress(
       bytes,
@@ -232,7 +232,7 @@ export class HeapBlocks {
     return writer.address(this.heapAddress).uint(offset, offsetWidth(this.heap));
   }
 
-  private async newTable(offset: number, rows: number): Promise<Table> {
+  private async newTable(offset: number, rows: number): Promise<IndirectBlock> {
     const bytes = Buffer.alloc(this.tableSize(rows), 0xff);
     bytes.set(this.prefix("FHIB", offset).finish());
     const table = { address: await this.ctx.tx.allocate(bytes.length, "metadata"), offset, bytes };
@@ -240,14 +240,14 @@ export class HeapBlocks {
     return table;
   }
 
-  private async load(signature: string, { address, offset, size }: Block): Promise<Buffer> {
+  private async load(signature: string, { address, offset, size }: HeapBlock): Promise<Buffer> {
     const bytes = await readBlock(this.ctx, this.object, address, size, HEAP);
     const expected = this.prefix(signature, offset).finish();
     if (expected.compare(bytes, 0, expected.length) !== 0) throw corrupt(HEAP, `has no block at ${address}`);
     return bytes;
   }
 
-  private async loadTable(address: number, offset: number, rows: number): Promise<Table> {
+  private async loadTable(address: number, offset: number, rows: number): Promise<IndirectBlock> {
     let table = this.tables.get(offset);
     if (!table) {
       table = {
@@ -262,7 +262,7 @@ export class HeapBlocks {
   }
 
   /** A direct block's checksum covers all of it, with zeros in its own place; that is how it is kept here. */
-  private async loadDirect(block: Block): Promise<Buffer> {
+  private async loadDirect(block: HeapBlock): Promise<Buffer> {
     let bytes = this.directs.get(block.offset);
     if (bytes) return bytes;
     bytes = await this.load("FHDB", block);

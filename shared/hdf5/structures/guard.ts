@@ -5,7 +5,7 @@
 // it reaches the root group. Older superblocks can have no extension, so there it is in the root group's header.
 import type { FileEdit, Guard } from "../../dumper/file-format.ts";
 import { hasCode } from "../../errors.ts";
-import type { Extent } from "../../extents.ts";
+import type { ExtentTuple } from "../../extents.ts";
 import type { Storage } from "../../storage/storage.ts";
 import { readOnlyTransaction } from "../../transactions/direct-reads.ts";
 import { type Context, makeContext } from "../context.ts";
@@ -43,7 +43,7 @@ class Draft {
     return (await this.header())?.messages.some(isGuard) ?? false;
   }
 
-  async extents(): Promise<Extent[]> {
+  async extents(): Promise<ExtentTuple[]> {
     // The superblock is what leads to a new extension.
     const superblock = { address: 0, size: this.superblock.bytes.length };
     const chunks = (await this.header())?.extents() ?? [];

@@ -5,7 +5,7 @@ import { corrupt, hasSignature, roundUp, setUint } from "../bytes/fields.ts";
 import { Reader } from "../bytes/reader.ts";
 import { Writer } from "../bytes/writer.ts";
 import type { Sizes } from "../context.ts";
-import { DEFAULT_MAX_COMPACT, MAX_MESSAGE_SIZE, type Message, MessageType } from "./messages.ts";
+import { DEFAULT_MAX_COMPACT, type HeaderMessage, MAX_MESSAGE_SIZE, MessageType } from "./messages.ts";
 
 /** The flags of a version 2 header. The lowest two give the width of the first chunk's size. */
 export const HeaderFlag = { tracksOrder: 0x04, indexesOrder: 0x08, phaseChange: 0x10, times: 0x20 } as const;
@@ -29,11 +29,11 @@ export interface Chunk {
   address: number;
   size: number;
   prefix: Buffer;
-  messages: Message[];
+  messages: HeaderMessage[];
   /** How many messages the file holds here, null ones included. */
   stored: number;
   /** The continuation message that leads here. */
-  link?: Message;
+  link?: HeaderMessage;
   /** Whether the file holds a run of null messages here that is too long to be one, or what libhdf5 made of such a run. */
   hasBadNulls?: boolean;
 }
@@ -128,7 +128,7 @@ export function decodeChunk(
   if (!old) verifyChecksum(bytes, what);
   const end = bytes.length - (old ? 0 : 4);
   const headerSize = messageHeaderSize(style);
-  const messages: Message[] = [];
+  const messages: HeaderMessage[] = [];
   let stored = 0;
   let nullsFrom = prefixSize;
   let hasBadNulls = false;

@@ -11,7 +11,7 @@ export type LinkTarget =
   | { readonly kind: "custom"; readonly type: number; readonly data: Buffer };
 
 /** A member of a group. */
-export interface Link {
+export interface GroupLink {
   readonly name: string;
   readonly target: LinkTarget;
   /** Its place in creation order, in groups that track it. */
@@ -19,7 +19,7 @@ export interface Link {
 }
 
 /** A link with its name as stored, by which links are hashed and sorted. */
-export interface StoredLink extends Link {
+export interface StoredLink extends GroupLink {
   readonly key: Buffer;
 }
 

@@ -4,16 +4,22 @@ import { Reader } from "../bytes/reader.ts";
 import type { Context, Extent, Sizes } from "../context.ts";
 import { listAttributes } from "./attributes.ts";
 import { freeExtents } from "./blocks.ts";
-import { decodeLink, encodeLink, type Link, type LinkTarget, type StoredLink } from "./link-message.ts";
-import { DEFAULT_MAX_COMPACT, type Message, MessageFlag, MessageType, type NewMessage } from "./messages.ts";
+import { decodeLink, encodeLink, type GroupLink, type LinkTarget, type StoredLink } from "./link-message.ts";
+import {
+  DEFAULT_MAX_COMPACT,
+  type HeaderMessage,
+  MessageFlag,
+  MessageType,
+  type NewMessage,
+} from "./messages.ts";
 import { emptyInfo, infoMessage, type NamedKind, NamedStore, readInfo } from "./named-store.ts";
 import { ObjectHeader } from "./object-header.ts";
 import { SymbolTable } from "./symbol-table.ts";
 
-export type { Link, LinkTarget };
+export type { GroupLink, LinkTarget };
 
 /** Options for a new group. */
-export interface GroupOptions {
+export interface GroupHeaderOptions {
   trackOrder?: boolean;
   trackAttributeOrder?: boolean;
   /** Further messages for the header, such as attributes. */
@@ -53,7 +59,7 @@ export function groupMessages(sizes: Sizes, trackOrder = false): NewMessage[] {
 }
 
 /** Makes an empty group, with a link count of one. */
-export function createGroup(ctx: Context, options: GroupOptions = {}): Promise<ObjectHeader> {
+export function createGroup(ctx: Context, options: GroupHeaderOptions = {}): Promise<ObjectHeader> {
   const { trackOrder, trackAttributeOrder, extra = [] } = options;
   return ObjectHeader.create(ctx, [...groupMessages(ctx, trackOrder), ...extra], {
     spare: GROUP_SPARE,
@@ -84,7 +90,7 @@ export function tracksLinkOrder(group: ObjectHeader): boolean {
   return !symbolTableOf(group) && readInfo(LINKS, group).tracksOrder;
 }
 
-export async function findLink(group: ObjectHeader, name: string): Promise<Link | undefined> {
+export async function findLink(group: ObjectHeader, name: string): Promise<GroupLink | undefined> {
   const store = group.ctx.heldLinks?.get(group.address) ?? (await openStore(group));
   if (store instanceof SymbolTable) return store.find(Buffer.from(name));
   const entry = await store.find(Buffer.from(name));
@@ -92,7 +98,7 @@ export async function findLink(group: ObjectHeader, name: string): Promise<Link 
 }
 
 /** In creation order if that is tracked, and otherwise by name. */
-export async function listLinks(group: ObjectHeader): Promise<Link[]> {
+export async function listLinks(group: ObjectHeader): Promise<GroupLink[]> {
   const store = await openStore(group);
   if (store instanceof SymbolTable) return store.list();
   return (await store.list()).map(({ body }) => decodeLink(body, group.ctx));
@@ -132,7 +138,7 @@ export async function holdingLinks<T>(ctx: Context, work: () => Promise<T>): Pro
   }
 }
 
-export async function removeLink(group: ObjectHeader, name: string): Promise<Link | undefined> {
+export async function removeLink(group: ObjectHeader, name: string): Promise<GroupLink | undefined> {
   const store = await openStore(group);
   group.assertEditable();
   if (store instanceof SymbolTable) return store.remove(Buffer.from(name));
@@ -147,7 +153,7 @@ export async function linkExtents(group: ObjectHeader, verify = false): Promise<
   return store.extents();
 }
 
-function symbolTableOf(group: ObjectHeader): Message | undefined {
+function symbolTableOf(group: ObjectHeader): HeaderMessage | undefined {
   return group.find(MessageType.linkInfo) ? undefined : group.find(MessageType.symbolTable);
 }
 

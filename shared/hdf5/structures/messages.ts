@@ -46,7 +46,7 @@ export const MAX_MESSAGE_SIZE = 0xfff8;
 export const DEFAULT_MAX_COMPACT = 8;
 
 /** A message in a header. Only `ObjectHeader` changes it. The body may end in padding. */
-export interface Message {
+export interface HeaderMessage {
   readonly type: number;
   flags: number;
   /** An attribute's creation order, in headers that track it. */
@@ -74,12 +74,12 @@ export const GUARD_MESSAGE = {
   body: Buffer.from("h5coord\x01", "latin1"),
 } as const;
 
-export function isGuard({ type, body }: Message): boolean {
+export function isGuard({ type, body }: HeaderMessage): boolean {
   return type === GUARD_MESSAGE.type && body.equals(GUARD_MESSAGE.body);
 }
 
 /** Whether a message is unknown to us, and says that those who do not know it must not write. */
-export function forbidsWriting(message: Message): boolean {
+export function forbidsWriting(message: HeaderMessage): boolean {
   const { type, flags } = message;
   return !isKnownType(type) && (flags & MessageFlag.failIfUnknownAndWriting) !== 0 && !isGuard(message);
 }

@@ -6,8 +6,8 @@ import { Reader } from "../bytes/reader.ts";
 import { Writer } from "../bytes/writer.ts";
 import type { Extent, Sizes } from "../context.ts";
 import { freeExtents } from "./blocks.ts";
-import { type DenseAddresses, type DenseKind, DenseStore, type Entry } from "./dense-store.ts";
-import { MAX_MESSAGE_SIZE, type Message, MessageFlag, type NewMessage } from "./messages.ts";
+import { type DenseAddresses, type DenseKind, DenseStore, type StoredEntry } from "./dense-store.ts";
+import { type HeaderMessage, MAX_MESSAGE_SIZE, MessageFlag, type NewMessage } from "./messages.ts";
 import type { ObjectHeader } from "./object-header.ts";
 
 /** What differs between links and attributes. */
@@ -82,15 +82,15 @@ export class NamedStore {
     return this.dense?.count ?? this.header.all(this.kind.messageType).length;
   }
 
-  find(key: Buffer): Promise<Entry | undefined> {
+  find(key: Buffer): Promise<StoredEntry | undefined> {
     return this.dense ? this.dense.find(key) : this.findCompact(key);
   }
 
   /** In creation order if that is tracked, and otherwise by name: the order in which h5py lists them. */
-  async list(): Promise<Entry[]> {
+  async list(): Promise<StoredEntry[]> {
     const { kind, header } = this;
-    const entries: Entry[] = this.dense ? await this.dense.list() : header.all(kind.messageType);
-    const keyed: { entry: Entry; order: number; key: string }[] = [];
+    const entries: StoredEntry[] = this.dense ? await this.dense.list() : header.all(kind.messageType);
+    const keyed: { entry: StoredEntry; order: number; key: string }[] = [];
     for (const entry of entries) {
       const order = this.info.tracksOrder ? kind.orderOf(header.ctx, entry) : 0;
       // As Latin-1, names compare by their bytes.
@@ -122,13 +122,13 @@ export class NamedStore {
   }
 
   /** Gives an entry a new body and keeps its place in creation order. Gives the old one, if there is one. */
-  async replace(key: Buffer, body: Buffer): Promise<Entry | undefined> {
+  async replace(key: Buffer, body: Buffer): Promise<StoredEntry | undefined> {
     const old = await this.take(key);
     if (old) await this.add(key, { flags: 0, order: old.order, body });
     return old;
   }
 
-  async remove(key: Buffer): Promise<Entry | undefined> {
+  async remove(key: Buffer): Promise<StoredEntry | undefined> {
     const { header, kind, dense } = this;
     const removed = await this.take(key);
     if (!removed) return undefined;
@@ -165,14 +165,14 @@ export class NamedStore {
     }
   }
 
-  private async findCompact(key: Buffer): Promise<Message | undefined> {
+  private async findCompact(key: Buffer): Promise<HeaderMessage | undefined> {
     for (const message of this.header.all(this.kind.messageType)) {
       if (key.equals(await this.kind.keyOf(this.header.ctx, message))) return message;
     }
     return undefined;
   }
 
-  private async take(key: Buffer): Promise<Entry | undefined> {
+  private async take(key: Buffer): Promise<StoredEntry | undefined> {
     this.header.assertEditable();
     if (this.dense) return this.dense.remove(key);
     const message = await this.findCompact(key);
@@ -181,7 +181,7 @@ export class NamedStore {
   }
 
   /** In compact storage, the name must be free. */
-  private async add(key: Buffer, entry: Entry): Promise<boolean> {
+  private async add(key: Buffer, entry: StoredEntry): Promise<boolean> {
     const { header, kind } = this;
     if (this.dense) return this.dense.insert(key, entry);
     const compact = header.all(kind.messageType);
@@ -194,11 +194,11 @@ export class NamedStore {
     return true;
   }
 
-  private messageOrder({ order }: Entry): number {
+  private messageOrder({ order }: StoredEntry): number {
     return this.kind.names.order === undefined ? 0 : order;
   }
 
-  private async makeDense(compact: readonly Message[]): Promise<DenseStore> {
+  private async makeDense(compact: readonly HeaderMessage[]): Promise<DenseStore> {
     const { header, kind, info } = this;
     const { ctx } = header;
     const dense = await DenseStore.create(ctx, header.address, kind, info.indexesOrder);

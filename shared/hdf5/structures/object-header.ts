@@ -24,9 +24,9 @@ import {
 import {
   DEFAULT_MAX_COMPACT,
   forbidsWriting,
+  type HeaderMessage,
   isKnownType,
   MAX_MESSAGE_SIZE,
-  type Message,
   MessageFlag,
   MessageType,
   type NewMessage,
@@ -144,7 +144,7 @@ export class ObjectHeader {
   }
 
   /** All but null and continuation messages. */
-  get messages(): Message[] {
+  get messages(): HeaderMessage[] {
     return this.chunks.flatMap(({ messages }) =>
       messages.filter(({ type }) => type !== MessageType.continuation),
     );
@@ -162,15 +162,15 @@ export class ObjectHeader {
     return this.chunks.some((chunk) => chunk.hasBadNulls);
   }
 
-  find(type: number): Message | undefined {
+  find(type: number): HeaderMessage | undefined {
     for (const { messages } of this.chunks) {
       for (const message of messages) if (message.type === type) return message;
     }
     return undefined;
   }
 
-  all(type: number): Message[] {
-    const found: Message[] = [];
+  all(type: number): HeaderMessage[] {
+    const found: HeaderMessage[] = [];
     for (const { messages } of this.chunks) {
       for (const message of messages) if (message.type === type) found.push(message);
     }
@@ -205,7 +205,7 @@ export class ObjectHeader {
   }
 
   /** Fails if the file's index of shared messages may point at this message, which then has to stay. */
-  assertDetached(message: Message): void {
+  assertDetached(message: HeaderMessage): void {
     if (this.ctx.sharedTable && message.flags & MessageFlag.shareable) {
       throw unsupported(
         "This change would alter a message that the file's shared message table refers to. " +
@@ -220,7 +220,7 @@ export class ObjectHeader {
   }
 
   /** Gives a message a new body. It is then neither shared nor constant, so libhdf5 may change it too. */
-  async replace(message: Message, body: Uint8Array): Promise<void> {
+  async replace(message: HeaderMessage, body: Uint8Array): Promise<void> {
     this.assertEditable();
     this.assertDetached(message);
     const chunk = this.chunkOf(message);
@@ -232,7 +232,7 @@ export class ObjectHeader {
     await this.place([message]);
   }
 
-  remove(message: Message): void {
+  remove(message: HeaderMessage): void {
     this.assertEditable();
     this.assertDetached(message);
     const chunk = this.chunkOf(message);
@@ -258,7 +258,7 @@ export class ObjectHeader {
   }
 
   /** Removes a message, and its chunk too where the rest of that fits in the place of its continuation message. */
-  withdraw(message: Message): void {
+  withdraw(message: HeaderMessage): void {
     const chunk = this.chunkOf(message);
     chunk.messages.splice(chunk.messages.indexOf(message), 1);
     if (!chunk.link) return this.save(chunk);
@@ -300,13 +300,13 @@ export class ObjectHeader {
     await this.setLinkCount(linkCount);
   }
 
-  private chunkOf(message: Message): Chunk {
+  private chunkOf(message: HeaderMessage): Chunk {
     const chunk = this.chunks.find(({ messages }) => messages.includes(message));
     invariant(chunk, "a message that is edited is in its header");
     return chunk;
   }
 
-  private async place(messages: Message[]): Promise<void> {
+  private async place(messages: HeaderMessage[]): Promise<void> {
     const { style, chunks, ctx } = this;
     const needed = messages.reduce((sum, { body }) => sum + messageSize(style, body.length), 0);
     const roomy = chunks.find((chunk) => roomIn(style, chunk) >= needed);
@@ -336,7 +336,7 @@ export class ObjectHeader {
     const [first] = this.chunks;
     const body = Buffer.alloc(this.ctx.offsetSize + this.ctx.lengthSize);
     const link = toMessage({ type: MessageType.continuation, body });
-    const messages: Message[] = [];
+    const messages: HeaderMessage[] = [];
     while (roomIn(this.style, first) < messageSize(this.style, body.length)) {
       const evicted = first.messages.pop();
       if (!evicted) throw unsupported("This object's header is too small to be extended. Copy the object.");
@@ -408,7 +408,7 @@ export function layOutHeader(
   };
 }
 
-function toMessage({ type, flags = 0, order = 0, body }: NewMessage): Message {
+function toMessage({ type, flags = 0, order = 0, body }: NewMessage): HeaderMessage {
   return { type, flags, order, body: toBody(body) };
 }
 

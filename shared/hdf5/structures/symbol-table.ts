@@ -8,14 +8,14 @@ import { search, visitOnce } from "./blocks.ts";
 import { Btree1, type Btree1Node, type Btree1Path } from "./btree1.ts";
 import type { LinkTarget, StoredLink } from "./link-message.ts";
 import { LocalHeap } from "./local-heap.ts";
-import type { Message } from "./messages.ts";
+import type { HeaderMessage } from "./messages.ts";
 import type { ObjectHeader } from "./object-header.ts";
 
 /** The only targets that a symbol table can hold. */
 export type OldTarget = Extract<LinkTarget, { kind: "hard" | "soft" }>;
 
 /** Where a name is, or would be. An empty group has no node. */
-interface Place {
+interface SymbolPosition {
   readonly path: Btree1Path;
   readonly node?: number;
   readonly entries: Buffer;
@@ -45,7 +45,7 @@ export class SymbolTable {
     this.nodeSize = NODE_PREFIX + 2 * ctx.groupLeafK * this.entrySize;
   }
 
-  static async open(group: ObjectHeader, message: Message): Promise<SymbolTable> {
+  static async open(group: ObjectHeader, message: HeaderMessage): Promise<SymbolTable> {
     const reader = new Reader(message.body, group.ctx, WHAT);
     const tree = reader.definedAddress();
     return new SymbolTable(
@@ -154,7 +154,7 @@ export class SymbolTable {
     return nodes;
   }
 
-  private async locate(key: Buffer): Promise<Place> {
+  private async locate(key: Buffer): Promise<SymbolPosition> {
     const path = await this.tree.descend(
       async (node) => (await search(node.count - 1, (index) => this.compareKey(key, node, index + 1))).index,
     );

@@ -19,24 +19,24 @@ import {
   putHeapObjects,
   setHeapId,
 } from "./global-heap.ts";
-import { decodeReference, encodeReference, referenceHeapId, type Target } from "./reference.ts";
+import { decodeReference, encodeReference, referenceHeapId, type ReferenceTarget } from "./reference.ts";
 
 /** Values that belong to no file yet: the ids of their heap objects are still zero. */
 export interface Unstored {
   readonly bytes: Uint8Array;
-  readonly pending: Pending[];
+  readonly pending: PendingHeapObject[];
 }
 
 /** A heap object to be, and where in the enclosing bytes its id goes. */
-export interface Pending extends Unstored {
+export interface PendingHeapObject extends Unstored {
   readonly at: number;
 }
 
-type Pointer = VlenType | VlenStringType | ReferenceType;
+type PointerType = VlenType | VlenStringType | ReferenceType;
 
 interface Site {
   offset: number;
-  type: Pointer;
+  type: PointerType;
 }
 
 /** The pointers within one element, in address order. */
@@ -46,14 +46,14 @@ function sitesOf(type: Datatype, offset = 0): Site[] {
     const members = type.members.toSorted((a, b) => a.offset - b.offset);
     return members.flatMap((member) => sitesOf(member.type, offset + member.offset));
   }
-  if (type.class !== "array") return [{ offset, type: type as Pointer }];
+  if (type.class !== "array") return [{ offset, type: type as PointerType }];
   const { base } = type;
   return Array.from({ length: type.size / base.size }, (_, i) =>
     sitesOf(base, offset + i * base.size),
   ).flat();
 }
 
-function heapIdAt(type: Pointer, bytes: Uint8Array, at: number, sizes: Sizes): HeapId | undefined {
+function heapIdAt(type: PointerType, bytes: Uint8Array, at: number, sizes: Sizes): HeapId | undefined {
   if (type.class === "reference") return referenceHeapId(type, bytes, at, sizes);
   if (type.size !== 4 + heapIdSize(sizes)) throw corrupt("a variable-length datatype", "has the wrong size");
   return getHeapId(bytes, at + 4, sizes);
@@ -86,7 +86,7 @@ async function visitIds(
   heap: HeapReader,
   type: Datatype,
   bytes: Uint8Array,
-  visit: (id: HeapId, type: Pointer) => void,
+  visit: (id: HeapId, type: PointerType) => void,
 ): Promise<void> {
   if (bytes.length === 0 || !usesHeap(type)) return;
   for (const site of sitesOf(type)) {
@@ -128,7 +128,7 @@ export async function heapCollectionsOf(
 
 /** Where values are going: the file's sizes, and what becomes of each reference. Undefined makes it null. */
 export interface Destination extends Sizes {
-  retarget(target: Target): Target | undefined;
+  retarget(target: ReferenceTarget): ReferenceTarget | undefined;
 }
 
 async function lift(heap: HeapReader, type: Datatype, bytes: Uint8Array, to: Destination): Promise<Unstored> {

@@ -5,12 +5,12 @@ import { Writer } from "../bytes/writer.ts";
 import { elementCount, MAX_RANK } from "./dataspace.ts";
 import type {
   ArrayType,
+  CompoundMember,
   CompoundType,
   Datatype,
   EnumType,
   FloatType,
   IntegerType,
-  Member,
 } from "./datatype.ts";
 
 export const MAX_TYPE_DEPTH = 32;
@@ -103,7 +103,7 @@ export function arrayType(base: Datatype, shape: readonly number[]): ArrayType {
 }
 
 function readCompound(reader: Reader, { version, bits, size, depth }: Head): CompoundType {
-  const members: Member[] = [];
+  const members: CompoundMember[] = [];
   for (let left = bits & 0xffff; left > 0; left--) {
     const name = readName(reader, version);
     const offset = reader.uint(version < 3 ? 4 : widthFor(size));

@@ -51,7 +51,7 @@ export interface OpaqueType {
   readonly tag: Uint8Array;
 }
 
-export interface Member {
+export interface CompoundMember {
   readonly name: string;
   readonly offset: number;
   readonly type: Datatype;
@@ -60,7 +60,7 @@ export interface Member {
 export interface CompoundType {
   readonly class: "compound";
   readonly size: number;
-  readonly members: readonly Member[];
+  readonly members: readonly CompoundMember[];
 }
 
 export interface ReferenceType {

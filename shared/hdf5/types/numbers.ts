@@ -25,7 +25,7 @@ export interface NumericArrayConstructor {
 }
 
 type NumberType = IntegerType | FloatType;
-type Slots = Record<number, number | bigint>;
+type NumberSlots = Record<number, number | bigint>;
 
 const SIGNED: NumericArrayConstructor[] = [Int8Array, Int16Array, Int32Array, BigInt64Array];
 const UNSIGNED: NumericArrayConstructor[] = [Uint8Array, Uint16Array, Uint32Array, BigUint64Array];
@@ -88,7 +88,7 @@ export function decodeNumbers(type: NumberType, bytes: Uint8Array): NumericArray
     return new Result(aligned.buffer, aligned.byteOffset, count);
   }
   const result = Result ? new Result(count) : Array.from({ length: count }, () => 0n);
-  const slots: Slots = result;
+  const slots: NumberSlots = result;
   if (type.class === "float" && isHalf(type)) {
     const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
     for (let i = 0; i < count; i++) slots[i] = halfFromBits(view.getUint16(2 * i, !type.bigEndian));
@@ -141,7 +141,7 @@ function encodeMachineNumbers(type: NumberType, items: ArrayLike<unknown>): Uint
   const same = items instanceof Stored;
   if (same && !type.bigEndian) return new Uint8Array(items.buffer, items.byteOffset, items.byteLength);
   const array = new Stored(items.length);
-  const slots: Slots = array;
+  const slots: NumberSlots = array;
   if (same) asBuffer(array).set(asBuffer(items));
   else if (type.class === "float") {
     for (let i = 0; i < array.length; i++) {

@@ -4,7 +4,7 @@ import { Reader } from "../bytes/reader.ts";
 import { Writer } from "../bytes/writer.ts";
 import type { Sizes } from "../context.ts";
 import { MAX_RANK } from "./dataspace.ts";
-import { type ReferenceType, referenceSize } from "./datatype.ts";
+import { referenceSize, type ReferenceType } from "./datatype.ts";
 import { getHeapId, type HeapId } from "./global-heap.ts";
 
 const WHAT = "a reference";
@@ -24,7 +24,7 @@ export interface Hyperslab {
 export type Region = "all" | Hyperslab[];
 
 /** What a stored reference says. */
-export interface Target {
+export interface ReferenceTarget {
   address: number;
   /** The serialized selection of a region reference. */
   selection?: Uint8Array;
@@ -35,12 +35,12 @@ export interface Target {
 /** A stored pointer to an object of the same file. `group.get(reference)` follows it. */
 export class Reference {
   /** @internal */
-  readonly target: Target;
+  readonly target: ReferenceTarget;
   /** @internal The real path of the file. */
   readonly file: string | undefined;
 
   /** @internal */
-  constructor(target: Target, file: string | undefined) {
+  constructor(target: ReferenceTarget, file: string | undefined) {
     this.target = target;
     this.file = file;
   }
@@ -52,7 +52,7 @@ export class Reference {
 }
 
 /** @internal Whether the address is one in another file, which the reference names. */
-export function isExternal(target: Target): boolean {
+export function isExternal(target: ReferenceTarget): boolean {
   return ((target.revised?.flags ?? 0) & EXTERNAL) !== 0;
 }
 
@@ -108,7 +108,7 @@ export function decodeReference(
   at: number,
   object: Uint8Array | undefined,
   sizes: Sizes,
-): Target | undefined {
+): ReferenceTarget | undefined {
   if (object === undefined) {
     if (type.kind === "region" || (type.kind === "revised" && bytes[at] !== REVISED_OBJECT)) return undefined;
     const address = getOptionalAddress(bytes, type.kind === "object" ? at : at + 3, sizes.offsetSize, WHAT);
@@ -130,7 +130,7 @@ export function decodeReference(
 /** @internal Gives the part that belongs in the heap, if any, and where its id goes. */
 export function encodeReference(
   type: ReferenceType,
-  { address, selection, revised }: Target,
+  { address, selection, revised }: ReferenceTarget,
   bytes: Uint8Array,
   at: number,
   sizes: Sizes,

@@ -1,14 +1,14 @@
 // Where the bytes of a logical file lie in its subfiles. Subfiles count from 0 here, and from 1 in their names.
 import type { Stripes } from "../storage.ts";
 
-export interface Place {
+export interface SubfilePosition {
   subfile: number;
   offset: number;
   /** The bytes from here to the end of the stripe. */
   room: number;
 }
 
-export function placeOf({ count, size }: Stripes, address: number): Place {
+export function placeOf({ count, size }: Stripes, address: number): SubfilePosition {
   const within = address % size;
   const stripe = (address - within) / size;
   const subfile = stripe % count;

@@ -17,7 +17,7 @@ export interface Mirror {
 }
 
 /** The part of a request that lies in one stripe. `address` is an offset in the subfile. */
-interface Piece extends WriteRequest {
+interface StripePart extends WriteRequest {
   request: number;
 }
 
@@ -111,8 +111,8 @@ export class StripedStorage implements Storage {
     return allDone(this.#subfiles.map(({ storage }) => storage.size()));
   }
 
-  #deal(requests: readonly WriteRequest[]): [subfile: number, pieces: Piece[]][] {
-    const shares = new Map<number, Piece[]>();
+  #deal(requests: readonly WriteRequest[]): [subfile: number, pieces: StripePart[]][] {
+    const shares = new Map<number, StripePart[]>();
     requests.forEach(({ address, bytes }, request) => {
       checkRange(address, bytes.length);
       for (let done = 0; done < bytes.length;) {
