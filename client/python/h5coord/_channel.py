@@ -139,7 +139,7 @@ class Channel:
                 time.sleep(0.05)
         self.route = search.route
         self._mode = "r+" if writable else "r"
-        # A later life knows the member too, if the answer to its first open there was lost.
+        # A later open period knows the member too, if the answer to its first open there was lost.
         if not opened.get("resumed") or opened.get("life") != self.life:
             self.membership += 1
         self.life = opened.get("life")

@@ -122,7 +122,7 @@ def create_dataset(
         layout = Layout.draft(dtype, shape)
         large = array.nbytes > DIRECT_ABOVE and shape != ()
         direct = large and not dtype.hasobject and session.disk is not None
-        # Values that ride in several messages are given chunks, or all would have to wait in the journal.
+        # Values that travel in several messages are given chunks, or all would have to wait in the journal.
         plan["hasData"] = direct or prod(shape) <= layout.message_elements
         if direct:
             layout = Layout.from_wire(session.plan(plan))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ._batch import Batch, SendRows
 from ._dtypes import Array, Dtype, Empty, check_string_dtype
 from ._errors import Raises, code_of, failure
 from ._layout import DIRECT_ABOVE, Layout, shape_of
@@ -26,6 +27,7 @@ _RESIZE_RAISES: Raises = {"OUT_OF_BOUNDS": RuntimeError, "READ_ONLY": RuntimeErr
 _NOT_COMPRESSORS = ("shuffle", "fletcher32", "nbit", "scaleoffset")
 #: How often an append filters its chunks for the place where it expects them, before it lets the service do so.
 _ALIGNED_TRIES = 2
+_GATHERED_APPEND_BYTES = 8 << 10
 _ITERATION_BYTES = 1 << 20
 
 
@@ -186,12 +188,20 @@ class Dataset(Object):
         if len(shape) != self.ndim or (shape[1:] != self._extent[1:] and shape[1:] != self._refresh()[1:]):
             message = f"Data of shape {np.shape(rows)} is not made of rows of shape {self._extent[1:]}"
             raise failure("SHAPE_MISMATCH", message)
+        session = self._session
+        batch = session.batch
+        if batch and batch.last_appended is self and self._may_gather(array):
+            session.gather(batch, self, array, shape[0], lambda: self._rows_sender(batch, shape[1:]))
+            return None
 
         def append() -> int | None:
             start = self._append(array, shape)
-            return None if self._session.batch else start
+            if not (running := session.batch):
+                return start
+            running.last_appended = self
+            return None
 
-        return self._session.run(append)
+        return session.run(append)
 
     def resize(self, size: Any, axis: int | None = None, *, shrink: bool = False) -> None:
         """Sets the shape, or the length of one axis.
@@ -301,7 +311,7 @@ class Dataset(Object):
         record, place = self._session.recorder(), self._place
 
         def note(before: Shape, after: Shape) -> None:
-            self._extent = tuple(map(max, self._extent, after)) if self._session.batch else after
+            self._extent = after
             record(place.settled_address(), lambda known: known.grown(before, after))
 
         return note
@@ -396,6 +406,29 @@ class Dataset(Object):
             self._write(selection, records)
 
         self._session.transaction(update, writes=True, users=True)
+
+    def _may_gather(self, array: Array) -> bool:
+        """One that can find the dataset full must not take those before it along."""
+        layout = self._known
+        return (
+            array.nbytes <= _GATHERED_APPEND_BYTES
+            and layout.maxshape[0] is None
+            and not layout.dtype.hasobject
+        )
+
+    def _rows_sender(self, batch: Batch, row: Shape) -> SendRows:
+        note = self._growth_recorder()
+
+        def send(data: bytes, count: int) -> Message:
+            def then(answer: Message) -> None:
+                note((int(answer["start"]), *row), (int(answer["start"]) + count, *row))
+
+            fields = {"shape": (count, *row)}
+            return self._session.send_ahead(
+                batch, "append", self._place, fields, [data], _RESIZE_RAISES, None, then
+            )
+
+        return send
 
     def _append(self, array: Array, shape: Shape, tries_left: int = _ALIGNED_TRIES) -> int | None:
         session, place, layout = self._session, self._place, self._layout_for(array)

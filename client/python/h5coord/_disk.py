@@ -14,8 +14,8 @@ Reserve = Callable[[int, int], list[Extent]]
 
 #: Space taken ahead is lost to the file if it is not used, so it stays a small share of what was.
 _AHEAD_SHARE = 8
-_MOST_AHEAD = 64 << 20
-_MOST_EXTENTS = 64
+_MAX_AHEAD = 64 << 20
+_MAX_EXTENTS = 64
 #: The magic numbers of GPFS, CephFS, Lustre, GFS2 and OCFS2, on which hosts see each other's writes.
 _CLUSTER_FILE_SYSTEMS = (0x47504653, 0x00C36400, 0x0BD00BD0, 0x01161970, 0x7461636F)
 
@@ -103,7 +103,7 @@ class Disk:
                 self._free[index : index + 1] = [(address + size, room - size)] if room > size else []
                 return address
         used = self._stored_bytes + sum(length for _, length in self._staged)
-        ahead = 0 if self._aligns else min(used // _AHEAD_SHARE, _MOST_AHEAD) // size * size
+        ahead = 0 if self._aligns else min(used // _AHEAD_SHARE, _MAX_AHEAD) // size * size
         (address, length), *more = reserve(size, ahead)
         if length != size:
             raise failure("PROTOCOL", f"The coordinator reserved {length} bytes in place of {size}")
@@ -119,4 +119,4 @@ class Disk:
             else:
                 merged.append((address, size))
         # The scraps that are dropped stay reserved until the file is closed.
-        self._free = sorted(sorted(merged, key=lambda extent: -extent[1])[:_MOST_EXTENTS])
+        self._free = sorted(sorted(merged, key=lambda extent: -extent[1])[:_MAX_EXTENTS])

@@ -29,7 +29,7 @@ _ASSIGN_RAISES: Raises = {**_DATASET_RAISES, "EXISTS": OSError}
 _MOVE_RAISES: Raises = {"NOT_FOUND": ValueError, "READ_ONLY": ValueError}
 _COPY_RAISES: Raises = {"NOT_FOUND": RuntimeError, "EXISTS": RuntimeError, "READ_ONLY": RuntimeError}
 #: libhdf5's limit on the links in one path.
-_MOST_HOPS = 16
+_MAX_HOPS = 16
 
 
 @dataclass(frozen=True)
@@ -246,7 +246,7 @@ class Group(Object, MutableMapping[str, Any]):
     def _find(self, path: str, hops: int = 0) -> Any:
         answer = self._session.view("get", self._place, {"path": path}) if path else {}
         if elsewhere := answer.get("elsewhere"):
-            file = self.file._linked(elsewhere["file"]) if hops < _MOST_HOPS else None
+            file = self.file._linked(elsewhere["file"]) if hops < _MAX_HOPS else None
             return file._find(elsewhere["path"], hops + 1) if file else None
         return self._wrap(answer) if answer.get("object") else None
 

@@ -9,7 +9,7 @@ from ._filters import KNOWN, Filter
 from ._link import Message
 from ._selection import Shape
 
-#: More values than this go between the process and the file, and fewer ride in messages.
+#: More values than this go between the process and the file, and fewer travel in messages.
 DIRECT_ABOVE = 64 << 10
 #: The bytes of values, and the slabs or chunks, in one message.
 MESSAGE_BYTES = 8 << 20

@@ -19,7 +19,7 @@ from ._link import UNIX_SCHEME, Message
 from ._route import Route, local_home
 
 _RESOURCES = ("cpu", "fsize", "data", "nofile", "as")
-_MOST_AUXILIARIES = 3
+_MAX_AUXILIARIES = 3
 _AUXILIARY_NAME = re.compile(r"aux-[0-9a-f]{6}")
 #: How long two coordinators may take to agree which of them owns a file, in pauses between tries.
 _OWNER_PATIENCE_SECONDS = 3.0
@@ -132,7 +132,7 @@ class Search:
         return _auxiliary(self._number) if self._number else Route()
 
     def _can_move_on(self) -> bool:
-        return not self.route.urls and (self._number < _MOST_AUXILIARIES or self.route != self._own_route())
+        return not self.route.urls and (self._number < _MAX_AUXILIARIES or self.route != self._own_route())
 
     def _after_mismatch(self) -> bool:
         # The file may have been replaced after we looked, so a refusal counts when it is repeated.

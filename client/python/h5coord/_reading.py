@@ -71,22 +71,22 @@ class Reader:
 
     def read(self, blocks: Sequence[Block]) -> None:
         """Fills the blocks' arrays with the values of one moment."""
-        riding: list[Block] = []
+        inline: list[Block] = []
         direct: list[Block] = []
         for block in blocks:
             if block[0] and self._layout.direct and block[1].nbytes > DIRECT_ABOVE and self._session.disk:
-                self._part_tail(block, direct.append, riding.append)
+                self._part_tail(block, direct.append, inline.append)
             else:
-                riding.append(block)
-        batches = self._batches(riding)
+                inline.append(block)
+        requests = self._requests(inline)
 
         def read_all() -> None:
-            for batch in batches:
-                self._ride(batch)
+            for request in requests:
+                self._read_inline(request)
             for block in direct:
                 self._read_direct(block, last=block is direct[-1])
 
-        if direct or len(batches) > 1:
+        if direct or len(requests) > 1:
             self._session.transaction(read_all, writes=False)
         else:
             read_all()
@@ -101,35 +101,37 @@ class Reader:
             if slab[0][cut]:
                 take(((slab[0][cut], *slab[1:]), values[cut]))
 
-    def _batches(self, blocks: Sequence[Block]) -> list[list[Block]]:
-        batches: list[list[Block]] = []
+    def _requests(self, blocks: Sequence[Block]) -> list[list[Block]]:
+        requests: list[list[Block]] = []
         most, room = self._layout.message_elements, 0
         for block in blocks:
             for part in split(block, most):
                 size = prod(counts(part[0]))
-                if size > room or len(batches[-1]) == MESSAGE_PARTS:
-                    batches.append([])
+                if size > room or len(requests[-1]) == MESSAGE_PARTS:
+                    requests.append([])
                     room = most
-                batches[-1].append(part)
+                requests[-1].append(part)
                 room -= size
-        return batches
+        return requests
 
-    def _ride(self, batch: Sequence[Block]) -> None:
-        answer = self._session.view("read", self._place, {"slabs": [slab_to_wire(slab) for slab, _ in batch]})
+    def _read_inline(self, request: Sequence[Block]) -> None:
+        answer = self._session.view(
+            "read", self._place, {"slabs": [slab_to_wire(slab) for slab, _ in request]}
+        )
         if "bytes" in answer:
             decoder = Decoder(answer["bytes"])
-            for slab, out in batch:
+            for slab, out in request:
                 out[...] = decoder.take(counts(slab), self._layout.dtype)
             return
         # The strings or sequences are too long for one message.
-        size = prod(counts(batch[0][0]))
-        if len(batch) == 1 and size == 1:
+        size = prod(counts(request[0][0]))
+        if len(request) == 1 and size == 1:
             raise failure("LIMIT_EXCEEDED", f"An element of {self._place.path} is too large for a message")
-        parts = batch if len(batch) > 1 else list(split(batch[0], (size + 1) // 2))
+        parts = request if len(request) > 1 else list(split(request[0], (size + 1) // 2))
 
         def read_apart() -> None:
             for part in parts:
-                self._ride([part])
+                self._read_inline([part])
 
         self._session.transaction(read_apart, writes=False)
 
@@ -141,8 +143,8 @@ class Reader:
         if disk and "bytes" in answer:
             self._read_located(disk, answer, slab, out)
         else:
-            for batch in self._batches([block]):
-                self._ride(batch)
+            for request in self._requests([block]):
+                self._read_inline(request)
 
     def _read_located(self, disk: Disk, answer: Message, slab: Slab, out: Array) -> None:
         dtype, filters = self._layout.dtype, self._layout.filters

@@ -27,7 +27,7 @@ PROTOCOL_VERSION = 1
 RECONNECT_SECONDS = 60.0
 #: After this long, the user is told why a first connection takes its time.
 _NOTICE_SECONDS = 1.0
-_LONGEST_PAUSE_SECONDS = 0.4
+_MAX_PAUSE_SECONDS = 0.4
 
 
 def process_identity() -> Message:
@@ -181,7 +181,7 @@ class Dialer:
                 )
             # Not the global generator, whose sequence belongs to the application.
             time.sleep(pause * random.SystemRandom().uniform(0.5, 1.5))
-            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            pause = min(2 * pause, _MAX_PAUSE_SECONDS)
 
     def _greet(self, route: Route) -> tuple[Link, Message]:
         self._next_url += 1

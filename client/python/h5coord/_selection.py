@@ -172,15 +172,15 @@ def pieces(slab: Slab, chunks: Shape) -> Iterator[Piece]:
         yield Piece(*zip(*cuts, strict=True))
 
 
-def split(block: Block, most_elements: int) -> Iterator[Block]:
+def split(block: Block, max_elements: int) -> Iterator[Block]:
     slab, values = block
     size = prod(counts(slab))
-    if size <= most_elements:
+    if size <= max_elements:
         yield block
         return
     axis = next(axis for axis, span in enumerate(slab) if len(span) > 1)
-    step = max(1, most_elements // (size // len(slab[axis])))
+    step = max(1, max_elements // (size // len(slab[axis])))
     for first in range(0, len(slab[axis]), step):
         cut = slice(first, first + step)
         part = (*slab[:axis], slab[axis][cut], *slab[axis + 1 :])
-        yield from split((part, values[(slice(None),) * axis + (cut,)]), most_elements)
+        yield from split((part, values[(slice(None),) * axis + (cut,)]), max_elements)

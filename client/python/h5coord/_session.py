@@ -14,10 +14,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from . import _batch, _signals
-from ._batch import Batch
+from ._batch import Batch, GatheredRows, SendRows
 from ._channel import Again, Channel, Settings
 from ._commits import Commit, Commits
 from ._disk import Disk, Extent
+from ._dtypes import Array
 from ._errors import Raises, failure
 from ._link import Buffer, Link, Message
 from ._origin import main_route
@@ -32,9 +33,14 @@ T = TypeVar("T")
 _REFUSALS = ("EXISTS", "NOT_FOUND", "WRONG_KIND", "OUT_OF_BOUNDS", "SHAPE_MISMATCH", "INVALID_ARGUMENT")
 #: The datasets whose shapes a thread keeps track of. It forgets those that it has left alone for longest.
 _MAX_HISTORIES = 1 << 16
+_GATHERED_BYTES = 32 << 10
 _NO_HISTORY = ShapeHistory()
 
 _sessions: "weakref.WeakSet[Session]" = weakref.WeakSet()
+
+
+def _nothing() -> None:
+    """As a call, it only has the gathered rows sent."""
 
 
 def _after_fork() -> None:
@@ -76,7 +82,9 @@ class Session:
         self._commits = Commits(self._channel)
         self._histories = _Histories()
         self._mutex = threading.RLock()
-        self._in_call = self._waits = False
+        self._caller: int | None = None
+        self._waits = False
+        self._gathered: GatheredRows | None = None
         self.attempt: Attempt | None = None
 
     @property
@@ -90,19 +98,27 @@ class Session:
         batches = _batch.thread.batches
         return batches.get(id(self)) if batches and not self.attempt and not _signals.in_handler() else None
 
-    @defers_signals
     def run(self, call: Callable[[], T]) -> T:
         """Runs one whole call of the user's, again if need be."""
+        # A transaction's callback may have set a signal handler, which must be put off too.
+        if self._caller == threading.get_ident() and not (self.attempt and self.attempt.users):
+            return call()
+        return self._run(call)
+
+    @defers_signals
+    def _run(self, call: Callable[[], T]) -> T:
         with self._mutex:
             self._assert_open()
-            if self._in_call:
+            if self._caller is not None:
                 return call()
             channel = self._channel
-            self._in_call = True
+            self._caller = threading.get_ident()
             channel.coordinators.clear()
             try:
                 while True:
                     try:
+                        if self._gathered:
+                            self._send_gathered(self._gathered)
                         return call()
                     except Again:
                         if why := channel.keeps_ending():
@@ -111,7 +127,7 @@ class Session:
                         if channel.disk and channel.disk.staged_count():
                             channel.disk.reuse_staged()
             finally:
-                self._in_call = False
+                self._caller = None
 
     def view(self, kind: str, place: Place | None, args: Message, raises: Raises | None = None) -> Message:
         """A request that changes nothing."""
@@ -142,7 +158,8 @@ class Session:
         def change() -> Message:
             batch = self.batch
             if batch and not self._waits:
-                return self._send_ahead(batch, kind, place, args, bulk, raises, pieces, then)
+                batch.last_appended = None
+                return self.send_ahead(batch, kind, place, args, bulk, raises, pieces, then)
             self.settle(changes=True)
             message = self._message(kind, place, args, pieces)
             if self.attempt:
@@ -156,6 +173,26 @@ class Session:
             return answer
 
         return self.run(change)
+
+    @defers_signals
+    def gather(
+        self, batch: Batch, dataset: object, rows: Array, count: int, sender: Callable[[], SendRows]
+    ) -> None:
+        """Adds rows to those that the next call sends, or that are sent when they are many or have waited."""
+        with self._mutex:
+            gathered = self._gathered
+            if gathered and (
+                gathered.dataset is not dataset
+                or gathered.batch is not batch
+                or gathered.size >= _GATHERED_BYTES
+            ):
+                self.run(_nothing)
+            self._assert_open()
+            batch.assert_unbroken()
+            if not self._gathered:
+                self._gathered = GatheredRows(batch, dataset, sender())
+                batch.keep_sending(lambda: self.run(_nothing) if self._gathered else None)
+            self._gathered.add(rows.tobytes(), count)
 
     def waiting(self, call: Callable[[], T]) -> T:
         """For a call that needs its own answers. In a batch too, its changes wait for them."""
@@ -242,6 +279,9 @@ class Session:
                     batch.settle()
                 finally:
                     if is_outermost:
+                        batch.end()
+                        if self._gathered and self._gathered.batch is batch:
+                            self._gathered = None
                         batches.pop(id(self), None)
 
     def current_route(self) -> Route:
@@ -293,7 +333,22 @@ class Session:
         with self._mutex:
             self.settle() if self.closed else self.run(self.settle)
 
-    def _send_ahead(
+    def _send_gathered(self, gathered: GatheredRows) -> None:
+        batch, before = gathered.batch, gathered.batch.last
+        try:
+            self._connected()
+            self._commits.take_answers()
+            if not batch.has_failed:
+                gathered.send(
+                    b"".join(rows for rows, _ in gathered.appends),
+                    sum(count for _, count in gathered.appends),
+                )
+        finally:
+            # After an interruption they are either in flight or still here.
+            if batch.has_failed or batch.last != before:
+                self._gathered = None
+
+    def send_ahead(
         self,
         batch: Batch,
         kind: str,
@@ -306,8 +361,9 @@ class Session:
     ) -> Message:
         commits, channel = self._commits, self._channel
         link = self._connected()
-        commits.take_answers()
-        batch.assert_unbroken()
+        if not self._gathered:
+            commits.take_answers()
+            batch.assert_unbroken()
         if link is not channel.link:
             raise Again
         making = place.making if place and place.making and place.making in commits else None

@@ -1,4 +1,4 @@
-"""Writes. Whole chunks go straight to reserved space, and all else rides in messages."""
+"""Writes. Whole chunks go straight to reserved space, and all else travels in messages."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +17,8 @@ from ._session import Session
 from ._values import bytes_of, encode
 
 _MESSAGE_RUNS = 8192
+#: So few values need no splitting, however they lie.
+_SMALL_BYTES = _MESSAGE_RUNS
 
 
 @dataclass
@@ -51,12 +53,15 @@ class Writer:
         self._staged_before = 0
 
     def add(self, blocks: Sequence[Block], *, direct: bool = True) -> "Writer":
+        if len(blocks) == 1 and blocks[0][1].nbytes <= _SMALL_BYTES and not self._layout.dtype.hasobject:
+            self._put(blocks[0][0], [bytes_of(blocks[0][1])], blocks[0][1].nbytes)
+            return self
         large = direct and self._layout.direct and sum(values.nbytes for _, values in blocks) > DIRECT_ABOVE
         disk = self._disk = self._session.disk if large else None
         self._staged_before = disk.staged_count() if disk else 0
         for block in blocks:
             for rest in self._stage(disk, block) if disk else (block,):
-                self._ride(rest)
+                self._inline(rest)
         if disk and self.staged:
             disk.sync()
         return self
@@ -75,17 +80,20 @@ class Writer:
         last.size += size
         return last
 
-    def _ride(self, block: Block) -> None:
+    def _inline(self, block: Block) -> None:
         for slab, values in split(block, self._message_elements(block[0])):
             bulk = encode(values, self._layout.dtype)
             size, count = sum(map(len, bulk)), prod(counts(slab))
             if size > MESSAGE_BYTES and count > 1:
                 for half in split((slab, values), (count + 1) // 2):
-                    self._ride(half)
+                    self._inline(half)
                 continue
-            parcel = self._parcel(size)
-            parcel.slabs.append(slab_to_wire(slab))
-            parcel.bulk += bulk
+            self._put(slab, bulk, size)
+
+    def _put(self, slab: Slab, bulk: list[Buffer], size: int) -> None:
+        parcel = self._parcel(size)
+        parcel.slabs.append(slab_to_wire(slab))
+        parcel.bulk += bulk
 
     def _message_elements(self, slab: Slab) -> int:
         """Values that lie apart in a contiguous dataset are one change each, so fewer of those go together."""
@@ -112,7 +120,7 @@ class Writer:
         return disk.stage(data, self._session.reserve)
 
     def _stage(self, disk: Disk, block: Block) -> Iterator[Block]:
-        """Gives what is left to ride."""
+        """Gives what is left to go inline."""
         slab, values = block
         dtype, chunks = self._layout.dtype, self._layout.chunks
         if chunks is None:

@@ -10,7 +10,7 @@ import time
 import h5py
 import numpy as np
 import pytest
-from support import Losses, assert_sound, command, kill_local_coordinator, python
+from support import Losses, assert_sound, command, kill_local_coordinator, python, wait_until
 
 import h5coord
 from h5coord._link import Link
@@ -193,6 +193,34 @@ def test_all_in_flight_happens_once_after_a_lost_connection(f, path, monkeypatch
         assert (
             theirs["rows"][:].tolist() == theirs["frames"][:, -1].tolist() == attributes == list(range(120))
         )
+
+
+def test_small_appends_share_changes_and_are_sent_even_if_the_program_rests(f, other):
+    rows, theirs = f["rows"], other["rows"]
+    with f.batch():
+        for i in range(20_000):
+            rows.append(i)
+        wait_until(lambda: len(theirs) == 20_000)
+    assert f._session._commits.last_number < 5000
+    assert theirs[:].tolist() == list(range(20_000))
+
+
+def test_appends_up_to_a_limit_all_happen(f):
+    short = f.create_dataset("short", (0,), "i8", maxshape=(50,))
+    with pytest.raises(RuntimeError, match="maxShape"), f.batch():
+        for i in range(60):
+            short.append(i)
+    assert short[:].tolist() == list(range(50))
+
+
+def test_gathered_appends_do_not_follow_a_failure(f):
+    rows = f["rows"]
+    with pytest.raises(KeyError), f.batch():
+        rows.append(1)
+        del f["missing"]
+        for i in range(100):
+            rows.append(i)
+    assert rows[:].tolist() == [1]
 
 
 def test_a_killed_writer_leaves_a_prefix(f, path):
