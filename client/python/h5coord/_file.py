@@ -3,6 +3,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, Literal, Self, TypeVar
 
+from ._batch import batching
 from ._channel import Settings
 from ._errors import failure
 from ._group import Group
@@ -92,7 +93,7 @@ class File(Group):
 
         All are durable when it ends. The first failure is raised there at the latest, and no later change happens.
         """
-        return self._session.batching()
+        return batching(self._session)
 
     def lock(
         self, names: LockNames, *, timeout: float | None = None, lease: float = DEFAULT_LEASE_SECONDS

@@ -1,4 +1,4 @@
-"""Reads. The service says where large runs of values lie, and afterwards whether they stayed there."""
+"""Reads. The engine says where large runs of values lie, and afterwards whether they stayed there."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence

@@ -5,20 +5,18 @@
 3. New values go only to space that was reserved on the present connection.
 """
 
-import contextlib
 import os
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from . import _batch, _signals
-from ._batch import Batch, GatheredRows, SendRows
+from ._batch import Batch
 from ._channel import Again, Channel, Settings
 from ._commits import Commit, Commits
 from ._disk import Disk, Extent
-from ._dtypes import Array
 from ._errors import Raises, failure
 from ._link import Buffer, Link, Message
 from ._origin import main_route
@@ -33,14 +31,9 @@ T = TypeVar("T")
 _REFUSALS = ("EXISTS", "NOT_FOUND", "WRONG_KIND", "OUT_OF_BOUNDS", "SHAPE_MISMATCH", "INVALID_ARGUMENT")
 #: The datasets whose shapes a thread keeps track of. It forgets those that it has left alone for longest.
 _MAX_HISTORIES = 1 << 16
-_GATHERED_BYTES = 32 << 10
 _NO_HISTORY = ShapeHistory()
 
 _sessions: "weakref.WeakSet[Session]" = weakref.WeakSet()
-
-
-def _nothing() -> None:
-    """As a call, it only has the gathered rows sent."""
 
 
 def _after_fork() -> None:
@@ -63,34 +56,35 @@ class Session:
         self.settings = settings
         self.writable = settings.mode != "r"
         self.closed = False
-        self._channel = Channel(settings, settings.route or Route(), settings.mode)
+        self.channel = Channel(settings, settings.route or Route(), settings.mode)
         self.start_afresh(inherited=inherited)
         _sessions.add(self)
         if not inherited:
-            self.run(self._connected)
+            self.run(self.connected)
 
     def __reduce__(self) -> tuple[Any, ...]:
         self.run(self.settle)
         return _inherit, (self.settings,)
 
     def start_afresh(self, *, inherited: bool) -> None:
-        self._channel.drop()
+        self.channel.drop()
         mode = "r+" if inherited and self.writable else self.settings.mode
-        self._channel = Channel(self.settings, self._channel.route, mode)
+        self.channel = Channel(self.settings, self.channel.route, mode)
         # Waiting for a dump at the end of each of a pool's tasks would be slow, and nobody relies on it.
-        weakref.finalize(self, self._channel.abandon, not inherited)
-        self._commits = Commits(self._channel)
+        weakref.finalize(self, self.channel.abandon, not inherited)
+        self.commits = Commits(self.channel)
         self._histories = _Histories()
-        self._mutex = threading.RLock()
+        self.mutex = threading.RLock()
         self._caller: int | None = None
         self._waits = False
-        self._gathered: GatheredRows | None = None
+        #: The batch that has gathered rows, which go before any other request.
+        self.gathering: Batch | None = None
         self.attempt: Attempt | None = None
 
     @property
     def disk(self) -> Disk | None:
-        self._connected()
-        return self._channel.disk
+        self.connected()
+        return self.channel.disk
 
     @property
     def batch(self) -> Batch | None:
@@ -107,18 +101,18 @@ class Session:
 
     @defers_signals
     def _run(self, call: Callable[[], T]) -> T:
-        with self._mutex:
-            self._assert_open()
+        with self.mutex:
+            self.assert_open()
             if self._caller is not None:
                 return call()
-            channel = self._channel
+            channel = self.channel
             self._caller = threading.get_ident()
             channel.coordinators.clear()
             try:
                 while True:
                     try:
-                        if self._gathered:
-                            self._send_gathered(self._gathered)
+                        if self.gathering:
+                            self.gathering.send_gathered()
                         return call()
                     except Again:
                         if why := channel.keeps_ending():
@@ -134,7 +128,7 @@ class Session:
 
         def view() -> Message:
             self.settle()
-            return self._answered(self._request(self._message(kind, place, args)), place, raises)
+            return self._answered(self._request(self.message(kind, place, args)), place, raises)
 
         return self.run(view)
 
@@ -159,13 +153,13 @@ class Session:
             batch = self.batch
             if batch and not self._waits:
                 batch.last_appended = None
-                return self.send_ahead(batch, kind, place, args, bulk, raises, pieces, then)
+                return batch.send(kind, place, args, bulk, raises, pieces, then)
             self.settle(changes=True)
-            message = self._message(kind, place, args, pieces)
+            message = self.message(kind, place, args, pieces)
             if self.attempt:
                 answer = self._request(message, bulk)
             else:
-                message["number"] = self._commits.next_number()
+                message["number"] = self.commits.next_number()
                 answer = self._commit(Commit(message["number"], message, bulk))
             self._answered(answer, place, raises)
             if then:
@@ -173,26 +167,6 @@ class Session:
             return answer
 
         return self.run(change)
-
-    @defers_signals
-    def gather(
-        self, batch: Batch, dataset: object, rows: Array, count: int, sender: Callable[[], SendRows]
-    ) -> None:
-        """Adds rows to those that the next call sends, or that are sent when they are many or have waited."""
-        with self._mutex:
-            gathered = self._gathered
-            if gathered and (
-                gathered.dataset is not dataset
-                or gathered.batch is not batch
-                or gathered.size >= _GATHERED_BYTES
-            ):
-                self.run(_nothing)
-            self._assert_open()
-            batch.assert_unbroken()
-            if not self._gathered:
-                self._gathered = GatheredRows(batch, dataset, sender())
-                batch.keep_sending(lambda: self.run(_nothing) if self._gathered else None)
-            self._gathered.add(rows.tobytes(), count)
 
     def waiting(self, call: Callable[[], T]) -> T:
         """For a call that needs its own answers. In a batch too, its changes wait for them."""
@@ -208,7 +182,7 @@ class Session:
 
     def settle(self, *, changes: bool = False) -> None:
         """Waits for all batches, and raises the failure of the caller's. After that, it `changes` no more."""
-        self._commits.settle()
+        self.commits.settle()
         if batch := self.batch:
             (batch.assert_unbroken if changes else batch.raise_failure)()
 
@@ -228,7 +202,7 @@ class Session:
 
     def plan(self, plan: Message) -> Message:
         """The chunks and filters of a dataset to come. They depend on no change, so a batch goes on meanwhile."""
-        return self._answered(self._request(self._message("planDataset", None, {"plan": plan})))
+        return self._answered(self._request(self.message("planDataset", None, {"plan": plan})))
 
     def name(self, place: Place | None) -> Message | None:
         """How requests refer to an object. For one that a batch is making, it waits."""
@@ -265,28 +239,9 @@ class Session:
     def in_transaction(self) -> bool:
         return self.run(lambda: self.attempt is not None)
 
-    @contextlib.contextmanager
-    def batching(self) -> Iterator[None]:
-        self._assert_open()
-        batches = _batch.thread.batches
-        is_outermost = id(self) not in batches
-        batch = batches.setdefault(id(self), Batch(self._settle_unless_closed))
-        with _signals.telling_handlers_apart():
-            try:
-                yield
-            finally:
-                try:
-                    batch.settle()
-                finally:
-                    if is_outermost:
-                        batch.end()
-                        if self._gathered and self._gathered.batch is batch:
-                            self._gathered = None
-                        batches.pop(id(self), None)
-
     def current_route(self) -> Route:
-        self.run(self._connected)
-        return main_route(self._channel.route)
+        self.run(self.connected)
+        return main_route(self.channel.route)
 
     def flush(self) -> None:
         def flush() -> None:
@@ -299,16 +254,16 @@ class Session:
 
     @defers_signals
     def close(self) -> None:
-        with self._mutex:
+        with self.mutex:
             if self.closed:
                 return
             self._assert_outside_transaction("closed")
             try:
-                self.run(self._commits.settle)
+                self.run(self.commits.settle)
                 # A writer that lost its connection comes back, to give up its space and see its commits dumped.
                 if not self.writable:
-                    self._channel.abandon(wait=True)
-                elif self._channel.link or self._commits.last_number > 0:
+                    self.channel.abandon(wait=True)
+                elif self.channel.link or self.commits.last_number > 0:
                     answer = self.run(lambda: self._answered(self._request({"type": "close"})))
                     if not answer["flushed"]:
                         message = (
@@ -317,10 +272,10 @@ class Session:
                         warnings.warn(f"{message} {answer.get('blocker', '')}", RuntimeWarning, stacklevel=3)
             finally:
                 self.closed = True
-                self._channel.drop()
+                self.channel.drop()
             self.settle()
 
-    def _assert_open(self) -> None:
+    def assert_open(self) -> None:
         if self.closed:
             raise failure("CLOSED", f"{self.settings.path} has been closed. Open it again.")
 
@@ -328,74 +283,12 @@ class Session:
         if self.attempt:
             raise failure("IN_TRANSACTION", f"A file cannot be {what} in one of its transactions")
 
-    @defers_signals
-    def _settle_unless_closed(self) -> None:
-        with self._mutex:
-            self.settle() if self.closed else self.run(self.settle)
-
-    def _send_gathered(self, gathered: GatheredRows) -> None:
-        batch, before = gathered.batch, gathered.batch.last
-        try:
-            self._connected()
-            self._commits.take_answers()
-            if not batch.has_failed:
-                gathered.send(
-                    b"".join(rows for rows, _ in gathered.appends),
-                    sum(count for _, count in gathered.appends),
-                )
-        finally:
-            # After an interruption they are either in flight or still here.
-            if batch.has_failed or batch.last != before:
-                self._gathered = None
-
-    def send_ahead(
-        self,
-        batch: Batch,
-        kind: str,
-        place: Place | None,
-        args: Message,
-        bulk: Sequence[Buffer] | None,
-        raises: Raises | None,
-        pieces: Sequence[Extent] | None,
-        then: Callable[[Message], None] | None,
-    ) -> Message:
-        commits, channel = self._commits, self._channel
-        link = self._connected()
-        if not self._gathered:
-            commits.take_answers()
-            batch.assert_unbroken()
-        if link is not channel.link:
-            raise Again
-        making = place.making if place and place.making and place.making in commits else None
-        message = self._message(kind, None if making else place, args, pieces)
-        if place and making:
-            message["at"] = {"made": making.number, "path": place.path}
-        message["number"] = commits.next_number()
-        if batch.last is not None:
-            message["after"] = batch.last
-
-        def on_answer(answer: Message) -> None:
-            batch.note(answer, raises)
-            if then and answer["type"] == "ok":
-                then(answer)
-
-        # The copy is for a resend, since the program may change its array meanwhile.
-        commit = Commit(message["number"], message, [b"".join(bulk)] if bulk else None, on_answer)
-        if channel.disk and pieces:
-            channel.disk.hand_over()
-        try:
-            commits.send(link, commit)
-        finally:
-            if commit.id:
-                batch.last = commit.number
-        return {"pending": commit, "file": channel.file}
-
     def _transact(self, callback: Callable[[], T], writes: bool, users: bool) -> T:
         self.settle(changes=writes)
-        link = self._connected()
-        disk = self._channel.disk
+        link = self.connected()
+        disk = self.channel.disk
         staged_before = disk.staged_count() if disk else 0
-        number = self._commits.next_number()
+        number = self.commits.next_number()
         while True:
             attempt = self.attempt = Attempt(number, writes, users)
             try:
@@ -411,13 +304,13 @@ class Session:
                 self._histories.by_address.update(attempt.shapes)
                 return result
             except Again:
-                if self._channel.link is not link:
+                if self.channel.link is not link:
                     raise
                 if disk:
                     disk.reuse_staged(staged_before)
             except BaseException as error:
                 if not isinstance(error, Exception):
-                    self._channel.drop()
+                    self.channel.drop()
                 raise
             finally:
                 attempt.shapes.clear()
@@ -441,12 +334,12 @@ class Session:
         attempt.started = True
         return {"number": attempt.number, "writes": attempt.writes}
 
-    def _message(
+    def message(
         self, kind: str, place: Place | None, args: Message, pieces: Sequence[Extent] | None = None
     ) -> Message:
-        channel = self._channel
+        channel = self.channel
         if not channel.link:
-            self._connected()
+            self.connected()
         if place and place.file != channel.file and not channel.is_file(place.file):
             message = f"{self.settings.path} has been replaced since the handle of {place.path} was made"
             raise failure("NOT_FOUND", f"{message}. Get it again.")
@@ -457,32 +350,32 @@ class Session:
             fields["transaction"] = self._part_of(self.attempt)
         return fields
 
-    def _connected(self) -> Link:
-        if self.attempt and not self._channel.link:
+    def connected(self) -> Link:
+        if self.attempt and not self.channel.link:
             raise Again
-        return self._channel.connected()
+        return self.channel.connected()
 
     def _request(self, message: Message, bulk: Sequence[Buffer] | None = None) -> Message:
-        if not self._channel.link:
-            self._connected()
-        return self._channel.request(message, bulk)
+        if not self.channel.link:
+            self.connected()
+        return self.channel.request(message, bulk)
 
     def _commit(self, commit: Commit) -> Message:
-        link = self._connected()
-        disk = self._channel.disk
+        link = self.connected()
+        disk = self.channel.disk
         staged = disk.hand_over() if disk and disk.staged_count() else []
         try:
-            self._commits.send(link, commit)
-            self._commits.settle()
+            self.commits.send(link, commit)
+            self.commits.settle()
         except BaseException:
-            self._commits.give_up(commit)
+            self.commits.give_up(commit)
             raise
         answer = commit.answer
         assert answer
         if (
             staged
             and disk
-            and disk is self._channel.disk
+            and disk is self.channel.disk
             and (answer.get("code") in _REFUSALS or "again" in answer)
         ):
             disk.take_back(staged)
@@ -496,7 +389,7 @@ class Session:
             if self.attempt:
                 self.attempt.void = True
             raise Again
-        answer["file"] = self._channel.file
+        answer["file"] = self.channel.file
         if self.attempt:
             answer["attempt"] = self.attempt
         elif place and "mark" in answer and answer["mark"]["life"]:

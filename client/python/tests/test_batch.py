@@ -97,7 +97,7 @@ def test_reads_transactions_locks_and_close_wait_for_what_came_before(f, other):
         assert f.transaction(lambda _: rows.append(0)) == 600
         with f.lock("rows"):
             add_many()
-        assert not f._session._commits
+        assert not f._session.commits
         new = f.create_group("new")
         f["link"] = new
         assert f.require_group("new") == new == f.require_group("link")
@@ -139,7 +139,7 @@ def test_an_exception_in_the_block_keeps_what_came_before(f, other):
     with pytest.raises(LookupError), f.batch():
         f.create_group("a")
         raise LookupError
-    assert not f._session._commits
+    assert not f._session.commits
     assert "a" in other
 
 
@@ -201,7 +201,7 @@ def test_small_appends_share_changes_and_are_sent_even_if_the_program_rests(f, o
         for i in range(20_000):
             rows.append(i)
         wait_until(lambda: len(theirs) == 20_000)
-    assert f._session._commits.last_number < 5000
+    assert f._session.commits.last_number < 5000
     assert theirs[:].tolist() == list(range(20_000))
 
 

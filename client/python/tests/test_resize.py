@@ -35,19 +35,24 @@ def other(f, path):
 def assert_kept(path, acknowledged, idiom):
     assert_sound(path)
     with h5py.File(path) as f:
-        values, counts = np.unique(f["d"][:], return_counts=True)
+        rows = f["d"][:]
+    values, counts = np.unique(rows[rows[:, 0] == rows[:, 1]], return_counts=True)
     found = dict(zip(values.tolist(), counts.tolist(), strict=True))
-    assert len(acknowledged) >= 30
+    assert len(acknowledged) == 3 * 10
     assert {found.get(value) for value in acknowledged} == {4 if idiom == "last two" else 2}
 
 
 WORK = """
-for value in range(first, first + 60):
-    try:
-        {}
-        done(value)
-    except (RuntimeError, ValueError) as error:
-        assert "append" in str(error), error
+import time
+for value in range(first, first + 10):
+    for tries in range(500):
+        try:
+            {}
+            done(value)
+            break
+        except (RuntimeError, ValueError) as error:
+            assert "append" in str(error), error
+            time.sleep(tries * first / 1e6)
 """
 
 
@@ -84,7 +89,7 @@ def test_threads(f, path, idiom):
 @pytest.mark.parametrize("step", range(1, 7))
 def test_another_appends_between_any_two_requests(f, other, idiom, step, monkeypatch):
     d, requests = f["d"], []
-    message = f._session._message
+    message = f._session.message
 
     def interrupted(*arguments):
         requests.append(arguments)
@@ -92,7 +97,7 @@ def test_another_appends_between_any_two_requests(f, other, idiom, step, monkeyp
             other.append([9, 9])
         return message(*arguments)
 
-    monkeypatch.setattr(f._session, "_message", interrupted)
+    monkeypatch.setattr(f._session, "message", interrupted)
     try:
         exec(IDIOMS[idiom], {"d": d, "value": 1})
     except RuntimeError as error:

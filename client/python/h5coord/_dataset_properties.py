@@ -1,0 +1,117 @@
+"""What a dataset's handle can tell of it."""
+
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+from ._dtypes import Array, Dtype
+from ._errors import failure
+from ._layout import DIRECT_ABOVE, Layout, shape_of
+from ._object import Object
+from ._places import Place
+from ._selection import Shape
+from ._values import Decoder
+
+if TYPE_CHECKING:
+    from ._file import File
+
+_NOT_COMPRESSORS = ("shuffle", "fletcher32", "nbit", "scaleoffset")
+
+
+class DatasetProperties(Object):
+    _place: Place
+
+    def __init__(self, file: "File", place: Place, layout: Layout, shape: Shape | None) -> None:
+        super().__init__(file, place)
+        self._known = layout
+        self._is_empty = shape is None
+        #: As last seen.
+        self._extent = shape or ()
+
+    @property
+    def dtype(self) -> Dtype:
+        """The type of the elements."""
+        return self._known.dtype
+
+    @property
+    def shape(self) -> Any:
+        """The present shape: a tuple, or None for a dataset that is `Empty`."""
+        return None if self._is_empty else self._tell()
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._extent)
+
+    @property
+    def size(self) -> int | None:
+        """The present number of elements, or None for a dataset that is `Empty`."""
+        return None if self._is_empty else prod(self._tell())
+
+    @property
+    def nbytes(self) -> int:
+        """The size of all the values in memory."""
+        return (self.size or 0) * self.dtype.itemsize
+
+    @property
+    def maxshape(self) -> tuple[int | None, ...] | None:
+        """The greatest shape, with None for an axis without limit."""
+        return None if self._is_empty else self._layout.maxshape
+
+    @property
+    def chunks(self) -> Shape | None:
+        """The chunk shape, or None where the values lie in one piece."""
+        return self._layout.chunks
+
+    @property
+    def compression(self) -> str | None:
+        """The compressor's name, "unknown" for one that has none, or None."""
+        names = [name or "unknown" for _, name, _ in self._layout.filters if name not in _NOT_COMPRESSORS]
+        return names[0] if names else None
+
+    @property
+    def compression_opts(self) -> int | None:
+        """The level of gzip."""
+        return next((values[0] for _, name, values in self._layout.filters if name == "gzip"), None)
+
+    @property
+    def shuffle(self) -> bool:
+        """Whether the elements' bytes are grouped before compression."""
+        return any(entry.name == "shuffle" for entry in self._layout.filters)
+
+    @property
+    def fletcher32(self) -> bool:
+        """Whether chunks have checksums."""
+        return any(entry.name == "fletcher32" for entry in self._layout.filters)
+
+    @property
+    def fillvalue(self) -> Any:
+        """What elements read as until they are written."""
+        return Decoder(self._session.view("fill", self._place, {})["bytes"]).take((), self.dtype).copy()[()]
+
+    def __len__(self) -> int:
+        if not self._extent:
+            raise failure("SHAPE_MISMATCH", f"{self.name} has no axes, and so no length")
+        return self._tell()[0]
+
+    @property
+    def _layout(self) -> Layout:
+        if self._known.is_draft:
+            self._known = Layout.from_wire(self._session.view("get", self._place, {"path": "."})["object"])
+        return self._known
+
+    def _layout_for(self, values: Array) -> Layout:
+        return self._layout if values.nbytes > DIRECT_ABOVE else self._known
+
+    def _tell(self) -> Shape:
+        """The present shape, on which the program may base a `resize`."""
+
+        def tell() -> Shape:
+            shape = self._refresh()
+            self._session.recorder()(self._place.address, lambda known: known.told(shape))
+            return shape
+
+        return self._session.run(tell)
+
+    def _refresh(self) -> Shape:
+        self._extent = shape_of(self._session.view("shape", self._place, {})["shape"])
+        return self._extent
