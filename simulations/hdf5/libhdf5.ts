@@ -10,6 +10,26 @@ const JUDGED = "/judged.h5";
 const library = await h5.ready;
 library.activate_throwing_error_handler();
 
+/**
+ * libhdf5's errors are thrown through its C frames, which then stay on its stack. After about 2,000 errors the
+ * stack runs into its data. Only `ccall`, given an argument to put on that stack, sets the pointer back.
+ */
+function restoringStack<T>(work: () => T): T {
+  let outcome!: { value: T } | { error: unknown };
+  const module = Object.assign(library, {
+    _work(): void {
+      try {
+        outcome = { value: work() };
+      } catch (error) {
+        outcome = { error };
+      }
+    },
+  });
+  module.ccall("work", null, ["string"], ["unused"]);
+  if ("error" in outcome) throw outcome.error;
+  return outcome.value;
+}
+
 function readModel(file: h5.File, { series, grid, items, attributes }: FileLayout, call: Call): void {
   const valueOf = (path: string): unknown => (file.get(path) as h5.Dataset).value;
   const members = file.keys();
@@ -41,14 +61,13 @@ export function useLibhdf5(
   Date.now = () => 0;
   let file: h5.File | undefined;
   try {
-    file = new h5.File(JUDGED, mode, options);
-    use(file);
+    restoringStack(() => use((file = new h5.File(JUDGED, mode, options))));
   } catch (error) {
     if (file) throw error;
     return { refusal: messageOf(error), bytes: left() };
   } finally {
     try {
-      file?.close();
+      restoringStack(() => file?.close());
     } finally {
       Date.now = now;
     }

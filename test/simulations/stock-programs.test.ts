@@ -49,3 +49,12 @@ test.each([
     }
   }),
 );
+
+test("libhdf5 stays a sound judge after thousands of refusals", () => {
+  const { bytes } = useLibhdf5(Buffer.alloc(0), "w", (file) => file.create_attribute("count", 7));
+  for (let i = 0; i < 4000; i++)
+    expect(useLibhdf5(bytes.subarray(0, -5), "r", () => {}).refusal).toContain("truncated file");
+  let value;
+  useLibhdf5(bytes, "r", (file) => (value = file.attrs.count.value));
+  expect(value).toBe(7);
+});
