@@ -3,6 +3,7 @@ import { posix } from "node:path";
 import type { File } from "../../client/api/index.ts";
 import { nodeDisk } from "../../shared/node/disk.ts";
 import { logicalSize, objectAt, reading, writing } from "./files.ts";
+import { interruptible } from "./interrupt.ts";
 import { parseLocation } from "./location.ts";
 import { withProgress } from "./output.ts";
 
@@ -12,13 +13,13 @@ export async function cp(sourceText: string, destinationText: string): Promise<v
   const to = path.endsWith("/") ? path + posix.basename(from) : path;
   const size = await logicalSize(source);
   if ((await nodeDisk.realPath(source)) === (await nodeDisk.realPath(destination))) {
-    await writing(destination, (file) => file.copy(from, to));
+    await interruptible((signal) => writing(destination, (file) => file.copy(from, to, { signal })));
     return;
   }
   const copyFrom = async (file: File): Promise<void> => {
     // Found first, so that a wrong name leaves no new file behind.
     const object = await objectAt(file, from);
-    await writing(destination, (target) => target.copy(object, to));
+    await interruptible((signal) => writing(destination, (target) => target.copy(object, to, { signal })));
   };
   await withProgress(from === "/" ? size : undefined, (advance) => reading(source, copyFrom, advance));
 }

@@ -21,6 +21,7 @@ export async function copySource(
   destination: File,
   { source, name, size }: MergeJob,
   advance: Advance,
+  signal: AbortSignal,
 ): Promise<void> {
   let read = 0;
   let reported = 0;
@@ -30,6 +31,6 @@ export async function copySource(
     advance(read - reported);
     reported = read;
   };
-  await reading(source, (file) => destination.copy(file, `/${name}`), onRead);
+  await reading(source, (file) => destination.copy(file, `/${name}`, { signal }), onRead);
   advance(size - reported);
 }

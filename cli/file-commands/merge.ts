@@ -1,5 +1,6 @@
 // h5coord merge
 import { fork } from "node:child_process";
+import { setMaxListeners } from "node:events";
 import { parse } from "node:path";
 import type { File } from "../../client/api/index.ts";
 import { fromWireError, H5CoordError, toWireError, type WireError } from "../../shared/errors.ts";
@@ -10,6 +11,7 @@ import { nodeDisk } from "../../shared/node/disk.ts";
 import { programPath } from "../../shared/node/programs.ts";
 import { printable } from "../../shared/terminal.ts";
 import { logicalSize, reading, writing } from "./files.ts";
+import { interruptible } from "./interrupt.ts";
 import { copySource, type MergeJob, type Report } from "./merge-job.ts";
 import { assertMadeByMerge, markAsMerged } from "./merge-mark.ts";
 import { type Advance, counted, print, withProgress } from "./output.ts";
@@ -54,12 +56,16 @@ async function planJobs(
   return { jobs: [...jobs.values()], hasNetcdf };
 }
 
-function inWorker(destination: string, advance: Advance): MergeWorker {
+function inWorker(destination: string, advance: Advance, signal: AbortSignal): MergeWorker {
   const child = fork(WORKER, [destination], { stdio: ["ignore", "inherit", "inherit", "ipc"] });
+  const hangUp = (): void => {
+    if (child.connected) child.disconnect();
+  };
+  signal.addEventListener("abort", hangUp);
   let finish: (error?: WireError) => void;
   const ended = new Promise<string>((resolve) => {
     child.on("error", (error) => resolve(error.message));
-    child.on("exit", (status, signal) => resolve(signal ?? `exit status ${status}`));
+    child.on("exit", (status, killedBy) => resolve(killedBy ?? `exit status ${status}`));
   });
   child.on("message", (report: Report) => ("done" in report ? finish(report.error) : advance(report.bytes)));
   return {
@@ -70,20 +76,29 @@ function inWorker(destination: string, advance: Advance): MergeWorker {
         void ended.then((how) => reject(new H5CoordError("OUTCOME_UNKNOWN", `Its process ended (${how})`)));
       }),
     async end() {
-      if (child.connected) child.disconnect();
+      signal.removeEventListener("abort", hangUp);
+      hangUp();
       await ended;
     },
   };
 }
 
-/** A failure does not stop the other jobs. Gives the failures. */
-async function runJobs(jobs: MergeJob[], workers: number, start: () => MergeWorker): Promise<WireError[]> {
+/** A failure does not stop the other jobs, but the signal does. Gives the failures. */
+async function runJobs(
+  jobs: MergeJob[],
+  workers: number,
+  signal: AbortSignal,
+  start: () => MergeWorker,
+): Promise<WireError[]> {
   const failures: WireError[] = [];
   const queue = jobs.values();
+  // Each worker listens.
+  setMaxListeners(0, signal);
   const worker = async (): Promise<void> => {
     let copier: MergeWorker | undefined;
     for (const job of queue) {
       try {
+        signal.throwIfAborted();
         await (copier ??= start()).copy(job);
       } catch (error) {
         const { code, message } = toWireError(error);
@@ -115,7 +130,7 @@ export async function merge(
   // The largest first, so that no process is left with one at the end.
   if (workers > 1) jobs.sort((a, b) => b.size - a.size);
   const total = jobs.reduce((sum, { size }) => sum + size, 0);
-  const copyAll = async (file: File): Promise<WireError[]> => {
+  const copyAll = async (file: File, signal: AbortSignal): Promise<WireError[]> => {
     if (isNew) await markAsMerged(file);
     const taken = new Set(await file.keys());
     const clashes = jobs.filter(({ name }) => taken.has(name)).map(({ name }) => `/${name}`);
@@ -126,15 +141,29 @@ export async function merge(
       );
     }
     const failures = await withProgress(total, (advance) => {
-      const here: MergeWorker = { copy: (job) => copySource(file, job, advance), end: async () => {} };
-      return runJobs(jobs, workers, () =>
-        workers === 1 ? here : inWorker(file.binding.file.blocks.path, advance),
+      const here: MergeWorker = {
+        copy: (job) => copySource(file, job, advance, signal),
+        end: async () => {},
+      };
+      return runJobs(jobs, workers, signal, () =>
+        workers === 1 ? here : inWorker(file.binding.file.blocks.path, advance, signal),
       );
     });
+    if (signal.aborted && failures.length > 0) {
+      // A worker that was hung up on cannot say whether its last copy was finished.
+      const present = new Set(await file.keys());
+      const merged = jobs.filter(({ name }) => present.has(name)).length;
+      throw new H5CoordError(
+        "ABORTED",
+        `Interrupted, with ${merged} of ${counted(jobs.length, "file")} merged.`,
+      );
+    }
     if (failures.length === jobs.length) throw failure(failures);
     return failures;
   };
-  const failures = await writing(destination, copyAll, { trackOrder: hasNetcdf });
+  const failures = await interruptible((signal) =>
+    writing(destination, (file) => copyAll(file, signal), { trackOrder: hasNetcdf }),
+  );
   await print([`Merged ${counted(jobs.length - failures.length, "file")} into ${printable(destination)}\n`]);
   if (failures.length > 0) throw failure(failures);
 }

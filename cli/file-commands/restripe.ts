@@ -12,24 +12,12 @@ import { checkStripes } from "../../shared/storage/striped/settings.ts";
 import { printable } from "../../shared/terminal.ts";
 import { assertUnowned, assertWhole, hasOwner, withLocked } from "./at-rest.ts";
 import { restateStripes } from "./driver-info.ts";
+import { interruptible } from "./interrupt.ts";
 import { type Advance, counted, print, withProgress } from "./output.ts";
 
 const PIECE_BYTES = 8 * 2 ** 20;
 /** Each stripe of a piece is a request of its own. */
 const MAX_STRIPES_PER_PIECE = 2 ** 14;
-const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"];
-
-/** Lets the work clean up after itself, where a signal would end the process at once. */
-async function interruptible<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {
-  const controller = new AbortController();
-  const stop = (): void => controller.abort(new H5CoordError("ABORTED", "Interrupted. Nothing has changed."));
-  for (const name of STOP_SIGNALS) process.once(name, stop);
-  try {
-    return await work(controller.signal);
-  } finally {
-    for (const name of STOP_SIGNALS) process.off(name, stop);
-  }
-}
 
 /** Leaves holes where a whole piece is zero. */
 async function copyBytes(from: Storage, to: Storage, pieceBytes: number, advance: Advance): Promise<void> {

@@ -1,8 +1,9 @@
-import { mkdirSync, readdirSync, readFileSync } from "node:fs";
-import { describe, expect, test } from "vitest";
+import { once } from "node:events";
+import { mkdirSync, readdirSync, readFileSync, watch } from "node:fs";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { open } from "../../client/index.ts";
 import { readTree } from "../support/libhdf5.ts";
-import { runCli } from "../support/serve.ts";
+import { cliPath, runCli, startNode } from "../support/serve.ts";
 import { expectRefusal, makeFile, output, saved, workspace } from "./support.ts";
 
 const run = (n) => ({
@@ -123,4 +124,22 @@ describe("merge", () => {
     await expectRefusal(["merge", at("all.h5"), ...sources, "-j", "2"], "CORRUPT", /1 file failed.*bad\.h5/);
     expect((await readTree(at("all.h5"))).members).toEqual({ good: await readTree(at("good.h5")) });
   });
+});
+
+test.each([
+  ["SIGINT", "cp a.h5 out/all.h5"],
+  ["SIGTERM", "cp a.h5 out/all.h5:/a"],
+  ["SIGTERM", "merge out/all.h5 a.h5 b.h5"],
+  ["SIGINT", "merge out/all.h5 a.h5 b.h5 --jobs 2"],
+])("%s to %s leaves no empty destination", async (signal, command) => {
+  const at = workspace();
+  for (const name of ["a.h5", "b.h5"]) await makeFile(at(name), run(1));
+  mkdirSync(at("out"));
+  const watcher = watch(at("out"));
+  onTestFinished(() => watcher.close());
+  const { child, exited } = startNode([cliPath, ...command.split(" ")], { cwd: at() });
+  await once(watcher, "change");
+  child.kill(signal);
+  expect(await exited).toMatchObject({ status: 1, stderr: expect.stringContaining("[ABORTED]") });
+  expect(readdirSync(at("out"))).toEqual([]);
 });
