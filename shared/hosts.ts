@@ -42,15 +42,15 @@ export async function sharingWith(
   return coherent ? "cluster" : "nowhere";
 }
 
-/** Every open file has a dumper that writes it, so a writer anywhere else makes a second host. */
+/** Every open file has a dumper that writes it, so a member anywhere else makes a second host. That goes for a reader too, whose cache would be stale. */
 export function assertMayWriteTogether(path: string, dumper: Mount, writer: Mount | undefined): void {
   if (!writer || isSameHost(dumper.host, writer.host)) return;
   const unfit = [writer, dumper].find(({ coherent }) => !coherent);
   if (!unfit) return;
   throw new H5CoordError(
     "UNSUPPORTED",
-    `${path} is written from ${dumper.host.name}, so it cannot also be written from ${writer.host.name}: on ` +
-      `${unfit.fileSystem}, one host may overwrite what another has written. Write from one host, or keep the file ` +
-      `on Lustre, GPFS or CephFS.`,
+    `${path} is written from ${dumper.host.name}, so its writers cannot be joined from ${writer.host.name}: on ` +
+      `${unfit.fileSystem}, one host may miss or overwrite what another has written. Write from one host, or keep ` +
+      `the file on Lustre, GPFS or CephFS.`,
   );
 }

@@ -98,7 +98,7 @@ async function connect(
   const durability = options.durability ?? (options.followDurability ? undefined : "power");
   const { stripes } = options;
   const subfiling = subfilingVariables(env);
-  const mount = mode === "r" ? undefined : await mountOf(env, path);
+  const mount = await mountOf(env, path);
   const terms = { path, mode, format: format.name, durability, settings, stripes, subfiling, mount };
   const membership = (progress.membership = new Membership(env, finder, terms));
   if (progress.givenUp) membership.drop();

@@ -177,10 +177,12 @@ export class OwnedFile {
     this.lease.take(peer);
     this.dumps.blocker = undefined;
     [this.intent] = this.openers;
+    const maker = this.intent && makesFile(this.intent.request) ? this.intent.peer : undefined;
     return {
       owner: this.context.owner(),
       journalBesideFile: this.journalBesideFile,
       intent: this.intent?.request,
+      makingClient: maker && { name: maker.name, process: maker.process },
     };
   }
 
@@ -203,19 +205,15 @@ export class OwnedFile {
     request: DumpCalls["startJournal"]["request"],
     reply: Reply<DumpCalls["startJournal"]["reply"]>,
   ): void {
-    const { life: openPeriod, format, inode, eoa, stamped, bytes } = request;
-    const { peer, request: intent } = this.intent ?? {};
+    const { life: openPeriod, format, inode, eoa, stamped, bytes, maker } = request;
+    const intent = this.intent?.request;
     const settings = { ...DEFAULT_ALLOCATOR_SETTINGS, ...intent?.settings };
     settings.maxAddress = Math.min(settings.maxAddress, request.maxAddress);
     const durability = intent?.durability ?? "power";
     this.step(reply, async () => {
       if (this.epoch) throw folderRemoved(this.path);
       const state = newState({ life: openPeriod, format, inode, durability, settings }, eoa, stamped, bytes);
-      if (peer && intent && makesFile(intent)) {
-        // The file stays open for its maker, whose `open` may have to be answered again.
-        const { name, process } = peer;
-        state.apply({ type: "join", member: intent.member, name, process });
-      }
+      if (maker) state.apply({ type: "join", ...maker });
       this.halfMade = journalName(openPeriod);
       this.install(
         state,

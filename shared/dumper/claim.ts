@@ -271,6 +271,9 @@ export class Claim {
     if (marked) await format.writerMark?.clear(data.storage);
     const beginning = await opening(format, data.storage, path, space);
     if (!written) await folder.write(record, sync);
+    const { creator, creatorClient } = record;
+    // A record also outlives its journal at the last close, and the maker has then had its answer.
+    const isNew = written || space.eoa === format.initialBytes(data.stripes).length;
     const stamped = format.end !== undefined;
     const { journal } = await call("startJournal", {
       path,
@@ -278,6 +281,7 @@ export class Claim {
       format: format.name,
       inode,
       stamped,
+      maker: isNew && creator && creatorClient ? { member: creator, ...creatorClient } : undefined,
       ...beginning,
     });
     const held = new HeldFile(env, path, data, format, journal);
@@ -301,12 +305,12 @@ export class Claim {
     return data;
   }
 
-  /** What a stock writer went on to write would be lost with the old file. Only a sure one keeps a file from being replaced. */
+  /** What a stock writer went on to write would be lost with the old file. */
   private async assertReplaceable(): Promise<void> {
     const { env, path } = this.lease;
     const format = this.lease.format("hdf5");
     if (await withFile(env.disk, path, "read", (file) => isMarked(new FileStorage(file), path, format)))
-      await assertNoStockWriter(env, path, true);
+      await assertNoStockWriter(env, path, false);
   }
 
   /** Makes the file where the mode asks for it, and gives whether the record is written. */
@@ -316,28 +320,34 @@ export class Claim {
     record: OwnerRecord,
     former?: OwnerRecord,
   ): Promise<boolean> {
-    const { env, path, folder } = this.lease;
+    const { env, path, folder, adoption } = this.lease;
     const { mode, member, stripes } = intent;
     const sync = intent.durability !== "process";
     const old = await env.disk.status(path);
-    if (old) record.creator = former?.creator;
+    if (old && former?.creator && old.inode !== former.replaces) {
+      record.creator = former.creator;
+      record.creatorClient = former.creatorClient;
+    }
     if (record.creator === member) return false;
     if (old && mode === "x") throw new H5CoordError("EXISTS", `${path} exists already`);
     const isBlank = !old || (old.kind === "file" && old.size === 0 && format.end !== undefined);
     if (mode === "r+" || (mode === "a" && !isBlank)) return false;
     record.creator = member;
-    if (!old) await folder.write(record, sync);
+    record.creatorClient = adoption.makingClient;
+    record.replaces = old?.inode;
     if (old?.kind === "file") await this.assertReplaceable();
     const replaced = old?.kind === "file" ? await env.disk.open(path, "write") : undefined;
     try {
       if (replaced) await this.flock(replaced, "exclusive");
+      // First, so that a successor knows whose open has been carried out.
+      await folder.write(record, sync);
       const contents: FileFormat["initialBytes"] = (actual) => format.initialBytes(actual);
       const creator = intent.origin?.account;
       await createDataFile(env, path, { contents, stripes, temporary: folder.temporary, sync, creator });
     } finally {
       await replaced?.close();
     }
-    return !old;
+    return true;
   }
 
   private async measure(

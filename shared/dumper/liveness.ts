@@ -18,7 +18,7 @@ async function askFolder(
       return false;
     // Otherwise the lock may be that of our own coordinator, which has just failed to take the file over.
     const isOnOtherHost = record.owner.kind === "local" && record.owner.process.host !== processes.self.host;
-    return isOnOtherHost || hasCode(refusal, "OWNED_ELSEWHERE") ? true : undefined;
+    return isOnOtherHost || hasCode(refusal, "OWNED_ELSEWHERE", "UNSUPPORTED") ? true : undefined;
   } catch (error) {
     if (hasCode(error, "PERMISSION_DENIED", "NOT_FOUND")) return undefined;
     throw error;
@@ -33,6 +33,6 @@ export async function hasDumper(
   refusal: unknown,
 ): Promise<boolean> {
   // Any other refusal comes from a coordinator that has looked, and found the journal unloaded or unfit.
-  if (!hasCode(refusal, "OWNED_ELSEWHERE", "PERMISSION_DENIED")) return false;
+  if (!hasCode(refusal, "OWNED_ELSEWHERE", "UNSUPPORTED", "PERMISSION_DENIED")) return false;
   return (await askFolder(env, path, refusal)) ?? (await anchor.lockHolders()).length > 0;
 }

@@ -3,6 +3,7 @@ import { readWhole, withFile } from "../disk-io.ts";
 import type { Disk } from "../environment.ts";
 import { H5CoordError, hasCode, newerFormat } from "../errors.ts";
 import type { Host } from "../hosts.ts";
+import type { Adoption } from "../protocol/dumps.ts";
 import { type Owner, ownerFolder, RECORD_NAME } from "../protocol/owner.ts";
 
 export const OWNER_RECORD_VERSION = 1;
@@ -17,6 +18,10 @@ export interface OwnerRecord {
   folderInode: string;
   /** The member that made the file, so that its `open` can be answered again. */
   creator?: string;
+  /** That member's client, if its mode was "w" or "x". */
+  creatorClient?: Adoption["makingClient"];
+  /** The inode of the file that it replaces. While that is still at the path, its `open` has done nothing. */
+  replaces?: string;
   /** Where its dumper runs. The first release, which held no record locks, left it out. */
   host?: Host;
 }

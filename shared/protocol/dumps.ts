@@ -2,7 +2,7 @@
 import * as z from "zod";
 import { format, type FormatName, mount, type OpenRequest, path, view } from "./files.ts";
 import type { Owner } from "./owner.ts";
-import { bytes, type Calls, count, name, randomId, wireError } from "./session.ts";
+import { bytes, type Calls, count, name, processId, randomId, wireError } from "./session.ts";
 
 /** The open period's id. Messages call it `life`. */
 const openPeriod = z.string().regex(/^[0-9a-f]{32}$/);
@@ -22,6 +22,8 @@ export const dumpRequests = {
     eoa: count,
     maxAddress: count,
     stamped: z.boolean(),
+    /** Who has made the file in mode "w" or "x". It stays open for that member, whose `open` may have to be answered again. */
+    maker: z.object({ member: randomId, name, process: processId }).optional(),
     /** A change list of writes and frees below `eoa`. It is dumped before writers are let in, unless the dump is blocked. */
     bytes: bytes.optional(),
   }),
@@ -75,6 +77,8 @@ export interface Adoption {
   journalBesideFile: boolean;
   /** The first open that waits. */
   intent?: OpenRequest;
+  /** Who has sent it, if its mode is "w" or "x". */
+  makingClient?: { name: string; process: z.output<typeof processId> };
 }
 
 interface DumpReplies {

@@ -80,7 +80,7 @@ export const fileRequests = {
     subfiling: z.record(name, z.string().max(LIMITS.pathLength)).optional(),
     /** Gives up a journal that does not fit the file, or a stamp that has no journal. */
     force: z.boolean().optional(),
-    /** Of an opener that will write to the file by itself. */
+    /** Of an opener that will read or write the file by itself. */
     mount: mount.optional(),
     origin: origin.optional(),
   }),

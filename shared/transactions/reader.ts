@@ -193,6 +193,7 @@ function isShutOut(error: unknown): boolean {
     "READ_ONLY",
     "OWNED_ELSEWHERE",
     "PATH_MISMATCH",
+    "UNSUPPORTED",
     "FILE_CHANGED",
     "NEEDS_RECOVERY",
   );

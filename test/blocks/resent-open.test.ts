@@ -1,5 +1,5 @@
 // An open that makes a file and whose answer is lost, while another client opens the file in between.
-import { existsSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { openHdf5 } from "../../client/api/open.ts";
 import { Connection } from "../../client/session/connection.ts";
@@ -8,8 +8,9 @@ import { internalRoute } from "../../client/session/route.ts";
 import { folderJournals } from "../../coordinator/journal/local.ts";
 import { startCoordinator } from "../../processes/assemble.ts";
 import { channelPair } from "../../shared/channel-pair.ts";
+import { H5CoordError } from "../../shared/errors.ts";
 import { deferred, ignore } from "../../shared/wait.ts";
-import { readTree } from "../support/libhdf5.ts";
+import { readTree, withLibhdf5 } from "../support/libhdf5.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { code, scratchFile } from "./support.ts";
 
@@ -51,8 +52,12 @@ function clientOf(reach) {
 }
 
 /** Makes a file, loses the connection once `isMoment` says so, and comes back after `meanwhile`. */
-async function makeDespite({ mode = "x", stops, isMoment = (name) => name.endsWith(".h5") }, meanwhile) {
+async function makeDespite(
+  { mode = "x", old, stops, dies, isMoment = (name) => name.endsWith(".h5") },
+  meanwhile,
+) {
   const [path, home] = [scratchFile(), scratchFolder()];
+  if (old) writeFileSync(path, (await withLibhdf5(undefined, "w", (file) => file.create_group("old"))).bytes);
   const [lost, back] = [deferred(), deferred()];
   let isLost = false;
   let server = await start(home, (name) => {
@@ -60,6 +65,8 @@ async function makeDespite({ mode = "x", stops, isMoment = (name) => name.endsWi
     isLost = true;
     maker.cut();
     lost.resolve(stops ? server.stop() : undefined);
+    // Its dumper would otherwise go on as far as it can without a coordinator.
+    if (dies) throw new H5CoordError("CONNECTION_LOST", "It has died");
   });
   const restart = async () => {
     await server.stop();
@@ -102,5 +109,34 @@ test.each([
     await expect(open("x")).rejects.toMatchObject(code("EXISTS"));
     return open("r+");
   });
+  expect(names).toEqual(["mine"]);
+});
+
+test.each([
+  ["x", false],
+  ["w", false],
+  ["w", true],
+])(
+  'mode "%s" (over a file: %s) happens once when the coordinator stopped, and another has come and gone',
+  async (mode, old) => {
+    const names = await makeDespite({ mode, old, stops: true }, async (open) => {
+      const other = await open("a");
+      await other.createGroup("theirs");
+      await other.close();
+    });
+    expect(names).toEqual(["mine", "theirs"]);
+  },
+);
+
+test('mode "w" still replaces the file when the coordinator stopped just before it did', async () => {
+  const isMoment = (name) => name.endsWith("/owner.json");
+  const names = await makeDespite(
+    { mode: "w", old: true, stops: true, dies: true, isMoment },
+    async (open) => {
+      const other = await open("a");
+      expect(await other.keys()).toEqual(["old"]);
+      await other.close();
+    },
+  );
   expect(names).toEqual(["mine"]);
 });

@@ -138,6 +138,32 @@ test.each(UNSHARED)("a second host's writer is refused on %s, and replaces nothi
   expect(await rowsIn(path)).toEqual([1, 2]);
 });
 
+test.each([
+  ["NFS", NFS, { status: 0, stdout: "1\n", stderr: expect.stringMatching(/as of its last dump.*on NFS/) }],
+  ["NFS with local_lock", LOCAL_LOCK, refusal(/on NFS/)],
+  ["GPFS", GPFS, { status: 0, stdout: "1\n", stderr: "" }],
+])("a second host's reader on %s never reads through a stale cache", async (_, mount, outcome) => {
+  const { path, one, two } = await served(mount, mount);
+  const writer = startWriter(path, one);
+  await writer.append(1);
+  await expect.poll(() => rowsIn(path), { timeout: 30_000 }).toEqual([1]);
+  expect(await runCli(["cat", `${path}:/rows`], { env: two })).toMatchObject(outcome);
+  await writer.close();
+});
+
+test('on NFS, mode "w" leaves a file alone whose stock writer may be on another host', async () => {
+  const { path, one } = cluster(NFS);
+  const crash =
+    "import h5py, os, sys; f = h5py.File(sys.argv[1], 'w'); f['rows'] = [4]; f.flush(); os._exit(0)";
+  await runPython(hdf5Old, crash, path);
+  const replace = `await (await import("${LIBRARY}")).open(process.argv[1], "w")`;
+  const run = () => startNode(["--input-type=module", "-e", replace, path], { env: one }).exited;
+  expect(await run()).toMatchObject(refusal(/within the last day.*recover --force/));
+  expect(await rowsIn(path)).toEqual([4]);
+  expect(await runCli(["recover", "--force", path], { env: one })).toMatchObject({ status: 0 });
+  expect(await run()).toMatchObject({ status: 0 });
+});
+
 test("on GPFS, two hosts write together", async () => {
   const { path, one, two } = await served(GPFS, GPFS);
   const writer = startWriter(path, one);
