@@ -4,7 +4,6 @@ import { closeSync, mkdirSync, rmSync, statSync, writeSync } from "node:fs";
 import { createServer } from "node:http";
 import { nodeEnvironment } from "../client/session/node-environment.ts";
 import type { Log } from "../coordinator/core/service.ts";
-import { folderJournals } from "../coordinator/journal/local.ts";
 import { Gateway, HTTP_OPTIONS } from "../coordinator/server/gateway.ts";
 import { type DiskFile, sleep } from "../shared/environment.ts";
 import { H5CoordError, toWireError } from "../shared/errors.ts";
@@ -16,6 +15,7 @@ import { reserveTokens } from "../shared/node/token-marks.ts";
 import { ignore } from "../shared/wait.ts";
 import { startCoordinator } from "./assemble.ts";
 import { closeInheritedDescriptors, writeLog } from "./detached.ts";
+import { localJournals } from "./local-journals.ts";
 
 const IDLE_MS = 5000;
 const CHECK_MS = 250;
@@ -81,7 +81,7 @@ async function run(): Promise<void> {
   const running = await startCoordinator({
     env,
     owner: () => ({ kind: "local", home, process: env.processes.self }),
-    journals: folderJournals(env, inHome(home, "journals")),
+    journals: localJournals(env, home, log),
     reserveTokens,
     // Only this user can reach the socket.
     authorize: () => "write",
