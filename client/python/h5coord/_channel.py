@@ -54,8 +54,9 @@ class Channel:
         #: Grows whenever the coordinator has forgotten the member, with its receipts and its reserved space.
         self.membership = 0
         self.file: FileIdentity = ("", "")
-        #: Those that the call under way has connected to.
-        self.coordinators: set[str] = set()
+        #: The coordinators that have ended under the call, or under a batch since its last answer.
+        self.ended: set[str] = set()
+        self._coordinator = ""
         self._settings = settings
         self._mode = mode
         self._dialer = Dialer()
@@ -98,13 +99,15 @@ class Channel:
 
     def keeps_ending(self) -> str:
         """Why the call under way is not sent again, if it is not."""
-        if len(self.coordinators) < _COORDINATORS_PER_CALL:
+        if len(self.ended) < _COORDINATORS_PER_CALL:
             return ""
         what = f"The coordinator of {self._settings.path} keeps ending during one call"
         return f"{what}, which has not happened. Its log may say why."
 
     def drop(self) -> None:
         link, disk, self.link, self.disk = self.link, self.disk, None, None
+        if link:
+            self.ended.add(self._coordinator)
         for resource in (link, disk):
             if resource:
                 resource.close()
@@ -144,7 +147,8 @@ class Channel:
             self.membership += 1
         self.life = opened.get("life")
         self.file, self._knows_birth = (opened["inode"], opened["birth"]), opened["knowsBirth"]
-        self.coordinators.add(opened["coordinator"])
+        self._coordinator = opened["coordinator"]
+        self.ended.discard(self._coordinator)
         self.link, self.disk = link, Disk.open(opened, writable)
         return link
 

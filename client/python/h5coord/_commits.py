@@ -103,6 +103,8 @@ class Commits:
             if link is self._channel.link or link.has_answer(first.id):
                 answer = link.answer(first.id)
                 if not is_interruption(answer):
+                    if first.on_answer:
+                        self._channel.ended.clear()
                     self._conclude(answer)
                     return
         except Lost:

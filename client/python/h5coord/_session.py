@@ -107,7 +107,9 @@ class Session:
                 return call()
             channel = self.channel
             self._caller = threading.get_ident()
-            channel.coordinators.clear()
+            # A batch's change outlasts the call that sent it, and so must its count.
+            if not self.commits:
+                channel.ended.clear()
             try:
                 while True:
                     try:
