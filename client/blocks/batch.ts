@@ -54,6 +54,8 @@ export class Batch {
   private leaseMs = FIRST_LEASE_MS;
   private refusals = 0;
   private mayNarrow = true;
+  /** One for each coordinator that it has been tried on. */
+  private readonly caches = new Set<Cache>();
 
   constructor(dependencies: BatchDependencies, jobs: Job[], writable: boolean, more?: () => Job | undefined) {
     this.dependencies = dependencies;
@@ -87,6 +89,11 @@ export class Batch {
       !this.writable && this.mayNarrow ? (attempt: Attempt) => this.checkpoint(attempt) : undefined;
     const session: Session = membership.current ?? (await membership.join(() => !first.givenUp));
     if (first.givenUp) return true;
+    // A reader's cache also changes whenever the file's writers come and go.
+    if (membership.writable && this.caches.add(session.cache).size > LIMITS.coordinatorsPerCall) {
+      for (const job of this.jobs) job.fail(membership.keepsEnding());
+      return true;
+    }
     const attempt = new Attempt({ membership, io, checkpoint }, session, this.writable);
     first.onGiveUp = () => {
       attempt.stop();

@@ -75,10 +75,7 @@ export async function sendChange(
       if (session.reservation !== reservation) membership.unknownOutcome("The file was closed meanwhile");
       if (session.cache !== former.cache) epochs++;
       refusal ??= former.fault;
-      if (epochs > LIMITS.coordinatorsPerCall) {
-        const message = `The coordinator of ${membership.path} ended ${epochs - 1} times during one call, which has not happened. Its log may say why.`;
-        refusal ??= new H5CoordError("UNREACHABLE", message);
-      }
+      if (epochs > LIMITS.coordinatorsPerCall) refusal ??= membership.keepsEnding();
       if (!session.joined.engine)
         refusal ??= new H5CoordError("UNREACHABLE", `The coordinator can no longer reach ${membership.path}`);
     }

@@ -8,6 +8,7 @@ import {
   messageOf,
   type WireError,
 } from "../../shared/errors.ts";
+import { LIMITS } from "../../shared/limits.ts";
 import { type Origin, originOf } from "../../shared/origin.ts";
 import type { CommitRequest, FileCalls, Joined, OpenRequest } from "../../shared/protocol/files.ts";
 import { Reservation } from "../../shared/transactions/reservation.ts";
@@ -190,6 +191,12 @@ export class Membership {
     const message = `A change to ${this.path} was sent and not answered, so it happened once or not at all. ${messageOf(cause)}`;
     throw new H5CoordError("OUTCOME_UNKNOWN", message, { cause });
   };
+
+  /** For a call that is no longer sent, since it may be what ends its coordinators. */
+  keepsEnding(): H5CoordError {
+    const what = `The coordinator of ${this.path} ended ${LIMITS.coordinatorsPerCall} times during one call`;
+    return new H5CoordError("UNREACHABLE", `${what}, which has not happened. Its log may say why.`);
+  }
 
   private async enter(): Promise<Session | undefined> {
     const { clock } = this.env;

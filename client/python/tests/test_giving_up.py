@@ -43,12 +43,11 @@ class Poison:
 
 def slow_batch(f, poison):
     """It hears of each coordinator's end in another call."""
-    rows = f["rows"]
     with f.batch():
         f.create_group("poison")
-        for _ in range(100):
+        for number in range(100):
             poison.take_effect()
-            rows.append([9])
+            f.attrs["after"] = number
 
 
 @pytest.mark.parametrize(
@@ -56,7 +55,10 @@ def slow_batch(f, poison):
     [
         ("createGroup", lambda f, _: f.create_group("poison")),
         ("createGroup", slow_batch),
-        ("createGroup", lambda f, _: f.transaction(lambda _: [f["rows"].append([9]), f.create_group("poison")])),
+        (
+            "createGroup",
+            lambda f, _: f.transaction(lambda _: [f["rows"].append([9]), f.create_group("poison")]),
+        ),
         ("end", lambda f, _: f.transaction(lambda _: f.create_group("poison"))),
         ("read", lambda f, _: f["rows"][:]),
     ],
@@ -73,7 +75,7 @@ def test_it_is_given_up_and_has_not_happened(path, monkeypatch, kind, call):
         assert rows.append([2]) == 1
     assert_sound(path)
     with h5py.File(path) as f:
-        assert (list(f), list(f["rows"])) == (["rows"], [1, 2])
+        assert (list(f), list(f.attrs), list(f["rows"])) == (["rows"], [], [1, 2])
 
 
 def test_one_coordinator_fewer_is_outlasted(path, monkeypatch):
@@ -86,11 +88,11 @@ def test_one_coordinator_fewer_is_outlasted(path, monkeypatch):
 
 def test_a_batch_that_gets_on_outlasts_any_number(path):
     with h5coord.File(path, "x", durability="process") as f:
-        rows = f.create_dataset("rows", (0,), "i4", maxshape=(None,))
-        # More than can be in flight, so that some are answered between two kills.
-        count = 1100
+        # Appends that take turns are a change each. With more than can be in flight, some are answered between kills.
+        both = [f.create_dataset(name, (0,), "i4", maxshape=(None,)) for name in ("even", "odd")]
+        values = range(1100 * (LIMIT + 1))
         with f.batch():
-            for value in range(count * (LIMIT + 1)):
-                rows.append([value])
-                assert value % count or kill_local_coordinator()
-        assert rows[:].tolist() == list(range(count * (LIMIT + 1)))
+            for value in values:
+                both[value % 2].append([value])
+                assert value % 1100 or kill_local_coordinator()
+        assert [rows[:].tolist() for rows in both] == [list(values[::2]), list(values[1::2])]
