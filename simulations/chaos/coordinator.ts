@@ -4,7 +4,7 @@ import { connect } from "../../client/index.ts";
 import type { FileStatus } from "../../shared/protocol/file-status.ts";
 import { deferred } from "../../shared/wait.ts";
 import type { DeploymentKind } from "../deployment.ts";
-import { Program, signal } from "./program.ts";
+import { nodeProgram, Program, signal } from "./program.ts";
 
 export interface Pids {
   coordinator: number;
@@ -36,7 +36,7 @@ export class RealCoordinator {
     const args = ["serve", "--port", this.port, "--state", join(this.folder, "state"), ...root];
     const ready = deferred<string>();
     const onFailure = (error: Error): void => [ready.reject, this.onFailure].forEach((tell) => tell(error));
-    this.serve = new Program("cli/main", args, { onLine: ready.resolve, onFailure });
+    this.serve = new Program(nodeProgram("cli/main"), args, { onLine: ready.resolve, onFailure });
     process.env.H5COORD_URL = await ready.promise;
     this.port = new URL(process.env.H5COORD_URL).port;
   }

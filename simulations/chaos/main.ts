@@ -8,6 +8,7 @@ import { DEPLOYMENT_KINDS } from "../deployment.ts";
 import { numberFrom } from "../number-option.ts";
 import { SeededRandom } from "../world/random.ts";
 import { judgeVersion } from "./judge.ts";
+import { assertCanWrite } from "./python.ts";
 import { killsOf, Round, type Tally } from "./round.ts";
 
 interface Options {
@@ -15,29 +16,41 @@ interface Options {
   writers: number;
   seed: number;
   python: string;
+  writerPython?: string;
   folder: string;
 }
 
 const MAX_KILLS_PER_FILE = 40;
 
-async function main({ kills, writers, seed, python, folder: parent }: Options): Promise<void> {
+async function main({ kills, writers, seed, python, writerPython, folder: parent }: Options): Promise<void> {
   console.log(`The judge is ${await judgeVersion(python)}.`);
+  if (writerPython !== undefined) await assertCanWrite(writerPython);
   const interrupted = new AbortController();
   for (const name of ["SIGINT", "SIGTERM"])
     process.on(name, () => interrupted.abort(new Error("Interrupted")));
   const random = new SeededRandom(seed);
   const tally: Tally = {
     kills: { writer: 0, coordinator: 0, dumper: 0 },
+    pythonKills: 0,
     pauses: 0,
     acknowledged: 0,
-    frames: 0,
+    changes: 0,
   };
   const killsPerFile = Math.min(MAX_KILLS_PER_FILE, Math.ceil(kills / DEPLOYMENT_KINDS.length));
   let files = 0;
   while (killsOf(tally) < kills) {
     const kind = DEPLOYMENT_KINDS[files++ % DEPLOYMENT_KINDS.length];
     const folder = realpathSync(mkdtempSync(join(parent, "h5coord-chaos-")));
-    const plan = { kind, folder, kills: killsPerFile, writers, python, random, signal: interrupted.signal };
+    const plan = {
+      kind,
+      folder,
+      kills: killsPerFile,
+      writers,
+      python,
+      writerPython,
+      random,
+      signal: interrupted.signal,
+    };
     await new Round(plan, tally).run().catch((error: unknown) => {
       throw new Error(`${messageOf(error)}\nThe files and logs of this round (${kind}) are in ${folder}`);
     });
@@ -46,8 +59,9 @@ async function main({ kills, writers, seed, python, folder: parent }: Options): 
   }
   const { writer, coordinator, dumper } = tally.kills;
   console.log(
-    `${killsOf(tally)} kills (${writer} of writers, ${coordinator} of coordinators, ${dumper} of dumpers) and ` +
-      `${tally.pauses} pauses. ${files} files hold ${tally.frames} frames, with all ${tally.acknowledged} ` +
+    `${killsOf(tally)} kills (${writer - tally.pythonKills} of Node writers, ${tally.pythonKills} of Python writers, ` +
+      `${coordinator} of coordinators, ${dumper} of dumpers) and ` +
+      `${tally.pauses} pauses. ${files} files hold ${tally.changes} changes, with all ${tally.acknowledged} ` +
       "acknowledged ones. Nothing was lost, doubled, torn or stuck.",
   );
 }
@@ -58,6 +72,10 @@ await new Command("chaos")
   .option("--writers <count>", "how many write at once", numberFrom(1), 3)
   .option("--seed <n>", "picks the victims; real timing still differs from run to run", numberFrom(0), 0)
   .option("--python <program>", "a Python with h5py", ".tools/hdf5-2/bin/python3")
+  .option(
+    "--writer-python <program>",
+    "a Python with numpy, msgpack and websockets, to run half of the writers",
+  )
   .option("--folder <path>", "where the files go, to try another file system", tmpdir())
   .action(main)
   .parseAsync()

@@ -3,6 +3,17 @@ import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { type ProgramName, programPath } from "../../shared/node/programs.ts";
 
+export interface CommandLine {
+  program: string;
+  script: string;
+  /** Beside this process's own. */
+  env?: Record<string, string>;
+}
+
+export function nodeProgram(name: ProgramName): CommandLine {
+  return { program: process.execPath, script: programPath(name) };
+}
+
 /** A child process that must run until we kill it. */
 export class Program {
   private readonly child: ChildProcessWithoutNullStreams;
@@ -10,12 +21,11 @@ export class Program {
   private killed = false;
 
   constructor(
-    name: ProgramName,
+    { program, script, env }: CommandLine,
     args: string[],
     listener: { onLine(line: string): void; onFailure(error: Error): void },
   ) {
-    const entry = programPath(name);
-    this.child = spawn(process.execPath, [entry, ...args]);
+    this.child = spawn(program, [script, ...args], { env: { ...process.env, ...env } });
     let errors = "";
     this.child.stderr
       .setEncoding("utf8")
@@ -23,7 +33,7 @@ export class Program {
     createInterface(this.child.stdout).on("line", (line) => listener.onLine(line));
     this.closed = once(this.child, "close").then(([status]) => {
       if (!this.killed)
-        listener.onFailure(new Error(`${entry} ended by itself with status ${status}:\n${errors}`));
+        listener.onFailure(new Error(`${script} ended by itself with status ${status}:\n${errors}`));
     });
   }
 

@@ -8,8 +8,9 @@ import { ignore } from "../../shared/wait.ts";
 import type { DeploymentKind } from "../deployment.ts";
 import type { SeededRandom } from "../world/random.ts";
 import { RealCoordinator } from "./coordinator.ts";
-import { judge } from "./judge.ts";
-import { Program, signal } from "./program.ts";
+import { type Claims, judge } from "./judge.ts";
+import { type CommandLine, nodeProgram, Program, signal } from "./program.ts";
+import { pythonWriter } from "./python.ts";
 import type { WriterJob } from "./writer.ts";
 
 export interface RoundPlan {
@@ -17,20 +18,25 @@ export interface RoundPlan {
   folder: string;
   kills: number;
   writers: number;
+  /** The judge's. */
   python: string;
+  writerPython: string | undefined;
   random: SeededRandom;
   signal: AbortSignal;
 }
 
 export interface Tally {
   kills: Record<"writer" | "coordinator" | "dumper", number>;
+  /** Those of the killed writers that ran Python. */
+  pythonKills: number;
   pauses: number;
   acknowledged: number;
-  frames: number;
+  changes: number;
 }
 
 interface WriterProcess {
   program: Program;
+  isPython: boolean;
   acknowledged: number;
   paused: boolean;
 }
@@ -50,7 +56,8 @@ export class Round {
   private readonly job: Omit<WriterJob, "firstId">;
   private readonly coordinator: RealCoordinator;
   private readonly writers = new Set<WriterProcess>();
-  private readonly rowOfId = new Map<number, number>();
+  private readonly claims: Claims = { rowOfId: new Map(), sequences: [] };
+  private readonly pythonWriter: CommandLine | undefined;
   private started = 0;
   private failure: Error | undefined;
 
@@ -61,6 +68,9 @@ export class Round {
     this.tally = tally;
     this.coordinator = new RealCoordinator(kind, folder, this.onFailure);
     mkdirSync(join(folder, "data"), { recursive: true });
+    // Python needs a coordinator that reaches the file.
+    if (plan.writerPython !== undefined && kind !== "serve")
+      this.pythonWriter = pythonWriter(plan.writerPython, folder);
     this.job = {
       path: join(folder, "data", "run.h5"),
       width: random.pick([16, 2048, 20_000]),
@@ -81,8 +91,8 @@ export class Round {
       await this.killWriters();
       await (await open(job.path, "r+", { durability: job.durability, timeoutMs: STUCK_MS })).close();
       await this.until("the removal of the .coord folder", () => !existsSync(ownerFolder(job.path)));
-      tally.frames += await judge(plan.python, job.path, this.rowOfId);
-      tally.acknowledged += this.rowOfId.size;
+      tally.changes += await judge(plan.python, job.path, this.claims);
+      tally.acknowledged += this.claims.rowOfId.size;
     } finally {
       await Promise.all(Array.from(this.writers, ({ program }) => program.kill()));
       await this.coordinator.stop();
@@ -117,16 +127,20 @@ export class Round {
   private startWriters(): void {
     while (this.writers.size < this.plan.writers) {
       const job: WriterJob = { ...this.job, firstId: ++this.started * IDS_PER_WRITER };
+      // The two languages keep their shares, whoever is killed.
+      const inPython = [...this.writers].filter(({ isPython }) => isPython).length;
+      const python = inPython < this.plan.writers / 2 ? this.pythonWriter : undefined;
+      if (python) this.claims.sequences.push({ first: job.firstId, end: job.firstId + IDS_PER_WRITER });
       const onLine = (line: string): void => {
         const [id, row] = line.split(" ").map(Number);
-        this.rowOfId.set(id, row);
+        this.claims.rowOfId.set(id, row);
         writer.acknowledged++;
       };
-      const program = new Program("simulations/chaos/writer", [JSON.stringify(job)], {
+      const program = new Program(python ?? nodeProgram("simulations/chaos/writer"), [JSON.stringify(job)], {
         onLine,
         onFailure: this.onFailure,
       });
-      const writer = { program, acknowledged: 0, paused: false };
+      const writer = { program, isPython: python !== undefined, acknowledged: 0, paused: false };
       this.writers.add(writer);
     }
   }
@@ -144,6 +158,7 @@ export class Round {
   private async killWriter(writer: WriterProcess): Promise<void> {
     this.writers.delete(writer);
     this.tally.kills.writer++;
+    if (writer.isPython) this.tally.pythonKills++;
     await writer.program.kill();
   }
 

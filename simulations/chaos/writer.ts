@@ -1,4 +1,5 @@
-// Appends a frame and its timestamp in one transaction, until it is killed. It prints each acknowledged id and row.
+// Writes until it is killed: a frame and its timestamp in one transaction, or a frame alone in a single call, which
+// the engine runs. It prints each acknowledged id and row.
 import { writeSync } from "node:fs";
 import { type FileOptions, open } from "../../client/index.ts";
 
@@ -23,17 +24,23 @@ await file.transaction(async (tx) => {
   const growing = (columns: number): object => ({ shape: [0, columns], maxShape: [null, columns] });
   await tx.requireDataset("frames", { ...growing(width), dtype: "uint32", chunks: [2, width], compression });
   await tx.requireDataset("times", { ...growing(2), dtype: "float64", chunks: [64, 2] });
+  await tx.requireDataset("singles", { ...growing(width), dtype: "uint32", chunks: [1, width], compression });
 });
+const singles = await file.dataset("singles");
+
+function appendWithTime(id: number, frame: Uint32Array): Promise<number> {
+  return file.transaction(async (tx) => {
+    await (await tx.dataset("frames")).append(frame);
+    return (await tx.dataset("times")).append([id, Date.now()]);
+  });
+}
 
 let nextId = firstId;
 async function appendForever(): Promise<never> {
   for (;;) {
     const id = nextId++;
     const frame = new Uint32Array(width).map((_, index) => id + index);
-    const row = await file.transaction(async (tx) => {
-      await (await tx.dataset("frames")).append(frame);
-      return (await tx.dataset("times")).append([id, Date.now()]);
-    });
+    const row = await (id % 3 === 0 ? singles.append(frame) : appendWithTime(id, frame));
     writeSync(STANDARD_OUTPUT, `${id} ${row}\n`);
   }
 }
