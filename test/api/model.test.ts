@@ -1,35 +1,12 @@
 // Random operations on a file and on a plain model, which libhdf5's reading of the file must then equal.
 import { deepStrictEqual } from "node:assert";
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { open } from "../../client/index.ts";
+import { BACKENDS } from "../support/backends.ts";
 import { readTree } from "../support/libhdf5.ts";
-import { memoryFile } from "../support/memory-file.ts";
-import { scratchFolder } from "../support/scratch.ts";
 import { apply, asTree, emptyGroup, operations } from "./model.ts";
-import { checked, checkedBytes } from "./support.ts";
 
 const seed = Number(process.env.SEED ?? 1);
-
-const BACKENDS = {
-  async "in memory, with every commit tried twice"() {
-    const { file, blocks } = await memoryFile(undefined, { rerun: true });
-    return { file, finish: () => checked(blocks) };
-  },
-  async "on disk, through the coordinator"() {
-    const path = join(scratchFolder(), "model.h5");
-    const file = await open(path, "x", { durability: "process" });
-    const finish = async () => {
-      await file.close();
-      const bytes = readFileSync(path);
-      await checkedBytes(bytes, path);
-      return bytes;
-    };
-    return { file, finish };
-  },
-};
 
 function withoutDtypes({ dtype: _dtype, members, ...rest }) {
   if (!members) return rest;
@@ -50,13 +27,13 @@ function levels(bytes) {
   };
 }
 
-describe.each(Object.entries(BACKENDS))("%s", (_, start) => {
+describe.each(BACKENDS)("%s", (_, newFile) => {
   /** Gives the finished file. */
   async function play(history) {
-    const { file, finish } = await start();
+    const { file, checked } = await newFile();
     let model = emptyGroup();
     for (const operation of history) model = await apply(file, model, operation);
-    const bytes = await finish();
+    const bytes = await checked();
     deepStrictEqual(withoutDtypes(await readTree(bytes)), asTree(model));
     return bytes;
   }

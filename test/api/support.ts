@@ -7,8 +7,10 @@ import { memoryFile } from "../support/memory-file.ts";
 
 export const fixturePath = (name) => fileURLToPath(new URL(`fixtures/${name}`, import.meta.url));
 
+export const fixtureBytes = (name) => readFileSync(fixturePath(`${name}.h5`));
+
 export const openFixture = (name, options = {}) =>
-  memoryFile(readFileSync(fixturePath(`${name}.h5`)), { path: `/${name}.h5`, ...options });
+  memoryFile(fixtureBytes(name), { path: `/${name}.h5`, ...options });
 
 /** What h5py reads in a fixture. */
 export const expectedReading = (name) =>

@@ -6,7 +6,7 @@ import { MemoryStorage } from "../../shared/storage/memory-storage.ts";
 async function checked(bytes, path) {
   const { faults, extents } = await checkFile(new MemoryStorage(bytes), path);
   expect(faults).toEqual([]);
-  return { bytes, usedBytes: extents.reduce((sum, { size }) => sum + size, 0) };
+  return { bytes, extents, usedBytes: extents.reduce((sum, { size }) => sum + size, 0) };
 }
 
 /** The bytes of a file in memory, once `check` has found no fault in them, and the space that it accounts for. */
