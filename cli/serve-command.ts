@@ -1,6 +1,6 @@
-import { readSetting } from "../coordinator/server/listener.ts";
 import { type EtcdOptions, serve, type ServeOptions } from "../processes/server.ts";
 import { H5CoordError } from "../shared/errors.ts";
+import { readSetting } from "../shared/node/settings.ts";
 
 /** What is not dumped by then stays in its journal, for the next start. */
 const STOP_MS = 60_000;

@@ -1,5 +1,4 @@
 // Puts a coordinator together with the parts of the client that work beside it. The simulator does so too.
-import { rawFormat } from "../client/blocks/raw-format.ts";
 import { Connection } from "../client/session/connection.ts";
 import type { ClientEnvironment, Endpoint } from "../client/session/environment.ts";
 import { internalRoute, routeTo } from "../client/session/route.ts";
@@ -10,6 +9,7 @@ import { FileService } from "../coordinator/files/service.ts";
 import { clusterServices } from "../coordinator/services/index.ts";
 import { channelPair } from "../shared/channel-pair.ts";
 import { dumpFile } from "../shared/dumper/dumper.ts";
+import { rawFormat } from "../shared/dumper/raw-format.ts";
 import { hasCode } from "../shared/errors.ts";
 import { hdf5Format } from "../shared/hdf5/structures/superblock.ts";
 import type { Owner } from "../shared/protocol/owner.ts";

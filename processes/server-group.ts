@@ -2,8 +2,8 @@
 import type { Log } from "../coordinator/core/service.ts";
 import { etcdGateway } from "../coordinator/journal/etcd/gateway.ts";
 import { joinGroup, type StandbyGroup } from "../coordinator/journal/etcd/group.ts";
-import { readSetting } from "../coordinator/server/listener.ts";
 import type { Environment } from "../shared/environment.ts";
+import { readSetting } from "../shared/node/settings.ts";
 
 /** Makes the coordinator a member of a group, of which one is active and the others stand by. */
 export interface EtcdOptions {

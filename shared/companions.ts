@@ -1,7 +1,6 @@
 // The `.coord` folder and what is in it are as open as their data file: no more, since the journal holds its values,
 // and no less, since whoever may write the file may have to recover it.
-import type { Disk } from "./environment.ts";
-import type { Account } from "./origin.ts";
+import type { Account, Disk } from "./environment.ts";
 import { forCompanion, forFolder, mapRights, type Permissions } from "./permissions.ts";
 import { ownerFolder } from "./protocol/owner.ts";
 

@@ -1,5 +1,4 @@
 // All that h5coord takes from the outside world. It is passed in, so that the simulator runs the code that ships.
-import type { Account, Limits, PathView } from "./origin.ts";
 import type { Permissions } from "./permissions.ts";
 import type { Message } from "./protocol/frame.ts";
 
@@ -91,6 +90,29 @@ export interface FileSystemTraits {
 
 /** `create` opens or makes the file; `replace` also empties it. */
 export type OpenFlag = "read" | "write" | "create" | "replace";
+
+/** What one process finds at a path. Its numbers are in decimal. */
+export interface PathView {
+  /** Equal for the processes of one boot of one host, which agree on device numbers. */
+  kernel: string;
+  device: string;
+  /** The inodes of the path's folder, and of its file if there is one. */
+  folder: string;
+  file?: string;
+  /** Whether the process may make files in the folder. */
+  writable: boolean;
+}
+
+/** What decides the owner, group and mode of a process's new files. */
+export interface Account {
+  uid: number;
+  gid: number;
+  groups: number[];
+  umask: number;
+}
+
+/** Hard resource limits by name. One that is absent is unlimited. */
+export type Limits = Record<string, number>;
 
 export interface Disk {
   /** A file that it makes gets the `permissions`, as far as the system allows. */

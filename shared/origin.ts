@@ -1,30 +1,7 @@
 // Where an `open` comes from. Another process acts on the file for the client, and a path may mean something else to
 // that process, which also has a umask, groups and limits of its own.
-import type { Environment } from "./environment.ts";
+import type { Account, Environment, Limits, PathView } from "./environment.ts";
 import { H5CoordError, hasCode } from "./errors.ts";
-
-/** What one process finds at a path. Its numbers are in decimal. */
-export interface PathView {
-  /** Equal for the processes of one boot of one host, which agree on device numbers. */
-  kernel: string;
-  device: string;
-  /** The inodes of the path's folder, and of its file if there is one. */
-  folder: string;
-  file?: string;
-  /** Whether the process may make files in the folder. */
-  writable: boolean;
-}
-
-/** What decides the owner, group and mode of a process's new files. */
-export interface Account {
-  uid: number;
-  gid: number;
-  groups: number[];
-  umask: number;
-}
-
-/** Hard resource limits by name. One that is absent is unlimited. */
-export type Limits = Record<string, number>;
 
 export interface Origin {
   /** Absent for a client that has no such folder. */

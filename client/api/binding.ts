@@ -4,8 +4,10 @@
 // and a little work. Reads run here, where the values are wanted.
 import { H5CoordError, messageOf } from "../../shared/errors.ts";
 import type { Context } from "../../shared/hdf5/context.ts";
-import type { BoundObject, ObjectStep } from "../../shared/hdf5/operations/bound-object.ts";
-import type { FollowUp, OperationCall } from "../../shared/hdf5/operations/operation.ts";
+import type { BoundObject, ObjectStep } from "../../shared/hdf5/objects/bound-object.ts";
+import type { FollowUp } from "../../shared/hdf5/objects/hdf5-file.ts";
+import { assertLive, type Target } from "../../shared/hdf5/objects/target.ts";
+import type { OperationCall } from "../../shared/hdf5/operations/operation.ts";
 import { type Cargo, CargoPayload, NO_CARGO, packValues } from "../../shared/hdf5/operations/payload.ts";
 import {
   type ArgsOf,
@@ -13,7 +15,6 @@ import {
   operationNamed,
   type ResultOf,
 } from "../../shared/hdf5/operations/table.ts";
-import { assertLive, type Target } from "../../shared/hdf5/operations/target.ts";
 import { weightOf } from "../../shared/hdf5/types/addresses.ts";
 import type { HeapContext } from "../../shared/hdf5/types/global-heap.ts";
 import { OPERATION_LIMITS } from "../../shared/limits.ts";

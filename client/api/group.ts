@@ -1,8 +1,8 @@
 import { H5CoordError } from "../../shared/errors.ts";
 import { corrupt } from "../../shared/hdf5/bytes/fields.ts";
+import { copyObject, type CopyOptions } from "../../shared/hdf5/copy/copy.ts";
 import type { DatasetOptions } from "../../shared/hdf5/datasets/options.ts";
 import { planAttributes, weightOfPlans } from "../../shared/hdf5/objects/attribute-values.ts";
-import { copyObject, type CopyOptions } from "../../shared/hdf5/objects/copy.ts";
 import {
   checkText,
   joinPath,
@@ -13,9 +13,9 @@ import {
   wrongKind,
 } from "../../shared/hdf5/objects/paths.ts";
 import { symbolicLink } from "../../shared/hdf5/objects/relink.ts";
+import { loadDataset } from "../../shared/hdf5/objects/target.ts";
 import { toWireAttribute } from "../../shared/hdf5/operations/attribute-plans.ts";
 import type { ArgsOf } from "../../shared/hdf5/operations/table.ts";
-import { loadDataset } from "../../shared/hdf5/operations/target.ts";
 import { findLink } from "../../shared/hdf5/structures/links.ts";
 import { MessageType } from "../../shared/hdf5/structures/messages.ts";
 import type { ObjectHeader } from "../../shared/hdf5/structures/object-header.ts";
@@ -33,10 +33,22 @@ import { Handle } from "./handle.ts";
 import { dereference, lookUp } from "./lookup.ts";
 import { NamedType } from "./named-type.ts";
 import { checkOptions, checkWaitOptions } from "./options.ts";
-import { walk, type WalkEntry } from "./walk.ts";
+import { type LinkValue, walk } from "./walk.ts";
 
 /** Anything that a path can lead to. Its `kind` tells which. */
 export type Hdf5Object = Group | Dataset | NamedType;
+
+/** One link that `walk` found. */
+export interface WalkEntry {
+  /** The link's absolute path. */
+  path: string;
+  /** What a hard link leads to. */
+  object?: Hdf5Object;
+  /** The path at which this walk first met the object, if it has before. A group is entered only once. */
+  sameAs?: string;
+  /** Any other link. It is not followed. */
+  link?: LinkValue;
+}
 
 /** What a new link points to: an object or the path of one; a path that is looked up on each use; or one in another file. */
 export type LinkTo = { hard: Handle | string } | { soft: string } | { file: string; path: string };

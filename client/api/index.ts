@@ -4,13 +4,14 @@ import type { File } from "./file.ts";
 import { openHdf5, type OpenOptions } from "./open.ts";
 
 export { type AttributeInfo, type AttributeOptions, Attributes } from "./attributes.ts";
-export type { CopyOptions, CopyProgress } from "../../shared/hdf5/objects/copy.ts";
+export type { CopyOptions, CopyProgress } from "../../shared/hdf5/copy/copy.ts";
 export { File } from "./file.ts";
 export { Group, type GroupOptions, type Hdf5Object, type LinkTo } from "./group.ts";
 export type { Handle } from "./handle.ts";
 export { NamedType } from "./named-type.ts";
 export type { OpenOptions } from "./open.ts";
-export type { LinkValue, WalkEntry } from "./walk.ts";
+export type { WalkEntry } from "./group.ts";
+export type { LinkValue } from "./walk.ts";
 export * from "./datasets/index.ts";
 export type { Dtype, DtypeName } from "../../shared/hdf5/types/dtype.ts";
 export { type Hyperslab, Reference, type Region } from "../../shared/hdf5/types/reference.ts";

@@ -3,7 +3,7 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { LRUCache } from "lru-cache";
 import { H5CoordError } from "../../shared/errors.ts";
 import type { Geometry } from "../../shared/hdf5/context.ts";
-import { type FileStep, Hdf5File } from "../../shared/hdf5/operations/hdf5-file.ts";
+import { type FileStep, Hdf5File } from "../../shared/hdf5/objects/hdf5-file.ts";
 import type { HeapCursor } from "../../shared/hdf5/types/global-heap.ts";
 import type { ObjectId, Transaction } from "../../shared/transactions/transaction.ts";
 import { ignore, onGiveUp, type WaitOptions } from "../../shared/wait.ts";

@@ -1,7 +1,7 @@
 // Small creations in flight together in one queue run as one operation, which reads and writes their group's
 // heap and indexes once for all of them.
 import { H5CoordError } from "../../shared/errors.ts";
-import type { FileStep } from "../../shared/hdf5/operations/hdf5-file.ts";
+import type { FileStep } from "../../shared/hdf5/objects/hdf5-file.ts";
 import { type Isolate, runTogether } from "../../shared/hdf5/operations/together.ts";
 import { type ObjectId } from "../../shared/transactions/transaction.ts";
 import { SHARED_WAIT_MS } from "../blocks/interface.ts";

@@ -6,7 +6,7 @@ import { findLink, listLinks } from "../../shared/hdf5/structures/links.ts";
 import { ObjectHeader } from "../../shared/hdf5/structures/object-header.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
 import type { Binding } from "./binding.ts";
-import type { Hdf5Object } from "./group.ts";
+import type { Handle } from "./handle.ts";
 import type { Visit } from "./lookup.ts";
 
 const MEMBERS_PER_VIEW = 256;
@@ -14,24 +14,20 @@ const MEMBERS_PER_VIEW = 256;
 /** Where a link that is not a hard one points. A number is the type of a user-defined link. */
 export type LinkValue = { soft: string } | { file: string; path: string } | { userDefined: number };
 
-/** One link that `walk` found. */
-export interface WalkEntry {
-  /** The link's absolute path. */
+/** A `WalkEntry`, with whatever `open` makes of an object. */
+interface Found<T> {
   path: string;
-  /** What a hard link leads to. */
-  object?: Hdf5Object;
-  /** The path at which this walk first met the object, if it has before. A group is entered only once. */
+  object?: T;
   sameAs?: string;
-  /** Any other link. It is not followed. */
   link?: LinkValue;
 }
 
-async function entryOf(
+async function entryOf<T>(
   group: Binding,
   header: ObjectHeader,
   { name, target }: GroupLink,
-  open: Visit<Hdf5Object>,
-): Promise<WalkEntry> {
+  open: Visit<T>,
+): Promise<Found<T>> {
   const path = childPath(group.path, name);
   if (target.kind === "soft") return { path, link: { soft: target.path } };
   if (target.kind === "external") return { path, link: { file: target.file, path: target.path } };
@@ -44,12 +40,12 @@ async function entryOf(
 }
 
 /** The members that were there at the start and still are. A group that is deleted meanwhile has none left. */
-async function* membersOf(
+async function* membersOf<T>(
   group: Binding,
-  open: Visit<Hdf5Object>,
+  open: Visit<T>,
   isTop: boolean,
   options?: WaitOptions,
-): AsyncGenerator<WalkEntry> {
+): AsyncGenerator<Found<T>> {
   let names: string[] | undefined;
   for (let first = 0; names === undefined || first < names.length; first += MEMBERS_PER_VIEW) {
     const known = names;
@@ -57,7 +53,7 @@ async function* membersOf(
       const header = await ObjectHeader.load(ctx, address);
       const links = known ? [] : await listLinks(header);
       const all = known ?? links.map(({ name }) => name);
-      const entries: WalkEntry[] = [];
+      const entries: Found<T>[] = [];
       for (const [i, name] of all.slice(first, first + MEMBERS_PER_VIEW).entries()) {
         const link = known ? await findLink(header, name) : links[i];
         if (link) entries.push(await entryOf(group, header, link, open));
@@ -73,11 +69,11 @@ async function* membersOf(
   }
 }
 
-export async function* walk(
+export async function* walk<T extends Handle>(
   top: Binding,
-  open: Visit<Hdf5Object>,
+  open: Visit<T>,
   options?: WaitOptions,
-): AsyncGenerator<WalkEntry> {
+): AsyncGenerator<Found<T>> {
   const seen = new Map([[top.address, top.path]]);
   const stack = [membersOf(top, open, true, options)];
   while (stack.length > 0) {

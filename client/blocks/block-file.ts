@@ -1,16 +1,16 @@
 // A file of any format, with transactions on its bytes.
+import { rawFormat } from "../../shared/dumper/raw-format.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import { checkWaitOptions } from "../../shared/options.ts";
 import type { Frontiers } from "../../shared/protocol/files.ts";
 import type { ReadRequest, WriteRequest } from "../../shared/storage/storage.ts";
-import { deferred, onGiveUp, type WaitOptions, waitFor } from "../../shared/wait.ts";
+import { deferred, onGiveUp, waitFor, type WaitOptions } from "../../shared/wait.ts";
 import type { ClientEnvironment } from "../session/environment.ts";
 import { BlockTransaction, checkBytes, pagesOf, readPages } from "./block-transaction.ts";
 import { invalid } from "./check-options.ts";
 import { openFile, type OpenFileOptions } from "./open.ts";
 import type { OpenBlocks } from "./open-blocks.ts";
 import type { OpenMode } from "./open-options.ts";
-import { rawFormat } from "./raw-format.ts";
 
 export type { BlockTransaction };
 

@@ -1,7 +1,8 @@
 // From an operation's message to one run of it.
 import { H5CoordError } from "../../shared/errors.ts";
+import type { Hdf5File } from "../../shared/hdf5/objects/hdf5-file.ts";
+import { assertLive, type Target } from "../../shared/hdf5/objects/target.ts";
 import { takeValues } from "../../shared/hdf5/operations/columns.ts";
-import type { Hdf5File } from "../../shared/hdf5/operations/hdf5-file.ts";
 import type {
   OperationCall,
   OperationDefinition,
@@ -9,7 +10,6 @@ import type {
   Result,
 } from "../../shared/hdf5/operations/operation.ts";
 import { Bulk, sized, storedDatatype, unpackValues } from "../../shared/hdf5/operations/payload.ts";
-import { assertLive, type Target } from "../../shared/hdf5/operations/target.ts";
 import type { Unstored } from "../../shared/hdf5/types/addresses.ts";
 import type { Datatype } from "../../shared/hdf5/types/datatype.ts";
 import type { HeapContext } from "../../shared/hdf5/types/global-heap.ts";

@@ -2,7 +2,8 @@
 // short ones of all members share a commit. The next batch runs while the last one's is being synced.
 import type { Cancel } from "../../shared/environment.ts";
 import { fromWireError, H5CoordError, toWireError, type WireError } from "../../shared/errors.ts";
-import type { FollowUp, Result } from "../../shared/hdf5/operations/operation.ts";
+import type { FollowUp } from "../../shared/hdf5/objects/hdf5-file.ts";
+import type { Result } from "../../shared/hdf5/operations/operation.ts";
 import { runTogether, type SharedStep } from "../../shared/hdf5/operations/together.ts";
 import type { Receipt } from "../../shared/protocol/files.ts";
 import type { Reply } from "../core/service.ts";

@@ -6,8 +6,7 @@
 // 3. It commits nothing for a member whose connection has ended, so a resend never meets its original.
 import type { Environment } from "../../shared/environment.ts";
 import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
-import { type FileEnvironment, Hdf5File } from "../../shared/hdf5/operations/hdf5-file.ts";
-import type { FollowUp } from "../../shared/hdf5/operations/operation.ts";
+import { type FileEnvironment, type FollowUp, Hdf5File } from "../../shared/hdf5/objects/hdf5-file.ts";
 import { readGeometry } from "../../shared/hdf5/structures/superblock.ts";
 import type { HeapCursor } from "../../shared/hdf5/types/global-heap.ts";
 import { LIMITS } from "../../shared/limits.ts";

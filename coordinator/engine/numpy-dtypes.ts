@@ -1,7 +1,7 @@
 // From the dtypes of messages to the datatypes of files.
 import * as z from "zod";
 import { H5CoordError } from "../../shared/errors.ts";
-import type { Sizes } from "../../shared/hdf5/context.ts";
+import type { Sizes } from "../../shared/hdf5/bytes/sizes.ts";
 import {
   type CompoundMember,
   type Datatype,

@@ -1,5 +1,5 @@
 // A file that a client with no HDF5 code has opened in mode "r": read by the engine while it is loaded, else at rest.
-import { Hdf5File } from "../../shared/hdf5/operations/hdf5-file.ts";
+import { Hdf5File } from "../../shared/hdf5/objects/hdf5-file.ts";
 import { hdf5Format, readGeometry } from "../../shared/hdf5/structures/superblock.ts";
 import { type DataFile, openDataFile } from "../../shared/storage/data-file.ts";
 import { DataReader, type Writers } from "../../shared/transactions/reader.ts";

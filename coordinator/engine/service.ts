@@ -1,7 +1,7 @@
 // The way of each HDF5 message to the engine of its file.
 import * as z from "zod";
 import { H5CoordError, hasCode } from "../../shared/errors.ts";
-import type { Hdf5File } from "../../shared/hdf5/operations/hdf5-file.ts";
+import type { Hdf5File } from "../../shared/hdf5/objects/hdf5-file.ts";
 import type { OperationDefinition, Result } from "../../shared/hdf5/operations/operation.ts";
 import { OPERATIONS } from "../../shared/hdf5/operations/table.ts";
 import type { HeapCursor } from "../../shared/hdf5/types/global-heap.ts";

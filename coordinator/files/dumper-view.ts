@@ -1,6 +1,7 @@
 // Whether an opener means by its path the file that is loaded. The coordinator may not see files, so it goes by what
 // the dumper reports whenever it asks for a task.
-import { isSameFolder, mismatch, type PathView } from "../../shared/origin.ts";
+import { type PathView } from "../../shared/environment.ts";
+import { isSameFolder, mismatch } from "../../shared/origin.ts";
 import type { OpenRequest } from "../../shared/protocol/files.ts";
 
 /** The first report after a doubt may have been under way. Before the second, the dumper has checked its file. */

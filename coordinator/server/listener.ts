@@ -1,6 +1,5 @@
 // Where `serve` listens, with or without TLS, and the URLs that reach it.
 import { lookup } from "node:dns/promises";
-import { readFileSync } from "node:fs";
 import http from "node:http";
 import https from "node:https";
 import { BlockList, isIPv6 } from "node:net";
@@ -8,6 +7,7 @@ import { hostname } from "node:os";
 import type { Channel } from "../../shared/environment.ts";
 import { H5CoordError, messageOf } from "../../shared/errors.ts";
 import { diskError } from "../../shared/node/disk.ts";
+import { readSetting } from "../../shared/node/settings.ts";
 import type { Log } from "../core/service.ts";
 import { Gateway, HTTP_OPTIONS } from "./gateway.ts";
 
@@ -39,14 +39,6 @@ export interface Listener {
 
 function invalid(message: string): H5CoordError {
   return new H5CoordError("INVALID_ARGUMENT", message);
-}
-
-export function readSetting(path: string, flag: string): string {
-  try {
-    return readFileSync(path, "utf8");
-  } catch (error) {
-    throw diskError(error, `read ${flag}`, path);
-  }
 }
 
 function createServer({ tlsCert, tlsKey }: ListenOptions): http.Server {

@@ -2,7 +2,7 @@
 // names have no bound.
 import { Counter, Gauge, Registry } from "prom-client";
 import type { FileStatus } from "../../shared/protocol/file-status.ts";
-import type { FullStatus } from "./view.ts";
+import type { FullStatus } from "../../shared/status/view.ts";
 
 export const METRICS_TYPE = Registry.PROMETHEUS_CONTENT_TYPE;
 

@@ -5,10 +5,10 @@ import { createRequire } from "node:module";
 import type { Clock } from "../../shared/environment.ts";
 import { messageOf } from "../../shared/errors.ts";
 import type { Status } from "../../shared/protocol/session.ts";
+import { faultsOf, type FullStatus, viewOf } from "../../shared/status/view.ts";
 import type { Log } from "../core/service.ts";
 import { METRICS_TYPE, metricsOf } from "./metrics.ts";
 import type { Authorize } from "./tokens.ts";
-import { faultsOf, type FullStatus, viewOf } from "./view.ts";
 
 export interface Observed {
   authorize: Authorize;

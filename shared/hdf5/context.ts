@@ -1,12 +1,5 @@
 import type { Transaction } from "../transactions/transaction.ts";
-import type { NamedStore } from "./structures/named-store.ts";
-import type { ObjectHeader } from "./structures/object-header.ts";
-
-/** The widths, in bytes, of a file's addresses and lengths. Pure encoders and decoders take this. */
-export interface Sizes {
-  readonly offsetSize: number;
-  readonly lengthSize: number;
-}
+import type { Sizes } from "./bytes/sizes.ts";
 
 /** What the superblock and its extension fix for the life of a file. */
 export interface Geometry extends Sizes {
@@ -32,10 +25,10 @@ export interface Geometry extends Sizes {
  */
 export interface Context extends Geometry {
   readonly tx: Transaction;
-  /** The headers loaded so far, so that all who edit one in this attempt edit the same copy. */
-  readonly headers: Map<number, Promise<ObjectHeader>>;
-  /** While `holdingLinks` runs, the groups whose new links are not all written yet. */
-  heldLinks: Map<number, NamedStore> | undefined;
+  /** `ObjectHeader.load` keeps its headers here, so that all who edit one in this attempt edit the same copy. */
+  readonly headers: Map<number, Promise<object>>;
+  /** While `holdingLinks` runs, the stores of the groups whose new links are not all written yet. */
+  heldLinks: Map<number, object> | undefined;
 }
 
 /** A run of bytes that a structure occupies. */

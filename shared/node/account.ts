@@ -3,7 +3,7 @@ import { accessSync, constants, readFileSync, readlinkSync, statSync } from "nod
 import { createRequire } from "node:module";
 import { hostname } from "node:os";
 import { dirname } from "node:path";
-import type { Account, Limits, PathView } from "../origin.ts";
+import type { Account, Limits, PathView } from "../environment.ts";
 
 /** The limits that can stop a coordinator: each one's line in /proc/self/limits, and its number in setrlimit(2). */
 const RESOURCES = {

@@ -1,7 +1,7 @@
 // Reads permissions, and gives them to other files as far as the system allows. Failures are those of `node:fs`.
 import fs from "node:fs";
 import { dirname } from "node:path";
-import type { Account } from "../origin.ts";
+import type { Account } from "../environment.ts";
 import { mapRights, modeOf, type Permissions, READ, underOwner, WRITE } from "../permissions.ts";
 import { ownAccount } from "./account.ts";
 import { type Acl, isSameAcl, readAcl, writeAcl } from "./acl.ts";

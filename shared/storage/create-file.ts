@@ -2,9 +2,8 @@
 // stub's inode, so they stand beside those of a set that is being replaced until one rename decides.
 import { basename, dirname } from "node:path";
 import { withFile } from "../disk-io.ts";
-import type { DiskFile } from "../environment.ts";
+import type { Account, DiskFile } from "../environment.ts";
 import { H5CoordError, hasCode } from "../errors.ts";
-import type { Account } from "../origin.ts";
 import type { Permissions } from "../permissions.ts";
 import { ignore } from "../wait.ts";
 import { assertIsFile, FileStorage } from "./file-storage.ts";

@@ -1,7 +1,7 @@
 // Clients allocate, fill, patch and free extents in a file of no format, so that space is reused all the time.
 import type { Blocks } from "../../client/blocks/interface.ts";
 import { openFile } from "../../client/blocks/open.ts";
-import { rawFormat } from "../../client/blocks/raw-format.ts";
+import { rawFormat } from "../../shared/dumper/raw-format.ts";
 import { createDataFile } from "../../shared/storage/data-file.ts";
 import { type Plan, runFileWorkload } from "../files/run-workload.ts";
 import { withRandomWeights } from "../files/workload.ts";

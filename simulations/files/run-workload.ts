@@ -1,9 +1,9 @@
 // Runs clients on one file through faults, lets things settle, and makes every check.
 import { posix } from "node:path";
 import type { FileOptions } from "../../client/blocks/open-options.ts";
-import { rawFormat } from "../../client/blocks/raw-format.ts";
 import { recoverFile } from "../../client/blocks/recover.ts";
 import { connectClient } from "../../client/services/client.ts";
+import { rawFormat } from "../../shared/dumper/raw-format.ts";
 import { hasCode } from "../../shared/errors.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import type { FileStatus } from "../../shared/protocol/file-status.ts";

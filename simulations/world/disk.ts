@@ -1,34 +1,20 @@
 // One process's calls to the shared file system: when they take effect, and how they fail.
 import { posix } from "node:path";
-import type { Disk, DiskFile, FileStat, FileSystemTraits, OpenFlag } from "../../shared/environment.ts";
+import type {
+  Disk,
+  DiskFile,
+  FileStat,
+  FileSystemTraits,
+  OpenFlag,
+  PathView,
+} from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
-import type { PathView } from "../../shared/origin.ts";
 import { ignore } from "../../shared/wait.ts";
+import { type CallKind, ioError, statusOf } from "./disk-calls.ts";
 import { SimFile } from "./file.ts";
-import { type FileSystem, Folder, type FolderEntry, missing } from "./file-system.ts";
+import { type FileSystem, Folder, missing } from "./file-system.ts";
 import { Inode } from "./inode.ts";
 import type { SimProcess } from "./process.ts";
-
-/** A `quiet` call never suffers an I/O error, and a `slow` one never returns within the turn. */
-export type CallKind = "quiet" | "plain" | "slow";
-
-export function ioError(action: string, path: string): H5CoordError {
-  return new H5CoordError("IO_ERROR", `Cannot ${action} ${path}: i/o error (EIO)`);
-}
-
-export function statusOf(entry: FolderEntry): FileStat {
-  const inode = String(entry.number);
-  if (entry instanceof Folder)
-    return { kind: "folder", size: 4096, inode, bornAt: 0, changedAt: 0, modifiedAt: 0 };
-  return {
-    kind: "file",
-    size: entry.size,
-    inode,
-    bornAt: 0,
-    changedAt: entry.changedAt,
-    modifiedAt: entry.changedAt,
-  };
-}
 
 /** The `Disk` of one simulated process. */
 export class SimDisk implements Disk {

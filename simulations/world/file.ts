@@ -1,6 +1,6 @@
 import type { DiskFile, FileStat } from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
-import { type CallKind, ioError, statusOf } from "./disk.ts";
+import { type CallKind, ioError, statusOf } from "./disk-calls.ts";
 import { DELICATE_STEPS } from "./faults.ts";
 import { type Inode, SECTOR } from "./inode.ts";
 import type { SimProcess } from "./process.ts";

@@ -2,9 +2,9 @@
 import { readFileSync } from "node:fs";
 import { expect, test, vi } from "vitest";
 import { openFile } from "../../client/blocks/open.ts";
-import { rawFormat } from "../../client/blocks/raw-format.ts";
 import { open } from "../../client/index.ts";
 import { nodeEnvironment } from "../../client/session/node-environment.ts";
+import { rawFormat } from "../../shared/dumper/raw-format.ts";
 import { readTree } from "../support/libhdf5.ts";
 import { bytesOf, code, folderGone, newClient, scratchFile, SLOW } from "./support.ts";
 

@@ -6,7 +6,7 @@ import {
   signatureOf,
   type StoredDataset,
 } from "../../../shared/hdf5/datasets/stored-dataset.ts";
-import { loadDataset } from "../../../shared/hdf5/operations/target.ts";
+import { loadDataset } from "../../../shared/hdf5/objects/target.ts";
 import { holdsAddresses } from "../../../shared/hdf5/types/datatype.ts";
 import type { HeapContext } from "../../../shared/hdf5/types/global-heap.ts";
 import type { WaitOptions } from "../../../shared/wait.ts";

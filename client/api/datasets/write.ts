@@ -8,8 +8,8 @@ import {
 } from "../../../shared/hdf5/datasets/selection.ts";
 import { inPlaceRequests } from "../../../shared/hdf5/datasets/write-elements.ts";
 import { isLone, slabFor } from "../../../shared/hdf5/datasets/write-selection.ts";
+import { replaced } from "../../../shared/hdf5/objects/target.ts";
 import { slabToWire } from "../../../shared/hdf5/operations/content.ts";
-import { replaced } from "../../../shared/hdf5/operations/target.ts";
 import type { Prepared } from "../../../shared/hdf5/types/values.ts";
 import type { WaitOptions } from "../../../shared/wait.ts";
 import type { DatasetAccess } from "./access.ts";

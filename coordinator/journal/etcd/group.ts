@@ -1,6 +1,7 @@
 // One member of a group of coordinators on etcd: it stands by, becomes active when nobody is, and is deposed.
 import { type Environment, sleep } from "../../../shared/environment.ts";
 import { H5CoordError } from "../../../shared/errors.ts";
+import type { GroupStatus } from "../../../shared/protocol/group-status.ts";
 import { ignore } from "../../../shared/wait.ts";
 import type { Log, Service } from "../../core/service.ts";
 import type { JournalStore } from "../journal.ts";
@@ -39,19 +40,6 @@ export interface Candidacy {
   /** Starts the coordinator, on each win. Its `onFatal` passes over the errors of one that has been deposed. */
   activate: (term: { journals: JournalStore; onFatal: (error: unknown) => void }) => Promise<Stoppable>;
   onFatal: (error: unknown) => void;
-}
-
-/** A group as one member sees it. */
-export interface GroupStatus {
-  name: string;
-  role: "active" | "standby";
-  /** Absent while nobody is active, or nobody is known to be. */
-  active?: { urls: string[]; host: string; pid: number; epoch: number };
-  members: string[];
-  /** How often this member has become active. */
-  terms: number;
-  /** Why etcd cannot be used just now. */
-  problem?: string;
 }
 
 export class StandbyGroup {

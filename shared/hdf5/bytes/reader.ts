@@ -1,6 +1,6 @@
-import type { Sizes } from "../context.ts";
 import { verifyChecksum } from "./checksum.ts";
 import { corrupt, getAddress, getOptionalAddress, getUint, hasSignature, isAllOnes } from "./fields.ts";
+import type { Sizes } from "./sizes.ts";
 
 /** Reads little-endian fields in order. Running past the end is a `CORRUPT` error that names `what`. */
 export class Reader {

@@ -1,6 +1,6 @@
-import type { Sizes } from "../context.ts";
 import { lookup3 } from "./checksum.ts";
 import { setAddress, setSignature, setUint } from "./fields.ts";
+import type { Sizes } from "./sizes.ts";
 
 /** Builds a structure from little-endian fields. A value that does not fit is a `LIMIT_EXCEEDED` error. */
 export class Writer {

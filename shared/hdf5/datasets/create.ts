@@ -1,5 +1,5 @@
 // Makes a planned dataset's header and storage.
-import type { Sizes } from "../context.ts";
+import type { Sizes } from "../bytes/sizes.ts";
 import { MessageFlag, MessageType, type NewMessage } from "../structures/messages.ts";
 import { ObjectHeader } from "../structures/object-header.ts";
 import { storeValues, type Unstored } from "../types/addresses.ts";

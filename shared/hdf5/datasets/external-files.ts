@@ -6,7 +6,6 @@ import type { Disk, DiskFile } from "../../environment.ts";
 import { corrupt, unsupported } from "../bytes/fields.ts";
 import { Reader } from "../bytes/reader.ts";
 import type { Extent } from "../context.ts";
-import type { Hdf5File } from "../operations/hdf5-file.ts";
 import { LocalHeap } from "../structures/local-heap.ts";
 import { MessageType } from "../structures/messages.ts";
 import type { ObjectHeader } from "../structures/object-header.ts";
@@ -27,7 +26,15 @@ interface Stretch {
 const WHAT = "a list of external files";
 
 /** Undefined unless the user has opted in. */
-export function externalAccess({ externalStorage, env, path }: Hdf5File): ExternalAccess | undefined {
+export function externalAccess({
+  externalStorage,
+  env,
+  path,
+}: {
+  externalStorage: boolean;
+  env: { disk: Disk };
+  path: string;
+}): ExternalAccess | undefined {
   return externalStorage ? { disk: env.disk, folder: dirname(path) } : undefined;
 }
 

@@ -4,7 +4,7 @@
 // once in an open period.
 import type { CommitPosition } from "../../transactions/transaction.ts";
 import type { Context } from "../context.ts";
-import type { Hdf5File } from "../operations/hdf5-file.ts";
+import type { Hdf5File } from "../objects/hdf5-file.ts";
 import { findAttribute } from "../structures/attributes.ts";
 import { tracksLinkOrder } from "../structures/links.ts";
 import { ObjectHeader } from "../structures/object-header.ts";

@@ -6,7 +6,8 @@ import {
   planAttribute,
   writeAttribute,
 } from "../objects/attribute-values.ts";
-import { findAttribute, removeAttribute } from "../structures/attributes.ts";
+import { removeAttribute } from "../structures/attribute-edits.ts";
+import { findAttribute } from "../structures/attributes.ts";
 import { MessageType } from "../structures/messages.ts";
 import type { ObjectHeader } from "../structures/object-header.ts";
 import { readMessage } from "../structures/shared-messages.ts";

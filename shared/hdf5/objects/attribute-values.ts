@@ -1,9 +1,11 @@
 // Between users' attribute values and the attributes that headers hold.
 import { H5CoordError, hasCode } from "../../errors.ts";
 import { corrupt } from "../bytes/fields.ts";
-import type { Context, Sizes } from "../context.ts";
+import type { Sizes } from "../bytes/sizes.ts";
+import type { Context } from "../context.ts";
+import { setAttribute } from "../structures/attribute-edits.ts";
 import type { RawAttribute } from "../structures/attribute-message.ts";
-import { attributeMessages, setAttribute } from "../structures/attributes.ts";
+import { attributeMessages } from "../structures/attributes.ts";
 import type { NewMessage } from "../structures/messages.ts";
 import type { ObjectHeader } from "../structures/object-header.ts";
 import { releaseValues, storeAll, storeValues, type Unstored, weightOf } from "../types/addresses.ts";

@@ -3,8 +3,6 @@ import type { Context } from "../context.ts";
 import { freeDatasetStorage } from "../datasets/extents.ts";
 import { product } from "../datasets/selection.ts";
 import { StoredDataset } from "../datasets/stored-dataset.ts";
-import type { FollowUp, OperationCall } from "../operations/operation.ts";
-import type { Target } from "../operations/target.ts";
 import { listAttributes } from "../structures/attributes.ts";
 import { removeLink } from "../structures/links.ts";
 import { MessageType } from "../structures/messages.ts";
@@ -12,7 +10,9 @@ import { ObjectHeader } from "../structures/object-header.ts";
 import { unlinkObjects } from "../structures/unlink.ts";
 import { usesHeap } from "../types/datatype.ts";
 import { releaseAttribute } from "./attribute-values.ts";
+import type { FollowUp } from "./hdf5-file.ts";
 import { joinPath, local, notFound, parentOf, type Path, resolve } from "./paths.ts";
+import type { Target } from "./target.ts";
 
 /** What one commit frees, counted in small objects. */
 const COMMIT_BUDGET = 512;
@@ -68,7 +68,7 @@ export async function deleteLink(
   ctx: Context,
   group: Target,
   path: Path,
-  followUp: OperationCall["followUp"],
+  followUp: ((work: FollowUp) => void) | undefined,
 ): Promise<void> {
   const link = await removeLink(await holderOf(group, ctx, path), path.names[path.names.length - 1]);
   if (!link) throw notFound(joinPath(group.path, path), group.file.path);

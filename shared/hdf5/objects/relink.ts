@@ -1,7 +1,6 @@
 // Adding and moving links.
 import { H5CoordError } from "../../errors.ts";
 import type { Context } from "../context.ts";
-import type { Target } from "../operations/target.ts";
 import type { LinkTarget } from "../structures/link-message.ts";
 import { findLink, insertLink, removeLink } from "../structures/links.ts";
 import { ObjectHeader } from "../structures/object-header.ts";
@@ -17,6 +16,7 @@ import {
   type Path,
   requireGroups,
 } from "./paths.ts";
+import type { Target } from "./target.ts";
 
 /** Links what `make` gives under a new name, and creates the groups on the way. */
 export async function addLink<T extends LinkTarget>(

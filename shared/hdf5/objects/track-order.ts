@@ -1,6 +1,5 @@
 // Makes a new file track creation order. netCDF writes only to files in which every group does.
 import type { Context } from "../context.ts";
-import type { Hdf5File } from "../operations/hdf5-file.ts";
 import { listAttributes } from "../structures/attributes.ts";
 import {
   insertLink,
@@ -10,6 +9,7 @@ import {
   tracksLinkOrder,
 } from "../structures/links.ts";
 import { ObjectHeader } from "../structures/object-header.ts";
+import type { Hdf5File } from "./hdf5-file.ts";
 
 /** Keeps the change well within one commit. A file with more is not taken for new. */
 const MAX_LINKS = 10_000;

@@ -2,7 +2,8 @@
 import { H5CoordError } from "../../errors.ts";
 import { parseAttribute, releaseAttribute, writeAttribute } from "../objects/attribute-values.ts";
 import { checkText } from "../objects/paths.ts";
-import { findAttribute, listAttributes, removeAttribute } from "../structures/attributes.ts";
+import { removeAttribute } from "../structures/attribute-edits.ts";
+import { findAttribute, listAttributes } from "../structures/attributes.ts";
 import { ObjectHeader } from "../structures/object-header.ts";
 import { takeAttribute } from "./attribute-plans.ts";
 import { giveValues } from "./columns.ts";

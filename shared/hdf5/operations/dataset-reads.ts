@@ -7,11 +7,11 @@ import { ChunkStore } from "../datasets/chunk-store.ts";
 import { readElements } from "../datasets/read-elements.ts";
 import { type Slab, slabSize } from "../datasets/selection.ts";
 import { blankOf, type StoredDataset } from "../datasets/stored-dataset.ts";
+import { loadDataset } from "../objects/target.ts";
 import { giveValues, isPlain } from "./columns.ts";
 import { parseSlab } from "./content.ts";
 import { liesInFile } from "./describe.ts";
 import { view } from "./operation.ts";
-import { loadDataset } from "./target.ts";
 
 /** A patch's address and length. */
 const PATCH_BYTES = 16;

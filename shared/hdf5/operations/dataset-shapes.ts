@@ -3,8 +3,8 @@ import { H5CoordError } from "../../errors.ts";
 import type { WireRoom } from "../../protocol/operations.ts";
 import { resize as setShape } from "../datasets/resize.ts";
 import { sameNumbers, showShape, type Slab } from "../datasets/selection.ts";
+import { loadDataset } from "../objects/target.ts";
 import { change } from "./operation.ts";
-import { loadDataset } from "./target.ts";
 
 type Shape = readonly number[];
 

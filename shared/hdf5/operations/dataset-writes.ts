@@ -8,12 +8,12 @@ import { writeElements } from "../datasets/write-elements.ts";
 import { writeSelection } from "../datasets/write-selection.ts";
 import { numberNewScale } from "../netcdf/numbering.ts";
 import { attach } from "../objects/scales.ts";
+import { assertLive, loadDataset } from "../objects/target.ts";
 import { ObjectHeader } from "../structures/object-header.ts";
 import { storeValues } from "../types/addresses.ts";
 import { slabToWire, storeContent } from "./content.ts";
 import { assertKeepsClear } from "./dataset-shapes.ts";
 import { change } from "./operation.ts";
-import { assertLive, loadDataset } from "./target.ts";
 
 /**
  * Adds rows of that `shape`, which are the payload, or else the `content`. Its rows count from `phase`, and where it

@@ -1,14 +1,14 @@
 // Objects and lists of names as answers give them, for a client with no HDF5 code.
 import { corrupt } from "../bytes/fields.ts";
 import { signatureOf, type StoredDataset, type Traits } from "../datasets/stored-dataset.ts";
+import type { Hdf5File } from "../objects/hdf5-file.ts";
+import { loadDataset } from "../objects/target.ts";
 import { MessageType } from "../structures/messages.ts";
 import type { ObjectHeader } from "../structures/object-header.ts";
 import { readMessage } from "../structures/shared-messages.ts";
 import { decodeDatatype } from "../types/datatype-message.ts";
 import { isPlain } from "./columns.ts";
 import { toWireDtype } from "./dtypes.ts";
-import type { Hdf5File } from "./hdf5-file.ts";
-import { loadDataset } from "./target.ts";
 
 /** `plain` says that a client that has the filters can make and read the stored bytes. */
 export function describeLayout({ datatype, maxShape, chunks, filters }: Omit<Traits, "fill">): {

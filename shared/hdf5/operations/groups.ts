@@ -1,6 +1,7 @@
 // The operations on a group's members and links.
+import { copyObject } from "../copy/copy.ts";
 import { createWithAttributes } from "../objects/attribute-values.ts";
-import { copyObject } from "../objects/copy.ts";
+import { bindWithin } from "../objects/bound-object.ts";
 import { deleteLink } from "../objects/delete.ts";
 import {
   createGroupIn,
@@ -15,14 +16,13 @@ import {
   resolve,
 } from "../objects/paths.ts";
 import { addLink, moveLink, symbolicLink } from "../objects/relink.ts";
+import { assertLive } from "../objects/target.ts";
 import { trackOrderIfNew } from "../objects/track-order.ts";
 import { countLinks, findLink, listLinks, tracksLinkOrder } from "../structures/links.ts";
 import { ObjectHeader } from "../structures/object-header.ts";
 import { takeAttribute } from "./attribute-plans.ts";
-import { bindWithin } from "./bound-object.ts";
 import { describeObject } from "./describe.ts";
 import { change, view } from "./operation.ts";
-import { assertLive } from "./target.ts";
 
 /** The client opens the other file itself. */
 function elsewhere({ file, path }: Elsewhere, more: string[] = []): object {

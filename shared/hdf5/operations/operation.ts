@@ -4,10 +4,11 @@ import type { ExtentTuple } from "../../extents.ts";
 import type { ArgumentSchemas, WireTarget } from "../../protocol/operations.ts";
 import type { ByteRange } from "../../range-map.ts";
 import type { ObjectId } from "../../transactions/transaction.ts";
+import type { FollowUp } from "../objects/hdf5-file.ts";
+import type { Target } from "../objects/target.ts";
 import type { Unstored } from "../types/addresses.ts";
 import type { Datatype } from "../types/datatype.ts";
 import type { HeapContext } from "../types/global-heap.ts";
-import type { Target } from "./target.ts";
 
 /** The bulk of a call, which its operation takes in order. */
 export interface Payload {
@@ -17,9 +18,6 @@ export interface Payload {
   /** Makes the next piece of stored bytes a part of the object, and gives where it lies. */
   piece(object: ObjectId): Promise<{ address: number; size: number }>;
 }
-
-/** Work that follows a call's commit in a commit of its own, and may leave more. */
-export type FollowUp = (ctx: HeapContext) => Promise<FollowUp | undefined>;
 
 /** One run of an operation. */
 export interface OperationCall {

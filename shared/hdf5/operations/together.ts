@@ -1,8 +1,8 @@
 // Short calls that share a commit run as one step, which reads and writes a group's heap and indexes once for all.
 import { H5CoordError, hasCode } from "../../errors.ts";
+import type { FileStep } from "../objects/hdf5-file.ts";
 import { holdingLinks } from "../structures/links.ts";
 import type { HeapContext } from "../types/global-heap.ts";
-import type { FileStep } from "./hdf5-file.ts";
 
 /** Runs a step so that its failure undoes it alone. */
 export type Isolate = <T>(step: FileStep<T>) => Promise<T>;

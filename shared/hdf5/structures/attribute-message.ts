@@ -1,8 +1,9 @@
 import { H5CoordError } from "../../errors.ts";
 import { corrupt } from "../bytes/fields.ts";
 import { Reader } from "../bytes/reader.ts";
+import type { Sizes } from "../bytes/sizes.ts";
 import { Writer } from "../bytes/writer.ts";
-import type { Context, Sizes } from "../context.ts";
+import type { Context } from "../context.ts";
 import { MessageType } from "./messages.ts";
 import { committedAddress, referenceToCommitted, resolveShared } from "./shared-messages.ts";
 

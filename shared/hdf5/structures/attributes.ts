@@ -1,5 +1,6 @@
 // An object's attributes, compact or dense, with their datatypes and values still encoded.
-import type { Context, Extent, Sizes } from "../context.ts";
+import type { Sizes } from "../bytes/sizes.ts";
+import type { Context, Extent } from "../context.ts";
 import { attributeKey, decodeAttribute, encodeAttribute, type RawAttribute } from "./attribute-message.ts";
 import type { StoredEntry } from "./dense-store.ts";
 import {
@@ -11,8 +12,7 @@ import {
 } from "./messages.ts";
 import { emptyInfo, infoMessage, type NamedKind, NamedStore } from "./named-store.ts";
 import type { ObjectHeader } from "./object-header.ts";
-import { resolveShared, useCommittedType } from "./shared-messages.ts";
-import { unlinkObjects } from "./unlink.ts";
+import { resolveShared } from "./shared-messages.ts";
 
 export type { RawAttribute };
 
@@ -51,46 +51,29 @@ export function attributeMessages(
   return [infoMessage(ATTRIBUTES, emptyInfo(false), sizes), ...messages];
 }
 
+export function openAttributes(header: ObjectHeader): Promise<NamedStore> {
+  return NamedStore.open(header, ATTRIBUTES);
+}
+
 export async function findAttribute(header: ObjectHeader, name: string): Promise<RawAttribute | undefined> {
-  const entry = await (await NamedStore.open(header, ATTRIBUTES)).find(Buffer.from(name));
-  return entry && decode(header.ctx, entry);
+  const entry = await (await openAttributes(header)).find(Buffer.from(name));
+  return entry && readAttribute(header.ctx, entry);
 }
 
 /** In creation order if that is tracked, and otherwise by name. */
 export async function listAttributes(header: ObjectHeader): Promise<RawAttribute[]> {
   const attributes: RawAttribute[] = [];
-  for (const entry of await (await NamedStore.open(header, ATTRIBUTES)).list()) {
-    attributes.push(await decode(header.ctx, entry));
+  for (const entry of await (await openAttributes(header)).list()) {
+    attributes.push(await readAttribute(header.ctx, entry));
   }
   return attributes;
-}
-
-/** Adds an attribute, or replaces one in its place in creation order and gives that. */
-export async function setAttribute(
-  header: ObjectHeader,
-  attribute: RawAttribute<Uint8Array>,
-): Promise<RawAttribute | undefined> {
-  const { ctx } = header;
-  const key = Buffer.from(attribute.name);
-  const body = encodeAttribute(attribute, ctx);
-  if (attribute.committedType !== undefined) await useCommittedType(ctx, attribute.committedType);
-  const store = await NamedStore.open(header, ATTRIBUTES);
-  const replaced = await store.replace(key, body);
-  if (!replaced) await store.insert(key, () => body);
-  await store.save();
-  return replaced && release(ctx, replaced);
-}
-
-export async function removeAttribute(header: ObjectHeader, name: string): Promise<RawAttribute | undefined> {
-  const entry = await (await NamedStore.open(header, ATTRIBUTES)).remove(Buffer.from(name));
-  return entry && release(header.ctx, entry);
 }
 
 /** The committed datatypes whose link counts the object's attributes hold, once for each use. */
 export async function attributeTypes(header: ObjectHeader): Promise<number[]> {
   const types: number[] = [];
-  for (const entry of await (await NamedStore.open(header, ATTRIBUTES)).list()) {
-    const type = countedType(entry, await decode(header.ctx, entry));
+  for (const entry of await (await openAttributes(header)).list()) {
+    const type = countedType(entry, await readAttribute(header.ctx, entry));
     if (type !== undefined) types.push(type);
   }
   return types;
@@ -98,7 +81,7 @@ export async function attributeTypes(header: ObjectHeader): Promise<number[]> {
 
 /** What the attributes take outside the header. With `verify`, their indexes are checked too. */
 export async function attributeExtents(header: ObjectHeader, verify = false): Promise<Extent[]> {
-  const store = await NamedStore.open(header, ATTRIBUTES);
+  const store = await openAttributes(header);
   if (verify) await store.verify();
   return store.extents();
 }
@@ -107,18 +90,11 @@ function bodyOf(ctx: Context, { flags, body }: StoredEntry): Buffer | Promise<Bu
   return flags & MessageFlag.shared ? resolveShared(ctx, MessageType.attribute, body) : body;
 }
 
-async function decode(ctx: Context, entry: StoredEntry): Promise<RawAttribute> {
+export async function readAttribute(ctx: Context, entry: StoredEntry): Promise<RawAttribute> {
   return decodeAttribute(await bodyOf(ctx, entry), ctx);
 }
 
 /** An attribute in the shared message table stays there, and so does its use of a datatype. */
-function countedType({ flags }: StoredEntry, { committedType }: RawAttribute): number | undefined {
+export function countedType({ flags }: StoredEntry, { committedType }: RawAttribute): number | undefined {
   return flags & MessageFlag.shared ? undefined : committedType;
-}
-
-async function release(ctx: Context, entry: StoredEntry): Promise<RawAttribute> {
-  const attribute = await decode(ctx, entry);
-  const type = countedType(entry, attribute);
-  if (type !== undefined) await unlinkObjects(ctx, [type]);
-  return attribute;
 }

@@ -1,8 +1,9 @@
 // A fractal heap's header, and the doubling table that it describes: rows of `width` blocks, the first two
 // of `startSize` bytes and each later one twice as large. Rows beyond `maxDirectSize` hold smaller tables.
 import { corrupt, unsupported, widthFor } from "../bytes/fields.ts";
+import type { Sizes } from "../bytes/sizes.ts";
 import { Writer } from "../bytes/writer.ts";
-import type { Context, Sizes } from "../context.ts";
+import type { Context } from "../context.ts";
 import { MAX_BLOCK_SIZE, readChecked } from "./blocks.ts";
 
 export const HEAP = "a fractal heap";

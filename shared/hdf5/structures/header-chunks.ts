@@ -3,8 +3,8 @@ import { invariant } from "../../errors.ts";
 import { storeChecksum, verifyChecksum } from "../bytes/checksum.ts";
 import { corrupt, hasSignature, roundUp, setUint } from "../bytes/fields.ts";
 import { Reader } from "../bytes/reader.ts";
+import type { Sizes } from "../bytes/sizes.ts";
 import { Writer } from "../bytes/writer.ts";
-import type { Sizes } from "../context.ts";
 import { DEFAULT_MAX_COMPACT, type HeaderMessage, MAX_MESSAGE_SIZE, MessageType } from "./messages.ts";
 
 /** The flags of a version 2 header. The lowest two give the width of the first chunk's size. */

@@ -1,7 +1,7 @@
 import { corrupt, widthFor } from "../bytes/fields.ts";
 import { Reader } from "../bytes/reader.ts";
+import type { Sizes } from "../bytes/sizes.ts";
 import { Writer } from "../bytes/writer.ts";
-import type { Sizes } from "../context.ts";
 
 /** Where a link leads. A custom link is one of a user-defined class, kept as it is. */
 export type LinkTarget =

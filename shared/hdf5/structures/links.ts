@@ -1,7 +1,8 @@
 // A group's members, in any style of storage. Link counts are the caller's.
 import { H5CoordError, invariant } from "../../errors.ts";
 import { Reader } from "../bytes/reader.ts";
-import type { Context, Extent, Sizes } from "../context.ts";
+import type { Sizes } from "../bytes/sizes.ts";
+import type { Context, Extent } from "../context.ts";
 import { listAttributes } from "./attributes.ts";
 import { freeExtents } from "./blocks.ts";
 import { decodeLink, encodeLink, type GroupLink, type LinkTarget, type StoredLink } from "./link-message.ts";
@@ -91,7 +92,7 @@ export function tracksLinkOrder(group: ObjectHeader): boolean {
 }
 
 export async function findLink(group: ObjectHeader, name: string): Promise<GroupLink | undefined> {
-  const store = group.ctx.heldLinks?.get(group.address) ?? (await openStore(group));
+  const store = heldStore(group) ?? (await openStore(group));
   if (store instanceof SymbolTable) return store.find(Buffer.from(name));
   const entry = await store.find(Buffer.from(name));
   return entry && decodeLink(entry.body, group.ctx);
@@ -113,7 +114,7 @@ export async function countLinks(group: ObjectHeader): Promise<number> {
 export async function insertLink(group: ObjectHeader, name: string, target: LinkTarget): Promise<boolean> {
   const { ctx, address } = group;
   const link = { key: Buffer.from(name), name, target };
-  let store = ctx.heldLinks?.get(address) ?? (await openStore(group));
+  let store = heldStore(group) ?? (await openStore(group));
   if (store instanceof SymbolTable) {
     group.assertEditable();
     if (target.kind === "hard" || target.kind === "soft") return store.insert(link.key, target);
@@ -157,9 +158,13 @@ function symbolTableOf(group: ObjectHeader): HeaderMessage | undefined {
   return group.find(MessageType.linkInfo) ? undefined : group.find(MessageType.symbolTable);
 }
 
+function heldStore({ ctx, address }: ObjectHeader): NamedStore | undefined {
+  return ctx.heldLinks?.get(address) as NamedStore | undefined;
+}
+
 /** Reads the group's storage afresh, after writing what `holdingLinks` has kept back of it. */
 async function openStore(group: ObjectHeader): Promise<SymbolTable | NamedStore> {
-  const held = group.ctx.heldLinks?.get(group.address);
+  const held = heldStore(group);
   if (held) {
     group.ctx.heldLinks?.delete(group.address);
     await held.save();

@@ -3,8 +3,9 @@
 import { H5CoordError } from "../../errors.ts";
 import { corrupt } from "../bytes/fields.ts";
 import { Reader } from "../bytes/reader.ts";
+import type { Sizes } from "../bytes/sizes.ts";
 import { Writer } from "../bytes/writer.ts";
-import type { Extent, Sizes } from "../context.ts";
+import type { Extent } from "../context.ts";
 import { freeExtents } from "./blocks.ts";
 import { type DenseAddresses, type DenseKind, DenseStore, type StoredEntry } from "./dense-store.ts";
 import { type HeaderMessage, MAX_MESSAGE_SIZE, MessageFlag, type NewMessage } from "./messages.ts";

@@ -1,8 +1,8 @@
-import { H5CoordError, invariant } from "../../errors.ts";
+import { invariant } from "../../errors.ts";
 import { corrupt, roundUp, setUint, unsupported } from "../bytes/fields.ts";
 import { Reader } from "../bytes/reader.ts";
 import { Writer } from "../bytes/writer.ts";
-import type { Context, Extent, Sizes } from "../context.ts";
+import type { Context, Extent } from "../context.ts";
 import { MAX_BLOCK_SIZE, readBlock, visitOnce } from "./blocks.ts";
 import {
   type Chunk,
@@ -26,24 +26,14 @@ import {
   forbidsWriting,
   type HeaderMessage,
   isKnownType,
-  MAX_MESSAGE_SIZE,
   MessageFlag,
   MessageType,
   type NewMessage,
 } from "./messages.ts";
-
-/** Options for a new object header. */
-export interface HeaderOptions {
-  /** Room for later messages in the first chunk. */
-  spare?: number;
-  trackAttributeOrder?: boolean;
-}
+import { type HeaderOptions, layOutHeader, ORDER_FLAGS, toBody, toMessage } from "./new-header.ts";
 
 /** The room that a new continuation chunk, or one that was cut down, has beyond its messages. */
 const CONTINUATION_SPARE = 128;
-/** The first chunk must be able to give way to a continuation message. */
-const MIN_ROOM = 24;
-const ORDER_FLAGS = HeaderFlag.tracksOrder | HeaderFlag.indexesOrder;
 
 /**
  * An object's header, of either version. Its first chunk never moves. Every edit is written at once, and
@@ -72,7 +62,7 @@ export class ObjectHeader {
 
   /** The header at `address`: the same instance throughout an attempt. */
   static load(ctx: Context, address: number): Promise<ObjectHeader> {
-    let header = ctx.headers.get(address);
+    let header = ctx.headers.get(address) as Promise<ObjectHeader> | undefined;
     if (header === undefined) {
       header = ObjectHeader.read(ctx, address, address);
       ctx.headers.set(address, header);
@@ -381,44 +371,4 @@ export class ObjectHeader {
     setUint(prefix, 2, 2, count);
     this.ctx.tx.write(this.address, this.address, prefix);
   }
-}
-
-/** A new version 2 header as one chunk that has no address yet. */
-export function layOutHeader(
-  sizes: Sizes,
-  messages: readonly NewMessage[],
-  { spare = 0, trackAttributeOrder = false }: HeaderOptions,
-): { style: HeaderStyle; chunk: Chunk } {
-  const orderFlags = trackAttributeOrder ? ORDER_FLAGS : 0;
-  const ordered: HeaderStyle = { version: 2, flags: orderFlags };
-  let room = Math.min(spare, MAX_ROOM);
-  for (const { body } of messages) room += messageSize(ordered, body.length);
-  room = Math.max(room, MIN_ROOM);
-  const flags = orderFlags | (room > 0xffff ? 2 : room > 0xff ? 1 : 0);
-  const prefix = encodePrefix(sizes, flags, room);
-  return {
-    style: { version: 2, flags },
-    chunk: {
-      address: 0,
-      size: prefix.length + room + 4,
-      prefix,
-      messages: messages.map(toMessage),
-      stored: 0,
-    },
-  };
-}
-
-function toMessage({ type, flags = 0, order = 0, body }: NewMessage): HeaderMessage {
-  return { type, flags, order, body: toBody(body) };
-}
-
-function toBody(body: Uint8Array): Buffer {
-  if (body.length > MAX_MESSAGE_SIZE) {
-    throw new H5CoordError(
-      "LIMIT_EXCEEDED",
-      `A header message of ${body.length} bytes is above HDF5's limit of ${MAX_MESSAGE_SIZE}. ` +
-        "Use a smaller datatype, fill value or link target.",
-    );
-  }
-  return Buffer.isBuffer(body) ? body : Buffer.from(body);
 }

@@ -3,8 +3,9 @@
 // leaves the count there too high, which wastes the message's bytes and nothing else.
 import { corrupt } from "../bytes/fields.ts";
 import { Reader } from "../bytes/reader.ts";
+import type { Sizes } from "../bytes/sizes.ts";
 import { Writer } from "../bytes/writer.ts";
-import type { Context, Extent, Sizes } from "../context.ts";
+import type { Context, Extent } from "../context.ts";
 import { Btree2 } from "./btree2.ts";
 import { FractalHeap } from "./fractal-heap.ts";
 import { MessageFlag, MessageType, type NewMessage } from "./messages.ts";

@@ -2,8 +2,8 @@
 import type { Stripes } from "../../storage/storage.ts";
 import { corrupt } from "../bytes/fields.ts";
 import { Reader } from "../bytes/reader.ts";
+import type { Sizes } from "../bytes/sizes.ts";
 import { Writer } from "../bytes/writer.ts";
-import type { Sizes } from "../context.ts";
 
 export const SUBFILING_DRIVER = "Subfilin";
 

@@ -2,8 +2,9 @@
 import { hasChecksum, storeChecksum } from "../bytes/checksum.ts";
 import { corrupt, setAddress, unsupported } from "../bytes/fields.ts";
 import { Reader } from "../bytes/reader.ts";
+import type { Sizes } from "../bytes/sizes.ts";
 import { Writer } from "../bytes/writer.ts";
-import type { Geometry, Sizes } from "../context.ts";
+import type { Geometry } from "../context.ts";
 
 export const SIGNATURE = "\x89HDF\r\n\x1a\n";
 /** Enough of a superblock to tell its size. */

@@ -6,14 +6,16 @@ import { readOnlyTransaction } from "../../transactions/direct-reads.ts";
 import type { Transaction } from "../../transactions/transaction.ts";
 import { corrupt, hasSignature, unsupported } from "../bytes/fields.ts";
 import { Reader } from "../bytes/reader.ts";
+import { type Sizes } from "../bytes/sizes.ts";
 import { Writer } from "../bytes/writer.ts";
-import { type Context, type Extent, type Geometry, makeContext, type Sizes } from "../context.ts";
+import { type Context, type Extent, type Geometry, makeContext } from "../context.ts";
 import { readBlock } from "./blocks.ts";
 import { hdf5Guard } from "./guard.ts";
 import { encodeChunk } from "./header-chunks.ts";
 import { GROUP_SPARE, groupMessages } from "./links.ts";
 import { forbidsWriting, MessageFlag, MessageType, type NewMessage } from "./messages.ts";
-import { layOutHeader, ObjectHeader } from "./object-header.ts";
+import { layOutHeader } from "./new-header.ts";
+import { ObjectHeader } from "./object-header.ts";
 import { FILE_OBJECT, sharedTableExtents } from "./shared-messages.ts";
 import { decodeSubfilingInfo, encodeSubfilingInfo, SUBFILING_DRIVER } from "./subfiling-info.ts";
 import {

@@ -1,6 +1,7 @@
 // The parts of stored values that point into the file: variable-length values and references.
 import { corrupt, getUint, setUint } from "../bytes/fields.ts";
-import type { Context, Sizes } from "../context.ts";
+import type { Sizes } from "../bytes/sizes.ts";
+import type { Context } from "../context.ts";
 import {
   type Datatype,
   heapIdSize,

@@ -2,8 +2,8 @@
 import { H5CoordError } from "../../errors.ts";
 import { corrupt, setUint } from "../bytes/fields.ts";
 import { Reader } from "../bytes/reader.ts";
+import type { Sizes } from "../bytes/sizes.ts";
 import { Writer } from "../bytes/writer.ts";
-import type { Sizes } from "../context.ts";
 import { show } from "./numbers.ts";
 
 export const MAX_RANK = 32;

@@ -1,5 +1,5 @@
 // The datatypes that HDF5 files can hold. `size` is always the bytes of one element in the file.
-import type { Sizes } from "../context.ts";
+import type { Sizes } from "../bytes/sizes.ts";
 
 interface Atomic {
   readonly size: number;

@@ -1,5 +1,6 @@
 // Stored bytes to the arrays that reads give.
-import type { Context, Sizes } from "../context.ts";
+import type { Sizes } from "../bytes/sizes.ts";
+import type { Context } from "../context.ts";
 import { loadPointers } from "./addresses.ts";
 import {
   complexPart,

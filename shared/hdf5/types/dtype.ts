@@ -1,7 +1,7 @@
 // The users' spellings of datatypes.
 import { isTypedArray } from "node:util/types";
 import { H5CoordError } from "../../errors.ts";
-import type { Sizes } from "../context.ts";
+import type { Sizes } from "../bytes/sizes.ts";
 import { checkShape } from "./dataspace.ts";
 import {
   complexPart,

@@ -4,7 +4,8 @@
 import type { CommitPosition } from "../../transactions/transaction.ts";
 import { corrupt, getAddress, getUint, roundUp, setSignature, setUint } from "../bytes/fields.ts";
 import { Reader } from "../bytes/reader.ts";
-import type { Context, Sizes } from "../context.ts";
+import type { Sizes } from "../bytes/sizes.ts";
+import type { Context } from "../context.ts";
 
 /** libhdf5 refuses a smaller collection. */
 const MIN_COLLECTION = 4096;

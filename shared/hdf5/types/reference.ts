@@ -1,8 +1,8 @@
 // References to objects and to regions of datasets, in the original formats and in HDF5 1.12's.
 import { corrupt, getOptionalAddress, getUint, setUint } from "../bytes/fields.ts";
 import { Reader } from "../bytes/reader.ts";
+import type { Sizes } from "../bytes/sizes.ts";
 import { Writer } from "../bytes/writer.ts";
-import type { Sizes } from "../context.ts";
 import { MAX_RANK } from "./dataspace.ts";
 import { referenceSize, type ReferenceType } from "./datatype.ts";
 import { getHeapId, type HeapId } from "./global-heap.ts";

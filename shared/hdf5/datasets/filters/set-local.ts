@@ -1,15 +1,10 @@
 // When libhdf5 creates a dataset, each filter's `set_local` finishes the user's parameters with what it needs to know
 // of the datatype and the chunks. Nothing does so later: a filter that finds them unfinished crashes, or is skipped.
 import { H5CoordError, hasCode } from "../../../errors.ts";
-import type { Datatype } from "../../types/datatype.ts";
 import { product } from "../selection.ts";
+import type { ChunkForm } from "./chunk-form.ts";
 import { type Filter, FILTER } from "./codec.ts";
 import { hasZfpHeader, zfpParameters } from "./zfp-header.ts";
-
-export interface ChunkForm {
-  readonly datatype: Datatype;
-  readonly chunks: readonly number[];
-}
 
 type Parameters = readonly number[];
 

@@ -1,7 +1,7 @@
 // ZFP's stored parameters are its version and a bit-packed header, which its plugin's own `set_local` makes here.
 import { H5CoordError, messageOf } from "../../../errors.ts";
+import type { ChunkForm } from "./chunk-form.ts";
 import { Plugin } from "./plugin.ts";
-import type { ChunkForm } from "./set-local.ts";
 
 /** "zfp", before the codec's version. */
 const MAGIC = 0x70667a;

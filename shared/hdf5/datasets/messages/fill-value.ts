@@ -1,7 +1,7 @@
 // The fill value message, and the one that it replaced.
 import { Reader } from "../../bytes/reader.ts";
+import type { Sizes } from "../../bytes/sizes.ts";
 import { Writer } from "../../bytes/writer.ts";
-import type { Sizes } from "../../context.ts";
 
 const EARLY = 1;
 /** When libhdf5 allocates storage. These are its defaults for each layout. */

@@ -1,7 +1,7 @@
 import { corrupt } from "../../bytes/fields.ts";
 import { Reader } from "../../bytes/reader.ts";
+import type { Sizes } from "../../bytes/sizes.ts";
 import { Writer } from "../../bytes/writer.ts";
-import type { Sizes } from "../../context.ts";
 import { type Filter, filterName } from "../filters/codec.ts";
 
 /** One for each bit of a chunk's filter mask. */

@@ -1,8 +1,8 @@
 // The data layout message. Versions 1 to 5 are read; version 3, which every library knows, is written.
 import { corrupt } from "../../bytes/fields.ts";
 import { Reader } from "../../bytes/reader.ts";
+import type { Sizes } from "../../bytes/sizes.ts";
 import { Writer } from "../../bytes/writer.ts";
-import type { Sizes } from "../../context.ts";
 
 const CLASS = { compact: 0, contiguous: 1, chunked: 2, virtual: 3 };
 const FLAG = { unfilteredEdges: 1, filteredSingle: 2 };

@@ -1,5 +1,5 @@
 // Open files, as people read them.
-import type { FileStatus, ObjectLockStatus } from "../../shared/protocol/file-status.ts";
+import type { FileStatus, ObjectLockStatus } from "../protocol/file-status.ts";
 import { bytes, duration, type Table, tableOf } from "./table.ts";
 
 const KINDS = ["used", "reserved", "freed", "free"] as const;

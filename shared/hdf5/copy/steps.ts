@@ -5,10 +5,14 @@ import type { Context } from "../context.ts";
 import { copyDatasetStorage, storageMessageRoom } from "../datasets/copy.ts";
 import { externalAccess } from "../datasets/external-files.ts";
 import { ID, readRole, type Role, ROOT_MARKS } from "../netcdf/roles.ts";
-import type { BoundObject } from "../operations/bound-object.ts";
-import { assertLive } from "../operations/target.ts";
+import { attributeValue, parseAttribute, realize } from "../objects/attribute-values.ts";
+import type { BoundObject } from "../objects/bound-object.ts";
+import { childPath, exists } from "../objects/paths.ts";
+import { pruneAttachments } from "../objects/scales.ts";
+import { assertLive } from "../objects/target.ts";
+import { setAttribute } from "../structures/attribute-edits.ts";
 import type { RawAttribute } from "../structures/attribute-message.ts";
-import { findAttribute, listAttributes, setAttribute } from "../structures/attributes.ts";
+import { findAttribute, listAttributes } from "../structures/attributes.ts";
 import type { GroupLink, LinkTarget } from "../structures/link-message.ts";
 import {
   createGroup,
@@ -25,9 +29,6 @@ import { decodeDataspace, encodeDataspace } from "../types/dataspace.ts";
 import { type Datatype, holdsAddresses, holdsReferences, withSizes } from "../types/datatype.ts";
 import { decodeDatatype, encodeDatatype } from "../types/datatype-message.ts";
 import { isExternal } from "../types/reference.ts";
-import { attributeValue, parseAttribute, realize } from "./attribute-values.ts";
-import { childPath, exists } from "./paths.ts";
-import { pruneAttachments } from "./scales.ts";
 
 /** Generous guesses at what things add to a commit. */
 const [HEADER_BYTES, DATASET_BYTES, LINK_BYTES] = [512, 4096, 128];

@@ -1,10 +1,10 @@
 // The status as people read it. The page and `h5coord status` both show this.
-import type { FileStatus } from "../../shared/protocol/file-status.ts";
-import type { LocksStatus } from "../../shared/protocol/locks.ts";
-import type { Status } from "../../shared/protocol/session.ts";
-import type { SpacesStatus } from "../../shared/protocol/spaces.ts";
-import type { TeamsStatus } from "../../shared/protocol/teams.ts";
-import type { GroupStatus } from "../journal/etcd/group.ts";
+import type { FileStatus } from "../protocol/file-status.ts";
+import type { GroupStatus } from "../protocol/group-status.ts";
+import type { LocksStatus } from "../protocol/locks.ts";
+import type { Status } from "../protocol/session.ts";
+import type { SpacesStatus } from "../protocol/spaces.ts";
+import type { TeamsStatus } from "../protocol/teams.ts";
 import { fileProblems, fileTables, type SpaceMap, spaceMapOf } from "./file-view.ts";
 import { bytes, duration, MAX_ROWS, type Table, tableOf, total } from "./table.ts";
 

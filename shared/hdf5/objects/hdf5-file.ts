@@ -10,6 +10,9 @@ const CACHED_DESCRIPTIONS = 1024;
 
 export type FileStep<T> = (ctx: HeapContext) => Promise<T>;
 
+/** Work that follows a call's commit in a commit of its own, and may leave more. */
+export type FollowUp = (ctx: HeapContext) => Promise<FollowUp | undefined>;
+
 export interface FileEnvironment extends Pick<Environment, "disk" | "warn"> {
   /** Whether work such as compression may run on other threads, which makes its timing unrepeatable. */
   readonly threads: boolean;

@@ -3,17 +3,17 @@
 import { H5CoordError, hasCode, messageOf } from "../../errors.ts";
 import { type Deferred, deferred, ignore, type WaitOptions } from "../../wait.ts";
 import type { Context } from "../context.ts";
-import { NetcdfCopy } from "../netcdf/copy.ts";
 import { readRootSigns, type RootSigns } from "../netcdf/numbering.ts";
-import type { BoundObject } from "../operations/bound-object.ts";
-import { assertLive } from "../operations/target.ts";
+import type { BoundObject } from "../objects/bound-object.ts";
+import { unlink } from "../objects/delete.ts";
+import { childPath, exists, joinPath, local, parentOf, type Path, resolve } from "../objects/paths.ts";
+import { addLink } from "../objects/relink.ts";
+import { assertLive } from "../objects/target.ts";
 import { findLink, listLinks, removeLink } from "../structures/links.ts";
 import { ObjectHeader } from "../structures/object-header.ts";
 import type { HeapContext } from "../types/global-heap.ts";
-import { Copier, type CopyStep, type Original, survey } from "./copy-steps.ts";
-import { unlink } from "./delete.ts";
-import { childPath, exists, joinPath, local, parentOf, type Path, resolve } from "./paths.ts";
-import { addLink } from "./relink.ts";
+import { NetcdfCopy } from "./netcdf.ts";
+import { Copier, type CopyStep, type Original, survey } from "./steps.ts";
 
 /** Half of what a commit may carry. */
 const COMMIT_BYTES = 16 << 20;

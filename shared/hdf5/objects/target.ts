@@ -3,9 +3,9 @@ import { H5CoordError } from "../../errors.ts";
 import type { CommitPosition } from "../../transactions/transaction.ts";
 import type { Context } from "../context.ts";
 import { signatureOf, StoredDataset } from "../datasets/stored-dataset.ts";
-import { isAt, wrongKind } from "../objects/paths.ts";
 import { ObjectHeader } from "../structures/object-header.ts";
 import type { Hdf5File } from "./hdf5-file.ts";
+import { isAt, wrongKind } from "./paths.ts";
 
 export interface Target {
   readonly file: Hdf5File;

@@ -4,22 +4,23 @@
 import { posix } from "node:path";
 import { H5CoordError } from "../../errors.ts";
 import type { Context } from "../context.ts";
-import { Copier, type CopyStep, type Original } from "../objects/copy-steps.ts";
+import { Catalog, type CatalogEntry, type Dimension, pathOf, type Variable } from "../netcdf/catalog.ts";
+import { type RootSigns, takeIds } from "../netcdf/numbering.ts";
+import { CLASSIC, COORDINATES, ID, isNetcdfRole, readIds, writeIds } from "../netcdf/roles.ts";
+import { datatypeOf, differenceOf } from "../netcdf/sameness.ts";
+import type { BoundObject } from "../objects/bound-object.ts";
 import { childPath, joinPath, parsePath, type Path, requireGroups, resolve } from "../objects/paths.ts";
 import { attach } from "../objects/scales.ts";
+import { assertLive } from "../objects/target.ts";
 import { trackOrderIfNew } from "../objects/track-order.ts";
-import type { BoundObject } from "../operations/bound-object.ts";
-import { assertLive } from "../operations/target.ts";
-import { findAttribute, listAttributes, removeAttribute } from "../structures/attributes.ts";
+import { removeAttribute } from "../structures/attribute-edits.ts";
+import { findAttribute, listAttributes } from "../structures/attributes.ts";
 import { findLink, insertLink, listLinks } from "../structures/links.ts";
 import { ObjectHeader } from "../structures/object-header.ts";
 import type { Datatype } from "../types/datatype.ts";
 import { decodeDatatype } from "../types/datatype-message.ts";
 import { sameDatatype } from "../types/dtype.ts";
-import { Catalog, type CatalogEntry, type Dimension, pathOf, type Variable } from "./catalog.ts";
-import { type RootSigns, takeIds } from "./numbering.ts";
-import { CLASSIC, COORDINATES, ID, isNetcdfRole, readIds, writeIds } from "./roles.ts";
-import { datatypeOf, differenceOf } from "./sameness.ts";
+import { Copier, type CopyStep, type Original } from "./steps.ts";
 
 export interface CopyTerms {
   readonly source: BoundObject;
