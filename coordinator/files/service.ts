@@ -336,6 +336,13 @@ export class FileService implements Service {
     on("startJournal", (owned, request, reply) => owned.startJournal(request, reply));
     on("dropJournal", (owned, { destroy }, reply) => owned.dropJournal(destroy, reply));
     on("ready", (owned, { inode, creator, mount }, reply) => {
+      // Such a dumper does not keep other programs out of the file as this coordinator relies on.
+      if (!mount) {
+        throw new H5CoordError(
+          "UNSUPPORTED",
+          "This h5coord package for Node is older than the coordinator. Upgrade it to the coordinator's release.",
+        );
+      }
       owned.ready(inode, creator, mount);
       owned.loaded().file.answerWhenDurable(reply, {});
     });

@@ -27,8 +27,8 @@ export const dumpRequests = {
     /** A change list of writes and frees below `eoa`. It is dumped before writers are let in, unless the dump is blocked. */
     bytes: bytes.optional(),
   }),
-  /** The file carries the journal's stamp, so clients may join. `creator` is the member that made it. */
-  ready: z.object({ path, inode: name, creator: randomId.optional(), mount }),
+  /** The file carries the journal's stamp, so clients may join. `creator` is the member that made it. A dumper with no `mount` is too old. */
+  ready: z.object({ path, inode: name, creator: randomId.optional(), mount: mount.optional() }),
   /** Answered when there is work, or after some seconds. `view` is absent unless its file is still at the path. */
   nextTask: z.object({ path, view: view.optional() }),
   beginDump: z.object({ path }),

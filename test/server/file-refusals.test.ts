@@ -51,6 +51,16 @@ test("a file has one dumper, and a file that nobody opened has none", async () =
   expect([readdirSync(root), readFileSync(other, "utf8")]).toEqual([["notes.txt", "run.h5"], "kept"]);
 });
 
+test("the dumper of an older package is told to upgrade", async () => {
+  const path = join(scratchFolder(), "run.h5");
+  const { ask } = await greetedClient(await startServer());
+  expect(await ask({ type: "adopt", path, resume: true })).toMatchObject({ type: "ok" });
+  expect(await ask({ type: "ready", path, inode: "1" })).toMatchObject({
+    code: "UNSUPPORTED",
+    message: expect.stringContaining("older than the coordinator"),
+  });
+});
+
 test("at the limit on dirty bytes, commits fail naming the reader, and go on when it has left", async () => {
   const root = scratchFolder();
   const coordinator = await clientOf(await startServe({ args: ["--root", root] }));
