@@ -24,7 +24,8 @@ const CASES: Record<string, string> = {
   refusal: "write 10**7 chunks, which is refused",
 };
 
-async function measure(name: string, { url, token, data, megabytes }: Site): Promise<object> {
+async function measure(name: string, site: Site): Promise<object> {
+  const { url, token, data } = site;
   await using coordinator = await connect(url, { token });
   await using file = await open(join(data, "other.h5"), "x", { coordinator, durability: "process" });
   const rows = await file.createDataset("rows", { data: [0], maxShape: [null] });
@@ -47,7 +48,7 @@ async function measure(name: string, { url, token, data, megabytes }: Site): Pro
   return {
     seconds: Number(Number((await lines.next()).value).toFixed(3)),
     "longest wait, ms": Math.round(longestMs),
-    "coordinator, MB": megabytes().peak,
+    "coordinator, MB": site.megabytes().peak,
   };
 }
 

@@ -3,8 +3,10 @@ import { fromWireError, H5CoordError, hasCode, isInterruption, type WireError } 
 import { LIMITS } from "../../shared/limits.ts";
 import { StagedExtent } from "../../shared/transactions/staging.ts";
 import type { Staged } from "../../shared/transactions/transaction.ts";
+import type { Blocks } from "./interface.ts";
 import type { Membership } from "./membership.ts";
-import { type Session } from "./session.ts";
+import { SendOrder, type SendTurn } from "./send-order.ts";
+import type { Session } from "./session.ts";
 
 /** The outcome of a change that is not to be sent again. Fails with `refusal` if it has not happened. */
 async function outcomeOf(
@@ -20,13 +22,22 @@ async function outcomeOf(
   return { ...outcome, mark: { life: session.joined.life, seq: at } };
 }
 
-/** With any error but `OUTCOME_UNKNOWN`, it has not happened. See `Blocks.sendToEngine`. */
-export async function sendChange(
+type EngineChange = Parameters<Blocks["sendToEngine"]>;
+
+/** With any error but `OUTCOME_UNKNOWN`, a change has not happened. */
+export function engineSender(membership: Membership): Blocks["sendToEngine"] {
+  const order = new SendOrder();
+  return (...change) => {
+    const turn = order.enter();
+    return sendInTurn(membership, order, turn, change).finally(() => order.leave(turn));
+  };
+}
+
+async function sendInTurn(
   membership: Membership,
-  type: `hdf5.${string}`,
-  { at, args }: { at: unknown; args: unknown },
-  given: readonly (Uint8Array | Staged)[],
-  bulk: readonly Uint8Array[],
+  order: SendOrder,
+  turn: SendTurn,
+  [type, { at, args }, given, bulk]: EngineChange,
 ): Promise<object | undefined> {
   let session = membership.current ?? (await membership.join());
   const { reservation } = session;
@@ -54,6 +65,8 @@ export async function sendChange(
   try {
     for (let epochs = 1; ;) {
       try {
+        for (let earlier; (earlier = order.blocker(turn, session));) await earlier;
+        order.send(turn, session);
         request.ack = membership.ack;
         const answer = await (refusal
           ? outcomeOf(membership, session, number, refusal)

@@ -7,7 +7,7 @@ import type { CommitPosition, ObjectId, Operation, Staged } from "../../shared/t
 import { waitFor, type WaitOptions } from "../../shared/wait.ts";
 import type { ClientEnvironment } from "../session/environment.ts";
 import { Admission } from "./admission.ts";
-import { sendChange } from "./engine-calls.ts";
+import { engineSender } from "./engine-calls.ts";
 import type { Blocks, UpdateOptions } from "./interface.ts";
 import type { Transactions } from "./transactions.ts";
 
@@ -33,6 +33,7 @@ export class OpenBlocks implements Blocks {
   readonly path: string;
   readonly writable: boolean;
   readonly transactions: Transactions;
+  readonly sendToEngine: Blocks["sendToEngine"];
   private readonly reader?: DataReader;
   private readonly usesEngine: boolean;
   private readonly admission = new Admission();
@@ -46,6 +47,7 @@ export class OpenBlocks implements Blocks {
     this.transactions = transactions;
     this.reader = reader;
     const { membership, io } = transactions;
+    this.sendToEngine = engineSender(membership);
     if (this.writable)
       this.cancelCloseAtExit = this.env.closeAtExit?.(() => membership.leftOpen(io.isWriting));
   }
@@ -61,9 +63,6 @@ export class OpenBlocks implements Blocks {
   get hasEngine(): boolean {
     return this.usesEngine && this.transactions.membership.hasEngine;
   }
-
-  readonly sendToEngine: Blocks["sendToEngine"] = (...change) =>
-    sendChange(this.transactions.membership, ...change);
 
   stage<T>(pieces: readonly Uint8Array[], use: (staged: Staged[]) => Promise<T>): Promise<T> {
     return this.writable ? this.transactions.stage(pieces, use) : Promise.reject(this.readOnly());

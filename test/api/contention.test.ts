@@ -66,6 +66,22 @@ test.each(["replies", "everything"])("an append is done once over a link that lo
   expect((await finish()).rows.value).toEqual(rows);
 });
 
+test("an append that is made during an outage does not overtake one that is sent again", async () => {
+  const { datasets, link, rows } = await competingAppenders();
+  const joins = vi.spyOn(Membership.prototype, "join");
+  onTestFinished(() => joins.mockRestore());
+  link.lose("everything");
+  const first = datasets[0].append([-1]);
+  await datasets[1].shape();
+  link.heal();
+  link.lose("everything");
+  await vi.waitFor(() => expect(joins).toHaveBeenCalled(), SLOW);
+  const second = datasets[0].append([-2]);
+  await datasets[1].shape();
+  link.heal();
+  expect(await Promise.all([first, second])).toEqual([rows.length, rows.length + 1]);
+});
+
 test("a full or deleted dataset refuses as it always does", async () => {
   const { files, datasets, append, finish } = await competingAppenders({ maxShape: [82] });
   const outcomes = await Promise.allSettled(datasets.map(append));
