@@ -229,8 +229,8 @@ class ObjectCopy {
     const made = [...plan.copier.copies].slice(Number(this.merges)).slice(0, next).reverse();
     const discardOne = async (ctx: Context, address: number): Promise<void> => {
       const header = await ObjectHeader.load(ctx, address);
-      for (const { name } of header.kind === "group" ? await listLinks(header) : [])
-        await removeLink(header, name);
+      for (const { key } of header.kind === "group" ? await listLinks(header) : [])
+        await removeLink(header, key);
       await header.setLinkCount(1);
       await unlink(ctx, address);
     };

@@ -155,9 +155,9 @@ export class Copier {
     };
   }
 
-  link(group: Original, { name, target }: GroupLink): CopyStep {
+  link(group: Original, { name, key, target }: GroupLink): CopyStep {
     return async (_, to) => {
-      const added = await insertLink(await this.load(to, group), name, this.retargetLink(target));
+      const added = await insertLink(await this.load(to, group), key, this.retargetLink(target));
       if (!added) throw exists(childPath(this.destinationPath, name));
       return LINK_BYTES + name.length;
     };
@@ -237,10 +237,12 @@ export class Copier {
       const pruned = pruneAttachments(stored.name, decodeDatatype(datatype), value, to, (address) =>
         this.withheld.has(address) ? undefined : this.copyOf(address),
       );
-      if (pruned !== undefined) return pruned ? { ...(await realize(to, pruned)), datatype } : undefined;
+      if (pruned !== undefined)
+        return pruned ? { ...(await realize(to, pruned)), key: attribute.key, datatype } : undefined;
     }
     return {
       name: attribute.name,
+      key: attribute.key,
       datatype,
       dataspace: dataspaceFor(attribute.dataspace, from, to),
       data: await this.rewrite(stored.datatype, stored.bytes, from, to),
@@ -264,7 +266,7 @@ export class Copier {
     group: ObjectHeader,
     path: string,
   ): Promise<boolean> {
-    const present = await findAttribute(group, attribute.name);
+    const present = await findAttribute(group, attribute.key ?? attribute.name);
     if (!present) return false;
     const theirs = await attributeValue(group.ctx, parseAttribute(group.ctx, present));
     if (isDeepStrictEqual(theirs, await attributeValue(from, parseAttribute(from, attribute)))) return true;

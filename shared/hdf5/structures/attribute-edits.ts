@@ -13,7 +13,7 @@ export async function setAttribute(
   attribute: RawAttribute<Uint8Array>,
 ): Promise<RawAttribute | undefined> {
   const { ctx } = header;
-  const key = Buffer.from(attribute.name);
+  const key = attribute.key ?? Buffer.from(attribute.name);
   const body = encodeAttribute(attribute, ctx);
   if (attribute.committedType !== undefined) await useCommittedType(ctx, attribute.committedType);
   const store = await openAttributes(header);

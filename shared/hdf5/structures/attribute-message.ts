@@ -10,6 +10,8 @@ import { committedAddress, referenceToCommitted, resolveShared } from "./shared-
 /** An attribute whose datatype, dataspace and value are still encoded. */
 export interface RawAttribute<Bytes extends Uint8Array = Buffer> {
   readonly name: string;
+  /** The name as it was stored, which need not be UTF-8. */
+  readonly key?: Buffer;
   readonly datatype: Bytes;
   readonly dataspace: Bytes;
   /** May end in padding. */
@@ -33,6 +35,7 @@ export async function decodeAttribute(bytes: Buffer, ctx: Context): Promise<RawA
   const sharedType = (flags & Shared.datatype) !== 0;
   return {
     name: key.toString(),
+    key,
     datatype: sharedType ? await resolveShared(ctx, MessageType.datatype, datatype) : datatype,
     dataspace:
       flags & Shared.dataspace ? await resolveShared(ctx, MessageType.dataspace, dataspace) : dataspace,
@@ -43,7 +46,7 @@ export async function decodeAttribute(bytes: Buffer, ctx: Context): Promise<RawA
 
 export function encodeAttribute(attribute: RawAttribute<Uint8Array>, sizes: Sizes): Buffer {
   const { name, dataspace, data, committedType } = attribute;
-  const key = Buffer.from(name);
+  const key = attribute.key ?? Buffer.from(name);
   const datatype =
     committedType === undefined ? attribute.datatype : referenceToCommitted(committedType, sizes);
   if (key.length >= MAX_PART_SIZE || datatype.length > MAX_PART_SIZE) {

@@ -55,7 +55,10 @@ export function openAttributes(header: ObjectHeader): Promise<NamedStore> {
   return NamedStore.open(header, ATTRIBUTES);
 }
 
-export async function findAttribute(header: ObjectHeader, name: string): Promise<RawAttribute | undefined> {
+export async function findAttribute(
+  header: ObjectHeader,
+  name: string | Buffer,
+): Promise<RawAttribute | undefined> {
   const entry = await (await openAttributes(header)).find(Buffer.from(name));
   return entry && readAttribute(header.ctx, entry);
 }

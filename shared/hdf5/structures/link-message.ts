@@ -1,4 +1,5 @@
-import { corrupt, widthFor } from "../bytes/fields.ts";
+import { isUtf8 } from "node:buffer";
+import { corrupt, unsupported, widthFor } from "../bytes/fields.ts";
 import { Reader } from "../bytes/reader.ts";
 import type { Sizes } from "../bytes/sizes.ts";
 import { Writer } from "../bytes/writer.ts";
@@ -13,14 +14,11 @@ export type LinkTarget =
 /** A member of a group. */
 export interface GroupLink {
   readonly name: string;
+  /** The name as stored, by which links are hashed and sorted. It need not be UTF-8. */
+  readonly key: Buffer;
   readonly target: LinkTarget;
   /** Its place in creation order, in groups that track it. */
   readonly order?: number;
-}
-
-/** A link with its name as stored, by which links are hashed and sorted. */
-export interface StoredLink extends GroupLink {
-  readonly key: Buffer;
 }
 
 const WHAT = "a link";
@@ -28,7 +26,7 @@ const Flag = { nameWidth: 0x03, order: 0x04, type: 0x08, charset: 0x10 } as cons
 const LinkType = { hard: 0, soft: 1, external: 64 } as const;
 const UTF8 = 1;
 
-export function decodeLink(bytes: Buffer, sizes: Sizes): StoredLink {
+export function decodeLink(bytes: Buffer, sizes: Sizes): GroupLink {
   const reader = new Reader(bytes, sizes, WHAT);
   reader.version(1);
   const flags = reader.u8();
@@ -52,24 +50,28 @@ function decodeTarget(type: number, reader: Reader): LinkTarget {
   return { kind: "external", file: names.cString(), path: names.cString() };
 }
 
-export function encodeLink({ key, target, order }: StoredLink, sizes: Sizes): Buffer {
+export function encodeLink({ key, target, order }: GroupLink, sizes: Sizes): Buffer {
   const widthCode = Math.min(2, widthFor(key.length) - 1);
-  const ascii = key.every((byte) => byte < 0x80);
+  const isUnicode = key.some((byte) => byte >= 0x80) && isUtf8(key);
   const flags =
     widthCode |
     (order === undefined ? 0 : Flag.order) |
     (target.kind === "hard" ? 0 : Flag.type) |
-    (ascii ? 0 : Flag.charset);
+    (isUnicode ? Flag.charset : 0);
   const writer = new Writer(sizes, 32 + key.length).u8(1).u8(flags);
   if (target.kind !== "hard") writer.u8(target.kind === "custom" ? target.type : LinkType[target.kind]);
   if (order !== undefined) writer.u64(order);
-  if (!ascii) writer.u8(UTF8);
+  if (isUnicode) writer.u8(UTF8);
   writer.uint(key.length, 1 << widthCode).bytes(key);
   if (target.kind === "hard") return writer.address(target.address).finish();
-  const data = target.kind === "custom" ? target.data : Buffer.from(targetText(target));
+  const data = target.kind === "custom" ? target.data : targetBytes(target);
   return writer.u16(data.length).bytes(data).finish();
 }
 
-function targetText(target: Extract<LinkTarget, { path: string }>): string {
-  return target.kind === "soft" ? target.path : `\0${target.file}\0${target.path}\0`;
+/** Fails for a path that lost bytes when it was decoded, since the link would then lead elsewhere. */
+export function targetBytes(target: Extract<LinkTarget, { path: string }>): Buffer {
+  const text = target.kind === "soft" ? target.path : `\0${target.file}\0${target.path}\0`;
+  if (text.includes("\uFFFD"))
+    throw unsupported(`The link to ${target.path} cannot be written: its path is not UTF-8.`);
+  return Buffer.from(text);
 }

@@ -5,7 +5,7 @@ import type { Sizes } from "../bytes/sizes.ts";
 import type { Context, Extent } from "../context.ts";
 import { listAttributes } from "./attributes.ts";
 import { freeExtents } from "./blocks.ts";
-import { decodeLink, encodeLink, type GroupLink, type LinkTarget, type StoredLink } from "./link-message.ts";
+import { decodeLink, encodeLink, type GroupLink, type LinkTarget } from "./link-message.ts";
 import {
   DEFAULT_MAX_COMPACT,
   type HeaderMessage,
@@ -111,9 +111,13 @@ export async function countLinks(group: ObjectHeader): Promise<number> {
 }
 
 /** Gives false, and changes nothing, if the name is taken. */
-export async function insertLink(group: ObjectHeader, name: string, target: LinkTarget): Promise<boolean> {
+export async function insertLink(
+  group: ObjectHeader,
+  name: string | Buffer,
+  target: LinkTarget,
+): Promise<boolean> {
   const { ctx, address } = group;
-  const link = { key: Buffer.from(name), name, target };
+  const link = { key: Buffer.from(name), name: name.toString(), target };
   let store = heldStore(group) ?? (await openStore(group));
   if (store instanceof SymbolTable) {
     group.assertEditable();
@@ -139,7 +143,7 @@ export async function holdingLinks<T>(ctx: Context, work: () => Promise<T>): Pro
   }
 }
 
-export async function removeLink(group: ObjectHeader, name: string): Promise<GroupLink | undefined> {
+export async function removeLink(group: ObjectHeader, name: string | Buffer): Promise<GroupLink | undefined> {
   const store = await openStore(group);
   group.assertEditable();
   if (store instanceof SymbolTable) return store.remove(Buffer.from(name));
@@ -173,7 +177,7 @@ async function openStore(group: ObjectHeader): Promise<SymbolTable | NamedStore>
   return table ? SymbolTable.open(group, table) : NamedStore.open(group, LINKS);
 }
 
-function insertInto(store: NamedStore, { key, name, target }: StoredLink, sizes: Sizes): Promise<boolean> {
+function insertInto(store: NamedStore, { key, name, target }: GroupLink, sizes: Sizes): Promise<boolean> {
   return store.insert(key, (order) => encodeLink({ key, name, target, order }, sizes));
 }
 

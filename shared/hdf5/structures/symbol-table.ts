@@ -6,7 +6,7 @@ import { Writer } from "../bytes/writer.ts";
 import type { Context, Extent } from "../context.ts";
 import { search, visitOnce } from "./blocks.ts";
 import { Btree1, type Btree1Node, type Btree1Path } from "./btree1.ts";
-import type { LinkTarget, StoredLink } from "./link-message.ts";
+import { type GroupLink, type LinkTarget, targetBytes } from "./link-message.ts";
 import { LocalHeap } from "./local-heap.ts";
 import type { HeaderMessage } from "./messages.ts";
 import type { ObjectHeader } from "./object-header.ts";
@@ -55,15 +55,15 @@ export class SymbolTable {
     );
   }
 
-  async find(key: Buffer): Promise<StoredLink | undefined> {
+  async find(key: Buffer): Promise<GroupLink | undefined> {
     const { entries, index, found } = await this.locate(key);
     return found ? this.decode(entries, index) : undefined;
   }
 
   /** In the order of their names, which is verified. */
-  async list(): Promise<StoredLink[]> {
+  async list(): Promise<GroupLink[]> {
     await this.heap.preload();
-    const links: StoredLink[] = [];
+    const links: GroupLink[] = [];
     for (const { address, after, upTo } of await this.nodes()) {
       const entries = await this.loadNode(address);
       let previous = await this.heap.get(after);
@@ -102,7 +102,7 @@ export class SymbolTable {
     return true;
   }
 
-  async remove(key: Buffer): Promise<StoredLink | undefined> {
+  async remove(key: Buffer): Promise<GroupLink | undefined> {
     const { path, node, entries, index, found } = await this.locate(key);
     if (!found || node === undefined) return undefined;
     const link = await this.decode(entries, index);
@@ -189,7 +189,7 @@ export class SymbolTable {
     return entries.readUInt32LE(cache) === SOFT_LINK_CACHE ? entries.readUInt32LE(cache + 8) : undefined;
   }
 
-  private async decode(entries: Buffer, index: number): Promise<StoredLink> {
+  private async decode(entries: Buffer, index: number): Promise<GroupLink> {
     const { offsetSize, lengthSize } = this.ctx;
     const key = await this.heap.get(this.nameOffset(entries, index));
     const softPath = this.softPathOffset(entries, index);
@@ -207,7 +207,7 @@ export class SymbolTable {
   private async encode(key: Buffer, target: OldTarget): Promise<Buffer> {
     const writer = new Writer(this.ctx, this.entrySize).length(await this.heap.insert(key));
     if (target.kind === "hard") return writer.address(target.address).zeros(24).finish();
-    const softPath = await this.heap.insert(Buffer.from(target.path));
+    const softPath = await this.heap.insert(targetBytes(target));
     return writer.address(undefined).u32(SOFT_LINK_CACHE).u32(0).u32(softPath).zeros(12).finish();
   }
 
