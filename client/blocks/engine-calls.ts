@@ -2,7 +2,6 @@
 import { fromWireError, H5CoordError, hasCode, isInterruption, type WireError } from "../../shared/errors.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import { StagedExtent } from "../../shared/transactions/staging.ts";
-import type { Staged } from "../../shared/transactions/transaction.ts";
 import type { Blocks } from "./interface.ts";
 import type { Membership } from "./membership.ts";
 import { SendOrder, type SendTurn } from "./send-order.ts";
