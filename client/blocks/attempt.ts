@@ -1,6 +1,6 @@
-// One try at a transaction in a client: it reads through the client's cache, and notes the versions that it saw.
+// One try at a transaction in a client: it reads through the client's cache.
 import { hasCode, isInterruption } from "../../shared/errors.ts";
-import { Change, ChangeWriter } from "../../shared/protocol/changes.ts";
+import { ChangeWriter } from "../../shared/protocol/changes.ts";
 import type { RangeMap } from "../../shared/range-map.ts";
 import { checkRange } from "../../shared/storage/requests.ts";
 import type { ReadRequest } from "../../shared/storage/storage.ts";
@@ -15,13 +15,10 @@ import {
 } from "../../shared/transactions/object-reads.ts";
 import type { CommitPosition, ObjectId, SpaceKind } from "../../shared/transactions/transaction.ts";
 import { type Cache, CacheEntry } from "./cache.ts";
+import type { CoordinatedTransaction } from "./interface.ts";
 import type { Membership } from "./membership.ts";
-import { type Session } from "./session.ts";
-
-interface Seen {
-  readonly entry: CacheEntry;
-  asOf: number;
-}
+import { type Seen, SeenObjects } from "./read-set.ts";
+import type { Session } from "./session.ts";
 
 export interface AttemptDependencies {
   readonly membership: Membership;
@@ -30,16 +27,14 @@ export interface AttemptDependencies {
   readonly checkpoint?: (attempt: Attempt) => Promise<void>;
 }
 
-export class Attempt extends BufferedTransaction {
+export class Attempt extends BufferedTransaction implements CoordinatedTransaction {
   readonly cache: Cache;
-  readonly seen = new Map<ObjectId, Seen>();
-  /** For a format in which bytes may be read before they are written. */
   sparse = false;
   /** Its commit's number, once that is sent, and whether a dump must precede writes to what it pinned. */
   sent?: { number: number; drain?: boolean };
   private readonly membership: Membership;
   private readonly checkpoint: AttemptDependencies["checkpoint"];
-  private readonly loading = new Map<ObjectId, Promise<Seen>>();
+  private readonly seen: SeenObjects;
 
   constructor(
     { membership, io, checkpoint }: AttemptDependencies,
@@ -50,6 +45,7 @@ export class Attempt extends BufferedTransaction {
     this.membership = membership;
     this.checkpoint = checkpoint;
     this.cache = cache;
+    this.seen = new SeenObjects(cache);
   }
 
   async read(object: ObjectId, address: number, length: number): Promise<Buffer> {
@@ -77,7 +73,6 @@ export class Attempt extends BufferedTransaction {
     if (short && !this.sparse) throw cutShort(this.io.path, short);
   }
 
-  /** Makes the attempt depend on the object, without reading any of it. */
   async depend(object: ObjectId): Promise<void> {
     this.current(this.lookAt(object) ?? (await this.load(object)));
   }
@@ -102,21 +97,15 @@ export class Attempt extends BufferedTransaction {
 
   /** The versions that must still hold. Makes the attempt stale if one is known not to. */
   readSet(): Map<ObjectId, { asOf: number }> {
-    const named = new Map<ObjectId, { asOf: number }>();
-    for (const [object, { entry, asOf }] of this.seen) {
-      if (this.guard !== undefined && object !== this.guard) continue;
-      if (entry.changedAt > asOf) this.stale = true;
-      named.set(object, { asOf: entry.asOf });
-    }
-    return named;
+    if (this.seen.overtaken().some((object) => this.guard === undefined || object === this.guard))
+      this.stale = true;
+    return this.seen.versions(this.guard);
   }
 
   /** The objects that it wants to change, or was overtaken on. */
   wanted(): ObjectId[] {
     const changed = this.log.changedObjects();
-    if (!this.writable) return changed;
-    for (const [object, { entry, asOf }] of this.seen) if (entry.changedAt > asOf) changed.push(object);
-    return changed;
+    return this.writable ? changed.concat(this.seen.overtaken()) : changed;
   }
 
   /** Adds its changes, less those that change nothing. */
@@ -151,28 +140,12 @@ export class Attempt extends BufferedTransaction {
       const entry = new CacheEntry(object, 0);
       return { entry, asOf: 0 };
     }
-    const { cache } = this;
-    const entry = this.loading.has(object)
-      ? undefined
-      : (cache.get(object) ?? (cache.seq === cache.dumped ? cache.start(object) : undefined));
-    return entry && this.see(entry);
-  }
-
-  private see(entry: CacheEntry): Seen {
-    const seen = { entry, asOf: entry.asOf };
-    this.seen.set(entry.object, seen);
-    return seen;
+    return this.seen.fromCache(object);
   }
 
   private load(object: ObjectId): Promise<Seen> {
     this.assertRunning();
-    let loading = this.loading.get(object);
-    if (!loading) {
-      // Kept out of the cache until it is current, or other attempts would work on it in vain.
-      const entry = new CacheEntry(object, this.cache.dumped);
-      this.loading.set(object, (loading = this.refresh(entry).then(() => this.see(this.cache.adopt(entry)))));
-    }
-    return loading;
+    return this.seen.load(object, (entry) => this.refresh(entry));
   }
 
   private async refresh(entry: CacheEntry): Promise<void> {
@@ -195,10 +168,4 @@ export class Attempt extends BufferedTransaction {
     if (this.cache.isComplete(entry)) return undefined;
     return async (ranges) => (await this.asking(this.membership.call("read", { ranges }, this.cache))).bytes;
   }
-}
-
-export function listOf(named: ReadonlyMap<ObjectId, { asOf: number }>): ChangeWriter {
-  const out = new ChangeWriter();
-  for (const [object, { asOf }] of named) out.add(Change.read, object, asOf);
-  return out;
 }

@@ -1,36 +1,25 @@
 // Operations that share a commit, run again until it is accepted.
-//
-// The first try takes no lock. A refusal brings the locks on all that was used, so the second try succeeds unless it
-// uses more. Locks are only ever asked for as one group while none is held, so they cannot deadlock.
 import { H5CoordError, hasCode, isInterruption } from "../../shared/errors.ts";
 import { LIMITS } from "../../shared/limits.ts";
-import { Change, ChangeWriter } from "../../shared/protocol/changes.ts";
+import { ChangeWriter } from "../../shared/protocol/changes.ts";
 import type { Accepted, Refused } from "../../shared/protocol/files.ts";
 import { Stale } from "../../shared/transactions/buffered-transaction.ts";
 import type { DataIo } from "../../shared/transactions/data-io.ts";
-import type { ObjectId } from "../../shared/transactions/transaction.ts";
-import { Attempt, listOf } from "./attempt.ts";
+import { Attempt } from "./attempt.ts";
+import { BatchLocks, type Contention, type LockDependencies } from "./batch-locks.ts";
 import type { Cache, ReadSet } from "./cache.ts";
 import type { Job } from "./job.ts";
-import type { CommitReply, Membership } from "./membership.ts";
-import { type Session } from "./session.ts";
+import { listOf } from "./read-set.ts";
+import { type CommitReply, sendCommit } from "./send-commit.ts";
+import type { Session } from "./session.ts";
 
-const FIRST_LEASE_MS = 500;
 const MAX_JOBS = 1024;
 /** No further job joins a batch that has this many bytes. */
 const FULL_BYTES = 2 ** 20;
 const MAX_OBJECTS_FORESEEN = 64;
 
-export interface BatchDependencies {
-  readonly membership: Membership;
+export interface BatchDependencies extends LockDependencies {
   readonly io: DataIo;
-  nextTicket(): number;
-}
-
-/** The objects that a queue's last batch used while others waited for them. */
-export interface Contention {
-  readonly read: ObjectId[];
-  readonly written: ObjectId[];
 }
 
 /** Whether a shared commit that failed so was not applied, and its parts are worth a try each. */
@@ -48,10 +37,7 @@ export class Batch {
   private readonly writable: boolean;
   /** Gives a further job that may join. */
   private readonly more?: () => Job | undefined;
-  private ticket?: number;
-  /** A lock that has been asked for. */
-  private awaited?: number;
-  private leaseMs = FIRST_LEASE_MS;
+  private readonly locks: BatchLocks;
   private refusals = 0;
   private mayNarrow = true;
   /** One for each coordinator that it has been tried on. */
@@ -62,17 +48,18 @@ export class Batch {
     this.jobs = jobs;
     this.writable = writable;
     this.more = more;
+    this.locks = new BatchLocks(dependencies, jobs[0]);
   }
 
   /** Settles every job, and never fails itself. */
   async run(foreseen?: Contention): Promise<void> {
     const { jobs } = this;
     try {
-      if (foreseen) await this.lockFirst(foreseen);
+      if (foreseen) await this.locks.lockFirst(foreseen);
       while (!jobs[0].givenUp && !(await this.tryOnce()));
-      this.unlock();
+      this.locks.unlock();
     } catch (error) {
-      this.unlock();
+      this.locks.unlock();
       if (hasCode(error, "UNREACHABLE")) this.unreachable = error;
       for (const job of jobs) {
         if (mayBeOnesFault(error) && jobs.length > 1)
@@ -97,7 +84,7 @@ export class Batch {
     const attempt = new Attempt({ membership, io, checkpoint }, session, this.writable);
     first.onGiveUp = () => {
       attempt.stop();
-      this.unlock();
+      this.locks.unlock();
     };
     try {
       await this.operate(attempt);
@@ -143,7 +130,7 @@ export class Batch {
     const named = attempt.readSet();
     const list = listOf(named);
     if (attempt.stale) {
-      if (this.writable || this.refusals++ > 0) await this.lock(attempt.cache, named, attempt.wanted());
+      if (this.writable || this.refusals++ > 0) await this.locks.lock(attempt.cache, named, attempt.wanted());
       return false;
     }
     const readBytes = list.length;
@@ -167,17 +154,11 @@ export class Batch {
     return true;
   }
 
-  private get longerLeaseMs(): number {
-    return Math.min(2 * this.leaseMs, LIMITS.leaseMs);
-  }
-
   /** A caller who may give up must not be left in doubt while the answer only waits for locks. */
   private get retry(): { ticket: number; leaseMs: number } | undefined {
     if (!this.writable && this.refusals === 0) return undefined;
     if (this.jobs[0].cancellable) return undefined;
-    // If the lock that it holds now turns out to have run out, the next must be longer already.
-    const leaseMs = this.ticket === undefined ? this.leaseMs : this.longerLeaseMs;
-    return { ticket: (this.awaited = this.dependencies.nextTicket()), leaseMs };
+    return this.locks.onRefusal();
   }
 
   private async commit(attempt: Attempt, list: ChangeWriter): Promise<CommitReply> {
@@ -193,7 +174,7 @@ export class Batch {
     const number = membership.nextNumber();
     const fields = {
       run: cache.epochId,
-      ticket: this.ticket,
+      ticket: this.locks.ticket,
       retry: this.retry,
       ahead,
       bytes: list.finish(),
@@ -201,10 +182,10 @@ export class Batch {
     let accepted: Accepted | undefined;
     this.jobs[0].inDoubt = true;
     try {
-      const reply = await membership.commit(number, fields, reservation);
+      const reply = await sendCommit(membership, number, fields, reservation);
       if (reply.status !== "accepted") return reply;
       accepted = reply;
-      this.ticket = this.awaited = undefined;
+      this.locks.accepted();
       attempt.sent = { number, drain: reply.drain };
       log.spend();
       // The answer to a resend may be from a later epoch.
@@ -224,10 +205,15 @@ export class Batch {
 
   private async validate({ cache }: Attempt, list: ChangeWriter): Promise<CommitReply> {
     try {
-      const fields = { run: cache.epochId, ticket: this.ticket, retry: this.retry, bytes: list.finish() };
+      const fields = {
+        run: cache.epochId,
+        ticket: this.locks.ticket,
+        retry: this.retry,
+        bytes: list.finish(),
+      };
       const reply = await this.dependencies.membership.call("validate", fields, cache);
       if (reply.status === "accepted") {
-        this.ticket = this.awaited = undefined;
+        this.locks.accepted();
         cache.learn(reply);
       }
       return reply;
@@ -239,13 +225,11 @@ export class Batch {
 
   private async refused(attempt: Attempt, named: ReadSet, reply: Refused): Promise<void> {
     attempt.cache.refresh(reply, named);
-    if (reply.expired) this.leaseMs = this.longerLeaseMs;
-    this.ticket = reply.granted ? this.awaited : undefined;
-    this.awaited = undefined;
+    this.locks.refused(reply);
     const locks = this.writable || this.refusals > 0;
     this.refusals++;
     if (locks && this.jobs[0].cancellable)
-      await this.lock(attempt.cache, attempt.readSet(), attempt.wanted());
+      await this.locks.lock(attempt.cache, attempt.readSet(), attempt.wanted());
   }
 
   private async checkpoint(attempt: Attempt): Promise<void> {
@@ -255,46 +239,5 @@ export class Batch {
     if (reply?.status === "refused") await this.refused(attempt, named, reply);
     attempt.stale = true;
     throw new Stale();
-  }
-
-  private async lockFirst({ read, written }: Contention): Promise<void> {
-    const cache = this.dependencies.membership.current?.cache;
-    if (!cache) return;
-    const named = new Map<ObjectId, { asOf: number }>();
-    for (const object of read) {
-      const entry = cache.get(object);
-      if (entry) named.set(object, { asOf: entry.asOf });
-    }
-    await this.lock(cache, named, written);
-  }
-
-  private async lock(cache: Cache, named: ReadSet, written: readonly ObjectId[]): Promise<void> {
-    const list = listOf(named);
-    for (const object of written) list.add(Change.touch, object);
-    if (list.length === 0 || this.jobs[0].givenUp) return;
-    // We held the lock and were overtaken all the same, so the lease may have been too short.
-    if (this.ticket !== undefined) this.leaseMs = this.longerLeaseMs;
-    const ticket = (this.awaited = this.dependencies.nextTicket());
-    try {
-      const fields = {
-        ticket,
-        replaces: this.ticket,
-        leaseMs: this.leaseMs,
-        wait: true,
-        bytes: list.finish(),
-      };
-      const reply = await this.dependencies.membership.call("lock", fields, cache);
-      cache.refresh(reply, named);
-      this.ticket = reply.granted ? ticket : undefined;
-      this.awaited = undefined;
-    } catch (error) {
-      if (!isInterruption(error)) throw error;
-    }
-  }
-
-  private unlock(): void {
-    for (const ticket of [this.ticket, this.awaited])
-      if (ticket !== undefined) this.dependencies.membership.unlock(ticket);
-    this.ticket = this.awaited = undefined;
   }
 }

@@ -7,8 +7,8 @@ import { allDone, checkRange } from "../../shared/storage/requests.ts";
 import type { ReadRequest, Storage } from "../../shared/storage/storage.ts";
 import type { ObjectId, Transaction } from "../../shared/transactions/transaction.ts";
 import { ignore } from "../../shared/wait.ts";
-import { Attempt } from "./attempt.ts";
 import { invalid } from "./check-options.ts";
+import { isCoordinated } from "./interface.ts";
 
 const PAGE_BYTES = 64 * 1024;
 /** Keeps the entries of one range well inside one commit. */
@@ -48,7 +48,7 @@ export async function readPages(
   requests: readonly ReadRequest[],
   storage: Storage,
 ): Promise<void> {
-  if (!(tx instanceof Attempt)) return storage.read(requests).then(ignore);
+  if (!isCoordinated(tx)) return storage.read(requests).then(ignore);
   tx.sparse = true;
   const parts = requests.flatMap(({ address: start, into }) =>
     pagesOf(start, into.length).map(({ object, address, length }) => ({
@@ -71,7 +71,7 @@ export class BlockTransaction {
   /** @internal */
   constructor(tx: Transaction) {
     this.#tx = tx;
-    if (tx instanceof Attempt) tx.sparse = true;
+    if (isCoordinated(tx)) tx.sparse = true;
   }
 
   /** @internal */
@@ -93,7 +93,7 @@ export class BlockTransaction {
       if (!Number.isInteger(id) || id < 0 || id > LARGEST_ID)
         throw invalid("A lock's id must be a whole number from 0 up", id);
       if (mode !== "read" && mode !== "write") throw invalid('The mode must be "read" or "write"', mode);
-      if (tx instanceof Attempt) await tx.depend(2 * id + 1);
+      if (isCoordinated(tx)) await tx.depend(2 * id + 1);
       if (mode === "write") tx.touch(2 * id + 1);
     });
   }

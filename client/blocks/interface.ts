@@ -1,6 +1,12 @@
 // What the API needs of an open file.
 import type { WriteRequest } from "../../shared/storage/storage.ts";
-import type { CommitPosition, ObjectId, Operation, Staged } from "../../shared/transactions/transaction.ts";
+import type {
+  CommitPosition,
+  ObjectId,
+  Operation,
+  Staged,
+  Transaction,
+} from "../../shared/transactions/transaction.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
 import type { ClientEnvironment } from "../session/environment.ts";
 
@@ -16,6 +22,18 @@ export interface UpdateOptions extends WaitOptions {
 
 /** Calls that are made within this time may share one wait for a lost coordinator. A later one is owed its own. */
 export const SHARED_WAIT_MS = 1000;
+
+/** A transaction that a coordinator validates, unlike a read of a file at rest. */
+export interface CoordinatedTransaction extends Transaction {
+  /** For a format in which bytes may be read before they are written. */
+  sparse: boolean;
+  /** Makes the transaction depend on the object, without reading any of it. */
+  depend(object: ObjectId): Promise<void>;
+}
+
+export function isCoordinated(tx: Transaction): tx is CoordinatedTransaction {
+  return "depend" in tx;
+}
 
 /** An open file. */
 export interface Blocks {

@@ -1,5 +1,5 @@
 // An open handle's place at the coordinator, kept through lost connections, restarts and changes of owner.
-import { type Cancel, sleep } from "../../shared/environment.ts";
+import type { Cancel } from "../../shared/environment.ts";
 import {
   fromWireError,
   H5CoordError,
@@ -9,24 +9,17 @@ import {
   type WireError,
 } from "../../shared/errors.ts";
 import { LIMITS } from "../../shared/limits.ts";
-import { type Origin, originOf } from "../../shared/origin.ts";
-import type { CommitRequest, FileCalls, Joined, OpenRequest } from "../../shared/protocol/files.ts";
+import type { FileCalls, Joined } from "../../shared/protocol/files.ts";
 import { Reservation } from "../../shared/transactions/reservation.ts";
 import { ignore } from "../../shared/wait.ts";
-import { type Connection, DEFAULT_RECONNECT_MS } from "../session/connection.ts";
+import type { Connection } from "../session/connection.ts";
 import type { ClientEnvironment, LeftOpen } from "../session/environment.ts";
 import { Cache } from "./cache.ts";
-import type { ConnectionUse, Finder } from "./discovery.ts";
+import type { Finder } from "./discovery.ts";
 import { SHARED_WAIT_MS } from "./interface.ts";
+import { type JoinTerms, OwnerConnection } from "./owner-connection.ts";
 import { Session } from "./session.ts";
 
-/** How long two coordinators may take to agree which of them owns a file. */
-const OWNER_PATIENCE_MS = 3000;
-const MAX_PAUSE_MS = 250;
-
-export type JoinTerms = Omit<OpenRequest, "member" | "origin"> & { member?: string };
-export type CommitFields = Omit<CommitRequest, "receipts">;
-export type CommitReply = FileCalls["commit"]["reply"];
 type MemberRequest<Type extends keyof FileCalls> = Omit<FileCalls[Type]["request"], "member">;
 
 export class Membership {
@@ -34,27 +27,31 @@ export class Membership {
   readonly id: string;
   readonly path: string;
   readonly writable: boolean;
-  /** Whether an `open` has been sent. Until then, `drop` keeps it from ever being. */
-  asked = false;
-  private readonly finder: Finder;
+  private readonly owner: OwnerConnection;
   private terms: JoinTerms;
-  private line?: ConnectionUse;
-  private listeners: Cancel[] = [];
   private session?: Session;
   private joining?: Promise<Session | undefined>;
   private joiningSince = 0;
-  private closed = false;
   private lastNumber = 0;
   /** In the order of their numbers. */
   private readonly unanswered = new Set<number>();
 
   constructor(env: ClientEnvironment, finder: Finder, terms: JoinTerms) {
     this.env = env;
-    this.finder = finder;
+    this.owner = new OwnerConnection(this, finder, (connection) => this.listen(connection));
     this.terms = terms;
     this.id = terms.member ?? env.random.hex(16);
     this.path = terms.path;
     this.writable = terms.mode !== "r";
+  }
+
+  /** Whether an `open` has been sent. Until then, `drop` keeps it from ever being. */
+  get asked(): boolean {
+    return this.owner.asked;
+  }
+
+  get closed(): boolean {
+    return this.owner.closed;
   }
 
   get current(): Session | undefined {
@@ -71,7 +68,7 @@ export class Membership {
   }
 
   get mayWrite(): boolean {
-    return this.line?.connection.access === "write";
+    return this.owner.connection?.access === "write";
   }
 
   /** Undefined for a reader, or for recovery, where nobody writes the file. */
@@ -81,7 +78,9 @@ export class Membership {
     if (!this.joining) this.joiningSince = now;
     const isLate = now - this.joiningSince > SHARED_WAIT_MS;
     try {
-      return await (this.joining ??= this.enter().finally(() => (this.joining = undefined)));
+      return await (this.joining ??= this.owner
+        .open(this.terms, (connection, joined) => this.begin(connection, joined))
+        .finally(() => (this.joining = undefined)));
     } catch (error) {
       if (isLate && hasCode(error, "UNREACHABLE") && isAwaited()) return this.tryJoin(isAwaited);
       throw error;
@@ -133,30 +132,6 @@ export class Membership {
     this.unanswered.delete(number);
   }
 
-  /** Sends it until it is answered. With any error but `OUTCOME_UNKNOWN`, it was not applied. */
-  async commit(number: number, fields: CommitFields, reservation: Reservation): Promise<CommitReply> {
-    let fault: H5CoordError | undefined;
-    try {
-      for (let sent = false; ; sent = true) {
-        const session = this.current ?? (await (sent ? this.join().catch(this.unknownOutcome) : this.join()));
-        if (session.reservation !== reservation)
-          return sent ? this.unknownOutcome("The file was closed meanwhile") : { status: "outdated" };
-        const receipt = { member: this.id, number, ack: this.ack };
-        try {
-          const reply = await session.call("commit", { receipts: [receipt], ...fields });
-          if (fault && reply.status === "outdated") throw fault;
-          return reply;
-        } catch (error) {
-          if (hasCode(error, "CLOSED") && (session.ended || this.closed)) this.unknownOutcome(error);
-          if (!isInterruption(error)) throw error;
-          fault ??= session.fault;
-        }
-      }
-    } finally {
-      this.settle(number);
-    }
-  }
-
   /** A writer waits until its commits are in the file. */
   async leave(timeoutMs?: number): Promise<FileCalls["close"]["reply"]> {
     try {
@@ -170,11 +145,12 @@ export class Membership {
 
   /** Undefined where no other process could reach the coordinator now. */
   leftOpen(isWriting: boolean): LeftOpen | undefined {
-    const { path, session, line } = this;
-    if (!session || !line) return undefined;
+    const { path, session } = this;
+    const { connection } = this.owner;
+    if (!session || !connection) return undefined;
     // A write that is under way may land after a close, in space that is no longer ours.
     const file = { path, inode: session.joined.inode, member: isWriting ? undefined : this.id };
-    const { route, connected } = line.connection;
+    const { route, connected } = connection;
     if (route.starts) return file;
     const endpoint = route.endpoint();
     return connected && endpoint.urls.length > 0 ? { ...file, endpoint } : undefined;
@@ -182,9 +158,8 @@ export class Membership {
 
   /** Without a word to the coordinator. */
   drop(): void {
-    this.closed = true;
     this.session?.end();
-    this.useLine(undefined);
+    this.owner.close();
   }
 
   readonly unknownOutcome = (cause: unknown): never => {
@@ -198,64 +173,10 @@ export class Membership {
     return new H5CoordError("UNREACHABLE", `${what}, which has not happened. Its log may say why.`);
   }
 
-  private async enter(): Promise<Session | undefined> {
-    const { clock } = this.env;
-    let refusedView: string | undefined;
-    for (let round = 0, waitedMs = 0; ; round++) {
-      let origin: Origin | undefined;
-      try {
-        this.assertOpen();
-        const line = await this.finder.find();
-        this.useLine(line);
-        this.assertOpen();
-        if (!line.connection.connected) await line.connection.ready();
-        origin = await originOf(this.env, this.path, line.moveOn !== undefined);
-        this.assertOpen();
-        this.asked = true;
-        const reply = await line.connection.calls<FileCalls>()("open", {
-          ...this.terms,
-          member: this.id,
-          origin,
-        });
-        // Or it would keep the file open for as long as others use the connection.
-        if (this.closed && reply.joined) this.dismiss(line.connection);
-        this.assertOpen();
-        if (!reply.joined) return undefined;
-        if (line.connection.connected) return this.begin(line.connection, reply);
-      } catch (error) {
-        const isContested =
-          !this.finder.fixed && hasCode(error, "OWNED_ELSEWHERE") && waitedMs < OWNER_PATIENCE_MS;
-        if (hasCode(error, "PATH_MISMATCH")) {
-          // The file may have been replaced after we looked, so a refusal counts when it is repeated.
-          const view = JSON.stringify(origin?.view);
-          if (view !== refusedView) refusedView = view;
-          else if (this.line?.moveOn) this.line.moveOn();
-          else throw error;
-        } else if (!isContested && !isInterruption(error)) throw error;
-        if (waitedMs > DEFAULT_RECONNECT_MS) {
-          throw new H5CoordError("UNREACHABLE", `No coordinator can serve ${this.path}: ${messageOf(error)}`);
-        }
-      }
-      const pauseMs = Math.min(2 ** round, MAX_PAUSE_MS);
-      waitedMs += pauseMs;
-      await sleep(clock, pauseMs);
-    }
-  }
-
-  private assertOpen(): void {
-    if (!this.closed) return;
-    this.useLine(undefined);
-    throw new H5CoordError("CLOSED", `${this.path} has been closed`);
-  }
-
-  private dismiss(connection: Connection): void {
-    connection.request("close", { member: this.id }, true).catch(ignore);
-  }
-
   private begin(connection: Connection, joined: Joined): Session {
     const former = this.session;
     if (former && former.joined.inode !== joined.inode) {
-      this.dismiss(connection);
+      this.owner.dismiss(connection);
       throw new H5CoordError("FILE_CHANGED", `${this.path} was replaced while it was open. Open it again.`);
     }
     const cache = former?.joined.run === joined.run ? former.cache : new Cache(joined);
@@ -269,13 +190,6 @@ export class Membership {
     if (this.writable)
       this.terms = { ...this.terms, mode: "r+", force: undefined, durability: joined.durability };
     return (this.session = new Session(connection, joined, cache, reservation));
-  }
-
-  private useLine(line: ConnectionUse | undefined): void {
-    for (const cancel of this.listeners) cancel();
-    this.line?.release();
-    this.line = line;
-    this.listeners = line ? this.listen(line.connection) : [];
   }
 
   private listen(connection: Connection): Cancel[] {

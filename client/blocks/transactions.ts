@@ -8,7 +8,8 @@ import { INLINE_BYTES, stageAll, type StagedExtent } from "../../shared/transact
 import type { ObjectId, Staged } from "../../shared/transactions/transaction.ts";
 import { ignore, onGiveUp, type WaitOptions } from "../../shared/wait.ts";
 import type { Attempt } from "./attempt.ts";
-import { Batch, type BatchDependencies, type Contention } from "./batch.ts";
+import { Batch, type BatchDependencies } from "./batch.ts";
+import { type Contention } from "./batch-locks.ts";
 import { CacheEntry } from "./cache.ts";
 import type { UpdateOptions } from "./interface.ts";
 import { Job } from "./job.ts";

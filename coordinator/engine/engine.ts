@@ -18,9 +18,10 @@ import { DataIo } from "../../shared/transactions/data-io.ts";
 import { Reservation } from "../../shared/transactions/reservation.ts";
 import { ignore } from "../../shared/wait.ts";
 import type { LockMode } from "../core/lock-table.ts";
+import { type Epoch, epochEnded } from "../files/epoch.ts";
 import type { LoadedFile, Member } from "../files/loaded-file.ts";
 import type { Ticket, TicketOwner } from "../files/object-locks.ts";
-import { type Epoch, epochEnded, type OwnedFile } from "../files/owned-file.ts";
+import { type OwnedFile } from "../files/owned-file.ts";
 import { ObjectCache } from "./object-cache.ts";
 import { EngineTransaction } from "./transaction.ts";
 

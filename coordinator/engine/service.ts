@@ -21,7 +21,7 @@ import type { Writers } from "../../shared/transactions/reader.ts";
 import type { CommitPosition, Operation, Transaction } from "../../shared/transactions/transaction.ts";
 import { ignore } from "../../shared/wait.ts";
 import { type Handler, handler, type Peer, type Reply, type Service } from "../core/service.ts";
-import { type Epoch, epochEnded } from "../files/owned-file.ts";
+import { type Epoch, epochEnded } from "../files/epoch.ts";
 import type { FileService, MemberPlace } from "../files/service.ts";
 import { type Invocation, invoke } from "./calls.ts";
 import { ChangeQueue } from "./change-queue.ts";

@@ -13,9 +13,11 @@ import {
 import type { Access } from "../../shared/protocol/session.ts";
 import { type Deferred, deferred } from "../../shared/wait.ts";
 import { type Handler, handler, type Peer, type Reply, type Service } from "../core/service.ts";
+import { type FilesContext } from "./context.ts";
 import { BLOCKED_PATIENCE_MS } from "./dumps.ts";
+import { type Epoch, epochEnded } from "./epoch.ts";
 import type { Member } from "./loaded-file.ts";
-import { type Epoch, epochEnded, type FilesContext, OwnedFile } from "./owned-file.ts";
+import { OwnedFile } from "./owned-file.ts";
 import { fileStatus } from "./status.ts";
 
 /** Where a member's request goes. */
@@ -148,7 +150,7 @@ export class FileService implements Service {
       );
     }
     const paths = this.paths.get(peer) ?? new Map<string, string>();
-    if (!peer.internal && !paths.has(member) && paths.size >= LIMITS.openFiles) {
+    if (!paths.has(member) && paths.size >= LIMITS.openFiles) {
       throw new H5CoordError("LIMIT_EXCEEDED", `A client may have ${LIMITS.openFiles} files open`);
     }
     const owned = this.owned(path);

@@ -1,6 +1,7 @@
 import type { ExtentTuple } from "../../shared/extents.ts";
 import type { FileSpaceStatus, FileStatus } from "../../shared/protocol/file-status.ts";
-import type { Epoch, OwnedFile } from "./owned-file.ts";
+import type { Epoch } from "./epoch.ts";
+import type { OwnedFile } from "./owned-file.ts";
 import { type FileState, isEngine } from "./state.ts";
 
 const SLICES = 64;

@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { openHdf5 } from "../../client/api/open.ts";
 import { Membership } from "../../client/blocks/membership.ts";
+import { sendCommit } from "../../client/blocks/send-commit.ts";
 import { open } from "../../client/index.ts";
 import { nodeEnvironment } from "../../client/session/node-environment.ts";
 import { DEFAULT_ALLOCATOR_SETTINGS } from "../../shared/allocation.ts";
@@ -75,7 +76,7 @@ test("a commit is not sent again in a later open period, where the first answer 
   const membership = new Membership(nodeEnvironment(), finder, { path: "/run.h5", mode: "a", settings: {} });
   const { reservation } = await membership.join();
   const fields = { run: "first", bytes: new Uint8Array(0) };
-  await expect(membership.commit(membership.nextNumber(), fields, reservation, [])).rejects.toMatchObject(
+  await expect(sendCommit(membership, membership.nextNumber(), fields, reservation)).rejects.toMatchObject(
     code("OUTCOME_UNKNOWN"),
   );
   expect(commit).toHaveBeenCalledOnce();

@@ -1,0 +1,19 @@
+import type { Owner } from "../../shared/protocol/owner.ts";
+import type { ServiceContext } from "../core/service.ts";
+
+/** What the file service depends on. */
+export interface FilesContext extends ServiceContext {
+  readonly owner: () => Owner;
+  /** A journal up to this size is not cut back after a dump. */
+  readonly smallJournalBytes?: number;
+  /** Present where the coordinator can reach data files. */
+  readonly access?: {
+    /** Throws for a path that is off limits. */
+    confine(path: string): void;
+    journalBesideFile: boolean;
+    /** Starts a dumper in this process. */
+    startDumper(path: string): void;
+    /** Has that dumper put the file's folder back. Undefined unless it holds the file. */
+    restoreFolder(path: string): Promise<void> | undefined;
+  };
+}
