@@ -1,20 +1,14 @@
 import type { Channel, Clock } from "./environment.ts";
-import type { Message } from "./protocol/frame.ts";
 import { ignore } from "./wait.ts";
 
 /** Two ends of a connection within one process. */
 export function channelPair(clock: Clock): [Channel, Channel] {
   let open = true;
-  const posted: Message[][] = [[], []];
   const end = (other: number): Channel => ({
     onFrame: ignore,
     onClose: ignore,
     send(frame) {
       if (open) clock.soon(() => ends[other].onFrame(frame));
-    },
-    post(message) {
-      if (!open || posted[other].push(message) > 1) return;
-      clock.soon(() => ends[other].onFrame(posted[other].splice(0)));
     },
     buffered: () => 0,
     keepAlive: ignore,

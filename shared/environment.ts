@@ -1,6 +1,5 @@
 // All that h5coord takes from the outside world. It is passed in, so that the simulator runs the code that ships.
 import type { Permissions } from "./permissions.ts";
-import type { Message } from "./protocol/frame.ts";
 
 export type Cancel = () => void;
 
@@ -24,14 +23,11 @@ export interface Random {
 
 /** An ordered stream of binary frames. Set both callbacks in the turn that hands you the channel. */
 export interface Channel {
-  /** Gets a frame, or the messages that the other side has posted. */
-  onFrame: (frame: Uint8Array | Message[]) => void;
+  onFrame: (frame: Uint8Array) => void;
   /** Called once, also after our own `close`. */
   onClose: (reason: string) => void;
   /** Does nothing once closed. The frame must not change afterwards. */
   send(frame: Uint8Array): void;
-  /** Within one process, messages pass as they are. Neither side may change one afterwards. */
-  post?(message: Message): void;
   /** Bytes that the other side has not taken yet. */
   buffered(): number;
   /** Whether the open channel keeps the process alive. */

@@ -80,12 +80,12 @@ export class Link {
     return pending;
   }
 
-  private receive(frame: Uint8Array | Message[]): void {
+  private receive(frame: Uint8Array): void {
     if (this.ended) return;
     this.silentMs = 0;
     let messages: Message[];
     try {
-      messages = Array.isArray(frame) ? frame : decodeFrame(frame);
+      messages = decodeFrame(frame);
     } catch (error) {
       return this.end(lost(messageOf(error)));
     }

@@ -139,7 +139,7 @@ export class Coordinator {
     for (const service of this.options.services) service.tick(elapsedMs);
   }
 
-  private receive(peer: PeerConnection, frame: Uint8Array | Message[]): void {
+  private receive(peer: PeerConnection, frame: Uint8Array): void {
     if (!peer.connected) return;
     peer.silentMs = 0;
     if (this.strangers.has(peer) && frame.length > LIMITS.helloBytes) {
@@ -149,7 +149,7 @@ export class Coordinator {
     }
     let messages: Message[];
     try {
-      messages = Array.isArray(frame) ? frame : decodeFrame(frame);
+      messages = decodeFrame(frame);
     } catch (error) {
       return peer.refuse(error);
     }

@@ -18,9 +18,8 @@ export class Outbox {
     this.onUnsendable = onUnsendable;
   }
 
-  /** The message must not change afterwards: a receiver in this process gets the very object. */
+  /** The message must not change afterwards, since it is encoded later. */
   send(message: Message): void {
-    if (this.channel.post) return this.channel.post(message);
     if (this.queue.length === 0) this.clock.soon(this.flush);
     this.queue.push(message);
     this.bulk += message.bytes?.length ?? 0;
