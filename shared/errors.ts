@@ -30,7 +30,7 @@ export const ERROR_CODES = {
   INVALID_EXTENT: "A range that is freed or written is not allocated.",
   OUT_OF_SPACE: "The address space is used up.",
   LIMIT_EXCEEDED: "A stated limit was passed.",
-  UNREACHABLE: "No coordinator answers.",
+  UNREACHABLE: "No coordinator answers, or five have ended under one call, which has not happened.",
   CONNECTION_LOST: "The connection ended before the answer came.",
   NOT_ACTIVE: "The coordinator is a standby, or is stopping.",
   UNAUTHORIZED: "The token is missing or wrong.",

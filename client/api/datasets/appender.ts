@@ -1,11 +1,12 @@
 // Appends through one handle. They land in call order, and small ones that are made together become one operation.
-import { H5CoordError, hasCode } from "../../../shared/errors.ts";
+import { H5CoordError, hasCode, messageOf } from "../../../shared/errors.ts";
 import { countRows } from "../../../shared/hdf5/datasets/fit.ts";
 import { product, rowSlab } from "../../../shared/hdf5/datasets/selection.ts";
 import { INLINE_LIMIT } from "../../../shared/hdf5/datasets/write-chunks.ts";
 import type { Unstored } from "../../../shared/hdf5/types/addresses.ts";
 import type { Prepared } from "../../../shared/hdf5/types/values.ts";
 import { deferred, ignore, isCancellable, waitFor, type WaitOptions } from "../../../shared/wait.ts";
+import { SHARED_WAIT_MS } from "../../blocks/interface.ts";
 import type { DatasetAccess } from "./access.ts";
 import { afterGrowth } from "./shape-history.ts";
 import { isHeavy, isWorthStaging, withStagedContent } from "./staged-content.ts";
@@ -60,6 +61,8 @@ export class Appender {
   /** The number of elements that the batches in flight should come to. */
   #expectedCount = 0;
   #inFlight = 0;
+  /** The last change of shape that waited in vain for a coordinator. Those made with it do not wait again in turn. */
+  #lost: { madeAt: number; message: string } | undefined;
   /** Resolves when the batches that have started are answered. */
   #answers: Promise<unknown> | undefined;
 
@@ -109,13 +112,21 @@ export class Appender {
     const { binding } = this.#access;
     binding.assertWritable();
     this.#open = undefined;
+    const madeAt = binding.file.blocks.env.clock.now();
     const run = async (): Promise<void> => {
       const earlier = Promise.all([this.#turn, this.#answers]).then(ignore);
       const { promise, resolve } = deferred();
       const turn = (this.#turn = earlier.then(() => promise));
       try {
         await this.#after(earlier, wait);
-        await change();
+        const lost = this.#lost;
+        if (lost && madeAt - lost.madeAt <= SHARED_WAIT_MS)
+          throw new H5CoordError("UNREACHABLE", lost.message);
+        await change().catch((error: unknown) => {
+          if (hasCode(error, "UNREACHABLE", "OUTCOME_UNKNOWN") && !isCancellable(wait))
+            this.#lost = { madeAt, message: `The call before it was given up. ${messageOf(error)}` };
+          throw error;
+        });
       } finally {
         resolve();
         void turn.then(() => this.#turn === turn && (this.#turn = undefined));

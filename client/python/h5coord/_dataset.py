@@ -185,7 +185,10 @@ class Dataset(DatasetGrowth):
         large = values.nbytes > DIRECT_ABOVE and not self.dtype.hasobject
         if large and not (layout.chunks or writer.staged or session.attempt):
             # One commit could not hold them all.
-            for parcel in writer.parcels:
+            for index, parcel in enumerate(writer.parcels):
+                # The coordinator keeps each stretch apart until a dump, and millions would hold it up.
+                if index > 0 and writer.is_scattered:
+                    session.allow_dump()
                 write(session, place, parcel)
         else:
             commit(

@@ -9,6 +9,7 @@ import numpy as np
 from . import _filters
 from ._disk import Disk, Extent
 from ._dtypes import Array
+from ._errors import failure
 from ._layout import DIRECT_ABOVE, MESSAGE_BYTES, MESSAGE_PARTS, Layout
 from ._link import Buffer, Message
 from ._places import Place
@@ -16,9 +17,22 @@ from ._selection import Block, Piece, Shape, Slab, counts, pieces, slab_to_wire,
 from ._session import Session
 from ._values import bytes_of, encode
 
+_MAX_CHUNKS = 1 << 18
+#: Smaller chunks travel in the commit in any case.
+_STAGED_CHUNK_BYTES = 1024
 _MESSAGE_RUNS = 8192
 #: So few values need no splitting, however they lie.
 _SMALL_BYTES = _MESSAGE_RUNS
+
+
+def _assert_few_chunks(blocks: Sequence[Block], chunks: Shape) -> None:
+    """The engine would refuse it too, but only after all had been cut up and sent."""
+    for slab, _ in blocks:
+        spans = zip(slab, chunks, strict=True)
+        count = prod(min(len(span), span[-1] // length - span[0] // length + 1) for span, length in spans)
+        if count > _MAX_CHUNKS:
+            message = f"One call may write {_MAX_CHUNKS} chunks, and this one writes {count}."
+            raise failure("LIMIT_EXCEEDED", f"{message} Write in slices, or use larger chunks.")
 
 
 @dataclass
@@ -56,6 +70,9 @@ class Writer:
         if len(blocks) == 1 and blocks[0][1].nbytes <= _SMALL_BYTES and not self._layout.dtype.hasobject:
             self._put(blocks[0][0], [bytes_of(blocks[0][1])], blocks[0][1].nbytes)
             return self
+        if chunks := self._layout.chunks:
+            _assert_few_chunks(blocks, chunks)
+            direct &= prod(chunks) * self._layout.dtype.itemsize >= _STAGED_CHUNK_BYTES
         large = direct and self._layout.direct and sum(values.nbytes for _, values in blocks) > DIRECT_ABOVE
         disk = self._disk = self._session.disk if large else None
         self._staged_before = disk.staged_count() if disk else 0
@@ -65,6 +82,11 @@ class Writer:
         if disk and self.staged:
             disk.sync()
         return self
+
+    @property
+    def is_scattered(self) -> bool:
+        """Whether its parcels are small because each has many stretches of a contiguous dataset."""
+        return self._message_bytes < MESSAGE_BYTES
 
     def discard(self) -> None:
         """Makes the space of parcels that were refused free for the next try."""

@@ -201,3 +201,22 @@ def test_refused_data_does_not_grow_the_file(path):
                 f.create_dataset("taken", data=block)
         f["kept"] = block
     assert path.stat().st_size < 2 * block.nbytes
+
+
+def test_a_write_to_too_many_chunks_is_refused(path):
+    with h5coord.File(path, "w", durability="process") as f:
+        tiny = f.create_dataset("tiny", (10**7,), "u1", chunks=(1,))
+        with pytest.raises(OSError, match="Write in slices") as raised:
+            tiny[...] = 1
+        assert (raised.value.code, tiny[:].any()) == ("LIMIT_EXCEEDED", False)
+
+
+def test_a_column_of_a_contiguous_dataset_is_written_with_a_reader_in(path):
+    with h5coord.File(path, "w", durability="process") as f:
+        table = f.create_dataset("table", data=np.zeros((20_000, 3)))
+        f.flush()
+        with h5py.File(path):
+            table[:, 1] = np.arange(20_000)
+    assert_sound(path)
+    with h5py.File(path) as f:
+        np.testing.assert_array_equal(f["table"], np.outer(np.arange(20_000), [0, 1, 0]))
