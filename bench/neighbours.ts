@@ -17,6 +17,7 @@ const CASES: Record<string, string> = {
   sparse: "read 10**7 chunks, one written",
   delete: "delete a group of 30,000 datasets",
   len: "len of a group of 50,000",
+  "len-latest": "the same, in the newer format",
   names: "list a group of 50,000",
   copy: "copy a group of 10,000 datasets",
   column: "overwrite a column of 10**6 bytes",

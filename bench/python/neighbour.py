@@ -50,6 +50,7 @@ CASES = {
     "sparse": (sparse, lambda file: bool(file["x"][:].sum() == 1), None),
     "delete": (lambda file: members(file, 30_000), lambda file: file.pop("x"), lambda file: len(file) == 0),
     "len": (lambda file: members(file, 50_000), lambda file: len(file["x"]) == 50_000, None),
+    "len-latest": (lambda file: members(file, 50_000), lambda file: len(file["x"]) == 50_000, None),
     "names": (lambda file: members(file, 50_000), lambda file: len(list(file["x"])) == 50_000, None),
     "copy": (
         lambda file: members(file, 10_000),
@@ -72,7 +73,7 @@ CASES = {
 
 def main(case, path):
     prepare, call, is_right = CASES[case]
-    with h5py.File(path, "w", libver="latest" if case in ("len", "names") else None) as file:
+    with h5py.File(path, "w", libver="latest" if case.endswith("latest") else None) as file:
         prepare(file)
     with h5coord.File(path, "r+", durability="process") as file:
         print("ready", flush=True)

@@ -12,7 +12,6 @@ import { planAttributes, weightOfPlans } from "../../shared/hdf5/objects/attribu
 import { joinPath, parsePath, type Path, present } from "../../shared/hdf5/objects/paths.ts";
 import { loadDataset } from "../../shared/hdf5/objects/target.ts";
 import { toWireAttribute } from "../../shared/hdf5/operations/attribute-plans.ts";
-import { slabToWire } from "../../shared/hdf5/operations/content.ts";
 import type { ObjectHeader } from "../../shared/hdf5/structures/object-header.ts";
 import { usesHeap } from "../../shared/hdf5/types/datatype.ts";
 import type { WireAttribute, WirePlan } from "../../shared/protocol/operations.ts";
@@ -21,6 +20,9 @@ import type { Binding } from "./binding.ts";
 import { Dataset } from "./datasets/dataset.ts";
 import { historyOfNew } from "./datasets/shape-history.ts";
 import { isHeavy, STAGED_FROM, type StagedContent, withStagedContent } from "./datasets/staged-content.ts";
+
+/** Without `content`, all of them travel in the message. */
+type FirstValues = Omit<StagedContent, "content"> & Partial<StagedContent>;
 
 /** Keeps a message's fields far from their limit. */
 const ENGINE_ATTRIBUTE_BYTES = 256 * 1024;
@@ -65,12 +67,11 @@ function withFirstValues<T>(
   group: Binding,
   { shape, chunks, values }: DatasetPlan,
   description: Description,
-  use: (first?: StagedContent) => Promise<T>,
+  use: (first?: FirstValues) => Promise<T>,
 ): Promise<T> {
   if (!values || values.count === 0) return use();
   const slab = wholeSlab(shape);
-  const inMessage = (): StagedContent => ({
-    content: { slabs: [slabToWire(slab)], chunks: [], block: false, origin: 0 },
+  const inMessage = (): FirstValues => ({
     cargo: { values: [values], pieces: [] },
     heavy: isHeavy(description, slab),
   });
@@ -110,7 +111,7 @@ export async function makeDataset(
   const attributes = attributePlans.map(toWireAttribute);
   const leading = attributePlans.map(({ values }) => values);
   if (plan.fillValue) leading.push(plan.fillValue);
-  const create = async (first?: StagedContent): Promise<Dataset> => {
+  const create = async (first?: FirstValues): Promise<Dataset> => {
     const args = {
       path: text,
       plan: wirePlan,
@@ -123,7 +124,7 @@ export async function makeDataset(
     const heavy = first?.heavy === true || areManyAttributes(attributes);
     const made = await group.change("createDataset", args, { cargo, heavy, adds: true, wait: options });
     const binding = group.reachedAt(made.mark, made.address, shown);
-    if (!made.existed) binding.history = historyOfNew(plan.shape);
+    if (!made.existed && plan.chunks) binding.history = historyOfNew(plan.shape);
     if (!made.existed && made.signature === signatureOf(description))
       return new Dataset(binding, { description, shape: plan.shape, nullSpace: false });
     return new Dataset(binding, await binding.view((ctx) => loadDataset(ctx, binding)));

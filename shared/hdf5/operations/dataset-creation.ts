@@ -31,7 +31,7 @@ export const planDataset = view({
 });
 
 /**
- * The payload has the attributes' elements, the fill value and the content. With `mayExist`, a dataset that is
+ * The payload has the attributes' elements, the fill value, and the content or else all values. With `mayExist`, a dataset that is
  * there must agree in its shape, and in what else that says was stated.
  */
 export const createDataset = change({
@@ -58,8 +58,9 @@ export const createDataset = change({
     } else {
       const attributes = args.attributes.map((attribute) => takeAttribute(payload, attribute));
       const fillValue = args.hasFill ? payload.elements(datatype, 1) : undefined;
-      const isWhole =
-        content?.slabs.length === 1 && slabSize(parseSlab(content.slabs[0], shape)) === product(shape);
+      const isWhole = content
+        ? content.slabs.length === 1 && slabSize(parseSlab(content.slabs[0], shape)) === product(shape)
+        : args.plan.hasData && product(shape) > 0;
       const values = isWhole ? payload.elements(datatype, product(shape)) : undefined;
       dataset = await createWithAttributes(ctx, attributes, (_, extra = []) =>
         createStored(ctx, plan, { values, fillValue, extra, threads: at.file.env.threads }),

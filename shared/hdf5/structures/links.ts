@@ -107,7 +107,7 @@ export async function listLinks(group: ObjectHeader): Promise<GroupLink[]> {
 
 export async function countLinks(group: ObjectHeader): Promise<number> {
   const store = await openStore(group);
-  return store instanceof SymbolTable ? (await store.list()).length : store.count;
+  return store instanceof SymbolTable ? store.count() : store.count;
 }
 
 /** Gives false, and changes nothing, if the name is taken. */

@@ -60,6 +60,13 @@ export class SymbolTable {
     return found ? this.decode(entries, index) : undefined;
   }
 
+  /** It reads no name. */
+  async count(): Promise<number> {
+    let bytes = 0;
+    for (const { address } of await this.nodes()) bytes += (await this.loadNode(address)).length;
+    return bytes / this.entrySize;
+  }
+
   /** In the order of their names, which is verified. */
   async list(): Promise<GroupLink[]> {
     await this.heap.preload();
