@@ -125,7 +125,9 @@ export async function lockCommand(name: string, command: string[], flags: LockFl
   const clientName = `${basename(command[0]).slice(0, 64)} on ${hostname()}:${process.pid}`;
   const began = performance.now();
   const client = await connectWithin({ name: clientName, leaseMs }, flags);
-  const timeout = flags.timeout && Math.max(0, Math.round(flags.timeout - (performance.now() - began)));
+  // An ordinary connection is no part of the wait, or a short one would be over before the lock is asked for.
+  const waitedMs = Math.max(0, performance.now() - began - LAST_DIAL_MS);
+  const timeout = flags.timeout && Math.max(0, Math.round(flags.timeout - waitedMs));
   try {
     process.exitCode = await run(
       await take(client, name, { ...flags, timeout }),

@@ -93,7 +93,10 @@ async function onDisk() {
   };
 }
 
-async function run(start, { scale, dtype, filters, chunked, sizes, chunkSizes, filled, withData, edits }) {
+async function run(
+  start,
+  { scale, dtype, filters, chunked, sizes, chunkSizes, filled, withData, alone, edits },
+) {
   const lengths = (parts, least = 0) => scale.map((most, axis) => least + Math.floor(parts[axis] * most));
   let counter = 0;
   const fresh = (count) => Array.from({ length: count }, () => VALUES[dtype](++counter));
@@ -114,7 +117,7 @@ async function run(start, { scale, dtype, filters, chunked, sizes, chunkSizes, f
 
   const datasets = await Promise.all(files.map((file) => file.dataset("x")));
   for (const [step, client, dumpFirst] of edits) {
-    const dataset = datasets[client];
+    const dataset = datasets[alone ? 0 : client];
     if (dumpFirst) await files[client].flush();
     if (step.selection) {
       const where = select(step.selection, model.shape);
@@ -126,7 +129,10 @@ async function run(start, { scale, dtype, filters, chunked, sizes, chunkSizes, f
         model.write(where, data);
       }
     } else if (chunked && step.kind === "resize") {
-      await dataset.resize(lengths(step.sizes));
+      // A writer alone is never refused. Of two, each must look first, ask to cut, and take all rows for its own.
+      if (!alone) await dataset.shape();
+      await dataset.resize(lengths(step.sizes), { shrink: !alone });
+      if (!alone) await dataset.grow(0);
       model.resize(lengths(step.sizes));
     } else if (chunked && !model.shape.slice(1).includes(0)) {
       const rowSize = product(model.shape.slice(1));
@@ -164,6 +170,7 @@ function cases(scales, dtypes) {
     chunkSizes: fractions.map((sizes) => sizes.map((size) => size ** 2)),
     filled: fc.boolean(),
     withData: fc.boolean(),
+    alone: fc.constantFrom(false, false, true),
     edits: fc.array(fc.tuple(edit, fc.nat(1), fc.constantFrom(false, false, true)), {
       minLength: 3,
       maxLength: 10,
