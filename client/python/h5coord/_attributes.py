@@ -1,5 +1,5 @@
 import json
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Iterator, Mapping
 from math import prod
 from typing import Any
 
@@ -10,6 +10,7 @@ from ._dtypes import Empty, check_string_dtype, from_wire, to_wire
 from ._errors import failure
 from ._layout import shape_of
 from ._link import Buffer, Message
+from ._mapping import SessionMapping
 from ._places import Place
 from ._session import Session
 from ._values import Decoder, cast, element_shape, encode, infer
@@ -42,7 +43,7 @@ def prepare_attributes(attrs: Mapping[str, Any] | None) -> tuple[list[Message], 
     return [fields for fields, _ in prepared], [part for _, bulk in prepared for part in bulk]
 
 
-class AttributeManager(MutableMapping[str, Any]):
+class AttributeManager(SessionMapping):
     """The attributes of one object, as a mapping."""
 
     def __init__(self, session: Session, place: Place | None) -> None:

@@ -144,6 +144,10 @@ class Batch:
             self._was_raised = True
             raise self._failure
 
+    def failed_with(self, error: Exception) -> bool:
+        """Such an error says nothing of the call that it comes out of, which must pass it on."""
+        return error is self._failure
+
     def assert_unbroken(self) -> None:
         self.raise_failure()
         if self._failure:

@@ -157,6 +157,8 @@ class Dataset(DatasetGrowth):
                 try:
                     return use(Selection(entries, extent))
                 except (IndexError, TypeError) as error:
+                    if (batch := self._session.batch) and batch.failed_with(error):
+                        raise
                     stale = (
                         code_of(error) in ("OUT_OF_BOUNDS", "SHAPE_MISMATCH") and self._refresh() != extent
                     )

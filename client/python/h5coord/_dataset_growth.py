@@ -112,7 +112,11 @@ class DatasetGrowth(DatasetProperties):
         return lengths
 
     def _growth_recorder(self) -> Callable[[Shape, Shape], None]:
-        record, place = self._session.recorder(), self._place
+        session, place = self._session, self._place
+        record = session.recorder()
+        # The next write does not wait for the answer, and the rows that it may meet are this thread's own.
+        if session.batch and session.history(place).room:
+            record(place.address, lambda known: known._replace(room=None))
 
         def note(before: Shape, after: Shape) -> None:
             self._extent = after
@@ -172,6 +176,8 @@ class DatasetGrowth(DatasetProperties):
             answer = session.waiting(send_all) if writer.staged and chunk_rows > 1 else send_all()
         except TypeError as error:
             if not writer.staged or code_of(error) != "SHAPE_MISMATCH":
+                raise
+            if (batch := session.batch) and batch.failed_with(error):
                 raise
             writer.discard()
             self._refresh()

@@ -1,7 +1,7 @@
 import inspect
 import json
 import posixpath
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -15,6 +15,7 @@ from ._dtypes import Dtype, from_wire
 from ._errors import Raises, code_of, failure
 from ._layout import Layout, shape_of
 from ._link import Message
+from ._mapping import SessionMapping
 from ._object import Object
 from ._places import Place
 
@@ -61,7 +62,7 @@ class Datatype(Object):
         self.dtype: Dtype = from_wire(found["dtype"])
 
 
-class Group(Object, MutableMapping[str, Any]):
+class Group(Object, SessionMapping):
     """A mapping of names to objects. Paths are relative to it, or start with "/"."""
 
     def __getitem__(self, name: str) -> Any:

@@ -249,3 +249,51 @@ with f.batch():
             rows, groups = theirs[name]["rows"][:].tolist(), sorted(map(int, set(theirs[name]) - {"rows"}))
             assert (rows, groups) == (list(range(len(rows))), list(range(len(groups))))
             assert 301 <= len(rows) <= len(groups) <= len(rows) + 1
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda f: f.attrs.get("a"),
+        lambda f: f.attrs.pop("a", None),
+        lambda f: f.attrs.setdefault("a", 2),
+        lambda f: f.attrs.clear(),
+        lambda f: f.pop("rows", None),
+        lambda f: f.setdefault("rows", 2),
+        lambda f: f.clear(),
+    ],
+    ids=["attrs.get", "attrs.pop", "attrs.setdefault", "attrs.clear", "pop", "setdefault", "clear"],
+)
+def test_a_failure_is_not_taken_for_a_missing_key(f, call):
+    f.attrs["a"] = 1
+    with pytest.raises(KeyError, match="missing"), f.batch():
+        del f["missing"]
+        call(f)
+    assert (list(f), dict(f.attrs)) == (["rows"], {"a": 1})
+
+
+@pytest.mark.parametrize(
+    "call", [lambda d: d[0], lambda d: d.append(np.ones((2, WIDTH)))], ids=["read", "append"]
+)
+def test_a_failure_is_not_taken_for_a_change_of_shape(f, other, call):
+    frames = f.create_dataset("frames", (2, WIDTH), "f8", maxshape=(None, WIDTH), chunks=(2, WIDTH))
+    table = f.create_dataset("table", (0, 2), "i8", maxshape=(None, None))
+    assert frames.chunks
+    other["frames"].grow(4)
+    other["table"].grow(3, axis=1)
+    with pytest.raises(TypeError, match="not made of rows"), f.batch():
+        table.append([1, 2])
+        call(frames)
+    assert (len(frames), len(table)) == (4, 0)
+
+
+@pytest.mark.parametrize("add", [lambda d: d.grow(5), lambda d: d.append(7)], ids=["grow", "append"])
+def test_rows_in_flight_are_not_taken_for_those_of_another_writer(f, add):
+    rows = f["rows"]
+    with f.batch():
+        rows.resize(len(rows) + 4, axis=0)
+        add(rows)
+        rows[0] = 1
+        rows[4] = 5
+        rows.resize(6, axis=0)
+    assert rows[:].tolist() == [1, 0, 0, 0, 5, 0]
