@@ -74,11 +74,12 @@ export class Binding implements BoundObject {
   }
 
   get history(): ShapeHistory {
-    return this.activeScope?.histories.get(this.address) ?? this.file.histories.get(this.address) ?? {};
+    const kept = this.activeScope?.histories.get(this.address) ?? this.file.histories.get(this.address);
+    return kept && kept.signature === this.signature ? kept.history : {};
   }
 
   set history(history: ShapeHistory) {
-    (this.activeScope ?? this.file).histories.set(this.address, history);
+    (this.activeScope ?? this.file).histories.set(this.address, { signature: this.signature, history });
   }
 
   private get activeScope(): Scope | undefined {

@@ -124,7 +124,10 @@ export async function makeDataset(
     const heavy = first?.heavy === true || areManyAttributes(attributes);
     const made = await group.change("createDataset", args, { cargo, heavy, adds: true, wait: options });
     const binding = group.reachedAt(made.mark, made.address, shown);
-    if (!made.existed && plan.chunks) binding.history = historyOfNew(plan.shape);
+    if (!made.existed && plan.chunks) {
+      binding.signature = made.signature;
+      binding.history = historyOfNew(plan.shape);
+    }
     if (!made.existed && made.signature === signatureOf(description))
       return new Dataset(binding, { description, shape: plan.shape, nullSpace: false });
     return new Dataset(binding, await binding.view((ctx) => loadDataset(ctx, binding)));

@@ -22,13 +22,19 @@ export interface FileSettings {
   openLinked?: (name: string) => Promise<OpenFile>;
 }
 
+/** The address of a deleted dataset passes to others, which the signature tells apart. */
+interface KeptHistory {
+  readonly signature: number | undefined;
+  readonly history: ShapeHistory;
+}
+
 /** One attempt at a user's transaction. Its calls run one at a time. */
 export class Scope {
   state: "running" | "ended" | "committed" = "running";
   readonly tx: Transaction;
   readonly heap: HeapCursor;
   /** What it has learnt of shapes, which counts only if it commits. */
-  readonly histories = new Map<number, ShapeHistory>();
+  readonly histories = new Map<number, KeptHistory>();
   private last: Promise<void> = Promise.resolve();
 
   constructor(tx: Transaction, heap: HeapCursor) {
@@ -58,7 +64,7 @@ export class OpenFile extends Hdf5File {
   /** Where objects were last found by their addresses. It is only a hint. */
   knownPaths = new Map<number, string>();
   /** By each dataset's address. */
-  readonly histories = new LRUCache<number, ShapeHistory>({
+  readonly histories = new LRUCache<number, KeptHistory>({
     maxSize: MAX_HISTORIES,
     sizeCalculation: () => 1,
   });

@@ -120,3 +120,19 @@ test("a transaction that runs again, or fails, leaves no false expectation", asy
     [9, 1, 0],
   ]);
 });
+
+test("a dataset at the address of a deleted one has no history", async () => {
+  const options = { shape: [3], maxShape: [null] };
+  const names = Array.from({ length: 20 }, (_, index) => `d${index}`);
+  for (const name of names) await files[0].createDataset(name, { ...options, dtype: "float64" });
+  for (const name of names) await files[1].delete(name);
+  await files[1].flush();
+  // So many that the space reserved ahead runs out, and the freed space is used again.
+  const later = Array.from({ length: 500 }, (_, index) => `e${index}`);
+  await Promise.all(later.map((name) => files[1].createDataset(name, { ...options, dtype: "int64" })));
+  const resizes = later.map(async (name) => (await files[0].dataset(name)).resize([1]));
+  await Promise.all(resizes.map((resize) => expect(resize).rejects.toMatchObject(cuts)));
+  const own = await files[1].dataset("e0");
+  await own.resize([1]);
+  expect(await own.shape()).toEqual([1]);
+});

@@ -110,7 +110,7 @@ def create_dataset(
         record = session.recorder()
 
         def note_rows(made: Message) -> None:
-            record(int(made["address"]), lambda _: ShapeHistory.of_new(shape or ()))
+            record((int(made["address"]), made["signature"]), lambda _: ShapeHistory.of_new(shape or ()))
 
         content = {**fields, "content": parcel.content()}
         parts = [*bulk, *parcel.bulk]

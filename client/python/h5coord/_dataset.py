@@ -197,7 +197,7 @@ class Dataset(DatasetGrowth):
                 session, writer.parcels, lambda parcel: write(session, place, parcel), lambda _: (place, 0)
             )
         if after:
-            session.recorder()(place.address, lambda _: after)
+            session.recorder()(place.history_key, lambda _: after)
 
     def _write_fields(self, selection: Selection, names: Sequence[str], data: Any) -> None:
         whole_records = len(names) > 1 or getattr(getattr(data, "dtype", None), "names", None) == tuple(names)

@@ -68,7 +68,7 @@ class DatasetGrowth(DatasetProperties):
             args.update(expected=history.expected, own=history.own)
             answer = session.change("resize", place, args, None, _RESIZE_RAISES)
             seen, before, self._extent = self._extent, shape_of(answer["before"]), shape_of(answer["shape"])
-            session.recorder()(place.address, lambda known: known.resized(before, self._extent, seen))
+            session.recorder()(place.history_key, lambda known: known.resized(before, self._extent, seen))
 
         session.waiting(resize)
 
@@ -116,11 +116,11 @@ class DatasetGrowth(DatasetProperties):
         record = session.recorder()
         # The next write does not wait for the answer, and the rows that it may meet are this thread's own.
         if session.batch and session.history(place).room:
-            record(place.address, lambda known: known._replace(room=None))
+            record(place.history_key, lambda known: known._replace(room=None))
 
         def note(before: Shape, after: Shape) -> None:
             self._extent = after
-            record(place.settled_address(), lambda known: known.grown(before, after))
+            record(place.history_key, lambda known: known.grown(before, after))
 
         return note
 

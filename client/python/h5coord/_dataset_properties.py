@@ -107,7 +107,7 @@ class DatasetProperties(Object):
 
         def tell() -> Shape:
             shape = self._refresh()
-            self._session.recorder()(self._place.address, lambda known: known.told(shape))
+            self._session.recorder()(self._place.history_key, lambda known: known.told(shape))
             return shape
 
         return self._session.run(tell)

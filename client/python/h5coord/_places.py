@@ -6,7 +6,7 @@ from ._channel import FileIdentity
 from ._commits import Commit
 from ._errors import failure
 from ._link import Message
-from ._shapes import ShapeHistory
+from ._shapes import HistoryKey, ShapeHistory
 
 
 @dataclass(eq=False)
@@ -24,7 +24,7 @@ class Attempt:
     #: Why it must not commit: a call of several requests failed half way.
     torn: Exception | None = None
     #: What it has learnt of shapes, which counts only if it commits.
-    shapes: dict[int, ShapeHistory] = field(default_factory=dict)
+    shapes: dict[HistoryKey, ShapeHistory] = field(default_factory=dict)
 
 
 @dataclass
@@ -49,6 +49,12 @@ class Place:
         if not place.making:
             place._learn(answer.get("object", answer), answer.get("mark"))
         return place
+
+    @property
+    def history_key(self) -> HistoryKey:
+        if self.making and self.making.answer and self.making.answer["type"] == "ok":
+            self.settled_address()
+        return self.address, self.signature
 
     def settled_address(self) -> int:
         """That of an object whose creation is not in flight."""

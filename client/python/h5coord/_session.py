@@ -22,7 +22,7 @@ from ._link import Buffer, Link, Message
 from ._origin import main_route
 from ._places import Attempt, Place
 from ._route import Route
-from ._shapes import ShapeHistory
+from ._shapes import HistoryKey, ShapeHistory
 from ._signals import defers_signals
 
 T = TypeVar("T")
@@ -48,7 +48,7 @@ os.register_at_fork(after_in_child=_after_fork)
 
 class _Histories(threading.local):
     def __init__(self) -> None:
-        self.by_address: dict[int, ShapeHistory] = {}
+        self.by_dataset: dict[HistoryKey, ShapeHistory] = {}
 
 
 class Session:
@@ -217,18 +217,17 @@ class Session:
 
     def history(self, place: Place) -> ShapeHistory:
         """The calling thread's."""
-        if place.making and place.making.answer and place.making.answer["type"] == "ok":
-            place.settled_address()
-        own = self.attempt.shapes.get(place.address) if self.attempt else None
-        return own or self._histories.by_address.get(place.address, _NO_HISTORY)
+        key = place.history_key
+        own = self.attempt.shapes.get(key) if self.attempt else None
+        return own or self._histories.by_dataset.get(key, _NO_HISTORY)
 
-    def recorder(self) -> Callable[[int, Callable[[ShapeHistory], ShapeHistory]], None]:
-        """Changes the calling thread's history of an address, also where another thread takes a batch's answer."""
-        kept = self._histories.by_address
+    def recorder(self) -> Callable[[HistoryKey, Callable[[ShapeHistory], ShapeHistory]], None]:
+        """Changes the calling thread's history of a dataset, also where another thread takes a batch's answer."""
+        kept = self._histories.by_dataset
         into = self.attempt.shapes if self.attempt else kept
 
-        def record(address: int, update: Callable[[ShapeHistory], ShapeHistory]) -> None:
-            into[address] = update(into.pop(address, kept.get(address, _NO_HISTORY)))
+        def record(key: HistoryKey, update: Callable[[ShapeHistory], ShapeHistory]) -> None:
+            into[key] = update(into.pop(key, kept.get(key, _NO_HISTORY)))
             if len(into) > _MAX_HISTORIES:
                 for oldest in list(into)[: _MAX_HISTORIES // 2]:
                     del into[oldest]
@@ -308,7 +307,7 @@ class Session:
                     self._end(attempt, commit=False)
                     raise
                 self._end(attempt, commit=True)
-                self._histories.by_address.update(attempt.shapes)
+                self._histories.by_dataset.update(attempt.shapes)
                 return result
             except Again:
                 if self.channel.link is not link:

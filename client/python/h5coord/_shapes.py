@@ -12,6 +12,9 @@ from typing import NamedTuple
 from ._errors import failure
 from ._selection import Shape, Slab, counts
 
+#: A dataset's address and signature. The address alone passes to other datasets once it is deleted.
+HistoryKey = tuple[int, int | None]
+
 ADVICE = "To add rows, use append(rows). To make room for rows that are yours, use grow(size)."
 
 

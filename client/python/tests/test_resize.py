@@ -188,3 +188,24 @@ def test_a_transaction_that_runs_again_or_fails_leaves_no_false_expectation(f, o
         f.transaction(fail)
     d.resize(3, axis=0)
     assert (runs, d[:, 0].tolist()) == ([0, 1], [9, 1, 0])
+
+
+@pytest.mark.parametrize("shape", [(3,), (3, 2)])
+def test_a_dataset_at_the_address_of_a_deleted_one_has_no_history(f, other, shape):
+    theirs = other.file
+    known = set()
+    for i in range(20):
+        old = f.create_dataset(f"old{i}", (3,), "f8", maxshape=(None,))
+        assert len(old) == 3
+        known.add(old._place.address)
+    for i in range(20):
+        del theirs[f"old{i}"]
+    theirs.flush()
+    made = (
+        theirs.create_dataset(f"new{i}", data=np.ones(shape, "i8"), maxshape=(None, *shape[1:]))
+        for i in range(2000)
+    )
+    new = f[next(d for d in made if d._place.address in known).name]
+    with pytest.raises(ValueError, match="cut off"):
+        new.resize(1, axis=0)
+    assert new.append(np.ones(shape[1:], "i8")) == 3
