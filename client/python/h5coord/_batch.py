@@ -1,6 +1,7 @@
 """The changes that a thread sends without waiting for their answers."""
 
 import contextlib
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -138,9 +139,8 @@ class Batch:
                 session.run(session.commits.settle)
             self.raise_failure()
 
-    def raise_failure(self) -> None:
-        """Once."""
-        if self._failure and not self._was_raised:
+    def raise_failure(self, *, again: bool = False) -> None:
+        if self._failure and (again or not self._was_raised):
             self._was_raised = True
             raise self._failure
 
@@ -189,7 +189,7 @@ thread = _Open()
 def batching(session: "Session") -> Iterator[None]:
     """One within another is a part of that, and also waits at its own end."""
     session.assert_open()
-    batches = thread.batches
+    batches, pid = thread.batches, os.getpid()
     is_outermost = id(session) not in batches
     batch = batches.setdefault(id(session), Batch(session))
     with telling_handlers_apart():
@@ -204,6 +204,9 @@ def batching(session: "Session") -> Iterator[None]:
                 if is_outermost and id(session) in batches:
                     del batches[id(session)]
                     batch.end()
+    # Reached only if the block itself raised nothing. It must not end as if all had happened.
+    if is_outermost and os.getpid() == pid:
+        batch.raise_failure(again=True)
 
 
 def settle_batches() -> None:

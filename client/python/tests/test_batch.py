@@ -123,8 +123,8 @@ def test_the_first_failure_is_raised_and_all_after_it_is_left_out(f):
     assert rows.append(3) == 1
 
 
-def test_no_change_follows_a_failure_that_was_caught(f):
-    with f.batch():
+def test_no_change_follows_a_failure_that_was_caught_and_the_end_raises_it_again(f):
+    with pytest.raises(KeyError, match="missing"), f.batch():
         del f["missing"]
         with pytest.raises(KeyError):
             len(f)
