@@ -20,6 +20,7 @@ export interface Assembly extends ServiceContext, Pick<CoordinatorOptions, "auth
   /** Present where the coordinator can reach data files. `confine` throws for a real path that it must not touch. */
   files?: { confine: (path: string) => void; journalBesideFile: boolean };
   smallJournalBytes?: number;
+  dirtyThreshold?: number;
   extraServices?: Service[];
 }
 
@@ -59,6 +60,7 @@ export async function startCoordinator(assembly: Assembly): Promise<Running> {
     ...context,
     owner,
     smallJournalBytes: assembly.smallJournalBytes,
+    dirtyThreshold: assembly.dirtyThreshold,
     access: assembly.files && {
       ...assembly.files,
       startDumper,

@@ -25,6 +25,7 @@ export const ERROR_CODES = {
   PATH_MISMATCH: "The coordinator finds another folder or file at that path than the client does.",
   SETTINGS_CONFLICT: "The file is open, or was stored, with settings that contradict these.",
   DUMP_BLOCKED: "Committed changes cannot be written to the file for now.",
+  SNAPSHOT_ENDED: "The snapshot's lease ran out, or its coordinator was restarted. Take a new one.",
   JOURNAL_DAMAGED: "A journal is damaged before its end.",
   NEWER_FORMAT: "A newer release wrote it. Upgrade; nothing is changed or given up.",
   INVALID_EXTENT: "A range that is freed or written is not allocated.",
@@ -91,6 +92,11 @@ export function fromWireError({ code, message }: WireError): H5CoordError {
 export function newerFormat(what: string, version: number | string): H5CoordError {
   const message = `${what} has format ${version}, from a newer release. Upgrade h5coord. It has been left as it is.`;
   return new H5CoordError("NEWER_FORMAT", message);
+}
+
+export function snapshotEnded(): H5CoordError {
+  const why = "its holder was silent for longer than its lease, or its coordinator was restarted";
+  return new H5CoordError("SNAPSHOT_ENDED", `The snapshot has ended: ${why}. Take a new one.`);
 }
 
 /** For our own invariants, never for input. */

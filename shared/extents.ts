@@ -7,6 +7,43 @@ export function alignUp(address: number, alignment: number): number {
   return Math.ceil(address / alignment) * alignment;
 }
 
+/** What the parts, which are in order and inside the range, leave of it. */
+export function gapsBetween(
+  parts: readonly (readonly [address: number, size: number, ...unknown[]])[],
+  address: number,
+  size: number,
+): ExtentTuple[] {
+  const gaps: ExtentTuple[] = [];
+  let at = address;
+  for (const [start, length] of parts) {
+    if (start > at) gaps.push([at, start - at]);
+    at = start + length;
+  }
+  if (at < address + size) gaps.push([at, address + size - at]);
+  return gaps;
+}
+
+/** Cuts the extents into groups of at most `bytes` in all, and at most `count` extents. */
+export function* inGroups(
+  extents: readonly ExtentTuple[],
+  bytes: number,
+  count: number,
+): Generator<ExtentTuple[]> {
+  let group: ExtentTuple[] = [];
+  let room = bytes;
+  for (const [address, size] of extents) {
+    for (let done = 0; done < size;) {
+      const length = Math.min(size - done, room);
+      group.push([address + done, length]);
+      done += length;
+      if ((room -= length) > 0 && group.length < count) continue;
+      yield group;
+      [group, room] = [[], bytes];
+    }
+  }
+  if (group.length > 0) yield group;
+}
+
 /** A set of addresses, kept as extents with neighbours merged. */
 export class ExtentSet {
   private readonly sizes = new SortedMap<number>();
@@ -39,6 +76,28 @@ export class ExtentSet {
   overlaps(address: number, size: number): boolean {
     const extent = this.before(address + size);
     return extent !== undefined && extent[0] + extent[1] > address;
+  }
+
+  /** The parts of the range that are in the set, in address order. */
+  within(address: number, size: number): ExtentTuple[] {
+    const end = address + size;
+    const first = this.before(address + 1);
+    if (first && first[0] + first[1] >= end) return size > 0 ? [[address, size]] : [];
+    const from = first && first[0] + first[1] > address ? first[0] : address;
+    return this.sizes.between(from, end).map(([start, length]) => {
+      const at = Math.max(start, address);
+      return [at, Math.min(start + length, end) - at];
+    });
+  }
+
+  /** The parts of the range that are not in the set. */
+  outside(address: number, size: number): ExtentTuple[] {
+    return gapsBetween(this.within(address, size), address, size);
+  }
+
+  /** Adds whatever part of it is not in the set. */
+  include(address: number, size: number): void {
+    for (const gap of this.outside(address, size)) this.add(...gap);
   }
 
   /** None of it may be in the set. */

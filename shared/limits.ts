@@ -20,8 +20,16 @@ export const LIMITS = {
   pathLength: 4096,
   /** The change list of one commit. */
   commitBytes: 32 * MIB,
-  /** Committed bytes of one file that no dump has written yet. */
-  dirtyBytes: 256 * MIB,
+  /** Committed bytes of one file that wait in memory. Commits pause until the dumper has made room. */
+  dirtyBytes: 96 * MIB,
+  /** Separate ranges of one file that wait on the disk for a stock reader to leave. */
+  parkedRanges: 2 ** 20,
+  /** Snapshots of one file. */
+  snapshots: 4096,
+  /** How long a snapshot's holder may be silent. */
+  snapshotLeaseMs: 60_000,
+  /** The ranges of one `readSnapshot`. */
+  snapshotReadBytes: 16 * MIB,
   /** Files that one connection has open. */
   openFiles: 4096,
   /** Lock groups that one open file holds or waits for. */

@@ -1,14 +1,14 @@
-import type { ExtentTuple } from "./extents.ts";
+import { type ExtentTuple, gapsBetween } from "./extents.ts";
 import { SortedMap } from "./sorted-map.ts";
 
 /** About what a piece takes beside its bytes. */
-const PIECE_OVERHEAD = 128;
+export const PIECE_OVERHEAD = 128;
 
 export type ByteRange = [address: number, bytes: Uint8Array];
 
 /** Bytes at addresses, with gaps. It keeps copies, and the newest write wins. */
 export class RangeMap {
-  private readonly pieces = new SortedMap<Uint8Array>();
+  private pieces = new SortedMap<Uint8Array>();
   /** How many bytes it holds. */
   size = 0;
 
@@ -62,6 +62,11 @@ export class RangeMap {
     this.insertAround(this.within(address, bytes.length), address, bytes);
   }
 
+  clear(): void {
+    this.pieces = new SortedMap();
+    this.size = 0;
+  }
+
   delete(address: number, length: number): void {
     const end = address + length;
     while (this.overlaps(address, length)) {
@@ -92,12 +97,9 @@ export class RangeMap {
 
 /** What the parts, which are in order and inside the range, leave of it. */
 export function gapsAround(parts: readonly ByteRange[], address: number, length: number): ExtentTuple[] {
-  const gaps: ExtentTuple[] = [];
-  let at = address;
-  for (const [start, bytes] of parts) {
-    if (start > at) gaps.push([at, start - at]);
-    at = start + bytes.length;
-  }
-  if (at < address + length) gaps.push([at, address + length - at]);
-  return gaps;
+  return gapsBetween(
+    parts.map(([start, bytes]) => [start, bytes.length]),
+    address,
+    length,
+  );
 }

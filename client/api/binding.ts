@@ -19,7 +19,6 @@ import { weightOf } from "../../shared/hdf5/types/addresses.ts";
 import type { HeapContext } from "../../shared/hdf5/types/global-heap.ts";
 import { OPERATION_LIMITS } from "../../shared/limits.ts";
 import type { WireTarget } from "../../shared/protocol/operations.ts";
-import type { WriteRequest } from "../../shared/storage/storage.ts";
 import type { CommitPosition, ObjectId, Staged } from "../../shared/transactions/transaction.ts";
 import { isCancellable, type WaitOptions } from "../../shared/wait.ts";
 import type { ShapeHistory } from "./datasets/shape-history.ts";
@@ -197,23 +196,6 @@ export class Binding implements BoundObject {
   /** Staged space would not outlast the call, so in a transaction the pieces are put as they are. */
   stage<T>(pieces: readonly Uint8Array[], use: (staged: (Uint8Array | Staged)[]) => Promise<T>): Promise<T> {
     return this.inTransaction ? use([...pieces]) : this.file.blocks.stage(pieces, use);
-  }
-
-  async writeInPlace(locate: ObjectStep<WriteRequest[]>, options?: WaitOptions): Promise<void> {
-    if (this.inTransaction) {
-      throw new H5CoordError(
-        "IN_TRANSACTION",
-        `A large write to the contiguous dataset ${this.path} cannot be undone. Write outside the transaction, or give the dataset chunks.`,
-      );
-    }
-    const { base } = this.file.geometry;
-    await this.file.blocks.writeInPlace(async (tx) => {
-      const requests = await this.run(this.file.context(tx), locate);
-      return {
-        object: this.address,
-        requests: requests.map(({ address, bytes }) => ({ address: address + base, bytes })),
-      };
-    }, options);
   }
 
   changed(since: CommitPosition, options?: WaitOptions): Promise<void> {

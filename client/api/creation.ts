@@ -12,6 +12,7 @@ import { planAttributes, weightOfPlans } from "../../shared/hdf5/objects/attribu
 import { joinPath, parsePath, type Path, present } from "../../shared/hdf5/objects/paths.ts";
 import { loadDataset } from "../../shared/hdf5/objects/target.ts";
 import { toWireAttribute } from "../../shared/hdf5/operations/attribute-plans.ts";
+import { slabToWire } from "../../shared/hdf5/operations/content.ts";
 import type { ObjectHeader } from "../../shared/hdf5/structures/object-header.ts";
 import { usesHeap } from "../../shared/hdf5/types/datatype.ts";
 import type { WireAttribute, WirePlan } from "../../shared/protocol/operations.ts";
@@ -80,7 +81,7 @@ function withFirstValues<T>(
     const all = { slab, limits: shape, source: values };
     return withStagedContent(group, description, all, (staged) => use(staged ?? inMessage()));
   }
-  const content = { slabs: [], chunks: [], block: true, origin: 0 };
+  const content = { slabs: [], chunks: [], blocks: [slabToWire(slab)], origin: 0 };
   return group.stage([values.bytes], (pieces) =>
     use({ content, cargo: { values: [], pieces }, heavy: false }),
   );

@@ -36,6 +36,15 @@ export class File extends Group {
     return file.admit(0, run, options);
   }
 
+  /**
+   * Gives the whole file as of one moment, for reading, while writers go on. Close it when done: until then, the space
+   * of what they delete or overwrite is kept. Closing this file closes it too.
+   */
+  async snapshot(options?: WaitOptions): Promise<File> {
+    checkWaitOptions(options);
+    return new File(await this.binding.file.snapshot(options), "r");
+  }
+
   /** Afterwards other HDF5 programs see all that this client committed. Fails with `DUMP_BLOCKED` if one of them is in the way. */
   async flush(options?: WaitOptions): Promise<void> {
     checkWaitOptions(options);

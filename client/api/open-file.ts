@@ -8,6 +8,7 @@ import type { HeapCursor } from "../../shared/hdf5/types/global-heap.ts";
 import type { ObjectId, Transaction } from "../../shared/transactions/transaction.ts";
 import { ignore, onGiveUp, type WaitOptions } from "../../shared/wait.ts";
 import type { Blocks, UpdateOptions } from "../blocks/interface.ts";
+import { SnapshotBlocks } from "../blocks/snapshot-blocks.ts";
 import { CallOrder } from "./call-order.ts";
 import type { ShapeHistory } from "./datasets/shape-history.ts";
 import { SharedUpdates } from "./shared-updates.ts";
@@ -60,6 +61,8 @@ export class OpenFile extends Hdf5File {
   readonly order: CallOrder;
   private readonly openLinked: FileSettings["openLinked"];
   private readonly linked = new Map<string, Promise<OpenFile>>();
+  private readonly snapshots = new Set<OpenFile>();
+  private onClosed = ignore;
   closed = false;
   /** Where objects were last found by their addresses. It is only a hint. */
   knownPaths = new Map<number, string>();
@@ -111,13 +114,31 @@ export class OpenFile extends Hdf5File {
     return opening;
   }
 
+  /** It ends with its own close, or with this file's. */
+  async snapshot(options?: WaitOptions): Promise<OpenFile> {
+    this.assertOpen();
+    this.assertOutsideTransaction();
+    const { blocks, geometry, externalStorage, openLinked } = this;
+    const image = new SnapshotBlocks(blocks, await blocks.snapshot(options));
+    const snapshot = new OpenFile(image, geometry, { externalStorage, openLinked });
+    this.snapshots.add(snapshot);
+    snapshot.onClosed = () => void this.snapshots.delete(snapshot);
+    if (this.closed) await snapshot.close();
+    return snapshot;
+  }
+
   /** A close that is given up goes on, and a later one waits for it again. */
   close(options?: WaitOptions): Promise<{ flushed: boolean }> {
     this.assertOutsideTransaction();
     this.closed = true;
-    return this.blocks
-      .close(options)
-      .finally(() => Promise.allSettled([...this.linked.values()].map(async (file) => (await file).close())));
+    const closeAll = (files: Iterable<OpenFile | Promise<OpenFile>>): Promise<unknown> =>
+      Promise.allSettled(Array.from(files, async (file) => (await file).close()));
+    // The calls that were made on its snapshots still need the file.
+    if (this.snapshots.size > 0) this.blocks.admit(0, () => closeAll(this.snapshots)).catch(ignore);
+    return this.blocks.close(options).finally(() => {
+      this.onClosed();
+      return closeAll(this.linked.values());
+    });
   }
 
   assertOpen(): void {

@@ -8,6 +8,7 @@ import { BufferedTransaction, Stale } from "../../shared/transactions/buffered-t
 import type { DataIo } from "../../shared/transactions/data-io.ts";
 import {
   type AskDirty,
+  askInGroups,
   cutShort,
   fillsRequest,
   paste,
@@ -30,7 +31,7 @@ export interface AttemptDependencies {
 export class Attempt extends BufferedTransaction implements CoordinatedTransaction {
   readonly cache: Cache;
   sparse = false;
-  /** Its commit's number, once that is sent, and whether a dump must precede writes to what it pinned. */
+  /** Its commit's number, once that is sent, and whether dirty bytes lie over what it pinned. */
   sent?: { number: number; drain?: boolean };
   private readonly membership: Membership;
   private readonly checkpoint: AttemptDependencies["checkpoint"];
@@ -52,24 +53,27 @@ export class Attempt extends BufferedTransaction implements CoordinatedTransacti
     checkRange(address, length);
     const seen = this.lookAt(object) ?? (await this.load(object));
     const request = { address, into: Buffer.allocUnsafe(length) };
-    if (fillsRequest(this.log.objects.get(object)?.written, request)) return request.into;
+    if (fillsRequest(this.log.objects.get(object)?.written.bytes, request)) return request.into;
     const { entry } = this.current(seen);
     if (!fillsRequest(entry.bytes, request)) {
-      await readThrough(this.io.storage, [request], [entry.bytes], this.dirtySource(entry));
+      await readThrough(this.io.storage, [request], {
+        askDirty: this.dirtySource(entry),
+        cached: entry.bytes,
+      });
       this.current(seen);
       // Once narrowed, it no longer notices that the object has changed.
       if (this.guard === undefined) entry.bytes.fill(address, request.into);
       this.cache.weigh(entry);
     }
-    paste(request, this.log.objects.get(object)?.written.within(address, length) ?? []);
+    paste(request, this.log.objects.get(object)?.written.bytes.within(address, length) ?? []);
     return request.into;
   }
 
   async readData(object: ObjectId, requests: readonly ReadRequest[]): Promise<void> {
     const { entry } = this.current(this.lookAt(object) ?? (await this.load(object)));
     const own = this.log.objects.get(object)?.written;
-    const layers = own ? [entry.bytes, own] : [entry.bytes];
-    const short = await readThrough(this.io.storage, requests, layers, this.dirtySource(entry));
+    const layers = { askDirty: this.dirtySource(entry), cached: entry.bytes, own };
+    const short = await readThrough(this.io.storage, requests, layers);
     if (short && !this.sparse) throw cutShort(this.io.path, short);
   }
 
@@ -166,6 +170,8 @@ export class Attempt extends BufferedTransaction implements CoordinatedTransacti
 
   private dirtySource(entry: CacheEntry): AskDirty | undefined {
     if (this.cache.isComplete(entry)) return undefined;
-    return async (ranges) => (await this.asking(this.membership.call("read", { ranges }, this.cache))).bytes;
+    return askInGroups(
+      async (ranges) => (await this.asking(this.membership.call("read", { ranges }, this.cache))).bytes,
+    );
   }
 }

@@ -41,11 +41,17 @@ export class CacheEntry {
     this.since = since;
   }
 
-  apply(list: Uint8Array, change: ChangeEntry): void {
+  /** The change was made in commit `seq`, or before. */
+  apply(list: Uint8Array, change: ChangeEntry, seq: number): void {
     const { kind, address, length } = change;
     if (kind === Change.write) this.bytes.set(address, writtenBytes(list, change));
     else if (kind === Change.stored || kind === Change.free) this.bytes.delete(address, length);
     else if (kind === Change.create) this.clear(0);
+    else if (kind === Change.redirect) {
+      // Only the coordinator knows for how long the bytes are at their source.
+      this.bytes.delete(address, length);
+      this.since = seq;
+    }
   }
 }
 
@@ -124,7 +130,7 @@ export class Cache {
       const from = changes[at + 1].address;
       if (from > entry.asOf) entry.clear(from);
       if (changedAt > entry.asOf) {
-        for (let index = at + 2; index < end; index++) entry.apply(bytes, changes[index]);
+        for (let index = at + 2; index < end; index++) entry.apply(bytes, changes[index], seq);
         entry.changedAt = changedAt;
       }
       entry.asOf = seq;
@@ -159,7 +165,7 @@ export class Cache {
       if (!isCurrent && known) this.entries.delete(object);
       if (!isCurrent && (kind !== Change.create || ++made > MAX_NEW_KEPT)) continue;
       const entry = isCurrent ? known : new CacheEntry(object, at - 1);
-      for (let index = first; index < end; index++) entry.apply(list, changes[index]);
+      for (let index = first; index < end; index++) entry.apply(list, changes[index], at);
       if (changes[end - 1].kind === Change.retire) entry.retiredAt = at;
       entry.asOf = entry.changedAt = at;
       if (!isCurrent) {

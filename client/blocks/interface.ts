@@ -1,5 +1,5 @@
 // What the API needs of an open file.
-import type { WriteRequest } from "../../shared/storage/storage.ts";
+import type { Snapshot } from "../../shared/transactions/snapshot.ts";
 import type {
   CommitPosition,
   ObjectId,
@@ -22,6 +22,9 @@ export interface UpdateOptions extends WaitOptions {
 
 /** Calls that are made within this time may share one wait for a lost coordinator. A later one is owed its own. */
 export const SHARED_WAIT_MS = 1000;
+
+/** How often a reader looks at a file that has no coordinator to tell it of changes. */
+export const POLL_MS = 200;
 
 /** A transaction that a coordinator validates, unlike a read of a file at rest. */
 export interface CoordinatedTransaction extends Transaction {
@@ -62,11 +65,8 @@ export interface Blocks {
    * of those that no committed transaction has put is given back when `use` settles.
    */
   stage<T>(pieces: readonly Uint8Array[], use: (staged: Staged[]) => Promise<T>): Promise<T>;
-  /** Overwrites live raw data where `locate` says: not atomic, but never in space that has been reused. */
-  writeInPlace(
-    locate: Operation<{ object: ObjectId; requests: WriteRequest[] }>,
-    options?: WaitOptions,
-  ): Promise<void>;
+  /** Of all that was committed before the call, and of the calls before it. Closing the file ends it. */
+  snapshot(options?: WaitOptions): Promise<Snapshot>;
   /** Resolves once the object may have changed after `since`. It may resolve early. */
   changed(object: ObjectId, since: CommitPosition, options?: WaitOptions): Promise<void>;
   /**

@@ -1,21 +1,18 @@
 // An open file, as formats see it.
 import { type Cancel, sleep } from "../../shared/environment.ts";
 import { H5CoordError, isInterruption } from "../../shared/errors.ts";
-import type { WriteRequest } from "../../shared/storage/storage.ts";
 import type { DataReader } from "../../shared/transactions/reader.ts";
+import type { Snapshot } from "../../shared/transactions/snapshot.ts";
 import type { CommitPosition, ObjectId, Operation, Staged } from "../../shared/transactions/transaction.ts";
-import { waitFor, type WaitOptions } from "../../shared/wait.ts";
+import { ignore, waitFor, type WaitOptions } from "../../shared/wait.ts";
 import type { ClientEnvironment } from "../session/environment.ts";
 import { Admission } from "./admission.ts";
 import { engineSender } from "./engine-calls.ts";
-import type { Blocks, UpdateOptions } from "./interface.ts";
+import { type Blocks, POLL_MS, type UpdateOptions } from "./interface.ts";
 import type { Transactions } from "./transactions.ts";
 
-/** How often a reader looks at a file that has no coordinator to tell it of changes. */
-const POLL_MS = 200;
 /** The coordinator times `flush` and `close`, since it knows what is in the way. Our own timer is the fallback. */
 const TIMER_SLACK_MS = 1000;
-const MAX_PINS = 1024;
 
 function withSlack({ signal, timeoutMs }: WaitOptions): WaitOptions {
   return {
@@ -68,22 +65,19 @@ export class OpenBlocks implements Blocks {
     return this.writable ? this.transactions.stage(pieces, use) : Promise.reject(this.readOnly());
   }
 
-  async writeInPlace(
-    locate: Operation<{ object: ObjectId; requests: WriteRequest[] }>,
-    options?: WaitOptions,
-  ): Promise<void> {
-    if (!this.writable) throw this.readOnly();
-    await this.transactions.overwrite(async (attempt) => {
-      const { object, requests } = await locate(attempt);
-      const ranges = requests
-        .filter(({ bytes }) => bytes.length > 0)
-        .map(({ address, bytes }) => ({ object, address, length: bytes.length }));
-      if (ranges.length <= MAX_PINS) return { requests, ranges };
-      // They lie in one extent, so what is between them is live too.
-      const address = ranges.reduce((least, range) => Math.min(least, range.address), Infinity);
-      const end = ranges.reduce((most, range) => Math.max(most, range.address + range.length), 0);
-      return { requests, ranges: [{ object, address, length: end - address }] };
-    }, options);
+  async snapshot(options: WaitOptions = {}): Promise<Snapshot> {
+    if (this.closing) throw this.closed();
+    const earlier = this.admission.settled();
+    const taking = this.admission.admit(0, async () => {
+      await earlier;
+      return (this.reader ?? this.transactions).snapshot();
+    });
+    try {
+      return await waitFor(this.env.clock, options, "The snapshot", () => taking);
+    } catch (error) {
+      taking.then((snapshot) => snapshot.close()).catch(ignore);
+      throw error;
+    }
   }
 
   changed(object: ObjectId, since: CommitPosition, options: WaitOptions = {}): Promise<void> {

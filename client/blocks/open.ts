@@ -55,6 +55,7 @@ function writersOf(transactions: Transactions): Writers {
     join: async () => (await membership.tryJoin())?.joined.inode,
     leave: () => membership.leave(),
     view: (operation, options) => transactions.view(operation, options),
+    snapshot: () => transactions.snapshot(),
   };
 }
 

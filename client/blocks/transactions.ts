@@ -1,9 +1,10 @@
 // The transactions of one handle that has joined its file.
 import { LRUCache } from "lru-cache";
-import { H5CoordError, isInterruption, messageOf } from "../../shared/errors.ts";
+import { H5CoordError, hasCode, isInterruption, messageOf, snapshotEnded } from "../../shared/errors.ts";
 import { Change } from "../../shared/protocol/changes.ts";
 import type { WriteRequest } from "../../shared/storage/storage.ts";
 import type { DataIo } from "../../shared/transactions/data-io.ts";
+import { type AskSnapshot, type Snapshot, takeSnapshot } from "../../shared/transactions/snapshot.ts";
 import { INLINE_BYTES, stageAll, type StagedExtent } from "../../shared/transactions/staging.ts";
 import type { ObjectId, Staged } from "../../shared/transactions/transaction.ts";
 import { ignore, onGiveUp, type WaitOptions } from "../../shared/wait.ts";
@@ -19,7 +20,7 @@ const CONTENDED_QUEUES = 256;
 
 export type Work<T> = (attempt: Attempt) => Promise<T>;
 
-/** Writes in place, and the ranges that they lie in. */
+/** Writes in place, and the ranges that they fall into. Both are in address order. */
 export interface Overwrite {
   requests: WriteRequest[];
   ranges: { object: ObjectId; address: number; length: number }[];
@@ -81,7 +82,22 @@ export class Transactions implements BatchDependencies {
     }
   }
 
-  /** Pins the ranges, has their dirty bytes dumped, writes, and tells the caches. */
+  snapshot(): Promise<Snapshot> {
+    const { membership } = this;
+    const ask: AskSnapshot = async (type, fields) => {
+      // One that is to end anyway is not worth the wait for a lost coordinator.
+      if (type === "endSnapshot" && !membership.current) return {} as never;
+      return membership.call(type, fields as never).catch((error: unknown) => {
+        // Nobody has the file open any more, or another coordinator does.
+        throw type === "readSnapshot" && hasCode(error, "CONNECTION_LOST", "OWNED_ELSEWHERE")
+          ? snapshotEnded()
+          : error;
+      });
+    };
+    return takeSnapshot(membership.env, this.io.storage, ask);
+  }
+
+  /** Pins the ranges, writes, and tells the caches. Where dirty bytes lie over them, it redirects them instead. */
   overwrite(locate: Work<Overwrite>, options: WaitOptions = {}): Promise<void> {
     return new Promise((resolve, reject) => {
       const progress = { writing: false, givenUp: false };
@@ -125,12 +141,15 @@ export class Transactions implements BatchDependencies {
           attempt.note(Change.pin, object, address, length);
       });
       if (!last?.attempt.sent) return;
-      if (last.attempt.sent.drain) await this.membership.call("flush", {});
       if (!progress.givenUp) {
         const { failures } = this.io;
+        const { found } = last;
         progress.writing = true;
-        await this.io.write(last.found.requests);
-        await this.io.sync(failures);
+        if (last.attempt.sent.drain) await this.update((attempt) => redirectAll(attempt, found));
+        else {
+          await this.io.write(found.requests);
+          await this.io.sync(failures);
+        }
       }
     } catch (error) {
       if (last?.attempt.sent) await unpin().catch(ignore);
@@ -171,6 +190,23 @@ export class Transactions implements BatchDependencies {
     }
     this.queues.delete(queue);
   }
+}
+
+async function redirectAll(attempt: Attempt, { requests, ranges }: Overwrite): Promise<void> {
+  const size = requests.reduce((sum, { bytes }) => sum + bytes.length, 0);
+  // The last object comes last in the change list, and the source must be live until then.
+  const owner = ranges[ranges.length - 1].object;
+  const source = await attempt.putStream(
+    ranges[0].object,
+    size,
+    requests.map(({ bytes }) => bytes),
+  );
+  let at = source;
+  for (const { object, address, length } of ranges) {
+    attempt.redirect(object, address, length, at);
+    at += length;
+  }
+  attempt.free(owner, source, size);
 }
 
 function partlyWritten(cause: unknown): H5CoordError {

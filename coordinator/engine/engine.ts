@@ -107,7 +107,7 @@ export class Engine {
     try {
       const { io, hdf5 } = this.opened ?? (await this.open());
       const peer = terms.receipts && terms.members.at(0)?.peer;
-      while (peer && this.file.state.dirtyWeight > LIMITS.dirtyBytes)
+      while (peer && this.file.state.isFull)
         await this.wait((ok, fail) => this.owned.waitForRoom(peer, { ok, fail }));
       return await this.keepTrying(io, terms, (tx) => body({ tx, file: hdf5, heap }));
     } finally {

@@ -50,7 +50,8 @@ export class ObjectCache {
       const { kind, address, length } = change;
       const before = cached.bytes.weight;
       if (kind === Change.write) cached.bytes.set(address, writtenBytes(list, change));
-      else if (kind === Change.stored || kind === Change.free) cached.bytes.delete(address, length);
+      else if (kind === Change.stored || kind === Change.free || kind === Change.redirect)
+        cached.bytes.delete(address, length);
       else if (kind !== Change.touch) cached.bytes.delete(0, Infinity);
       cached.asOf = this.file.state.seq;
       this.grow(cached.bytes.weight - before);

@@ -293,6 +293,7 @@ export class EngineService implements Service {
         return reply.joined ? reply.inode : undefined;
       },
       leave: async () => files.leave(peer, member),
+      snapshot: () => Promise.reject(new H5CoordError("UNSUPPORTED", "The engine takes no snapshots")),
       view: <T>(work: Operation<T>) =>
         this.viewLoaded(files.place(peer, member, "read"), ({ tx }) => work(tx)),
     };

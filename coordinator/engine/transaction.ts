@@ -1,19 +1,14 @@
 // One try at a transaction in the engine. It reads the loaded file's own state: dirty bytes over the file.
 import type { Clock } from "../../shared/environment.ts";
 import type { ExtentTuple } from "../../shared/extents.ts";
+import type { Overlay } from "../../shared/overlay.ts";
 import { Change } from "../../shared/protocol/changes.ts";
 import type { ByteRange, RangeMap } from "../../shared/range-map.ts";
 import { checkRange } from "../../shared/storage/requests.ts";
 import type { ReadRequest } from "../../shared/storage/storage.ts";
 import { BufferedTransaction } from "../../shared/transactions/buffered-transaction.ts";
 import type { DataIo } from "../../shared/transactions/data-io.ts";
-import {
-  cutShort,
-  fillsRequest,
-  overlay,
-  paste,
-  readThrough,
-} from "../../shared/transactions/object-reads.ts";
+import { cutShort, fillsRequest, paste, readThrough } from "../../shared/transactions/object-reads.ts";
 import type { Reservation } from "../../shared/transactions/reservation.ts";
 import type { CommitPosition, ObjectId } from "../../shared/transactions/transaction.ts";
 import type { LockMode } from "../core/lock-table.ts";
@@ -70,26 +65,33 @@ export class EngineTransaction extends BufferedTransaction {
     if (pausing) await pausing;
     const cached = this.depend(object);
     const request = { address, into: Buffer.allocUnsafe(length) };
-    if (fillsRequest(this.log.objects.get(object)?.written, request)) return request.into;
+    if (fillsRequest(this.log.objects.get(object)?.written.bytes, request)) return request.into;
     if (!fillsRequest(cached?.bytes, request)) {
-      await readThrough(this.io.storage, [request], this.dirtyLayers());
+      await readThrough(this.io.storage, [request], { askDirty: this.askDirty });
       this.depend(object);
       if (cached && this.guard === undefined) this.dependencies.cache.fill(cached, address, request.into);
     }
     const own = this.log.objects.get(object)?.written;
-    if (own) paste(request, own.within(address, length));
+    if (own) paste(request, own.bytes.within(address, length));
     return request.into;
   }
 
   async readData(object: ObjectId, requests: readonly ReadRequest[]): Promise<void> {
     await this.giveWay();
-    const short = await readThrough(this.io.storage, requests, this.layersOf(object));
+    const short = await readThrough(this.io.storage, requests, {
+      askDirty: this.askDirty,
+      own: this.ownBytes(object),
+    });
     if (short) throw cutShort(this.io.path, short);
   }
 
-  /** For a client that reads the file itself: the bytes that it must lay over what it finds there. */
-  readonly undumped = (object: ObjectId, extents: readonly ExtentTuple[]): ByteRange[] =>
-    overlay(extents, this.layersOf(object)).toArray();
+  /** For a client that reads the file itself: the bytes that it must lay over what it finds there, if that will do. */
+  readonly undumped = (object: ObjectId, extents: readonly ExtentTuple[]): ByteRange[] | undefined => {
+    const own = this.ownBytes(object);
+    const over = this.askDirty(extents);
+    if (own) over.cover(own, extents);
+    return over.redirects.size > 0 ? undefined : over.bytes.toArray();
+  };
 
   async liveness(object: ObjectId, since: CommitPosition): Promise<"live" | "retired" | "unknown"> {
     const { facts, retired, forgotten } = this.file.state;
@@ -137,15 +139,11 @@ export class EngineTransaction extends BufferedTransaction {
     return this.seen.get(object)?.cached.bytes;
   }
 
-  private dirtyLayers(): RangeMap[] {
-    const { frozen, active } = this.file.state;
-    return [frozen.dirty, active.dirty];
-  }
+  private readonly askDirty = (extents: readonly ExtentTuple[]): Overlay => this.file.state.dirtyIn(extents);
 
-  private layersOf(object: ObjectId): RangeMap[] {
+  private ownBytes(object: ObjectId): Overlay | undefined {
     this.depend(object);
-    const own = this.log.objects.get(object)?.written;
-    return own ? [...this.dirtyLayers(), own] : this.dirtyLayers();
+    return this.log.objects.get(object)?.written;
   }
 
   /** Undefined for an object that it has created. */

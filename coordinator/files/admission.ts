@@ -35,7 +35,7 @@ export function admission(
   if (state.writers.has(member)) return "now";
   const conflict = conflictOf(state, request);
   if (conflict !== undefined) {
-    if (!roster.hasWriters) return "later";
+    if (!roster.keepsOpen) return "later";
     throw new H5CoordError(
       "SETTINGS_CONFLICT",
       `Others have ${path} open ${conflict}. Open it in the same way, or wait until they have closed it.`,
@@ -43,7 +43,7 @@ export function admission(
   }
   if (member === creator || !makesFile(request)) return "now";
   if (mode === "x") throw new H5CoordError("EXISTS", `${path} exists already`);
-  if (!roster.hasWriters && roster.members.size === 0) return "later";
+  if (!roster.keepsOpen && roster.members.size === 0) return "later";
   const writers = [...state.writers].flatMap(([id, writer]) => (isEngine(id) ? [] : [writer]));
   const names = new Set([...roster.members.values(), ...writers].map(({ name }) => name));
   throw new H5CoordError(

@@ -6,6 +6,8 @@ export interface FilesContext extends ServiceContext {
   readonly owner: () => Owner;
   /** A journal up to this size is not cut back after a dump. */
   readonly smallJournalBytes?: number;
+  /** Dirty bytes past this are dumped, or written back, at once. */
+  readonly dirtyThreshold?: number;
   /** Present where the coordinator can reach data files. */
   readonly access?: {
     /** Throws for a path that is off limits. */

@@ -1,9 +1,10 @@
-// When a file is dumped, and who waits for that.
-import { H5CoordError, invariant } from "../../shared/errors.ts";
-import { ChangeWriter } from "../../shared/protocol/changes.ts";
+// When a file is dumped or written back, and who waits for that.
+import { H5CoordError } from "../../shared/errors.ts";
+import { LIMITS } from "../../shared/limits.ts";
 import type { DumpCalls } from "../../shared/protocol/dumps.ts";
-import type { ByteRange } from "../../shared/range-map.ts";
-import type { Peer } from "../core/service.ts";
+import type { Peer, Reply } from "../core/service.ts";
+import type { FilesContext } from "./context.ts";
+import { DumpPlan } from "./dump-plan.ts";
 import type { LoadedFile } from "./loaded-file.ts";
 import type { FileState } from "./state.ts";
 
@@ -14,9 +15,12 @@ const PAUSE_MS = 90;
 /** Timed dumps keep stock readers out for at most one part in this many. */
 const EXCLUSIVE_SHARE = 50;
 const DIRTY_THRESHOLD = 32 * 2 ** 20;
-const PAGE_BYTES = 8 * 2 ** 20;
+/** Freed space is worth a write-back from this many times the threshold on. */
+const FREED_FACTOR = 4;
 /** How long a waiter with no time-out of its own bears a blocked dump. */
 export const BLOCKED_PATIENCE_MS = 10_000;
+/** With the time until the dumper reports a stock reader, that is under a second. */
+const CLOSE_PATIENCE_MS = 400;
 const SMALL_JOURNAL_BYTES = 256 * 1024;
 
 export interface DumpWaiter {
@@ -31,73 +35,112 @@ export interface DumpWaiter {
 }
 
 export class Dumps {
-  /** Why the dumper cannot go on. */
+  /** Why the dumper cannot dump. */
   blocker?: H5CoordError;
   confirmed = 0;
   private readonly path: string;
   private readonly waiters = new Map<DumpWaiter, { waitedMs: number }>();
+  private readonly roomWaiters = new Map<Reply<void>, Peer>();
+  /** Whether only the exclusive lock is in its way. */
+  private canWriteBack = false;
+  private stuckMs = 0;
   private dirtyMs = 0;
   private quietMs = 0;
   private lastSeq = 0;
   /** How long stock readers must still be left alone, to make up for the last dump. */
   private restMs = 0;
-  private pieces?: ByteRange[];
+  private plan?: DumpPlan;
+  private lastKind?: DumpPlan["kind"];
+  private readonly dirtyThreshold: number;
   private readonly smallJournalBytes: number;
   private checkpointAt: number;
 
-  constructor(path: string, smallJournalBytes = SMALL_JOURNAL_BYTES) {
+  constructor(
+    path: string,
+    {
+      smallJournalBytes = SMALL_JOURNAL_BYTES,
+      dirtyThreshold = DIRTY_THRESHOLD,
+    }: Pick<FilesContext, "smallJournalBytes" | "dirtyThreshold"> = {},
+  ) {
     this.smallJournalBytes = this.checkpointAt = smallJournalBytes;
+    this.dirtyThreshold = dirtyThreshold;
     this.path = path;
   }
 
   get waitingPeers(): Peer[] {
-    return Array.from(this.waiters.keys(), (waiter) => waiter.peer);
+    return [...Array.from(this.waiters.keys(), (waiter) => waiter.peer), ...this.roomWaiters.values()];
+  }
+
+  /** The plan that has begun. */
+  begun(kind?: DumpPlan["kind"]): DumpPlan {
+    if (!this.plan || (kind && this.plan.kind !== kind))
+      throw new H5CoordError("PROTOCOL", "No such dump has begun");
+    return this.plan;
   }
 
   wait(waiter: DumpWaiter): void {
     this.waiters.set(waiter, { waitedMs: 0 });
   }
 
-  task({ state }: LoadedFile, finishing: boolean, hurry: boolean): DumpCalls["nextTask"]["reply"]["task"] {
+  /** Answers when the next dump or write-back has made room for more dirty bytes. */
+  waitForRoom({ state }: LoadedFile, peer: Peer, reply: Reply<void>): void {
+    if (state.frozen.dirty.redirects.count > LIMITS.parkedRanges && this.blocker) {
+      const what = `${LIMITS.parkedRanges} separate ranges wait to be dumped, which is the limit`;
+      return reply.fail(new H5CoordError("LIMIT_EXCEEDED", `${what}. ${this.blocker.message}`));
+    }
+    this.roomWaiters.set(reply, peer);
+  }
+
+  task(file: LoadedFile, finishing: boolean, hurry: boolean): DumpCalls["nextTask"]["reply"]["task"] {
+    const { state } = file;
     const dirty = state.seq > state.dumped || state.dumping !== undefined;
     if (finishing) return dirty || state.nextSlot() !== undefined ? "dump" : "finish";
-    if (!dirty) return "none";
     const awaited = state.isOpening || [...this.waiters.keys()].some((waiter) => waiter.seq > state.dumped);
     const isDue = this.restMs <= 0 && (this.dirtyMs >= INTERVAL_MS || this.hasPaused(state));
-    return hurry || awaited || isDue || state.dirtyWeight > DIRTY_THRESHOLD ? "dump" : "none";
+    const wantsDump = dirty && (hurry || awaited || isDue || this.isPressed(state) || !!this.blocker);
+    const wantsWriteBack = this.blocker ? this.mustGiveWay(file) : this.isWorthWritingBack(file);
+    // They take turns, so that neither keeps the other waiting.
+    if (wantsWriteBack && !(wantsDump && this.lastKind === "writeBack")) return "writeBack";
+    this.lastKind = "dump";
+    return wantsDump ? "dump" : "none";
   }
 
-  begin(file: LoadedFile): void {
-    file.record({ type: "begin", slot: file.state.nextSlot() });
-    this.pieces = file.state.frozen.dirty.toArray();
-    this.dirtyMs = 0;
+  /** Whether a dumper that waits for the exclusive lock has other work. */
+  mustGiveWay(file: LoadedFile): boolean {
+    return this.isWorthWritingBack(file) || this.isPressed(file.state);
   }
 
-  page(from: number): DumpCalls["dumpRanges"]["reply"] {
-    const pieces = this.begun();
-    const out = new ChangeWriter();
-    let next = from;
-    while (next < pieces.length && out.length < PAGE_BYTES) out.write(0, ...pieces[next++]);
-    return { bytes: out.finish(), next: next < pieces.length ? next : undefined };
+  begin(file: LoadedFile, kind: DumpPlan["kind"]): DumpPlan {
+    this.plan = undefined;
+    this.lastKind = kind;
+    if (kind === "dump") this.dirtyMs = 0;
+    return (this.plan = new DumpPlan(file, kind));
   }
 
-  confirm(file: LoadedFile, exclusiveMs: number): void {
-    this.begun();
-    invariant(file.state.dumping, "a begun dump is in the state");
+  confirmDump(file: LoadedFile, exclusiveMs: number): void {
+    const plan = this.begun("dump");
     // The opening dump is slow for its syncs, and comes only once.
     if (!file.state.isOpening) this.restMs = Math.min(EXCLUSIVE_SHARE * exclusiveMs, MAX_INTERVAL_MS);
-    file.record({ type: "dumped" });
-    this.pieces = this.blocker = undefined;
+    plan.confirm();
+    this.blocker = undefined;
     this.confirmed++;
-    const { journal } = file;
-    if (journal.size <= this.checkpointAt) return;
-    journal.checkpoint();
-    journal.whenDurable(() => (this.checkpointAt = Math.max(this.smallJournalBytes, 2 * journal.size)));
+    this.afterPlan(file);
+  }
+
+  confirmWriteBack(file: LoadedFile, closing: Uint8Array | undefined): void {
+    this.begun("writeBack").confirm(closing);
+    if (!this.canWriteBack) this.blocker = undefined;
+    this.afterPlan(file);
+  }
+
+  block(error: H5CoordError, canWriteBack = false): void {
+    this.blocker = error;
+    this.canWriteBack = canWriteBack;
   }
 
   /** The dumper has changed, and the next one begins afresh. */
   abandon(): void {
-    this.pieces = undefined;
+    this.plan = undefined;
   }
 
   /** Answers those whose commits are in the file. */
@@ -110,22 +153,26 @@ export class Dumps {
   }
 
   finishAll(): void {
-    for (const waiter of this.takeAll()) waiter.done(true);
+    for (const waiter of takeAll(this.waiters)) waiter.done(true);
   }
 
-  failAll(error: H5CoordError): void {
-    for (const waiter of this.takeAll()) waiter.fail(error);
+  failAll(error: H5CoordError, file?: LoadedFile): void {
+    for (const waiter of [...takeAll(this.waiters), ...takeAll(this.roomWaiters)]) waiter.fail(error);
+    file?.snapshots.failWanted(error);
   }
 
-  tick(elapsedMs: number, { seq, dumped }: Pick<FileState, "seq" | "dumped"> = { seq: 0, dumped: 0 }): void {
+  tick(elapsedMs: number, file?: LoadedFile): void {
+    const { seq, dumped } = file?.state ?? { seq: 0, dumped: 0 };
     if (seq > dumped) this.dirtyMs += elapsedMs;
     this.quietMs = seq === this.lastSeq ? this.quietMs + elapsedMs : 0;
     this.lastSeq = seq;
     this.restMs -= elapsedMs;
+    this.failIfStuck(elapsedMs, file);
     for (const [waiter, wait] of this.waiters) {
-      const { timeoutMs } = waiter;
+      const { timeoutMs, closing } = waiter;
       if (this.blocker || timeoutMs !== undefined) wait.waitedMs += elapsedMs;
-      if (wait.waitedMs <= (timeoutMs ?? BLOCKED_PATIENCE_MS)) continue;
+      const patienceMs = closing && this.canWriteBack ? CLOSE_PATIENCE_MS : BLOCKED_PATIENCE_MS;
+      if (wait.waitedMs <= (timeoutMs ?? patienceMs)) continue;
       this.waiters.delete(waiter);
       waiter.fail(
         this.blocker ?? new H5CoordError("TIMEOUT", `The dump of ${this.path} took over ${timeoutMs} ms`),
@@ -133,18 +180,41 @@ export class Dumps {
     }
   }
 
+  /** With a dumper that is missing, or is stopped in the middle of its work, not even a write-back can be made. */
+  private failIfStuck(elapsedMs: number, file?: LoadedFile): void {
+    const { blocker } = this;
+    this.stuckMs = blocker && !this.canWriteBack ? this.stuckMs + elapsedMs : 0;
+    if (!blocker || this.stuckMs <= BLOCKED_PATIENCE_MS) return;
+    const full = `${LIMITS.dirtyBytes} bytes wait to be dumped, which is the limit. ${blocker.message}`;
+    for (const reply of takeAll(this.roomWaiters)) reply.fail(new H5CoordError("LIMIT_EXCEEDED", full));
+    file?.snapshots.failWanted(
+      new H5CoordError("TIMEOUT", `No snapshot can be taken for now. ${blocker.message}`),
+    );
+  }
+
+  private isPressed(state: FileState): boolean {
+    return state.dirtyWeight > this.dirtyThreshold || this.roomWaiters.size > 0;
+  }
+
+  private isWorthWritingBack({ state, snapshots }: LoadedFile): boolean {
+    return snapshots.areWanted || state.active.freed.total > FREED_FACTOR * this.dirtyThreshold;
+  }
+
+  private afterPlan({ journal }: LoadedFile): void {
+    this.plan = undefined;
+    for (const reply of takeAll(this.roomWaiters)) reply.ok();
+    if (journal.size <= this.checkpointAt) return;
+    journal.checkpoint();
+    journal.whenDurable(() => (this.checkpointAt = Math.max(this.smallJournalBytes, 2 * journal.size)));
+  }
+
   private hasPaused({ seq }: FileState): boolean {
     return seq === this.lastSeq && this.quietMs >= PAUSE_MS;
   }
+}
 
-  private takeAll(): DumpWaiter[] {
-    const all = [...this.waiters.keys()];
-    this.waiters.clear();
-    return all;
-  }
-
-  private begun(): ByteRange[] {
-    if (!this.pieces) throw new H5CoordError("PROTOCOL", "No dump has begun");
-    return this.pieces;
-  }
+function takeAll<Waiter>(waiters: Map<Waiter, unknown>): Waiter[] {
+  const all = [...waiters.keys()];
+  waiters.clear();
+  return all;
 }

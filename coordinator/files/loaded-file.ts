@@ -4,6 +4,7 @@ import type { Environment } from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import type { ExtentTuple } from "../../shared/extents.ts";
 import { LIMITS } from "../../shared/limits.ts";
+import { Overlay } from "../../shared/overlay.ts";
 import {
   Change,
   type ChangeEntry,
@@ -21,14 +22,14 @@ import type {
   Refresh,
   ValidateRequest,
 } from "../../shared/protocol/files.ts";
-import { RangeMap } from "../../shared/range-map.ts";
 import type { LockMode } from "../core/lock-table.ts";
 import type { Peer, Reply } from "../core/service.ts";
 import type { Journal } from "../journal/journal.ts";
 import { JournalWriter } from "../journal/writer.ts";
 import { ObjectLocks, type Ticket, type TicketOwner } from "./object-locks.ts";
 import { encodeRecord, type StateRecord } from "./records.ts";
-import { snapshotOf } from "./snapshot.ts";
+import { checkpointOf } from "./checkpoint.ts";
+import { Snapshots } from "./snapshots.ts";
 import { engineIdOf, type FileState } from "./state.ts";
 import { Versions } from "./versions.ts";
 import { Watches } from "./watches.ts";
@@ -52,6 +53,7 @@ export class LoadedFile {
   readonly engineId: string;
   readonly locks = new ObjectLocks();
   readonly watches = new Watches();
+  readonly snapshots = new Snapshots(this);
   readonly loadedAt: number;
   private readonly versions: Versions;
   private readonly canBeDeposed: boolean;
@@ -66,7 +68,7 @@ export class LoadedFile {
     const sync = state.facts.durability === "power";
     this.journal = new JournalWriter(env.clock, journal, {
       sync,
-      snapshot: () => snapshotOf(state),
+      snapshot: () => checkpointOf(state),
       onFailure,
     });
   }
@@ -100,18 +102,15 @@ export class LoadedFile {
     return { seq, dumped, forgotten, bytes: out.finish() };
   }
 
-  /** The dirty bytes in the ranges. */
-  read(ranges: readonly ExtentTuple[]): Uint8Array {
+  /** What the layers have in the ranges, as a change list. */
+  read(ranges: readonly ExtentTuple[], layers = [this.state.frozen, this.state.active]): Uint8Array {
     if (ranges.reduce((sum, [, length]) => sum + length, 0) > LIMITS.readBytes) {
       throw new H5CoordError("LIMIT_EXCEEDED", `One request may read ${LIMITS.readBytes} bytes`);
     }
-    const found = new RangeMap();
-    for (const { dirty } of [this.state.frozen, this.state.active]) {
-      for (const range of ranges) for (const piece of dirty.within(...range)) found.set(...piece);
-    }
-    const out = new ChangeWriter();
-    for (const piece of found.toArray()) out.write(0, ...piece);
-    return out.finish();
+    return Overlay.of(
+      ranges,
+      layers.map(({ dirty }) => dirty),
+    ).encode();
   }
 
   watch({ member, object, from }: FileRequest<"watch">, reply: Reply<object>): void {
@@ -160,6 +159,12 @@ export class LoadedFile {
 
   commit(member: Member, request: CommitRequest, reply: FileReply<"commit">): void {
     const entries = decodeChanges(request.bytes);
+    // Such a write would show in snapshots.
+    if (this.state.facts.format === "hdf5" && entries.some(({ kind }) => kind === Change.pin))
+      throw new H5CoordError(
+        "UNSUPPORTED",
+        "This client is too old to overwrite so much. Upgrade it to the coordinator's release.",
+      );
     if (!this.passes(member, request, entries, reply)) return;
     const ticket = member.tickets.get(request.ticket ?? -1);
     try {
@@ -208,6 +213,16 @@ export class LoadedFile {
     const more = ahead ? this.allocateAhead(ahead) : [];
     this.reserved(member, [[address, size], ...more]);
     return { address, ahead: more };
+  }
+
+  /** Space that the dumper may fill, and that is given back with the frozen layer's. */
+  takeScratch(size: number): number {
+    if (size === 0) return 0;
+    const { allocator } = this.state;
+    const taken: ExtentTuple = [allocator.allocate(size, "raw"), size];
+    this.state.addScratch(taken);
+    this.journal.add(encodeRecord({ type: "scratch", taken, frontier: allocator.frontier }));
+    return taken[0];
   }
 
   setEoa(eoa: number): void {

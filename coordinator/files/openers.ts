@@ -45,7 +45,11 @@ export class Openers {
   tick(elapsedMs: number): void {
     const { blocker } = this.owned.dumps;
     for (const opener of this.waiting) {
-      if (blocker && (opener.blockedMs += elapsedMs) > BLOCKED_PATIENCE_MS) this.refuse(opener, blocker);
+      if (!blocker || (opener.blockedMs += elapsedMs) <= BLOCKED_PATIENCE_MS) continue;
+      this.refuse(
+        opener,
+        blocker.code === "DUMP_BLOCKED" ? new H5CoordError("FILE_IN_USE", blocker.message) : blocker,
+      );
     }
   }
 
@@ -75,7 +79,7 @@ export class Openers {
         if (admission(file.state, roster, request, creator) === "later") continue;
         if (request.mode !== "r" && holdsWriters) continue;
         // A reader would only be told to leave again.
-        if (request.mode === "r" && !roster.hasWriters && !dumps.blocker) continue;
+        if (request.mode === "r" && !roster.keepsOpen && !dumps.blocker) continue;
         const joined = roster.join(peer, request);
         this.waiting.delete(opener);
         this.joining.add(opener);

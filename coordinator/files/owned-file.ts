@@ -3,8 +3,6 @@ import { DEFAULT_ALLOCATOR_SETTINGS } from "../../shared/allocation.ts";
 import type { ProcessId } from "../../shared/environment.ts";
 import { H5CoordError, hasCode, messageOf, toWireError } from "../../shared/errors.ts";
 import type { Mount } from "../../shared/hosts.ts";
-import { LIMITS } from "../../shared/limits.ts";
-import { ChangeWriter } from "../../shared/protocol/changes.ts";
 import type { Adoption, DumpCalls } from "../../shared/protocol/dumps.ts";
 import type { OpenRequest } from "../../shared/protocol/files.ts";
 import { journalName, ownerFolder } from "../../shared/protocol/owner.ts";
@@ -21,7 +19,7 @@ import { FileJournals } from "./file-journals.ts";
 import { LoadedFile } from "./loaded-file.ts";
 import { type Opener, Openers } from "./openers.ts";
 import { Roster } from "./roster.ts";
-import { newState, restoreState, snapshotOf } from "./snapshot.ts";
+import { newState, restoreState, checkpointOf } from "./checkpoint.ts";
 import type { FileState } from "./state.ts";
 
 export class OwnedFile {
@@ -41,7 +39,7 @@ export class OwnedFile {
   constructor(context: FilesContext, path: string) {
     this.context = context;
     this.path = path;
-    this.dumps = new Dumps(path, context.smallJournalBytes);
+    this.dumps = new Dumps(path, context);
     this.lease = new DumperLease(path, context.access && (() => context.access?.startDumper(path)));
     this.journals = new FileJournals(context, path);
     this.openers = new Openers(context, this);
@@ -69,8 +67,8 @@ export class OwnedFile {
     const { epoch, lease, dumps } = this;
     if (epoch?.verified && epoch.file.state.end === undefined) {
       if (this.openers.waiting.size > 0) this.openers.admit(epoch);
-      const finishing = !epoch.roster.hasWriters;
-      if (finishing) epoch.roster.dismissEngine();
+      const finishing = !epoch.roster.keepsOpen;
+      if (!epoch.roster.hasWriters) epoch.roster.dismissEngine();
       dumps.settle(epoch.file.state.dumped, finishing);
       if (lease.isAsking) lease.assign(dumps.task(epoch.file, finishing, this.draining));
     }
@@ -82,17 +80,8 @@ export class OwnedFile {
     }
   }
 
-  /** Answers when the next dump has made room for more dirty bytes. */
   waitForRoom(peer: Peer, reply: Reply<void>): void {
-    const fail = ({ code, message }: H5CoordError): void =>
-      reply.fail(
-        new H5CoordError(
-          code,
-          `${LIMITS.dirtyBytes} bytes wait to be dumped, which is the limit. ${message}`,
-        ),
-      );
-    if (this.dumps.blocker) return fail(this.dumps.blocker);
-    this.dumps.wait({ peer, seq: this.loaded().file.state.dumped + 1, done: () => reply.ok(), fail });
+    this.dumps.waitForRoom(this.loaded().file, peer, reply);
     this.advance();
   }
 
@@ -101,8 +90,9 @@ export class OwnedFile {
     if (epoch?.verified && epoch.file.state.end === undefined) epoch.roster.tick(elapsedMs);
     epoch?.file.locks.tick(elapsedMs);
     epoch?.file.watches.tick(elapsedMs);
-    dumps.blocker = lease.tick(elapsedMs) ?? dumps.blocker;
-    dumps.tick(elapsedMs, epoch?.file.state);
+    const vacancy = lease.tick(elapsedMs);
+    if (vacancy) dumps.block(vacancy);
+    dumps.tick(elapsedMs, epoch?.file);
     this.openers.tick(elapsedMs);
     // With nobody to start a dumper, the journal waits for the next open.
     const deserted =
@@ -167,7 +157,7 @@ export class OwnedFile {
       this.journals.halfMade = journalName(openPeriod);
       this.install(
         state,
-        await this.journals.store.create(this.journals.halfMade, snapshotOf(state), durability === "power"),
+        await this.journals.store.create(this.journals.halfMade, checkpointOf(state), durability === "power"),
       );
       this.journals.halfMade = undefined;
       return { journal: journalFacts(this.loaded()) };
@@ -195,6 +185,7 @@ export class OwnedFile {
     epoch.mount = mount;
     this.dumps.blocker = undefined;
     epoch.roster.removeDead();
+    epoch.file.snapshots.releaseUnused();
   }
 
   /** Gives the file's final length and its last writes, unless it is still needed. */
@@ -202,13 +193,11 @@ export class OwnedFile {
     const { file, roster, verified } = this.loaded();
     this.dumps.blocker = undefined;
     if (file.state.end === undefined) {
-      if (!verified || roster.hasWriters || this.dumps.task(file, true, true) !== "finish") return {};
+      if (!verified || roster.keepsOpen || this.dumps.task(file, true, true) !== "finish") return {};
       file.record({ type: "seal", bytes });
     }
     this.detachAll(roster);
-    const writes = new ChangeWriter();
-    for (const piece of file.state.active.dirty.toArray()) writes.write(0, ...piece);
-    return { end: file.state.end, bytes: writes.finish() };
+    return { end: file.state.end, bytes: file.state.active.dirty.encode() };
   }
 
   resign(given: H5CoordError | undefined): void {
@@ -230,13 +219,16 @@ export class OwnedFile {
   }
 
   /** The dumper is still trying. An error of the disk need not be waited out. */
-  blocked(error: H5CoordError): void {
+  blocked(error: H5CoordError, canWriteBack = false): DumpCalls["dumpFailed"]["reply"] {
     const { dumps, epoch } = this;
     if (dumps.blocker?.message !== error.message)
       this.context.log.warn({ file: this.path, error: toWireError(error) }, "dump blocked");
-    dumps.blocker = error;
+    dumps.block(error, canWriteBack);
     if (epoch) dumps.settle(epoch.file.state.dumped, true);
-    if (error.code !== "DUMP_BLOCKED") dumps.failAll(error);
+    if (error.code !== "DUMP_BLOCKED") dumps.failAll(error, epoch?.file);
+    return {
+      giveWay: canWriteBack && epoch !== undefined && epoch.roster.keepsOpen && dumps.mustGiveWay(epoch.file),
+    };
   }
 
   stop(): Promise<void> {

@@ -7,7 +7,7 @@ import type { FormatName, Receipt } from "../../shared/protocol/files.ts";
 import { decodeFrame, encodeFrame, type Message } from "../../shared/protocol/frame.ts";
 import type { Frontier } from "../core/allocator.ts";
 
-/** Version 1 is the same without `opening`, and without the bytes of `seal`. */
+/** Version 1 is the same without `opening`, redirects, write-backs and held space, and without the bytes of `seal`. */
 export const FILE_JOURNAL_VERSION = 2;
 
 /** What is fixed for a file's open period. */
@@ -20,7 +20,7 @@ export interface FileFacts {
   settings: AllocatorSettings;
 }
 
-/** The first record. In a snapshot, `part` and `receipt` records complete it. */
+/** The first record. In a checkpoint, `part` and `receipt` records complete it. */
 export interface FileRecord extends FileFacts {
   type: "file";
   version: number;
@@ -47,6 +47,8 @@ export type PartName =
   | "frozenDirty"
   | "frozenFreed"
   | "pinnedFreed"
+  | "held"
+  | "hidden"
   | "retired"
   | "reserved"
   | "pins";
@@ -63,7 +65,13 @@ export type StateRecord =
   | { type: "releaseBlocks" }
   | { type: "grow"; eoa: number }
   | { type: "begin"; slot?: number }
-  | { type: "dumped" }
+  | { type: "freeze" }
+  /** Space for the dumper's own use. It counts as freed in the frozen layer. */
+  | { type: "scratch"; taken: ExtentTuple; frontier: Frontier }
+  /** The change list has the freed space that snapshots hold, as claims, and the redirects to what was parked. */
+  | { type: "dumped" | "writtenBack"; bytes?: Uint8Array }
+  /** Held space that no snapshot uses any more. */
+  | { type: "release"; bytes: Uint8Array }
   | { type: "seal"; bytes?: Uint8Array };
 
 export function encodeRecord(record: FileRecord | StateRecord): Uint8Array {

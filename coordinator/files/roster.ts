@@ -41,6 +41,11 @@ export class Roster {
     return this.engineWrites > 0;
   }
 
+  /** Whether the file cannot be finished yet. */
+  get keepsOpen(): boolean {
+    return this.hasWriters || this.file.snapshots.count > 0;
+  }
+
   /** Gives back the space that the engine has reserved. That of an earlier epoch's waits for proof of its death. */
   dismissEngine(): void {
     const { file } = this;
@@ -83,6 +88,7 @@ export class Roster {
 
   leave(id: string): void {
     this.detach(id);
+    this.file.snapshots.endWhere(({ member }) => member === id);
     this.writtenOff.delete(id);
     if (this.absent.delete(id)) this.file.removeWriter(id);
   }
@@ -99,6 +105,7 @@ export class Roster {
   tick(elapsedMs: number): void {
     for (const [id, leftMs] of this.absent) this.absent.set(id, leftMs - elapsedMs);
     if ((this.sinceCheckMs += elapsedMs) < DEATH_CHECK_MS) return;
+    this.file.snapshots.tick(this.sinceCheckMs, (id) => this.members.has(id), this.processes);
     this.sinceCheckMs = 0;
     this.removeDead();
   }

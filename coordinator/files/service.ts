@@ -128,7 +128,7 @@ export class FileService implements Service {
   private isDrained(): boolean {
     return [...this.files.values()].every(({ epoch, lease, dumps }) => {
       if (!lease.peer || dumps.blocker) return true;
-      return epoch?.roster.hasWriters && epoch.file.state.seq === epoch.file.state.dumped;
+      return epoch?.roster.keepsOpen && epoch.file.state.seq === epoch.file.state.dumped;
     });
   }
 
@@ -207,7 +207,7 @@ export class FileService implements Service {
     if (request.bytes.length > LIMITS.commitBytes) {
       throw new H5CoordError("LIMIT_EXCEEDED", `A commit may have ${LIMITS.commitBytes} bytes`);
     }
-    if (state.dirtyWeight <= LIMITS.dirtyBytes) file.commit(member, request, reply);
+    if (!state.isFull) file.commit(member, request, reply);
     else {
       file.locks.release(member.tickets.get(request.ticket ?? -1));
       owned.waitForRoom(peer, { ok: () => reply.ok({ status: "outdated" }), fail: reply.fail });
@@ -241,6 +241,18 @@ export class FileService implements Service {
     };
     on("refresh", "read", ({ file }, { object, asOf }, reply) => reply.ok(file.refresh([[object, asOf]])));
     on("read", "read", ({ file }, { ranges }, reply) => reply.ok({ bytes: file.read(ranges) }));
+    on("snapshot", "read", ({ file, member }, { snapshot }, reply) =>
+      file.snapshots.request(member, snapshot, reply),
+    );
+    on("readSnapshot", "read", ({ file, member }, { snapshot, ranges }, reply) => {
+      const bytes = file.snapshots.read(member.id, snapshot, ranges);
+      // A successor may have used its space again.
+      file.confirmLeadership(() => reply.ok({ bytes }));
+    });
+    on("endSnapshot", "read", ({ file, member }, { snapshot }, reply) => {
+      file.snapshots.end(member.id, snapshot);
+      reply.ok({});
+    });
     on("lock", "read", ({ file, member }, request, reply) => file.lock(member, request, reply));
     on("unlock", "read", ({ file, member }, { ticket }, reply) => {
       file.locks.release(member.tickets.get(ticket));
@@ -354,23 +366,42 @@ export class FileService implements Service {
     });
     on("beginDump", (owned, _request, reply) => {
       const { file } = owned.serving();
-      owned.dumps.begin(file);
-      file.answerWhenDurable(reply, { stamp: file.state.dumping?.stamp });
+      const saves = owned.dumps.begin(file, "dump").needsSaves;
+      file.answerWhenDurable(reply, { stamp: file.state.dumping?.stamp, saves });
     });
-    on("dumpRanges", (owned, { from }, reply) => reply.ok(owned.dumps.page(from)));
+    on("beginWriteBack", (owned, _request, reply) => {
+      const { file } = owned.serving();
+      const { needsSaves, exposure } = owned.dumps.begin(file, "writeBack");
+      file.answerWhenDurable(reply, { saves: needsSaves, end: exposure?.image.end });
+    });
+    on("dumpRanges", (owned, { from, saves = false }, reply) =>
+      reply.ok(owned.dumps.begun().page(from, saves)),
+    );
+    on("confirmSaves", (owned, _request, reply) => {
+      owned.dumps.begun().confirmSaves();
+      reply.ok({});
+    });
+    on("readFrozen", (owned, { ranges }, reply) => {
+      const { file } = owned.serving();
+      reply.ok({ bytes: file.read(ranges, [file.state.frozen]) });
+    });
+    on("confirmWriteBack", (owned, { bytes }, reply) => {
+      const { file } = owned.serving();
+      owned.dumps.confirmWriteBack(file, bytes);
+      file.answerWhenDurable(reply, {});
+    });
     on("fence", (owned, _request, reply) => {
       owned.dumps.blocker = undefined;
       owned.loaded().file.confirmLeadership(() => reply.ok({}));
     });
     on("confirmDump", (owned, { exclusiveMs }, reply) => {
       const { file } = owned.serving();
-      owned.dumps.confirm(file, exclusiveMs);
+      owned.dumps.confirmDump(file, exclusiveMs);
       file.answerWhenDurable(reply, {});
     });
-    on("dumpFailed", (owned, { error }, reply) => {
-      owned.blocked(fromWireError(error));
-      reply.ok({});
-    });
+    on("dumpFailed", (owned, { error, canWriteBack }, reply) =>
+      reply.ok(owned.blocked(fromWireError(error), canWriteBack)),
+    );
     on("seal", (owned, { bytes }, reply) => {
       const sealed = owned.seal(bytes);
       owned.loaded().file.answerWhenDurable(reply, sealed);

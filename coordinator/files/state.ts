@@ -1,25 +1,29 @@
 // The durable state of one file. It changes only by records, the same when they are made and when they are replayed.
 //
 // 1. Every byte below the EOA is exactly one of: free, live, reserved by one member, freed and waiting, or a stamp's.
-// 2. Freed space waits for the confirmation of a dump that began after it was freed, and for the end of its pins.
-// 3. Dirty bytes stay until a dump of them is confirmed. What a begun dump holds is frozen.
+// 2. Freed space waits for the confirmation of a dump that began after it was freed, and for the end of its pins and
+//    of the snapshots that use it. For hidden space a write-back will do, unless it is a redirect's source.
+// 3. Dirty bytes stay until a dump of them is confirmed, or a write-back has put them into hidden space, be that their
+//    own place or not. What either has begun with is frozen.
 // 4. Reserved space comes back only when its member leaves, which one that vanished does only when proven dead.
 // 5. The newest stamp is the last thing in the file as it is dumped.
 // 6. Once it is sealed, the only dirty bytes are the seal's own. No dump confirms them: they stay with the journal.
 import type { ProcessId } from "../../shared/environment.ts";
 import { H5CoordError, invariant } from "../../shared/errors.ts";
 import { alignUp, ExtentSet, type ExtentTuple } from "../../shared/extents.ts";
+import { LIMITS } from "../../shared/limits.ts";
+import { Overlay } from "../../shared/overlay.ts";
 import {
   Change,
   type ChangeEntry,
   decodeChanges,
   malformedChanges,
-  writtenBytes,
+  sourceOf,
 } from "../../shared/protocol/changes.ts";
 import type { Stamp } from "../../shared/protocol/dumps.ts";
 import type { Receipt } from "../../shared/protocol/files.ts";
 import { STAMP_BYTES } from "../../shared/protocol/owner.ts";
-import { RangeMap } from "../../shared/range-map.ts";
+import { PIECE_OVERHEAD } from "../../shared/range-map.ts";
 import { Allocator } from "../core/allocator.ts";
 import type { FileFacts, FileRecord, StateRecord } from "./records.ts";
 
@@ -50,15 +54,16 @@ export interface WriterState {
 
 /** What has happened since some dump began. */
 export class Layer {
-  readonly dirty = new RangeMap();
+  readonly dirty = new Overlay();
   readonly freed = new ExtentSet();
 
-  /** For a write or a free. */
+  get isEmpty(): boolean {
+    return this.dirty.isEmpty && this.freed.total === 0;
+  }
+
   take(list: Uint8Array, entry: ChangeEntry): void {
-    const { kind, address, length } = entry;
-    if (kind === Change.write) return this.dirty.set(address, writtenBytes(list, entry));
-    this.dirty.delete(address, length);
-    this.freed.add(address, length);
+    this.dirty.take(list, entry);
+    if (entry.kind === Change.free) this.freed.add(entry.address, entry.length);
   }
 }
 
@@ -69,6 +74,10 @@ export class FileState {
   readonly stamps = new ExtentSet();
   /** Freed and dumped, but still pinned. */
   readonly pinnedFreed = new ExtentSet();
+  /** Freed and dumped, but still used by a snapshot. */
+  readonly held = new ExtentSet();
+  /** Taken since the last dump began, so that no stock reader can come upon it. */
+  hidden = new ExtentSet();
   readonly writers = new Map<string, WriterState>();
   /** When objects were deleted, oldest first. */
   readonly retired = new Map<number, number>();
@@ -100,8 +109,20 @@ export class FileState {
     this.end = record.end;
   }
 
+  /** The memory that the next dump or write-back would give back, roughly. */
   get dirtyWeight(): number {
-    return this.active.dirty.weight + this.frozen.dirty.weight;
+    const { bytes, redirects } = this.active.dirty;
+    return bytes.weight + PIECE_OVERHEAD * redirects.count + this.frozen.dirty.bytes.weight;
+  }
+
+  /** Whether a commit must wait for room. */
+  get isFull(): boolean {
+    return this.dirtyWeight > LIMITS.dirtyBytes || this.frozen.dirty.redirects.count > LIMITS.parkedRanges;
+  }
+
+  /** A copy. */
+  dirtyIn(extents: readonly ExtentTuple[]): Overlay {
+    return Overlay.of(extents, [this.frozen.dirty, this.active.dirty]);
   }
 
   /** Whether the dumper's opening writes have yet to reach the file. */
@@ -109,7 +130,7 @@ export class FileState {
     return this.opening === true && this.dumped === 0;
   }
 
-  /** Only before the first snapshot is taken. */
+  /** Only before the first checkpoint is taken. */
   open(list: Uint8Array): void {
     this.edit(list);
     this.opening = true;
@@ -168,17 +189,30 @@ export class FileState {
       }
       case "begin":
         return this.beginDump(record.slot);
+      case "freeze":
+        return this.freeze();
+      case "scratch":
+        this.allocator.replay([record.taken], record.frontier);
+        return this.addScratch(record.taken);
       case "dumped":
-        return this.confirmDump();
+        return this.confirmDump(record.bytes);
+      case "writtenBack":
+        return this.confirmWriteBack(record.bytes);
+      case "release":
+        for (const { address, length } of decodeChanges(record.bytes)) {
+          this.held.remove(address, length);
+          this.allocator.free(address, length);
+        }
+        return;
       case "seal":
         if (record.bytes) this.edit(record.bytes);
-        for (const extent of this.active.freed.subtract(0, Infinity)) this.allocator.free(...extent);
-        for (const extent of this.stamps.subtract(0, Infinity)) this.allocator.free(...extent);
+        for (const set of [this.active.freed, this.frozen.freed, this.held, this.stamps])
+          for (const extent of set.subtract(0, Infinity)) this.allocator.free(...extent);
         this.allocator.releaseBlocks();
         this.end = this.allocator.eoa;
         return;
       case "part":
-        invariant(false, "parts come only in a snapshot");
+        invariant(false, "parts come only in a checkpoint");
     }
   }
 
@@ -188,15 +222,23 @@ export class FileState {
     for (const extent of taken) reserved.add(...extent);
   }
 
+  /** Likewise. */
+  addScratch(taken: ExtentTuple): void {
+    this.frozen.freed.add(...taken);
+    this.hidden.add(...taken);
+  }
+
   /** Changes nothing when it fails. */
   commit(receipts: readonly Receipt[], list: Uint8Array, entries: readonly ChangeEntry[]): void {
     const writers = receipts.map((receipt) => this.writer(receipt.member));
-    this.moveSpace(writers, entries);
+    this.moveSpace(writers, list, entries);
     const seq = ++this.seq;
     const { pins } = writers[0];
     for (const entry of entries) {
       const { kind, object, address, length } = entry;
-      if (kind === Change.write || kind === Change.free) this.active.take(list, entry);
+      if (kind === Change.write || kind === Change.free || kind === Change.redirect)
+        this.active.take(list, entry);
+      else if (kind === Change.claim) this.hidden.add(address, length);
       else if (kind === Change.giveBack) this.allocator.free(address, length);
       else if (kind === Change.retire) this.retire(object, seq);
       else if (kind === Change.pin) {
@@ -219,14 +261,27 @@ export class FileState {
     const entries = decodeChanges(list);
     if (entries.some(({ kind }) => kind !== Change.write && kind !== Change.free))
       throw malformedChanges("a dumper may only write and free");
-    this.moveSpace([], entries);
+    this.moveSpace([], list, entries);
     for (const entry of entries) this.active.take(list, entry);
   }
 
-  private moveSpace(writers: readonly WriterState[], entries: readonly ChangeEntry[]): void {
+  private moveSpace(
+    writers: readonly WriterState[],
+    list: Uint8Array,
+    entries: readonly ChangeEntry[],
+  ): void {
     const moves: [from: ExtentSet, to: ExtentSet | undefined, ...ExtentTuple][] = [];
     try {
-      for (const { kind, object, address, length } of entries) {
+      for (const entry of entries) {
+        const { kind, object, address, length } = entry;
+        if (
+          kind === Change.redirect &&
+          ![address, sourceOf(list, entry)].every((at) => this.live.contains(at, length))
+        )
+          throw new H5CoordError(
+            "INVALID_EXTENT",
+            `The ${length} bytes at ${address}, or their source, are not all allocated`,
+          );
         if (kind === Change.version || kind === Change.since) throw malformedChanges("it holds a refresh");
         const reserving = kind === Change.claim || kind === Change.giveBack;
         // What was stored in place may have been freed meanwhile, so that is not checked.
@@ -271,27 +326,59 @@ export class FileState {
       );
       this.stamps.add(slot, STAMP_BYTES);
     }
-    const { active, frozen } = this;
-    if (!this.dumping) this.frozen = active;
-    else {
-      for (const extent of active.freed.toArray()) {
-        frozen.dirty.delete(...extent);
-        frozen.freed.add(...extent);
-      }
-      for (const piece of active.dirty.toArray()) frozen.dirty.set(...piece);
-    }
-    this.active = new Layer();
+    this.freeze();
+    this.hidden = new ExtentSet();
     const stamp = { address: this.allocator.eoa - STAMP_BYTES, number: ++this.dumpNumber };
     this.dumping = { seq: this.seq, stamp: this.stamp && stamp };
   }
 
-  private confirmDump(): void {
+  private freeze(): void {
+    const { active, frozen } = this;
+    this.active = new Layer();
+    if (frozen.isEmpty) {
+      this.frozen = active;
+      return;
+    }
+    frozen.dirty.cover(active.dirty);
+    for (const extent of active.freed.toArray()) {
+      frozen.dirty.delete(...extent);
+      frozen.freed.add(...extent);
+    }
+  }
+
+  private confirmDump(list: Uint8Array | undefined): void {
     invariant(this.dumping, "a confirmed dump has begun");
     ({ seq: this.dumped, stamp: this.stamp } = this.dumping);
-    for (const extent of this.frozen.freed.toArray()) this.pinnedFreed.add(...extent);
+    const freed = this.frozen.freed.toArray();
     for (const extent of this.stamps.subtract(0, this.stamp?.address ?? 0)) this.allocator.free(...extent);
     this.frozen = new Layer();
     this.dumping = undefined;
+    this.release(freed, list);
+  }
+
+  private confirmWriteBack(list: Uint8Array | undefined): void {
+    const { dirty, freed } = this.frozen;
+    const hidden = this.hidden.toArray();
+    dirty.bytes.clear();
+    for (const extent of hidden) dirty.redirects.delete(...extent);
+    if (list) dirty.cover(Overlay.decode(list));
+    const unused = new ExtentSet(hidden.flatMap((extent) => freed.within(...extent)));
+    for (const [, length, source] of dirty.redirects.toArray()) unused.subtract(source, length);
+    const extents = unused.toArray();
+    for (const extent of extents) freed.remove(...extent);
+    this.release(extents, list);
+  }
+
+  /** The claims in the change list are what snapshots hold. */
+  private release(freed: readonly ExtentTuple[], list: Uint8Array | undefined): void {
+    for (const extent of freed) {
+      this.hidden.subtract(...extent);
+      this.pinnedFreed.add(...extent);
+    }
+    for (const { kind, address, length } of list ? decodeChanges(list) : []) {
+      if (kind === Change.claim)
+        for (const part of this.pinnedFreed.subtract(address, length)) this.held.add(...part);
+    }
     this.releaseUnpinned();
   }
 

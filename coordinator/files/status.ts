@@ -14,6 +14,7 @@ function spaceStatus({
   active,
   frozen,
   pinnedFreed,
+  held,
 }: FileState): FileSpaceStatus {
   const [eoa, eoma, metadataLeft, eosda, smallDataLeft] = allocator.frontier;
   const width = Math.max(1, Math.ceil(eoa / SLICES));
@@ -38,7 +39,7 @@ function spaceStatus({
     ),
     held: draw(
       "held",
-      [stamps, active.freed, frozen.freed, pinnedFreed].flatMap((set) => set.toArray()),
+      [stamps, active.freed, frozen.freed, pinnedFreed, held].flatMap((set) => set.toArray()),
     ),
     map,
   };
@@ -78,7 +79,10 @@ export function fileStatus({ path, dumps, lease }: OwnedFile, { file, roster }: 
     members: [...writers, ...readers],
     locks: file.locks.status(),
     commits: state.seq - file.loadedAt,
-    dirtyBytes: state.active.dirty.size + state.frozen.dirty.size,
+    dirtyBytes: [state.active, state.frozen].reduce(
+      (sum, { dirty }) => sum + dirty.bytes.size + dirty.redirects.size,
+      0,
+    ),
     dumps: dumps.confirmed,
     dumper: lease.peer?.name,
     blocker: dumps.blocker?.message,

@@ -1,6 +1,7 @@
 // The dumper's own edits of a file, and the change lists in which the journal keeps them.
 import { H5CoordError } from "../errors.ts";
-import { Change, ChangeWriter, decodeChanges, writtenBytes } from "../protocol/changes.ts";
+import { Change, ChangeWriter, decodeChanges, sourceOf, writtenBytes } from "../protocol/changes.ts";
+import type { Redirect } from "../redirect-map.ts";
 import type { Storage, WriteRequest } from "../storage/storage.ts";
 import type { FileEdit, FileFormat } from "./file-format.ts";
 
@@ -19,8 +20,22 @@ export function encodeEdit({ writes, freed }: Omit<FileEdit, "end">): Uint8Array
   return list.finish();
 }
 
-export function decodeWrites(list: Uint8Array): WriteRequest[] {
-  return decodeChanges(list).map((entry) => ({ address: entry.address, bytes: writtenBytes(list, entry) }));
+/** None of them overlap. The bytes of `copies` are to be had from their sources. */
+export interface PlannedWrites {
+  writes: WriteRequest[];
+  copies: Redirect[];
+}
+
+export function decodeWrites(
+  list: Uint8Array,
+  into: PlannedWrites = { writes: [], copies: [] },
+): PlannedWrites {
+  for (const entry of decodeChanges(list)) {
+    const { kind, address, length } = entry;
+    if (kind === Change.redirect) into.copies.push([address, length, sourceOf(list, entry)]);
+    else into.writes.push({ address, bytes: writtenBytes(list, entry) });
+  }
+  return into;
 }
 
 /** How a journal begins: with the writes that put the guard in, and the space that is then left. */

@@ -33,8 +33,6 @@ export interface FileEdit {
 /** A mark that makes other programs refuse to write the file, even when no process is left to hold a lock. */
 export interface Guard {
   isIn(storage: Storage): Promise<boolean>;
-  /** The structure that has the mark, or is to have it. A dump that tears it could hide the mark. */
-  extents(storage: Storage): Promise<ExtentTuple[]>;
   /** Takes any space that it needs from `end` on. Has no writes if the mark is there already. */
   add(storage: Storage, end: number): Promise<FileEdit>;
   remove(storage: Storage): Promise<Omit<FileEdit, "end">>;

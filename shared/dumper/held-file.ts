@@ -2,16 +2,20 @@
 import type { Environment } from "../environment.ts";
 import { H5CoordError, hasCode, messageOf } from "../errors.ts";
 import { alignUp } from "../extents.ts";
+import type { Overlay } from "../overlay.ts";
 import type { JournalFacts, Stamp } from "../protocol/dumps.ts";
 import { ownerFolder, STAMP_BYTES } from "../protocol/owner.ts";
 import type { DataFile } from "../storage/data-file.ts";
-import type { WriteRequest } from "../storage/storage.ts";
-import { encodeEdit } from "./edits.ts";
+import type { ReadRequest, WriteRequest } from "../storage/storage.ts";
+import type { AskDirty } from "../transactions/object-reads.ts";
+import { closingWrites } from "../transactions/snapshot.ts";
+import { encodeEdit, type PlannedWrites } from "./edits.ts";
 import type { FileFormat } from "./file-format.ts";
 import { encodeStamp, readStamp } from "./stamp.ts";
 
 /** What a disk writes whole or not at all. */
 const SECTOR_BYTES = 512;
+const COPY_BYTES = 4 * 2 ** 20;
 
 export function fileChanged(path: string, how: string): H5CoordError {
   return new H5CoordError(
@@ -24,6 +28,8 @@ export function fileChanged(path: string, how: string): H5CoordError {
 
 export class HeldFile {
   readonly journal: JournalFacts;
+  /** Whether the last try for the exclusive lock was given up. */
+  isReaderExpected = false;
   private readonly env: Environment;
   private readonly path: string;
   private readonly data: DataFile;
@@ -73,9 +79,40 @@ export class HeldFile {
     await this.data.storage.write([{ address, bytes: encodeStamp(this.journal.life, number) }]);
   }
 
+  async write({ writes, copies }: PlannedWrites): Promise<void> {
+    const { storage } = this.data;
+    if (writes.length > 0) await storage.write(writes);
+    const buffer = Buffer.allocUnsafeSlow(
+      Math.min(
+        COPY_BYTES,
+        copies.reduce((sum, [, length]) => sum + length, 0),
+      ),
+    );
+    let [reads, copied, used]: [ReadRequest[], WriteRequest[], number] = [[], [], 0];
+    const copy = async (): Promise<void> => {
+      await storage.read(reads);
+      await storage.write(copied);
+      [reads, copied, used] = [[], [], 0];
+    };
+    for (const [address, length, source] of copies) {
+      for (let done = 0; done < length;) {
+        const bytes = buffer.subarray(used, used + length - done);
+        reads.push({ address: source + done, into: bytes });
+        copied.push({ address: address + done, bytes });
+        done += bytes.length;
+        if ((used += bytes.length) === buffer.length) await copy();
+      }
+    }
+    if (used > 0) await copy();
+  }
+
+  closingWrites(end: number, askDirty: AskDirty): Promise<Overlay> {
+    return closingWrites(this.format, this.data.storage, end, askDirty);
+  }
+
   /** Other programs refuse the file from the first write until the last. */
-  async writeDump(writes: readonly WriteRequest[], stamp: Stamp | undefined): Promise<void> {
-    await this.writeBehindNoEnd(writes, await this.mayTearGuard(writes));
+  async writeDump(writes: PlannedWrites, stamp: Stamp | undefined): Promise<void> {
+    await this.writeBehindNoEnd(writes, this.format.end !== undefined);
     // Until the flock was ours alone, a stopped predecessor could still put its older stamp there.
     if (stamp) await this.writeStamp(stamp);
     await this.format.end?.write(this.data.storage, stamp?.address);
@@ -88,11 +125,11 @@ export class HeldFile {
   }
 
   /** Makes it a plain file of that length. An earlier try may have got halfway, and others may have edited it since. */
-  async trim(length: number, writes: readonly WriteRequest[]): Promise<void> {
+  async trim(length: number, last: PlannedWrites): Promise<void> {
     const { storage } = this.data;
     try {
       await this.verify();
-      if (writes.length > 0) await this.writeBehindNoEnd(writes, !this.isInFirstSector(writes));
+      if (last.writes.length > 0) await this.writeBehindNoEnd(last, !this.isInFirstSector(last.writes));
       if (this.format.end && (await this.storedEnd()) !== length) {
         await this.format.end.write(storage, length);
         await this.sync();
@@ -111,27 +148,12 @@ export class HeldFile {
   }
 
   /** Leaves the stored end to be set. With `ordered`, not even a power cut shows a part of the writes to others. */
-  private async writeBehindNoEnd(writes: readonly WriteRequest[], ordered: boolean): Promise<void> {
+  private async writeBehindNoEnd(writes: PlannedWrites, ordered: boolean): Promise<void> {
     const { storage } = this.data;
     await this.format.end?.write(storage, undefined);
     if (ordered) await this.sync();
-    await storage.write(writes);
+    await this.write(writes);
     if (ordered) await this.sync();
-  }
-
-  private async mayTearGuard(writes: readonly WriteRequest[]): Promise<boolean> {
-    const { guard } = this.format;
-    if (!guard || !this.journal.sync) return false;
-    // An earlier dump was cut short, and may have torn it already.
-    if ((await this.storedEnd()) === undefined) return true;
-    try {
-      return (await guard.extents(this.data.storage)).some(([start, size]) =>
-        writes.some(({ address, bytes }) => address < start + size && start < address + bytes.length),
-      );
-    } catch (error) {
-      if (hasCode(error, "CORRUPT", "UNSUPPORTED")) return true;
-      throw error;
-    }
   }
 
   /** That sector has the stored end too, so a power cut keeps these writes in order with it. */

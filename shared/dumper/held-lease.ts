@@ -8,8 +8,9 @@ import type { FileFormat } from "./file-format.ts";
 import { HostPin } from "./host-pin.ts";
 import { OwnerFolder } from "./owner-folder.ts";
 
+const DESCRIBE_EVERY_MS = 1000;
 const FIRST_REPORT_MS = 200;
-const REPORT_EVERY_MS = 500;
+const REPORT_EVERY_MS = 100;
 
 export class HeldLease {
   readonly env: Environment;
@@ -45,38 +46,51 @@ export class HeldLease {
     return this.formats.find((format) => format.name === name) ?? this.formats[0];
   }
 
-  async report(error: unknown): Promise<void> {
-    await this.call("dumpFailed", { path: this.path, error: toWireError(error) });
+  /** Gives whether the coordinator has other work. */
+  async report(error: unknown, canWriteBack?: boolean): Promise<boolean> {
+    return (await this.call("dumpFailed", { path: this.path, error: toWireError(error), canWriteBack }))
+      .giveWay;
   }
 
-  /** Tries until it succeeds, and meanwhile tells the coordinator what is in the way. */
+  /**
+   * Tries until it succeeds, and meanwhile tells the coordinator what is in the way. With `canWriteBack`, it gives up
+   * when that is due.
+   */
   async until(
     attempt: () => boolean | Promise<boolean>,
     obstacle: () => string | Promise<string>,
-  ): Promise<void> {
+    { canWriteBack = false } = {},
+  ): Promise<boolean> {
     const { clock, random } = this.env;
     const began = clock.now();
     let reportAt = began + FIRST_REPORT_MS;
+    let described: { at: number; text: string } | undefined;
     while (!(await attempt())) {
       if (clock.now() >= reportAt) {
-        await this.report(new H5CoordError("DUMP_BLOCKED", await obstacle()));
+        // Finding a lock's holders is slow.
+        if (!described || clock.now() - described.at > DESCRIBE_EVERY_MS)
+          described = { at: clock.now(), text: await obstacle() };
+        if (await this.report(new H5CoordError("DUMP_BLOCKED", described.text), canWriteBack)) return false;
         reportAt = clock.now() + REPORT_EVERY_MS;
       }
       // Quick at first, to get in between the opens of a reader in a loop.
       await sleep(clock, Math.min(1 + (clock.now() - began) / 200, 20) * (1 + random.fraction()));
     }
+    return true;
   }
 
   /** `meanwhile` may throw to stop the wait. */
-  lockFolder(meanwhile?: () => Promise<void>): Promise<void> {
+  async lockFolder(meanwhile?: () => Promise<void>): Promise<void> {
     const attempt = async (): Promise<boolean> => {
       if (await this.folder.tryLock()) return true;
       await meanwhile?.();
       return false;
     };
-    return this.until(
-      attempt,
-      () => `${this.folder.path} is locked by another process, which may be stopped`,
-    );
+    await this.until(attempt, () => `${this.folder.path} is locked by another process, which may be stopped`);
+  }
+
+  /** Unless the lock is what makes the journal ours. */
+  async unlockFolder(): Promise<void> {
+    if (!this.adoption.journalBesideFile) await this.folder.unlock();
   }
 }

@@ -3,8 +3,8 @@ import { permissionFollower } from "../companions.ts";
 import { sleep } from "../environment.ts";
 import { hasCode } from "../errors.ts";
 import { ownerRecordPath } from "../protocol/owner.ts";
-import type { WriteRequest } from "../storage/storage.ts";
 import { ignore } from "../wait.ts";
+import { dump, exclude, writeBack } from "./dump.ts";
 import { decodeWrites } from "./edits.ts";
 import type { HeldFile } from "./held-file.ts";
 import type { HeldLease } from "./held-lease.ts";
@@ -12,56 +12,13 @@ import { restoreFolder } from "./restore-folder.ts";
 
 const RETRY_MS = 1000;
 
-function waitForFlock(lease: HeldLease, held: HeldFile, attempt: () => boolean): Promise<void> {
-  return lease.until(attempt, async () => {
-    const holders = (await held.lockHolders()).join(", ") || "another program";
-    return `${lease.path} is held open by ${holders}`;
-  });
-}
-
-async function fetchWrites({ call, path }: HeldLease): Promise<WriteRequest[]> {
-  const writes: WriteRequest[] = [];
-  for (let from: number | undefined = 0; from !== undefined;) {
-    const page: { bytes: Uint8Array; next?: number } = await call("dumpRanges", { path, from });
-    for (const write of decodeWrites(page.bytes)) writes.push(write);
-    from = page.next;
-  }
-  return writes;
-}
-
-async function dump(lease: HeldLease, held: HeldFile): Promise<void> {
-  const { env, call, path } = lease;
-  // While it is held, no successor can confirm a dump, so the stamp's slot stays ours.
-  await waitForFlock(lease, held, () => held.share());
-  await held.verify();
-  const { stamp } = await call("beginDump", { path });
-  if (stamp && stamp.address !== held.journal.stamp?.address) {
-    // The stored end must never lead to a stamp that a power cut has lost.
-    await held.writeStamp(stamp);
-    await held.sync();
-  }
-  const writes = await fetchWrites(lease);
-  await waitForFlock(lease, held, () => held.exclude());
-  const began = env.clock.now();
-  try {
-    await Promise.all([held.verify(), call("fence", { path })]);
-    await held.writeDump(writes, stamp);
-  } finally {
-    held.share();
-  }
-  const exclusiveMs = env.clock.now() - began;
-  await held.sync();
-  await call("confirmDump", { path, exclusiveMs });
-  held.journal.stamp = stamp;
-  held.journal.opening = false;
-}
-
 /** Gives whether the file is plain now. If so, the folder's lock is held. */
 async function trim(lease: HeldLease, held: HeldFile): Promise<boolean> {
   const { call, path } = lease;
   const { journal } = held;
   await lease.lockFolder();
-  await waitForFlock(lease, held, () => held.exclude());
+  held.isReaderExpected = !(await exclude(lease, held));
+  if (held.isReaderExpected) return false;
   let lastEdit: Uint8Array | undefined;
   if (journal.end === undefined) {
     await held.verify();
@@ -71,7 +28,7 @@ async function trim(lease: HeldLease, held: HeldFile): Promise<boolean> {
   const { end, bytes } = await call("seal", { path, bytes: lastEdit });
   if (end === undefined) return false;
   journal.end = end;
-  await held.trim(end, bytes ? decodeWrites(bytes) : []);
+  await held.trim(end, decodeWrites(bytes ?? new Uint8Array()));
   return true;
 }
 
@@ -81,7 +38,7 @@ export async function serveFile(lease: HeldLease, held: HeldFile): Promise<void>
   const followPermissions = permissionFollower(env.disk, path);
   for (;;) {
     held.share();
-    if (!lease.adoption.journalBesideFile) await folder.unlock();
+    await lease.unlockFolder();
     // A disk that fails, or a file that is gone, is reported by the task.
     const found = await env.disk.view(path).catch(() => undefined);
     const view = found?.file === held.journal.inode ? found : undefined;
@@ -99,9 +56,10 @@ export async function serveFile(lease: HeldLease, held: HeldFile): Promise<void>
       }
       if (task === "none") await held.verify();
       else if (task === "dump") await dump(lease, held);
+      else if (task === "writeBack") await writeBack(lease, held);
       else if (await trim(lease, held)) break;
     } catch (error) {
-      if (!hasCode(error, "DISK_FULL", "IO_ERROR", "PERMISSION_DENIED")) throw error;
+      if (!hasCode(error, "DISK_FULL", "IO_ERROR", "PERMISSION_DENIED", "OUT_OF_SPACE")) throw error;
       held.share();
       if (task !== "none") await lease.report(error);
       await sleep(env.clock, RETRY_MS);

@@ -75,6 +75,7 @@ function shifted(tx: Transaction, base: number): Transaction {
     put: async (object, data) => (await tx.put(object, data)) - base,
     putObject: async (bytes, origin = 0) => (await tx.putObject(bytes, origin + base)) - base,
     putStream: async (object, size, pieces) => (await tx.putStream(object, size, pieces)) - base,
+    redirect: (object, address, length, source) => tx.redirect(object, address + base, length, source + base),
     free: (object, address, size) => tx.free(object, address + base, size),
     create: (object) => tx.create(object),
     retire: (object) => tx.retire(object),

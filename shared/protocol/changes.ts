@@ -1,6 +1,8 @@
 // A change list: the bulk bytes of commits, of refreshes, of dumps and of journal records.
-// Each entry is a kind (1 byte) and three whole numbers (little-endian doubles). A write's bytes follow it.
+// Each entry is a kind (1 byte) and three whole numbers (little-endian doubles). A write's bytes follow it,
+// and a fourth number follows a redirect.
 import { H5CoordError } from "../errors.ts";
+import type { ExtentTuple } from "../extents.ts";
 
 export const Change = {
   /** The object was read as it was after commit number `address`. */
@@ -25,11 +27,14 @@ export const Change = {
   free: 11,
   touch: 12,
   retire: 13,
+  /** The bytes are those that the file has at `source`, until a dump has copied them into place. */
+  redirect: 14,
 } as const;
 
 export type ChangeKind = (typeof Change)[keyof typeof Change];
 
 export const ENTRY_BYTES = 25;
+export const SOURCE_BYTES = 8;
 
 /** Not a literal: V8 would go on making those with integer fields, and convert each one on its first use. */
 export class ChangeEntry {
@@ -60,6 +65,10 @@ export function writtenBytes(list: Uint8Array, { start, end }: ChangeEntry): Uin
   return list.subarray(start + ENTRY_BYTES, end);
 }
 
+export function sourceOf(list: Uint8Array, { start }: ChangeEntry): number {
+  return new DataView(list.buffer, list.byteOffset).getFloat64(start + ENTRY_BYTES, true);
+}
+
 export class ChangeWriter {
   private buffer = Buffer.allocUnsafe(512);
   length = 0;
@@ -76,6 +85,12 @@ export class ChangeWriter {
 
   write(object: number, address: number, bytes: Uint8Array): this {
     return this.add(Change.write, object, address, bytes.length).append(bytes);
+  }
+
+  redirect(object: number, address: number, length: number, source: number): this {
+    const at = this.add(Change.redirect, object, address, length).grow(SOURCE_BYTES);
+    this.buffer.writeDoubleLE(source, at);
+    return this;
   }
 
   /** Adds bytes that are encoded already. */
@@ -101,6 +116,13 @@ export class ChangeWriter {
   }
 }
 
+/** Extents alone are listed as claims. */
+export function encodeExtents(extents: readonly ExtentTuple[]): Uint8Array {
+  const out = new ChangeWriter();
+  for (const extent of extents) out.add(Change.claim, 0, ...extent);
+  return out.finish();
+}
+
 export function malformedChanges(why: string): H5CoordError {
   return new H5CoordError("PROTOCOL", `Malformed change list: ${why}`);
 }
@@ -114,12 +136,15 @@ export function decodeChanges(list: Uint8Array): ChangeEntry[] {
     const object = unboxed(view.getFloat64(start + 1, true));
     const address = unboxed(view.getFloat64(start + 9, true));
     const length = unboxed(view.getFloat64(start + 17, true));
-    if (kind < Change.read || kind > Change.retire) throw malformedChanges(`the kind ${kind} is unknown`);
+    if (kind < Change.read || kind > Change.redirect) throw malformedChanges(`the kind ${kind} is unknown`);
     if (!(isCount(object) && isCount(address) && isCount(length) && isCount(address + length))) {
       throw malformedChanges("a number is negative, fractional or too large");
     }
-    const end = start + ENTRY_BYTES + (kind === Change.write ? length : 0);
+    const end =
+      start + ENTRY_BYTES + (kind === Change.write ? length : kind === Change.redirect ? SOURCE_BYTES : 0);
     if (end > list.length) throw malformedChanges("it ends inside a write");
+    if (kind === Change.redirect && !(length > 0 && isCount(view.getFloat64(end - SOURCE_BYTES, true))))
+      throw malformedChanges("a redirect is empty, or its source is no address");
     entries.push(new ChangeEntry(kind, object, address, length, start, end));
     start = end;
   }

@@ -1,6 +1,6 @@
 // The messages of a file's dumper. Clients import only the types.
 import * as z from "zod";
-import { format, type FormatName, mount, type OpenRequest, path, view } from "./files.ts";
+import { format, type FormatName, mount, type OpenRequest, path, ranges, view } from "./files.ts";
 import type { Owner } from "./owner.ts";
 import { bytes, type Calls, count, name, processId, randomId, wireError } from "./session.ts";
 
@@ -32,11 +32,20 @@ export const dumpRequests = {
   /** Answered when there is work, or after some seconds. `view` is absent unless its file is still at the path. */
   nextTask: z.object({ path, view: view.optional() }),
   beginDump: z.object({ path }),
-  dumpRanges: z.object({ path, from: count }),
-  /** Asked with the exclusive lock held: whether the sender is still the dumper. */
+  /** Asked with the folder's lock held. A write-back changes nothing that a stock reader sees. */
+  beginWriteBack: z.object({ path }),
+  /** The writes of the dump or write-back, or the `saves` that must come before them. */
+  dumpRanges: z.object({ path, from: count, saves: z.boolean().optional() }),
+  confirmSaves: z.object({ path }),
+  /** What lies over the file in the state that is being written back. */
+  readFrozen: z.object({ path, ranges }),
+  /** `bytes` is a change list of the writes that would make that state a plain file. */
+  confirmWriteBack: z.object({ path, bytes: bytes.optional() }),
+  /** Asked with the exclusive lock or the folder's lock held: whether the sender is still the dumper. */
   fence: z.object({ path }),
   confirmDump: z.object({ path, exclusiveMs: z.number().nonnegative() }),
-  dumpFailed: z.object({ path, error: wireError }),
+  /** With `canWriteBack`, only the exclusive lock is missing. */
+  dumpFailed: z.object({ path, error: wireError, canWriteBack: z.boolean().optional() }),
   /**
    * Asked with the exclusive lock held: ends the file's open period, unless a writer has joined. `bytes` is a change list of
    * the last writes and frees. Once the file is sealed, each answer is the first one again.
@@ -87,13 +96,19 @@ interface DumpReplies {
   dropJournal: object;
   startJournal: { journal: JournalFacts };
   ready: object;
-  nextTask: { task: "dump" | "finish" | "none" };
-  beginDump: { stamp?: Stamp };
-  /** A change list of writes, in address order. */
+  nextTask: { task: "dump" | "writeBack" | "finish" | "none" };
+  beginDump: { stamp?: Stamp; saves: boolean };
+  /** With `end`, snapshots are to be taken, and this is their length. */
+  beginWriteBack: { saves: boolean; end?: number };
+  confirmSaves: object;
+  readFrozen: { bytes: Uint8Array };
+  confirmWriteBack: object;
+  /** A change list of writes, and of redirects whose bytes are to be copied. */
   dumpRanges: { bytes: Uint8Array; next?: number };
   fence: object;
   confirmDump: object;
-  dumpFailed: object;
+  /** Whether to stop waiting, and ask for the next task. */
+  dumpFailed: { giveWay: boolean };
   /** With `end` come the last writes, as a change list. */
   seal: { end?: number; bytes?: Uint8Array };
   resign: object;

@@ -11,6 +11,9 @@ const kind = z.enum(["metadata", "raw"]);
 const member = randomId;
 /** Names one group of locks of a member. */
 const ticket = count;
+export const ranges = z.array(z.tuple([count, count])).max(LIMITS.rangesPerRead);
+/** The client chooses the snapshot's id. */
+const snapshot = { member, snapshot: randomId };
 const patience = { member, timeoutMs: z.number().nonnegative().optional() };
 
 export const path = z.string().min(1).max(LIMITS.pathLength).startsWith("/");
@@ -87,7 +90,11 @@ export const fileRequests = {
   close: z.object(patience),
   flush: z.object(patience),
   refresh: z.object({ member, object: count, asOf: count }),
-  read: z.object({ member, ranges: z.array(z.tuple([count, count])).max(LIMITS.rangesPerRead) }),
+  read: z.object({ member, ranges }),
+  snapshot: z.object(snapshot),
+  /** Asked after the ranges were read from the file. It also renews the lease. */
+  readSnapshot: z.object({ ...snapshot, ranges }),
+  endSnapshot: z.object(snapshot),
   lock: z.object({
     member,
     ticket,
@@ -158,7 +165,7 @@ export interface Accepted extends Progress {
   value?: string;
   /** Whether others wait for what it locked. */
   contended?: boolean;
-  /** Whether a dump must come before the pinned space is written. */
+  /** Whether dirty bytes lie over the pinned space, so that a dump would undo a write there. */
   drain?: boolean;
   /** One list for each entry of `ahead`. */
   ahead?: ExtentTuple[][];
@@ -186,6 +193,11 @@ interface FileReplies {
   flush: object;
   refresh: Refresh;
   read: { bytes: Uint8Array };
+  /** The last commit that it shows, and the length of the plain file that it amounts to. */
+  snapshot: { seq: number; end: number };
+  /** A change list: writes, redirects, and frees for bytes that read as zeros. */
+  readSnapshot: { bytes: Uint8Array };
+  endSnapshot: object;
   lock: Refresh & { granted: boolean };
   unlock: object;
   validate: Accepted | Refused | { status: "outdated" };

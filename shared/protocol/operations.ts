@@ -38,13 +38,13 @@ const target = z.object({
   signature: count.nullish(),
 });
 
-/** Values for a dataset: stored pieces first, for `block` or for each of `chunks`, then elements for each slab. */
+/** Values for a dataset: stored pieces first, for each of `blocks` or of `chunks`, then elements for each slab. */
 const content = z.object({
   slabs,
   /** The offsets of whole chunks. */
   chunks: z.array(shape).max(OPERATION_LIMITS.parts),
-  /** Whether one piece is all the values of a contiguous dataset. */
-  block: z.boolean(),
+  /** Slabs of a contiguous dataset whose values lie packed in a piece. */
+  blocks: slabs,
   /** Is added to every row number. */
   origin: count,
 });

@@ -111,6 +111,12 @@ export abstract class BufferedTransaction implements Transaction {
     return address;
   }
 
+  redirect(object: ObjectId, address: number, length: number, source: number): void {
+    this.assertWritable();
+    checkRange(address, length);
+    if (length > 0) this.log.redirect(object, address, length, source);
+  }
+
   free(object: ObjectId, address: number, size: number): void {
     checkRange(address, size);
     if (size > 0) this.note(Change.free, object, address, size);

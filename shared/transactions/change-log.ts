@@ -1,8 +1,15 @@
 // What an attempt has changed so far, in a form that can be cut back, and its encoding as a change list.
 import type { SpaceKind } from "../allocation.ts";
 import { ExtentSet } from "../extents.ts";
-import { Change, type ChangeKind, type ChangeWriter, ENTRY_BYTES } from "../protocol/changes.ts";
-import { type ByteRange, RangeMap } from "../range-map.ts";
+import { Overlay } from "../overlay.ts";
+import {
+  Change,
+  type ChangeKind,
+  type ChangeWriter,
+  ENTRY_BYTES,
+  SOURCE_BYTES,
+} from "../protocol/changes.ts";
+import type { ByteRange, RangeMap } from "../range-map.ts";
 import type { Reservation } from "./reservation.ts";
 import type { StagedExtent } from "./staging.ts";
 
@@ -18,6 +25,8 @@ interface LogEntry {
   bytes: Buffer | undefined;
   /** For `keep`: where the space goes back to. Not set for space that another member has reserved. */
   readonly from: SpaceKind | StagedExtent | undefined;
+  /** Of a redirect. */
+  readonly source: number;
   /** Its place in the log. */
   readonly index: number;
 }
@@ -27,6 +36,10 @@ export interface Savepoint {
   readonly callbacks: number;
 }
 
+function weightOf({ kind, bytes }: LogEntry): number {
+  return ENTRY_BYTES + (bytes?.length ?? (kind === Change.redirect ? SOURCE_BYTES : 0));
+}
+
 /** The entries that change one object. */
 class Edits {
   readonly entries: LogEntry[] = [];
@@ -34,24 +47,26 @@ class Edits {
   readonly writes = new Map<number, LogEntry>();
   created = false;
   retired = false;
-  private overlay?: RangeMap;
+  hasRedirected = false;
+  private overlay?: Overlay;
   private applied = 0;
 
   /** All that stays written. */
-  get written(): RangeMap {
-    const overlay = (this.overlay ??= new RangeMap());
+  get written(): Overlay {
+    const overlay = (this.overlay ??= new Overlay());
     for (; this.applied < this.entries.length; this.applied++) {
-      const { kind, address, length, bytes } = this.entries[this.applied];
-      if (bytes) overlay.set(address, bytes);
+      const { kind, address, length, bytes, source } = this.entries[this.applied];
+      if (bytes) overlay.write(address, bytes);
+      else if (kind === Change.redirect) overlay.redirect(address, length, source);
       else if (kind === Change.free) overlay.delete(address, length);
     }
     return overlay;
   }
 
-  /** As `written`, without building a map for a single write. */
+  /** The bytes of `written`, without building a map for a single write. */
   get pieces(): ByteRange[] {
     const relevant = this.entries.filter(({ kind, bytes }) => bytes || kind === Change.free);
-    if (relevant.length > 1) return this.written.toArray();
+    if (relevant.length > 1 || this.hasRedirected) return this.written.bytes.toArray();
     return relevant[0]?.bytes ? [[relevant[0].address, relevant[0].bytes]] : [];
   }
 
@@ -123,7 +138,30 @@ export class ChangeLog {
   }
 
   add(kind: ChangeKind, object: number, address: number, length: number, from?: LogEntry["from"]): void {
-    this.push({ kind, object, address, length, bytes: undefined, from, index: this.entries.length });
+    this.push({
+      kind,
+      object,
+      address,
+      length,
+      bytes: undefined,
+      from,
+      source: 0,
+      index: this.entries.length,
+    });
+  }
+
+  redirect(object: number, address: number, length: number, source: number): void {
+    const index = this.entries.length;
+    this.push({
+      kind: Change.redirect,
+      object,
+      address,
+      length,
+      bytes: undefined,
+      from: undefined,
+      source,
+      index,
+    });
   }
 
   /** An index node is written anew for each record that it gets. Only its last state since a savepoint is kept. */
@@ -138,7 +176,7 @@ export class ChangeLog {
     } else bytes = Buffer.allocUnsafe(length);
     bytes.set(given);
     const index = this.entries.length;
-    const entry = { kind: Change.write, object, address, length, bytes, from: undefined, index };
+    const entry = { kind: Change.write, object, address, length, bytes, from: undefined, source: 0, index };
     this.push(entry)?.writes.set(address, entry);
   }
 
@@ -151,8 +189,9 @@ export class ChangeLog {
 
   rollBack({ entries, callbacks }: Savepoint = { entries: 0, callbacks: 0 }): void {
     while (this.entries.length > entries) {
-      const { kind, object, address, length, bytes, from } = this.entries.pop() as LogEntry;
-      if (bytes || kind !== Change.write) this.weight -= ENTRY_BYTES + (bytes?.length ?? 0);
+      const entry = this.entries.pop() as LogEntry;
+      const { kind, object, address, length, bytes, from } = entry;
+      if (bytes || kind !== Change.write) this.weight -= weightOf(entry);
       if (typeof from === "string") this.reservation.give(address, length, from);
       else from?.release();
       const edits = kind >= Change.create ? this.objects.get(object) : undefined;
@@ -196,6 +235,8 @@ export class ChangeLog {
           .filter(([start, bytes]) => !fresh.overlaps(start, bytes.length));
         writeDifference(out, object, piece, old ?? []);
       }
+      if (edits.hasRedirected)
+        for (const redirect of edits.written.redirects.toArray()) out.redirect(object, ...redirect);
       addJoined(out, Change.free, edits.entries);
       if (edits.entries.some(({ kind }) => kind === Change.touch)) out.add(Change.touch, object);
       if (edits.retired) out.add(Change.retire, object);
@@ -204,15 +245,16 @@ export class ChangeLog {
 
   /** Gives the edits of its object, if it changes one. */
   private push(entry: LogEntry): Edits | undefined {
-    const { kind, object, bytes } = entry;
+    const { kind, object } = entry;
     this.entries.push(entry);
-    this.weight += ENTRY_BYTES + (bytes?.length ?? 0);
+    this.weight += weightOf(entry);
     if (kind < Change.create) return undefined;
     let edits = this.objects.get(object);
     if (!edits) this.objects.set(object, (edits = new Edits()));
     edits.entries.push(entry);
     if (kind === Change.create) edits.created = true;
     if (kind === Change.retire) edits.retired = true;
+    if (kind === Change.redirect) edits.hasRedirected = true;
     return edits;
   }
 }

@@ -35,6 +35,7 @@ export function readOnlyTransaction(storage: Storage, path = "The file"): Transa
     put: refuse,
     putObject: refuse,
     putStream: refuse,
+    redirect: refuse,
     free: refuse,
     create: refuse,
     retire: refuse,
@@ -78,6 +79,12 @@ export class SharedLock {
       if (owned) this.release();
     }
     return !owned;
+  }
+
+  /** For one who holds it: keeps it for longer, and gives the way to let go. */
+  keep(): () => void {
+    this.users++;
+    return () => this.release();
   }
 
   release(): void {

@@ -1,13 +1,22 @@
 // Reads of an object's committed bytes: from the cache, then from the coordinator's dirty bytes, then from the file.
+import { isDeepStrictEqual } from "node:util";
 import { H5CoordError } from "../errors.ts";
-import type { ExtentTuple } from "../extents.ts";
+import { type ExtentTuple, inGroups } from "../extents.ts";
 import { LIMITS } from "../limits.ts";
-import { decodeChanges, writtenBytes } from "../protocol/changes.ts";
-import { type ByteRange, gapsAround, RangeMap } from "../range-map.ts";
+import { Overlay } from "../overlay.ts";
+import { type ByteRange, gapsAround, type RangeMap } from "../range-map.ts";
+import type { RedirectMap } from "../redirect-map.ts";
 import type { ReadRequest, Storage } from "../storage/storage.ts";
 
-/** Asks the coordinator for the dirty bytes in some ranges, and gives a change list. */
-export type AskDirty = (ranges: ExtentTuple[]) => Promise<Uint8Array>;
+/** Gives a copy of what is dirty in the extents just now. */
+export type AskDirty = (extents: readonly ExtentTuple[]) => Overlay | Promise<Overlay>;
+
+/** What lies over the file, from the bottom up. */
+export interface Layers {
+  readonly askDirty?: AskDirty;
+  readonly cached?: RangeMap;
+  readonly own?: Overlay;
+}
 
 export function paste({ address, into }: ReadRequest, pieces: readonly ByteRange[]): void {
   for (const [start, bytes] of pieces) into.set(bytes, start - address);
@@ -28,67 +37,85 @@ export function cutShort(path: string, { address }: ReadRequest): H5CoordError {
   return new H5CoordError("CORRUPT", `${path} ends before its data at ${address} does`);
 }
 
-function* inGroups(extents: readonly ExtentTuple[]): Generator<ExtentTuple[]> {
-  let group: ExtentTuple[] = [];
-  let room: number = LIMITS.readBytes;
-  for (const [address, size] of extents) {
-    for (let done = 0; done < size;) {
-      const length = Math.min(size - done, room);
-      group.push([address + done, length]);
-      done += length;
-      if ((room -= length) > 0 && group.length < LIMITS.rangesPerRead) continue;
-      yield group;
-      [group, room] = [[], LIMITS.readBytes];
-    }
-  }
-  if (group.length > 0) yield group;
-}
-
-function extentOf({ address, into }: ReadRequest): ExtentTuple {
+export function extentOf({ address, into }: ReadRequest): ExtentTuple {
   return [address, into.length];
 }
 
-/** The layers' bytes in the extents, of which later ones win. A copy, since they may change while we wait. */
-export function overlay(extents: readonly ExtentTuple[], layers: readonly RangeMap[]): RangeMap {
-  const over = new RangeMap();
-  for (const layer of layers) {
-    if (layer.size === 0) continue;
-    for (const extent of extents) for (const piece of layer.within(...extent)) over.set(...piece);
-  }
-  return over;
+/** The part of a request that lies in the range. */
+export function partOf(request: ReadRequest, address: number, length: number): ReadRequest {
+  const offset = address - request.address;
+  return { address, into: request.into.subarray(offset, offset + length) };
 }
 
-async function addDirty(over: RangeMap, extents: readonly ExtentTuple[], askDirty: AskDirty): Promise<void> {
-  for (const ranges of inGroups(extents)) {
-    const list = await askDirty(ranges);
-    for (const change of decodeChanges(list)) over.fill(change.address, writtenBytes(list, change));
-  }
+/** The reads that fill the redirected parts of a request. */
+export function fromSources(request: ReadRequest, redirects: RedirectMap): ReadRequest[] {
+  return redirects
+    .within(...extentOf(request))
+    .map(([address, length, source]) => ({ address: source, into: partOf(request, address, length).into }));
 }
 
-/**
- * Fills the requests from the file, but for the bytes of `layers`, of which later ones win. With `askDirty`, the
- * coordinator's bytes lie between the two. Gives a request that the file was too short for.
- */
+/** `send` asks the coordinator for some ranges, and gives a change list. */
+export function askInGroups(send: (ranges: ExtentTuple[]) => Promise<Uint8Array>): AskDirty {
+  return async (extents) => {
+    let dirty: Overlay | undefined;
+    for (const ranges of inGroups(extents, LIMITS.readBytes, LIMITS.rangesPerRead)) {
+      const more = Overlay.decode(await send(ranges));
+      if (dirty) dirty.cover(more);
+      else dirty = more;
+    }
+    return dirty ?? new Overlay();
+  };
+}
+
+function lacks({ bytes }: Overlay, address: number, length: number): boolean {
+  return gapsAround(bytes.within(address, length), address, length).length > 0;
+}
+
+/** Gives a read that the file was too short for. */
+async function readOver(
+  storage: Storage,
+  requests: readonly ReadRequest[],
+  over: Overlay,
+): Promise<ReadRequest | undefined> {
+  const { bytes, redirects } = over;
+  let inPlace = bytes.size === 0 ? requests : requests.filter((each) => lacks(over, ...extentOf(each)));
+  let reads = inPlace;
+  if (redirects.size > 0) {
+    inPlace = inPlace.flatMap((each) =>
+      redirects.outside(...extentOf(each)).map((gap) => partOf(each, ...gap)),
+    );
+    reads = inPlace.concat(reads.flatMap((each) => fromSources(each, redirects)));
+  }
+  const counts = reads.length > 0 ? await storage.read(reads) : [];
+  if (bytes.size > 0) for (const request of requests) paste(request, bytes.within(...extentOf(request)));
+  return reads.find(
+    ({ address, into }, at) =>
+      counts[at] < into.length &&
+      (at >= inPlace.length || lacks(over, address + counts[at], into.length - counts[at])),
+  );
+}
+
+/** Fills the requests from the file and the layers over it. Gives a read that the file was too short for. */
 export async function readThrough(
   storage: Storage,
   requests: readonly ReadRequest[],
-  layers: readonly RangeMap[],
-  askDirty?: AskDirty,
+  { askDirty, cached, own }: Layers,
 ): Promise<ReadRequest | undefined> {
-  const over = overlay(requests.map(extentOf), layers);
-  const lacks = (address: number, length: number): boolean =>
-    gapsAround(over.within(address, length), address, length).length > 0;
-  const isOpen = ({ address, into }: ReadRequest): boolean => lacks(address, into.length);
-  let open = over.size === 0 ? requests : requests.filter(isOpen);
-  if (askDirty) {
-    await addDirty(over, open.map(extentOf), askDirty);
-    open = open.filter(isOpen);
+  const extents = requests.map(extentOf);
+  // A copy, since they may change while we wait.
+  const known = new Overlay();
+  if (cached?.size)
+    for (const extent of extents) for (const piece of cached.within(...extent)) known.write(...piece);
+  if (own) known.cover(own, extents);
+  const open = known.isEmpty ? extents : extents.filter((extent) => lacks(known, ...extent));
+  if (!askDirty || open.length === 0) return readOver(storage, requests, known);
+  for (let over = await askDirty(open); ;) {
+    const followed = over.redirects.toArray();
+    over.cover(known);
+    const short = await readOver(storage, requests, over);
+    if (followed.length === 0) return short;
+    // A dump may have copied them into place meanwhile, and freed their sources. No version tells of that.
+    over = await askDirty(open);
+    if (isDeepStrictEqual(followed, over.redirects.toArray())) return short;
   }
-  const counts = open.length > 0 ? await storage.read(open) : [];
-  if (over.size > 0)
-    for (const request of requests) paste(request, over.within(request.address, request.into.length));
-  return open.find(
-    ({ address, into }, at) =>
-      counts[at] < into.length && lacks(address + counts[at], into.length - counts[at]),
-  );
 }

@@ -4,11 +4,13 @@ import { hasDumper } from "../dumper/liveness.ts";
 import { assertNotTruncated, isUnfinished, needsRecovery } from "../dumper/stamp.ts";
 import type { Environment } from "../environment.ts";
 import { H5CoordError, hasCode, isInterruption, messageOf } from "../errors.ts";
+import { Overlay } from "../overlay.ts";
 import { ownerFolder, ownerRecordPath } from "../protocol/owner.ts";
 import type { DataFile } from "../storage/data-file.ts";
 import type { Storage } from "../storage/storage.ts";
 import { waitFor, type WaitOptions } from "../wait.ts";
 import { readOnlyTransaction, SharedLock } from "./direct-reads.ts";
+import { closingWrites, RestingSnapshot, type Snapshot } from "./snapshot.ts";
 import type { Operation } from "./transaction.ts";
 
 /** How long an owner that cannot be joined is left alone. */
@@ -34,6 +36,7 @@ export interface Writers {
   join(): Promise<string | undefined>;
   leave(): Promise<unknown>;
   view<T>(operation: Operation<T>, options: WaitOptions): Promise<T>;
+  snapshot(): Promise<Snapshot>;
 }
 
 export class DataReader {
@@ -64,22 +67,40 @@ export class DataReader {
 
   view<T>(operation: Operation<T>, options: WaitOptions = {}): Promise<T> {
     const { clock } = this.env;
-    return waitFor(clock, options, "The call", () => this.keepTrying(operation, options));
+    return waitFor(clock, options, "The call", () =>
+      this.keepTrying(
+        () => this.writers.view(operation, options),
+        () => operation(readOnlyTransaction(this.storage, this.path)),
+      ),
+    );
   }
 
-  private async keepTrying<T>(operation: Operation<T>, options: WaitOptions): Promise<T> {
+  /** At rest it holds the shared flock, so that writers who come later take it for a stock reader. */
+  snapshot(): Promise<Snapshot> {
+    const { storage, path, format } = this;
+    return this.keepTrying(
+      () => this.writers.snapshot(),
+      async () => {
+        const end = (await format.end?.read(storage, path))?.address ?? (await storage.size());
+        const isOpen = await format.guard?.isIn(storage);
+        const closing = isOpen ? await closingWrites(format, storage, end) : new Overlay();
+        return new RestingSnapshot(storage, end, closing, this.lock.keep());
+      },
+    );
+  }
+
+  private async keepTrying<T>(joined: () => Promise<T>, atRest: () => Promise<T>): Promise<T> {
     const { writers, refusal } = this;
     for (;;) {
       try {
-        if (writers.isJoined()) return await writers.view(operation, options);
+        if (writers.isJoined()) return await joined();
       } catch (error) {
         if (writers.isJoined() || !(isInterruption(error) || isShutOut(error))) throw error;
       }
       if (await this.lock.take(() => this.isOwned())) {
         try {
           const isCurrent = !this.isShutOut || (await this.isLastDumpCurrent(this.refusal !== refusal));
-          if (isCurrent && (await this.check()))
-            return await operation(readOnlyTransaction(this.storage, this.path));
+          if (isCurrent && (await this.check())) return await atRest();
         } finally {
           this.lock.release();
         }

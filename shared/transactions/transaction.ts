@@ -53,6 +53,11 @@ export interface Transaction {
     size: number,
     pieces: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
   ): Promise<number>;
+  /**
+   * Gives live raw data the bytes that this attempt has put at `source`, of which `readData` alone knows. They must have
+   * gone straight to the file, and the attempt must free them.
+   */
+  redirect(object: ObjectId, address: number, length: number, source: number): void;
   /** Any live range, or a part of one. */
   free(object: ObjectId, address: number, size: number): void;
   /** Declares an object whose space was all allocated in this transaction, before its first write. */

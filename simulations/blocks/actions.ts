@@ -1,4 +1,6 @@
 // What the clients of the block workload do.
+import type { OpenBlocks } from "../../client/blocks/open-blocks.ts";
+import { hasCode } from "../../shared/errors.ts";
 import type { Blocks } from "../../client/blocks/interface.ts";
 import type { Staged, Transaction } from "../../shared/transactions/transaction.ts";
 import type { Call } from "../check/history.ts";
@@ -156,13 +158,22 @@ export function blockActions(random: SeededRandom, slots: number, scribbled: Set
       weight: 1,
       async run({ file, wait }) {
         let found = 0;
-        await file.writeInPlace(async (tx) => {
+        const writing = (file as OpenBlocks).transactions.overwrite(async (tx) => {
           const { id, address, size } = await readSlot(tx, SCRATCH);
           found = id;
           const requests = size > 0 ? [{ address, bytes: Buffer.alloc(size, SCRIBBLE) }] : [];
-          return { object: SCRATCH * SLOT_BYTES, requests };
+          return {
+            requests,
+            ranges: size > 0 ? [{ object: SCRATCH * SLOT_BYTES, address, length: size }] : [],
+          };
         }, wait);
-        scribbled.add(found);
+        try {
+          await writing;
+          scribbled.add(found);
+        } catch (error) {
+          // Another client has freed the extent meanwhile.
+          if (!hasCode(error, "INVALID_EXTENT")) throw error;
+        }
       },
     },
     {

@@ -116,7 +116,7 @@ export class PythonDataset implements WorkloadDataset {
     count: number,
   ): Promise<{ content: object; pieces?: number[][]; bytes?: Uint8Array }> {
     const pieces = await stageRows(this.session, rows, this.row[0]);
-    const content = { slabs: [], chunks: [], block: false, origin: 0 };
+    const content = { slabs: [], chunks: [], blocks: [], origin: 0 };
     if (pieces)
       return { content: { ...content, chunks: pieces.map((_, index) => [start + index, 0]) }, pieces };
     const slab = [start, count, 1, ...this.row.flatMap((length) => [0, length, 1])];

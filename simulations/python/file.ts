@@ -75,7 +75,7 @@ class PythonGroup implements WorkloadGroup {
       const content = {
         slabs: pieces ? [] : [[0, data.length, 1]],
         chunks: [],
-        block: Boolean(pieces),
+        blocks: pieces ? [[0, data.length, 1]] : [],
         origin: 0,
       };
       const args = { path, plan, attributes: [], content };

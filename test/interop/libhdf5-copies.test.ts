@@ -68,7 +68,8 @@ describe.each(judges)("h5py on $name", (judge) => {
       );
       await edit(path, async (file) => {
         await file.copy("plain", "copied");
-        for (const name of await file.keys()) await (await file.dataset(name)).resize([7, 8]);
+        for (const name of await file.keys())
+          await (await file.dataset(name)).resize([7, 8], { shrink: true });
         await (await file.dataset("plain")).append(new Int32Array(24).fill(7));
       });
       const read = `

@@ -8,7 +8,7 @@ import { recoverFile } from "../../client/blocks/recover.ts";
 import { connect, open } from "../../client/index.ts";
 import { nodeEnvironment } from "../../client/session/node-environment.ts";
 import { decodeRecord, encodeRecord, FILE_JOURNAL_VERSION } from "../../coordinator/files/records.ts";
-import { restoreState } from "../../coordinator/files/snapshot.ts";
+import { restoreState } from "../../coordinator/files/checkpoint.ts";
 import { decodeJournal, encodeBatch, encodeHeader } from "../../coordinator/journal/local-format.ts";
 import { serve } from "../../processes/server.ts";
 import { withFile } from "../../shared/disk-io.ts";

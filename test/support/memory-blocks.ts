@@ -135,6 +135,11 @@ class MemoryTransaction {
     return address;
   }
 
+  redirect(object, address, length, source) {
+    this.claim(object, source, length, "read");
+    this.store(object, address, this.blocks.bytes.subarray(source, source + length));
+  }
+
   free(object, address, size) {
     this.change(object);
     this.claim(object, address, size, "free");
@@ -288,13 +293,6 @@ export class MemoryBlocks {
     } finally {
       for (const piece of staged) piece.usable = false;
     }
-  }
-
-  writeInPlace(locate, options) {
-    return this.update(async (tx) => {
-      const { object, requests } = await locate(new MemoryTransaction(this, false));
-      for (const { address, bytes } of requests) tx.store(object, address, bytes);
-    }, options);
   }
 
   changed(object, since, options = {}) {

@@ -98,7 +98,7 @@ export async function withStagedContent<T>(
     filtered[index] = await result;
   });
   const slabs = rest.map((piece) => slabToWire(slabOf(piece, slab)));
-  const content = { slabs, chunks: whole.map(({ offset }) => offset), block: false, origin: 0 };
+  const content = { slabs, chunks: whole.map(({ offset }) => offset), blocks: [], origin: 0 };
   const values = rest.map((piece) => packed(piece, source));
   const heavy = areManyChunks(description, rest.length);
   return binding.stage(filtered, (pieces) => use({ content, cargo: { values, pieces }, heavy }));

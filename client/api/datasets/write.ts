@@ -6,9 +6,7 @@ import {
   type Slab,
   slabSize,
 } from "../../../shared/hdf5/datasets/selection.ts";
-import { inPlaceRequests } from "../../../shared/hdf5/datasets/write-elements.ts";
 import { isLone, slabFor } from "../../../shared/hdf5/datasets/write-selection.ts";
-import { replaced } from "../../../shared/hdf5/objects/target.ts";
 import { slabToWire } from "../../../shared/hdf5/operations/content.ts";
 import type { Prepared } from "../../../shared/hdf5/types/values.ts";
 import type { WaitOptions } from "../../../shared/wait.ts";
@@ -24,24 +22,6 @@ function expectedSlab(selection: Selection, values: Prepared, shape: readonly nu
     if (hasCode(error, "OUT_OF_BOUNDS", "SHAPE_MISMATCH")) return undefined;
     throw error;
   }
-}
-
-function writeInPlace(
-  access: DatasetAccess,
-  selection: Selection,
-  values: Prepared,
-  wait?: WaitOptions,
-): Promise<void> {
-  const source = { bytes: values.bytes, broadcast: isLone(values) };
-  return access.binding.writeInPlace(
-    (ctx) =>
-      access.run(ctx, async (dataset) => {
-        const layout = dataset.storage();
-        if (layout.kind !== "contiguous" || layout.address === undefined) throw replaced(access.binding.path);
-        return inPlaceRequests(dataset, layout.address, slabFor(selection, values, dataset.shape), source);
-      }),
-    wait,
-  );
 }
 
 export async function write(
@@ -72,11 +52,6 @@ export async function write(
   }
   const cargo = { values: [values], pieces: [] };
   const heavy = slab !== undefined && isHeavy(description, slab);
-  const { inPlace } = await binding.change(
-    "write",
-    { selection, shape: values.shape, room },
-    { cargo, heavy, wait },
-  );
-  if (inPlace) await writeInPlace(access, selection, values, wait);
+  await binding.change("write", { selection, shape: values.shape, room }, { cargo, heavy, wait });
   noteWritten(slab ? slabSize(slab) : values.count);
 }

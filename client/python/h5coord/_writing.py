@@ -21,6 +21,9 @@ _MAX_CHUNKS = 1 << 18
 #: Smaller chunks travel in the commit in any case.
 _STAGED_CHUNK_BYTES = 1024
 _MESSAGE_RUNS = 8192
+#: Shorter stretches of a contiguous dataset travel in messages.
+_STAGED_RUN_BYTES = 16 << 10
+_STAGED_BLOCK_BYTES = 64 << 20
 #: So few values need no splitting, however they lie.
 _SMALL_BYTES = _MESSAGE_RUNS
 
@@ -44,12 +47,13 @@ class Parcel:
     size: int = 0
     #: The offsets of whole chunks.
     chunks: list[tuple[int, ...]] = field(default_factory=list)
-    #: Where those lie, or else all the values of a contiguous dataset.
+    #: Slabs of a contiguous dataset.
+    blocks: list[list[int]] = field(default_factory=list)
+    #: Where the values of the chunks or the blocks lie.
     pieces: list[Extent] = field(default_factory=list)
 
     def content(self, origin: int = 0) -> Message:
-        block = bool(self.pieces) and not self.chunks
-        return {"slabs": self.slabs, "chunks": self.chunks, "block": block, "origin": origin}
+        return {"slabs": self.slabs, "chunks": self.chunks, "blocks": self.blocks, "origin": origin}
 
 
 class Writer:
@@ -95,7 +99,7 @@ class Writer:
 
     def _parcel(self, size: int) -> Parcel:
         last = self.parcels[-1]
-        if len(last.slabs) + len(last.chunks) >= MESSAGE_PARTS or (
+        if len(last.slabs) + len(last.pieces) >= MESSAGE_PARTS or (
             last.size and last.size + size > self._message_bytes
         ):
             self.parcels.append(last := Parcel())
@@ -122,13 +126,31 @@ class Writer:
         most = self._layout.message_elements
         if self._layout.chunks or self._layout.is_draft:
             return most
+        run = self._run_length(slab)
+        self._message_bytes = min(self._message_bytes, run * _MESSAGE_RUNS * self._layout.dtype.itemsize)
+        return min(most, run * _MESSAGE_RUNS)
+
+    def _run_length(self, slab: Slab) -> int:
+        """How many of its elements lie together in a contiguous dataset."""
         run = 1
         for span, length in zip(reversed(slab), reversed(self._extent), strict=True):
             run *= len(span) if span.step == 1 else 1
             if len(span) != length:
                 break
-        self._message_bytes = min(self._message_bytes, run * _MESSAGE_RUNS * self._layout.dtype.itemsize)
-        return min(most, run * _MESSAGE_RUNS)
+        return run
+
+    def _stage_contiguous(self, disk: Disk, block: Block) -> Iterator[Block]:
+        size = self._layout.dtype.itemsize
+        is_all = counts(block[0]) == self._extent
+        # A dataset's first values become its storage only if they are one piece.
+        for part in (block,) if is_all else split(block, max(1, _STAGED_BLOCK_BYTES // size)):
+            if self._run_length(part[0]) * size < _STAGED_RUN_BYTES:
+                yield part
+                continue
+            extent = self._store(disk, bytes_of(part[1]))
+            parcel = self._parcel(0)
+            parcel.blocks.append(slab_to_wire(part[0]))
+            parcel.pieces.append(extent)
 
     def _covers(self, piece: Piece, chunks: Shape) -> bool:
         limits = self._layout.maxshape if self._fill is None else self._extent
@@ -146,10 +168,7 @@ class Writer:
         slab, values = block
         dtype, chunks = self._layout.dtype, self._layout.chunks
         if chunks is None:
-            if counts(slab) == self._extent:
-                self._parcel(0).pieces.append(self._store(disk, bytes_of(values)))
-            else:
-                yield block
+            yield from self._stage_contiguous(disk, block)
             return
         cut = [(piece, self._covers(piece, chunks)) for piece in pieces(slab, chunks)]
         if not any(covers for _, covers in cut):

@@ -154,7 +154,7 @@ def test_bad_requests_are_refused_and_change_nothing(path):
             content = {
                 "slabs": slabs,
                 "chunks": [[row] for *_, row in chunks],
-                "block": bool(block),
+                "blocks": [[0, 8, 1]] if block else [],
                 "origin": 0,
             }
             pieces = [block] if block else [chunk[:2] for chunk in chunks]

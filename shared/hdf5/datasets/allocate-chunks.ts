@@ -5,10 +5,9 @@ import { usesHeap } from "../types/datatype.ts";
 import { chunkOffset } from "./chunk-grid.ts";
 import type { ChunkStore } from "./chunk-store.ts";
 import { ownFillValues } from "./heap-values.ts";
-import { repeated } from "./runs.ts";
+import { repeated, repeatedBlocks } from "./runs.ts";
 import { product, showShape } from "./selection.ts";
 import { blankOf } from "./stored-dataset.ts";
-import { repeatedBlocks } from "./write-elements.ts";
 
 /** The index entries of many more would not fit one commit. */
 const MAX_NEW_CHUNKS = 2 ** 18;

@@ -13,7 +13,7 @@ import { inParallel } from "./parallel.ts";
 import { readElements } from "./read-elements.ts";
 import { product, rowSlab } from "./selection.ts";
 import { StoredDataset } from "./stored-dataset.ts";
-import { blockSize } from "./write-elements.ts";
+import { blockSize } from "./runs.ts";
 
 /** The messages that {@link copyDatasetStorage} makes anew. */
 export const STORAGE_MESSAGES: ReadonlySet<number> = new Set([

@@ -7,7 +7,7 @@ import { ChunkStore } from "./chunk-store.ts";
 import { externalExtents } from "./external-files.ts";
 import { releaseElements } from "./heap-values.ts";
 import { StoredDataset } from "./stored-dataset.ts";
-import { blockSize } from "./write-elements.ts";
+import { blockSize } from "./runs.ts";
 
 async function extentsOf(dataset: StoredDataset): Promise<Extent[]> {
   if (dataset.layout.kind === "virtual") return [];

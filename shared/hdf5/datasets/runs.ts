@@ -107,6 +107,19 @@ export function repeated(element: Uint8Array | undefined, size: number): Buffer 
   return element ? Buffer.alloc(size, element) : Buffer.alloc(size);
 }
 
+const BLOCK_BYTES = 4 * 1024 * 1024;
+
+/** The size of the blocks in which long stretches of values are handled: a whole number of elements. */
+export function blockSize(elementSize: number): number {
+  return Math.max(1, Math.floor(BLOCK_BYTES / elementSize)) * elementSize;
+}
+
+/** `total` bytes of one element over and over, from one block of memory. */
+export function* repeatedBlocks(element: Uint8Array | undefined, total: number): Generator<Uint8Array> {
+  const block = repeated(element, Math.min(total, blockSize(element?.length ?? 1)));
+  for (let done = 0; done < total; done += block.length) yield block.subarray(0, total - done);
+}
+
 /** Elements to be written: one for each selected, packed in C order, or one alone for them all. */
 export interface Source {
   readonly bytes: Uint8Array;

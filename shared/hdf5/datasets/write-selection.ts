@@ -6,7 +6,7 @@ import { assertFits, type Shaped } from "./fit.ts";
 import { repeated, type Source } from "./runs.ts";
 import { resolveSelection, type Selection, type Slab, slabSize } from "./selection.ts";
 import type { StoredDataset } from "./stored-dataset.ts";
-import { allocateContiguous, goesInPlace, writeElements } from "./write-elements.ts";
+import { writeElements } from "./write-elements.ts";
 
 /** Each copy of a variable-length value takes a heap object, and all must fit one commit. */
 const MAX_HEAP_COPIES = 2 ** 20;
@@ -39,25 +39,14 @@ async function storedSource(
   return { bytes: await storeValues(ctx, { bytes: repeated(values.bytes, count * datatype.size), pending }) };
 }
 
-/** Gives false where the values must go in place. With `readies`, the dataset then has storage for that. */
 export async function writeSelection(
   dataset: StoredDataset,
   selection: Selection,
   values: Unstored & Shaped,
-  readies: boolean,
-): Promise<boolean> {
+): Promise<void> {
   const slab = slabFor(selection, values, dataset.shape);
   const count = slabSize(slab);
-  const layout = dataset.storage();
+  dataset.storage();
   dataset.assertEditable();
-  if (layout.kind === "contiguous" && goesInPlace(dataset, count)) {
-    if (layout.address !== undefined) return false;
-    // The first values of all go to fresh space, and so can be atomic.
-    if (count * dataset.datatype.size < dataset.byteLength) {
-      if (readies) await allocateContiguous(dataset);
-      return false;
-    }
-  }
   if (count > 0) await writeElements(dataset, slab, await storedSource(dataset, values, count));
-  return true;
 }

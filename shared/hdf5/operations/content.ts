@@ -1,10 +1,13 @@
 // Values on their way into a dataset: whole chunks that their writer has stored already, and slabs of elements.
 import { H5CoordError } from "../../errors.ts";
 import type { WireContent } from "../../protocol/operations.ts";
+import { INLINE_BYTES } from "../../transactions/staging.ts";
 import { ChunkStore } from "../datasets/chunk-store.ts";
-import { showShape, type Slab, slabSize } from "../datasets/selection.ts";
+import { MAX_REDIRECTS, redirectRuns } from "../datasets/overwrite.ts";
+import { runsOf, slabMapping } from "../datasets/runs.ts";
+import { product, showShape, type Slab, slabSize } from "../datasets/selection.ts";
 import type { StoredDataset } from "../datasets/stored-dataset.ts";
-import { writeElements } from "../datasets/write-elements.ts";
+import { allocateContiguous, writeElements } from "../datasets/write-elements.ts";
 import { storeValues } from "../types/addresses.ts";
 import { usesHeap } from "../types/datatype.ts";
 import type { Payload } from "./operation.ts";
@@ -60,30 +63,33 @@ async function placeChunks(
   }
 }
 
-/** The new values take the place of the old ones, which makes even a large overwrite atomic. */
-async function placeBlock(payload: Payload, dataset: StoredDataset): Promise<void> {
-  const { ctx } = dataset;
+/** The piece has the slab's values, packed. */
+async function placeBlock(payload: Payload, dataset: StoredDataset, slab: Slab): Promise<void> {
+  const { ctx, shape, datatype } = dataset;
   const layout = dataset.storage();
   const { address, size } = await payload.piece(dataset.address);
-  if (layout.kind !== "contiguous" || size !== dataset.byteLength) throw misfit(`A block of ${size} bytes`);
-  if (layout.address !== undefined) {
-    ctx.tx.free(dataset.address, layout.address, layout.size ?? size);
-    ctx.tx.touch(dataset.guard);
-  }
-  await dataset.setLayout({ kind: "contiguous", address });
+  const wrong = (): H5CoordError => misfit(`A block of ${size} bytes`);
+  if (layout.kind !== "contiguous" || size !== slabSize(slab) * datatype.size) throw wrong();
+  if (layout.address === undefined && size === dataset.byteLength)
+    return dataset.setLayout({ kind: "contiguous", address });
+  const runs = runsOf(slabMapping(slab, shape, datatype.size));
+  // A smaller piece may have come inline, and then it is not in the file.
+  if (size <= INLINE_BYTES || product(runs.counts) > MAX_REDIRECTS) throw wrong();
+  redirectRuns(dataset, layout.address ?? (await allocateContiguous(dataset)), runs, address);
+  ctx.tx.touch(dataset.guard);
 }
 
 /** Rows that were just `added` held no values before. */
 export async function storeContent(
   payload: Payload,
   dataset: StoredDataset,
-  { block, chunks, slabs }: WireContent,
+  { blocks, chunks, slabs }: WireContent,
   { origin, added }: { origin: number; added: boolean },
 ): Promise<void> {
   const { ctx, datatype } = dataset;
   dataset.assertEditable();
-  if ((block || chunks.length > 0) && usesHeap(datatype)) throw misfit("Stored data");
-  if (block) await placeBlock(payload, dataset);
+  if ((blocks.length > 0 || chunks.length > 0) && usesHeap(datatype)) throw misfit("Stored data");
+  for (const numbers of blocks) await placeBlock(payload, dataset, parseSlab(numbers, dataset.shape));
   if (chunks.length > 0) await placeChunks(payload, dataset, chunks, origin);
   for (const numbers of slabs) {
     const slab = parseSlab(numbers, dataset.shape, origin);

@@ -105,7 +105,8 @@ export const locate = view({
     const dataset = await loadDataset(ctx, at);
     const located = isPlain(dataset.datatype) && (await find(dataset, parseSlab(slab, dataset.shape)));
     if (!located) return {};
-    const patches = undumped?.(dataset.address, located.extents) ?? [];
+    const patches = undumped ? undumped(dataset.address, located.extents) : [];
+    if (!patches) return {};
     const weight = patches.reduce((sum, [, { length }]) => sum + PATCH_BYTES + length, dataset.datatype.size);
     if (weight > OPERATION_LIMITS.valueBytes) return {};
     const numbers = Float64Array.from([

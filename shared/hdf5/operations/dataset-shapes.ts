@@ -1,7 +1,7 @@
 // The operations that change a dataset's shape. None takes another writer's rows away unless it is told to.
 import { H5CoordError } from "../../errors.ts";
 import type { WireRoom } from "../../protocol/operations.ts";
-import { resize as setShape } from "../datasets/resize.ts";
+import { resizableLayout, resize as setShape } from "../datasets/resize.ts";
 import { sameNumbers, showShape, type Slab } from "../datasets/selection.ts";
 import { loadDataset } from "../objects/target.ts";
 import { change } from "./operation.ts";
@@ -45,6 +45,7 @@ export const resize = change({
     const dataset = await loadDataset(ctx, at);
     const before = dataset.shape;
     const shape = lengths.map((length, axis) => length ?? before[axis]);
+    resizableLayout(dataset);
     const now = `${at.path} has the shape ${showShape(before)} by now`;
     if (!shrink && !cutsOnlyOwn(before, shape, own)) {
       throw new H5CoordError(

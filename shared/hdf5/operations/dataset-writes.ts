@@ -50,20 +50,18 @@ export const append = change({
   },
 });
 
-/**
- * Overwrites a selection of the present shape with values of that `shape`, or with one value if that is empty.
- * `inPlace` says that they are too many for a commit, and have not been written.
- */
+/** Overwrites a selection of the present shape with values of that `shape`, or with one value if that is empty. */
 export const write = change({
   short: true,
   args: ({ z, selection, shape, room }) => z.object({ selection, shape, room: room.optional() }),
-  async run({ ctx, at, payload, followUp }, { selection, shape, room }) {
+  async run({ ctx, at, payload }, { selection, shape, room }) {
     const dataset = await loadDataset(ctx, at);
     if (room) assertKeepsClear(at.path, room, resolveSelection(selection, dataset.shape).slab);
     const count = product(shape);
     const { bytes, pending } = payload.elements(dataset.datatype, count);
     const values = { bytes, pending, count, shape };
-    return { inPlace: !(await writeSelection(dataset, selection, values, followUp !== undefined)) };
+    await writeSelection(dataset, selection, values);
+    return {};
   },
 });
 

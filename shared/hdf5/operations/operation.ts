@@ -30,7 +30,7 @@ export interface OperationCall {
   /** Absent in a user's transaction, where all must happen in one commit. */
   readonly followUp?: (work: FollowUp) => void;
   /** The committed bytes in these extents of the whole file that no dump has written. Only the engine knows them. */
-  readonly undumped?: (object: ObjectId, extents: readonly ExtentTuple[]) => ByteRange[];
+  readonly undumped?: (object: ObjectId, extents: readonly ExtentTuple[]) => ByteRange[] | undefined;
 }
 
 /** A change's is kept as JSON with its commit. `bytes` go in the answer's bulk part. */

@@ -5,7 +5,6 @@
 // it reaches the root group. Older superblocks can have no extension, so there it is in the root group's header.
 import type { FileEdit, Guard } from "../../dumper/file-format.ts";
 import { hasCode } from "../../errors.ts";
-import type { ExtentTuple } from "../../extents.ts";
 import type { Storage } from "../../storage/storage.ts";
 import { readOnlyTransaction } from "../../transactions/direct-reads.ts";
 import { type Context, makeContext } from "../context.ts";
@@ -41,13 +40,6 @@ class Draft {
 
   async isGuarded(): Promise<boolean> {
     return (await this.header())?.messages.some(isGuard) ?? false;
-  }
-
-  async extents(): Promise<ExtentTuple[]> {
-    // The superblock is what leads to a new extension.
-    const superblock = { address: 0, size: this.superblock.bytes.length };
-    const chunks = (await this.header())?.extents() ?? [];
-    return [superblock, ...chunks].map(({ address, size }) => [this.ctx.base + address, size]);
   }
 
   async add(): Promise<void> {
@@ -90,7 +82,6 @@ export function hdf5Guard(readSuperblock: (storage: Storage) => Promise<Superblo
     new Draft(storage, await readSuperblock(storage), end);
   return {
     isIn: async (storage) => (await draft(storage)).isGuarded(),
-    extents: async (storage) => (await draft(storage)).extents(),
     async add(storage, end) {
       const adding = await draft(storage, end);
       await adding.add();

@@ -1,9 +1,9 @@
 // A file's whole state as journal records, and back.
 import { H5CoordError, hasCode, invariant, messageOf, newerFormat } from "../../shared/errors.ts";
 import { alignUp, type ExtentSet, type ExtentTuple } from "../../shared/extents.ts";
-import { Change, ChangeWriter, decodeChanges, writtenBytes } from "../../shared/protocol/changes.ts";
+import type { Overlay } from "../../shared/overlay.ts";
+import { Change, ChangeWriter, decodeChanges } from "../../shared/protocol/changes.ts";
 import { STAMP_BYTES } from "../../shared/protocol/owner.ts";
-import type { RangeMap } from "../../shared/range-map.ts";
 import {
   decodeRecord,
   encodeRecord,
@@ -42,15 +42,15 @@ export function newState(facts: FileFacts, eoa: number, stamped: boolean, openin
 }
 
 function extentSets(state: FileState): Partial<Record<PartName, ExtentSet>> {
-  const { live, stamps, pinnedFreed, active, frozen } = state;
-  return { live, stamps, pinnedFreed, freed: active.freed, frozenFreed: frozen.freed };
+  const { live, stamps, pinnedFreed, held, hidden, active, frozen } = state;
+  return { live, stamps, pinnedFreed, held, hidden, freed: active.freed, frozenFreed: frozen.freed };
 }
 
-function rangeMaps({ active, frozen }: FileState): Partial<Record<PartName, RangeMap>> {
+function overlays({ active, frozen }: FileState): Partial<Record<PartName, Overlay>> {
   return { dirty: active.dirty, frozenDirty: frozen.dirty };
 }
 
-export function snapshotOf(state: FileState): Uint8Array[] {
+export function checkpointOf(state: FileState): Uint8Array[] {
   const { facts, allocator, ready, opening, seq, dumped, forgotten, dumpNumber, stamp, dumping, end } = state;
   const progress = { ready, opening, seq, dumped, forgotten, dumpNumber, stamp, dumping, end };
   const records = [
@@ -84,8 +84,9 @@ export function snapshotOf(state: FileState): Uint8Array[] {
   addParts({ of: "free" }, allocator.freeExtents(), addExtent);
   for (const [of, set] of Object.entries(extentSets(state)))
     addParts({ of: of as PartName }, set.toArray(), addExtent);
-  for (const [of, map] of Object.entries(rangeMaps(state))) {
-    addParts({ of: of as PartName }, map.toArray(), (out, piece) => out.write(0, ...piece));
+  for (const [of, { bytes, redirects }] of Object.entries(overlays(state))) {
+    addParts({ of: of as PartName }, bytes.toArray(), (out, piece) => out.write(0, ...piece));
+    addParts({ of: of as PartName }, redirects.toArray(), (out, redirect) => out.redirect(0, ...redirect));
   }
   addParts({ of: "retired" }, state.retired, (out, [object, at]) => out.add(Change.retire, object, at));
   for (const [member, { name, process, reserved, pins, receipts, ack }] of state.writers) {
@@ -110,10 +111,10 @@ function restorePart(state: FileState, { of, member = "", pin = 0, bytes }: Part
     return;
   }
   const set = of === "reserved" ? state.writer(member).reserved : extentSets(state)[of];
-  const map = rangeMaps(state)[of];
+  const overlay = overlays(state)[of];
   for (const entry of entries) {
     if (set) set.add(entry.address, entry.length);
-    else if (map) map.set(entry.address, writtenBytes(bytes, entry));
+    else if (overlay) overlay.take(bytes, entry);
     else if (of === "retired") state.retired.set(entry.object, entry.address);
   }
 }
@@ -132,7 +133,7 @@ function replay(first: FileRecord, records: readonly StateRecord[]): FileState {
   }
   const { allocator, writers } = state;
   const sets = [
-    ...Object.values(extentSets(state)),
+    ...Object.values(extentSets(state)).filter((set) => set !== state.hidden),
     ...Array.from(writers.values(), (writer) => writer.reserved),
   ];
   invariant(
