@@ -92,7 +92,7 @@ async function editDataset(dataset, { shape, values }, turn) {
   const resize = async () => {
     const smaller = model.shape.map((length) => length - 2);
     const wider = smaller.map((length, axis) => Math.min(length + 5, limits[axis])).with(0, smaller[0]);
-    await both("resize", smaller);
+    await both("resize", smaller, { shrink: true });
     await both("resize", wider);
   };
   const append = async () => {
