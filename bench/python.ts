@@ -1,5 +1,6 @@
 // Four Python processes write one file beside the ways of doing that with h5py. Neither syncs.
-//   npm run bench -- python [create|append|frames|frames-gzip]... [--rounds 3]
+// One reads a live file through a snapshot, beside h5py on the same file.
+//   npm run bench -- python [create|append|frames|frames-gzip|snapshot]... [--rounds 3]
 import { rmSync, writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { parseArgs } from "node:util";
@@ -79,11 +80,29 @@ async function measure(
   };
 }
 
+async function measureSnapshots(folder: string, rounds: number): Promise<object> {
+  const program = inProject("bench/python/snapshots.py");
+  const printed = await runTool(PYTHON, program, join(folder, "read.h5"), rounds);
+  return Object.fromEntries(
+    Object.entries(JSON.parse(printed) as Record<string, number[]>).map(([title, [ours, theirs]]) => [
+      title,
+      {
+        snapshot: Math.round(1000 * ours),
+        h5py: Math.round(1000 * theirs),
+        ratio: Number((ours / theirs).toFixed(2)),
+        "at most": 1.5,
+      },
+    ]),
+  );
+}
+
 export async function run(args: string[]): Promise<void> {
   const options = { rounds: { type: "string", default: "3" } } as const;
   const { values, positionals } = parseArgs({ args, allowPositionals: true, options });
-  const rows = ROWS.filter(({ workload }) => positionals.length === 0 || positionals.includes(workload));
-  if (rows.length === 0) throw new Error("No such workload: see the top of bench/python.ts");
+  const isWanted = (workload: string): boolean => positionals.length === 0 || positionals.includes(workload);
+  const rows = ROWS.filter(({ workload }) => isWanted(workload));
+  if (rows.length === 0 && !isWanted("snapshot"))
+    throw new Error("No such workload: see the top of bench/python.ts");
   await inScratchFolder(async (folder) => {
     const command = `#!/bin/sh\nexec "${process.execPath}" "${inProject("dist/cli/main.js")}" "$@"\n`;
     writeFileSync(join(folder, "h5coord"), command, { mode: 0o755 });
@@ -95,7 +114,13 @@ export async function run(args: string[]): Promise<void> {
     await using _client = await connect("local");
     const table: Record<string, object> = {};
     for (const row of rows) table[row.title] = await measure(folder, row, Number(values.rounds));
-    console.log("Calls per second, or MiB per second for frames");
-    console.table(table);
+    if (rows.length > 0) {
+      console.log("Calls per second, or MiB per second for frames");
+      console.table(table);
+    }
+    if (isWanted("snapshot")) {
+      console.log("Milliseconds to read");
+      console.table(await measureSnapshots(folder, Number(values.rounds)));
+    }
   });
 }

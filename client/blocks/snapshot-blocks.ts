@@ -19,10 +19,12 @@ import { type Blocks, POLL_MS } from "./interface.ts";
 /** The same moment, which stays its first holder's to end. */
 class Borrowed extends StorageLayer implements Snapshot {
   readonly seq: number | undefined;
+  readonly corrections: Snapshot["corrections"];
 
   constructor(snapshot: Snapshot) {
     super(snapshot);
     this.seq = snapshot.seq;
+    this.corrections = (ranges) => snapshot.corrections(ranges);
   }
 
   override async close(): Promise<void> {}

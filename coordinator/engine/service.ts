@@ -1,6 +1,6 @@
 // The way of each HDF5 message to the engine of its file.
 import * as z from "zod";
-import { H5CoordError, hasCode } from "../../shared/errors.ts";
+import { H5CoordError, hasCode, snapshotEnded } from "../../shared/errors.ts";
 import type { Hdf5File } from "../../shared/hdf5/objects/hdf5-file.ts";
 import type { OperationDefinition, Result } from "../../shared/hdf5/operations/operation.ts";
 import { OPERATIONS } from "../../shared/hdf5/operations/table.ts";
@@ -17,9 +17,10 @@ import {
   type WireTransaction,
 } from "../../shared/protocol/operations.ts";
 import { type DataFile, openDataFile } from "../../shared/storage/data-file.ts";
+import type { Storage } from "../../shared/storage/storage.ts";
 import type { Writers } from "../../shared/transactions/reader.ts";
+import { type AskSnapshot, takeSnapshot } from "../../shared/transactions/snapshot.ts";
 import type { CommitPosition, Operation, Transaction } from "../../shared/transactions/transaction.ts";
-import { ignore } from "../../shared/wait.ts";
 import { type Handler, handler, type Peer, type Reply, type Service } from "../core/service.ts";
 import { type Epoch, epochEnded } from "../files/epoch.ts";
 import type { FileService, MemberPlace } from "../files/service.ts";
@@ -28,6 +29,7 @@ import { ChangeQueue } from "./change-queue.ts";
 import { Conversation } from "./conversation.ts";
 import { Engine, type EngineEnvironment } from "./engine.ts";
 import { openReading, type Reading } from "./reading.ts";
+import { HeldSnapshots } from "./snapshots.ts";
 import { EngineTransaction } from "./transaction.ts";
 
 /** One try at a view, or at a client's transaction. */
@@ -41,8 +43,6 @@ interface Try {
 interface PeerState {
   reading?: Reading;
   conversation?: Conversation<Try>;
-  /** Its views that are under way. */
-  views: number;
 }
 
 export interface EngineContext {
@@ -73,6 +73,7 @@ export class EngineService implements Service {
   private readonly context: EngineContext;
   private readonly engines = new WeakMap<Epoch, { engine: Engine; changes: ChangeQueue }>();
   private readonly clients = new Map<Peer, PeerState>();
+  private readonly snapshots = new HeldSnapshots();
   private operations = 0;
   private receivedBytes = 0;
 
@@ -92,6 +93,7 @@ export class EngineService implements Service {
         throw new H5CoordError("PROTOCOL", "That transaction has not begun");
       conversation.ask(commit ? "commit" : "abort").then(reply.ok, reply.fail);
     });
+    this.serveSnapshots();
     for (const [name, entry] of Object.entries(OPERATIONS)) {
       const operation = entry as OperationDefinition<unknown, Result>;
       const schema = (): z.ZodType<OperationRequest> =>
@@ -108,21 +110,43 @@ export class EngineService implements Service {
     const client = this.clients.get(peer);
     this.clients.delete(peer);
     void client?.conversation?.abandon();
-    if (client) this.release(client);
+    client?.reading?.release();
   }
 
-  tick(): void {}
+  tick(elapsedMs: number): void {
+    this.snapshots.tick(elapsedMs, this.context.env.processes);
+  }
 
   status(): { operations: number; receivedBytes: number } {
     return { operations: this.operations, receivedBytes: this.receivedBytes };
   }
 
   idle(): boolean {
-    return true;
+    return this.snapshots.count === 0;
   }
 
   async stop(): Promise<void> {
     for (const peer of this.clients.keys()) this.disconnected(peer);
+    await this.snapshots.endAll();
+  }
+
+  private serveSnapshots(): void {
+    const { handlers, snapshots } = this;
+    handlers["hdf5.snapshot"] = handler(engineRequests.snapshot, "read", (peer, { member }, reply) => {
+      const reading = this.clients.get(peer)?.reading;
+      if (!reading) throw new H5CoordError("PROTOCOL", 'A snapshot needs "hdf5.open" in mode "r"');
+      snapshots.take(peer, member, reading).then(reply.ok, reply.fail);
+    });
+    handlers["hdf5.readSnapshot"] = handler(
+      engineRequests.readSnapshot,
+      "read",
+      (peer, request, reply) => void snapshots.read(peer, request).then(reply.ok, reply.fail),
+    );
+    handlers["hdf5.endSnapshot"] = handler(
+      engineRequests.snapshot,
+      "read",
+      (_peer, { member }, reply) => void snapshots.end(member).then(() => reply.ok({}), reply.fail),
+    );
   }
 
   private serve(peer: Peer, invocation: Invocation, reply: Reply<object>): void {
@@ -183,21 +207,15 @@ export class EngineService implements Service {
   }
 
   private async view(peer: Peer, member: string, body: (attempt: Try) => Promise<object>): Promise<object> {
-    const client = this.clients.get(peer);
+    const reading = this.clients.get(peer)?.reading;
     const positioned = async (attempt: Try): Promise<[object, CommitPosition]> => [
       await body(attempt),
       attempt.tx.position,
     ];
     let outcome: [object, CommitPosition];
-    if (client?.reading) {
-      const { reader, file } = client.reading;
-      client.views++;
-      outcome = await reader
-        .view((tx) => positioned({ tx, file, heap: {} }))
-        .finally(() => {
-          client.views--;
-          if (!peer.connected) this.release(client);
-        });
+    if (reading) {
+      const { reader, file } = reading;
+      outcome = await reading.use(() => reader.view((tx) => positioned({ tx, file, heap: {} })));
     } else outcome = await this.viewLoaded(this.context.files.place(peer, member, "read"), positioned);
     return Object.assign(outcome[0], { mark: outcome[1] });
   }
@@ -224,15 +242,8 @@ export class EngineService implements Service {
 
   private clientOf(peer: Peer): PeerState {
     let client = this.clients.get(peer);
-    if (!client) this.clients.set(peer, (client = { views: 0 }));
+    if (!client) this.clients.set(peer, (client = {}));
     return client;
-  }
-
-  /** Not while a view still reads from the file. */
-  private release(client: PeerState): void {
-    if (client.views > 0) return;
-    client.reading?.data.storage.close().catch(ignore);
-    client.reading = undefined;
   }
 
   private async open(peer: Peer, request: z.output<typeof engineRequests.open>): Promise<object> {
@@ -254,11 +265,12 @@ export class EngineService implements Service {
     const sharing = await sharingWith(env, path, peer.process).catch(() => "nowhere");
     const common = { path, coordinator: `${realm} ${pid} ${started}`, onClusterOnly: sharing === "cluster" };
     if (request.mode === "r") {
-      const reading = await openReading(env, path, this.writersFor(peer, terms));
-      this.release(client);
-      client.reading = reading;
-      if (!peer.connected) this.release(client);
-      const file = await describeFile(reading.data, sharing);
+      const reading = await openReading(env, path, (storage) => this.writersFor(peer, terms, storage));
+      const file = await describeFile(reading.data, sharing).finally(() => {
+        if (!peer.connected) return reading.release();
+        client.reading?.release();
+        client.reading = reading;
+      });
       return { ...common, ...file, durability: request.durability, aligned: false };
     }
     const joined = await this.join(peer, terms);
@@ -280,8 +292,8 @@ export class EngineService implements Service {
     });
   }
 
-  private writersFor(peer: Peer, terms: OpenRequest): Writers {
-    const { files } = this.context;
+  private writersFor(peer: Peer, terms: OpenRequest, storage: Storage): Writers {
+    const { env, files } = this.context;
     const { member } = terms;
     return {
       isJoined: () => files.hasMember(peer, member),
@@ -293,10 +305,25 @@ export class EngineService implements Service {
         return reply.joined ? reply.inode : undefined;
       },
       leave: async () => files.leave(peer, member),
-      snapshot: () => Promise.reject(new H5CoordError("UNSUPPORTED", "The engine takes no snapshots")),
+      snapshot: () => takeSnapshot(env, storage, this.askFor(peer, member)),
       view: <T>(work: Operation<T>) =>
         this.viewLoaded(files.place(peer, member, "read"), ({ tx }) => work(tx)),
     };
+  }
+
+  /** Sends a snapshot's requests to the file service, as if on the member's latest connection. */
+  private askFor(first: Peer, member: string): AskSnapshot {
+    const { files } = this.context;
+    let peer: Peer | undefined = first;
+    return (type, fields) =>
+      new Promise((ok, fail) => {
+        if (!peer || !files.hasMember(peer, member))
+          peer = [...this.clients.keys()].find((each) => files.hasMember(each, member));
+        // A client that asks has opened the file again, so it has found the file at rest.
+        if (!peer) throw snapshotEnded();
+        const reply = { ok: ok as Reply<object>["ok"], fail };
+        files.handlers[type].handle(peer, { ...fields, type, member }, reply);
+      });
   }
 }
 

@@ -1,7 +1,7 @@
 // The messages of the engine, and the parts from which operations build the schemas of their arguments. Clients
 // import only the types.
 import * as z from "zod";
-import { OPERATION_LIMITS } from "../limits.ts";
+import { LIMITS, OPERATION_LIMITS } from "../limits.ts";
 import { fileRequests } from "./files.ts";
 import { bytes, count, randomId } from "./session.ts";
 
@@ -111,10 +111,19 @@ export const engineRequests = {
   /** For a client with no HDF5 code, in place of `open`. */
   open: fileRequests.open.omit({ format: true, settings: true }),
   end: z.object({ member: randomId, transaction, commit: z.boolean() }),
+  snapshot: z.object({ member: randomId }),
+  /** With `direct`, the client has read the range from the file, and asks what to replace. */
+  readSnapshot: z.object({
+    member: randomId,
+    address: count,
+    length: count.max(LIMITS.snapshotReadBytes),
+    direct: z.boolean(),
+  }),
 };
 
 export type ArgumentSchemas = typeof argumentSchemas;
 export type OperationRequest = z.output<z.ZodObject<typeof operationFields>> & { args: unknown };
+export type SnapshotRead = z.output<typeof engineRequests.readSnapshot>;
 export type WireTarget = z.output<typeof target>;
 export type WireTransaction = z.output<typeof transaction>;
 export type WireContent = z.output<typeof content>;

@@ -2,7 +2,7 @@
 import type { FileFormat } from "../dumper/file-format.ts";
 import type { Cancel, Environment } from "../environment.ts";
 import { H5CoordError, hasCode } from "../errors.ts";
-import { inGroups } from "../extents.ts";
+import { type ExtentTuple, inGroups } from "../extents.ts";
 import { LIMITS } from "../limits.ts";
 import { Overlay } from "../overlay.ts";
 import { Change, decodeChanges, sourceOf, writtenBytes } from "../protocol/changes.ts";
@@ -19,6 +19,8 @@ const RENEWALS_PER_LEASE = 6;
 export interface Snapshot extends Storage {
   /** The last commit that it shows. Undefined for a file at rest. */
   readonly seq: number | undefined;
+  /** For one who has read the ranges from the file: a change list of what to replace. It fails once it has ended. */
+  corrections(ranges: ExtentTuple[]): Promise<Uint8Array>;
 }
 
 /** Sends a request in a member's name. */
@@ -103,10 +105,11 @@ abstract class ReadOnlyImage implements Snapshot {
     return (this.closing ??= this.release());
   }
 
+  abstract corrections(ranges: ExtentTuple[]): Promise<Uint8Array>;
   protected abstract fill(requests: readonly ReadRequest[]): Promise<void>;
   protected abstract release(): Promise<void>;
 
-  private assertOpen(): void {
+  protected assertOpen(): void {
     if (this.closing) throw new H5CoordError("CLOSED", "The snapshot has been closed. Take a new one.");
   }
 }
@@ -121,6 +124,11 @@ export class RestingSnapshot extends ReadOnlyImage {
     super(storage, end);
     this.closingWrites = closing;
     this.release = async () => unlock();
+  }
+
+  async corrections(ranges: ExtentTuple[]): Promise<Uint8Array> {
+    this.assertOpen();
+    return Overlay.of(ranges, [this.closingWrites]).encode();
   }
 
   protected async fill(requests: readonly ReadRequest[]): Promise<void> {
@@ -151,6 +159,10 @@ class LiveSnapshot extends ReadOnlyImage {
     this.renewLater();
   }
 
+  async corrections(ranges: ExtentTuple[]): Promise<Uint8Array> {
+    return (await this.ask("readSnapshot", { snapshot: this.id, ranges })).bytes;
+  }
+
   /**
    * The coordinator is asked after the file has been read. It knows of a redirect before the dumper writes over the
    * bytes, and of the snapshot's end before its space is used again.
@@ -161,7 +173,7 @@ class LiveSnapshot extends ReadOnlyImage {
     const patches = new Overlay();
     let isAsked = false;
     for (const ranges of inGroups(requests.map(extentOf), LIMITS.snapshotReadBytes, LIMITS.rangesPerRead)) {
-      const { bytes: list } = await this.ask("readSnapshot", { snapshot: this.id, ranges });
+      const list = await this.corrections(ranges);
       isAsked = true;
       for (const entry of decodeChanges(list)) {
         const { kind, address, length } = entry;
@@ -183,7 +195,7 @@ class LiveSnapshot extends ReadOnlyImage {
   }
 
   private renew(): Promise<unknown> {
-    return this.ask("readSnapshot", { snapshot: this.id, ranges: [] });
+    return this.corrections([]);
   }
 
   private renewLater(): void {

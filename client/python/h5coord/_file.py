@@ -1,16 +1,20 @@
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from ._batch import batching
 from ._channel import Settings
 from ._errors import failure
 from ._group import Group
+from ._h5py import open_in_h5py
 from ._locks import DEFAULT_LEASE_SECONDS, Lock, LockNames, acquire
 from ._route import Route
 from ._session import Session
 from ._signals import defers_signals
+
+if TYPE_CHECKING:
+    import h5py
 
 T = TypeVar("T")
 
@@ -94,6 +98,13 @@ class File(Group):
         All are durable when it ends. The first failure is raised there at the latest, and no later change happens.
         """
         return batching(self._session)
+
+    def snapshot(self) -> "h5py.File":
+        """The whole file as it is now, as a read-only `h5py.File`. Writers go on beside it.
+
+        It ends when it is closed, or this file is. External links and virtual sources in other files raise `OSError`.
+        """
+        return open_in_h5py(self._session.snapshot)
 
     def lock(
         self, names: LockNames, *, timeout: float | None = None, lease: float = DEFAULT_LEASE_SECONDS

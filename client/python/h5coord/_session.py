@@ -24,6 +24,7 @@ from ._places import Attempt, Place
 from ._route import Route
 from ._shapes import HistoryKey, ShapeHistory
 from ._signals import defers_signals
+from ._snapshot import Snapshot
 
 T = TypeVar("T")
 
@@ -81,6 +82,7 @@ class Session:
         #: The batch that has gathered rows, which go before any other request.
         self.gathering: Batch | None = None
         self.attempt: Attempt | None = None
+        self._snapshots: weakref.WeakSet[Snapshot] = weakref.WeakSet()
 
     @property
     def disk(self) -> Disk | None:
@@ -245,6 +247,20 @@ class Session:
         self.run(self.connected)
         return main_route(self.channel.route)
 
+    def snapshot(self) -> Snapshot:
+        def take() -> Snapshot:
+            if self.attempt:
+                raise failure(
+                    "IN_TRANSACTION", "A snapshot cannot be taken in a transaction. Take it before."
+                )
+            self.settle()
+            self.connected()
+            snapshot = Snapshot(self.settings, self.channel)
+            self._snapshots.add(snapshot)
+            return snapshot
+
+        return self.run(take)
+
     def allow_dump(self) -> None:
         """Waits a moment for a dump. One that a reader holds up is no failure of the call."""
         self._request({"type": "flush", "timeoutMs": _DUMP_WAIT_MS})
@@ -265,6 +281,9 @@ class Session:
                 return
             self._assert_outside_transaction("closed")
             try:
+                # They would keep the file from being finished.
+                for snapshot in list(self._snapshots):
+                    snapshot.end()
                 self.run(self.commits.settle)
                 # A writer that lost its connection comes back, to give up its space and see its commits dumped.
                 if not self.writable:
