@@ -1,5 +1,5 @@
 // Several processes write one file, beside the ways of doing that with h5py. Rounds alternate, and medians count.
-//   npm run bench -- writes [WORKLOAD...] [--rounds 3] [--tables targets,context,writers,size] [--chart FILE]
+//   npm run bench -- writes [WORKLOAD...] [--rounds 3] [--tables targets,context,snapshot,writers,size] [--chart FILE]
 // WORKLOAD is create, append, frames or frames-gzip.
 import { existsSync, writeFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
@@ -101,6 +101,18 @@ class Tables {
     };
   }
 
+  async snapshot(row: Row): Promise<object> {
+    const rates: number[][] = [[], []];
+    for (let round = 0; round < this.rounds; round++) {
+      for (const at of round % 2 === 0 ? [0, 1] : [1, 0]) {
+        const trial = trialOf(row, { snapshot: at === 1 });
+        rates[at].push((await timeOurs(this.folder, trial, row.inFlight, "process")).rate);
+      }
+    }
+    const [without, withOne] = rates.map(median);
+    return { without: rounded(without), "with a snapshot": rounded(withOne), ratio: rounded(withOne / without, 2) };
+  }
+
   async writers(row: Row): Promise<object> {
     const rates: Record<string, number> = {};
     for (const writers of [1, 4, 16, 64])
@@ -156,7 +168,7 @@ export async function run(args: string[]): Promise<void> {
     },
   });
   const rows = ROWS.filter(({ workload }) => positionals.length === 0 || positionals.includes(workload));
-  const names = (["targets", "context", "writers", "size"] as const).filter((name) =>
+  const names = (["targets", "context", "snapshot", "writers", "size"] as const).filter((name) =>
     values.tables.split(",").includes(name),
   );
   if (rows.length === 0 || names.length === 0)

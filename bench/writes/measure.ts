@@ -11,6 +11,8 @@ export interface Trial {
   workload: Workload;
   count: number;
   writers: number;
+  /** Whether a snapshot is open all the while. */
+  snapshot?: boolean;
 }
 
 export interface Result {
@@ -79,6 +81,8 @@ export async function timeOurs(
   );
   try {
     await Promise.all(children.map(report));
+    const reader = trial.snapshot ? await open(path) : undefined;
+    await reader?.snapshot();
     await peers("warm", trial.workload, trial.count, path);
     const began = process.hrtime.bigint();
     for (const child of children) child.send("go");
@@ -86,6 +90,8 @@ export async function timeOurs(
       children.map(report<{ ended: bigint; latencies: number[]; memory: number }>),
     );
     const seconds = Math.max(...reports.map(({ ended }) => Number(ended - began))) / 1e9;
+    // The file is finished by the last to close it.
+    if (reader) await reader.close().then(async () => (await open(path, "a", { durability })).close());
     await peers("verify", trial.workload, trial.count, path);
     return {
       rate: trial.count / seconds,

@@ -9,7 +9,7 @@ import { type Redirect, RedirectMap } from "../../shared/redirect-map.ts";
 import type { LoadedFile } from "./loaded-file.ts";
 import type { Exposure, Image } from "./snapshots.ts";
 
-const PAGE_BYTES = 8 * 2 ** 20;
+const PAGE_BYTES = 2 * 2 ** 20;
 
 /** A redirect among these is an order to copy its bytes from their source. */
 type PlannedWrite = ByteRange | Redirect;

@@ -15,6 +15,8 @@ const PAUSE_MS = 90;
 /** Timed dumps keep stock readers out for at most one part in this many. */
 const EXCLUSIVE_SHARE = 50;
 const DIRTY_THRESHOLD = 32 * 2 ** 20;
+/** A write-back keeps no reader out, so it comes at this share of the threshold. */
+const WRITE_BACK_SHARE = 1 / 4;
 /** Freed space is worth a write-back from this many times the threshold on. */
 const FREED_FACTOR = 4;
 /** How long a waiter with no time-out of its own bears a blocked dump. */
@@ -107,7 +109,7 @@ export class Dumps {
 
   /** Whether a dumper that waits for the exclusive lock has other work. */
   mustGiveWay(file: LoadedFile): boolean {
-    return this.isWorthWritingBack(file) || this.isPressed(file.state);
+    return this.isWorthWritingBack(file) || this.isPressed(file.state, WRITE_BACK_SHARE);
   }
 
   begin(file: LoadedFile, kind: DumpPlan["kind"]): DumpPlan {
@@ -192,8 +194,8 @@ export class Dumps {
     );
   }
 
-  private isPressed(state: FileState): boolean {
-    return state.dirtyWeight > this.dirtyThreshold || this.roomWaiters.size > 0;
+  private isPressed(state: FileState, share = 1): boolean {
+    return state.dirtyWeight > share * this.dirtyThreshold || this.roomWaiters.size > 0;
   }
 
   private isWorthWritingBack({ state, snapshots }: LoadedFile): boolean {

@@ -9,7 +9,6 @@ from numpy.typing import DTypeLike
 from ._dataset_growth import DatasetGrowth
 from ._dtypes import Array, Dtype, Empty, check_string_dtype
 from ._errors import code_of, failure
-from ._layout import DIRECT_ABOVE
 from ._reading import Reader
 from ._selection import Selection, Shape, is_anchored, per_axis
 from ._values import cast, element_shape
@@ -184,18 +183,7 @@ class Dataset(DatasetGrowth):
         after = history.written(self.name, (slab for slab, _ in blocks)) if history.room else None
         layout = self._layout_for(values)
         writer = Writer(session, layout, self._extent).add(blocks)
-        large = values.nbytes > DIRECT_ABOVE and not self.dtype.hasobject
-        if large and not (layout.chunks or writer.staged or session.attempt):
-            # One commit could not hold them all.
-            for index, parcel in enumerate(writer.parcels):
-                # The coordinator keeps each stretch apart until a dump, and millions would hold it up.
-                if index > 0 and writer.is_scattered:
-                    session.allow_dump()
-                write(session, place, parcel)
-        else:
-            commit(
-                session, writer.parcels, lambda parcel: write(session, place, parcel), lambda _: (place, 0)
-            )
+        commit(session, writer.parcels, lambda parcel: write(session, place, parcel), lambda _: (place, 0))
         if after:
             session.recorder()(place.history_key, lambda _: after)
 

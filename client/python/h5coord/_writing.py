@@ -87,11 +87,6 @@ class Writer:
             disk.sync()
         return self
 
-    @property
-    def is_scattered(self) -> bool:
-        """Whether its parcels are small because each has many stretches of a contiguous dataset."""
-        return self._message_bytes < MESSAGE_BYTES
-
     def discard(self) -> None:
         """Makes the space of parcels that were refused free for the next try."""
         if self._disk:

@@ -18,9 +18,10 @@ import type { StoredDataset } from "./stored-dataset.ts";
 import { INLINE_LIMIT, inlineRuns } from "./write-chunks.ts";
 
 /** The redirects of one write. Past this, what lies between its runs is copied with them. */
-export const MAX_REDIRECTS = 2 ** 16;
+export const MAX_REDIRECTS = 2 ** 18;
 /** A redirect costs readers and the dumper about as much as copying this many bytes does. */
 const REDIRECT_COST = 8 * 1024;
+const MAX_INLINE_RUNS = 1024;
 
 /** The runs' values lie packed at `source`, which is then given up. */
 export function redirectRuns(
@@ -63,9 +64,10 @@ export async function overwrite(
   const size = slabSize(slab) * datatype.size;
   const packed = runsOf(mapping);
   const count = product(packed.counts);
-  const isInline = size <= INLINE_LIMIT && !ctx.tx.isFull;
+  const isInline = size <= INLINE_LIMIT && count <= MAX_INLINE_RUNS && !ctx.tx.isFull;
   const isDense = count > 1 && packed.length < REDIRECT_COST && storedSpan(packed) < count * REDIRECT_COST;
-  if (!isInline && !isDense && count <= MAX_REDIRECTS) {
+  const fitsCommit = count === 1 || (count <= MAX_REDIRECTS && !ctx.tx.isFull);
+  if (!isInline && !isDense && fitsCommit) {
     const pieces = source.broadcast ? repeatedBlocks(source.bytes, size) : [source.bytes];
     return redirectRuns(dataset, address, packed, await ctx.tx.putStream(dataset.address, size, pieces));
   }
