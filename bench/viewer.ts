@@ -24,7 +24,9 @@ async function fill(file: File, count: number): Promise<void> {
   let next = 0;
   const work = async (): Promise<void> => {
     for (let index = next++; index < count; index = next++) {
-      await file.createGroup(`new/${Math.floor(index / 1000)}/${index}`, { attrs: { values: valuesOf(index) } });
+      await file.createGroup(`new/${Math.floor(index / 1000)}/${index}`, {
+        attrs: { values: valuesOf(index) },
+      });
       if (index % 16 === 0) await old[(index / 16) % OLD_GROUPS].attrs.set("values", valuesOf(index + 1));
     }
   };
@@ -36,9 +38,13 @@ async function measure(site: Site, count: number, hasReader: boolean): Promise<o
   await using coordinator = await connect(site.url, { token: site.token });
   const file = await open(path, "x", { coordinator });
   const attrs = { values: valuesOf(0) };
-  await Promise.all(Array.from({ length: OLD_GROUPS }, (_, index) => file.createGroup(`old/${index}`, { attrs })));
+  await Promise.all(
+    Array.from({ length: OLD_GROUPS }, (_, index) => file.createGroup(`old/${index}`, { attrs })),
+  );
   await file.flush();
-  const viewer = hasReader ? spawn(PYTHON, [VIEWER, "view", path], { stdio: ["pipe", "pipe", "inherit"] }) : undefined;
+  const viewer = hasReader
+    ? spawn(PYTHON, [VIEWER, "view", path], { stdio: ["pipe", "pipe", "inherit"] })
+    : undefined;
   if (viewer) await once(createInterface(viewer.stdout), "line");
   const began = performance.now();
   await fill(file, count);

@@ -110,7 +110,11 @@ class Tables {
       }
     }
     const [without, withOne] = rates.map(median);
-    return { without: rounded(without), "with a snapshot": rounded(withOne), ratio: rounded(withOne / without, 2) };
+    return {
+      without: rounded(without),
+      "with a snapshot": rounded(withOne),
+      ratio: rounded(withOne / without, 2),
+    };
   }
 
   async writers(row: Row): Promise<object> {

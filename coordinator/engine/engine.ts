@@ -285,14 +285,14 @@ export class Engine {
   private async openStorage(): Promise<{ io: EngineIo; hdf5: Hdf5File }> {
     const { env, file } = this;
     const { path } = this.owned;
-    const { inode, durability } = file.state.facts;
+    const { facts } = file.state;
     const changed = new H5CoordError("FILE_CHANGED", `${path} was removed or replaced while it was open`);
     const { storage, anchor } = await openDataFile(env, path, { writable: true }).catch((error: unknown) => {
       throw hasCode(error, "NOT_FOUND") ? changed : error;
     });
     try {
-      if ((await anchor.status()).inode !== inode) throw changed;
-      const io = new EngineIo(path, storage, () => durability === "power");
+      if ((await anchor.status()).inode !== facts.inode) throw changed;
+      const io = new EngineIo(path, storage, () => facts.durability === "power");
       const geometry = await this.keepTrying(io, { members: [] }, (tx) => readGeometry(tx, path));
       return { io, hdf5: new Hdf5File(env, path, geometry) };
     } catch (error) {

@@ -5,12 +5,15 @@ import type { OpenRequest } from "../../shared/protocol/files.ts";
 import type { Roster } from "./roster.ts";
 import { type FileState, isEngine } from "./state.ts";
 
+function needsSyncs({ facts }: FileState, { mode, durability }: OpenRequest): boolean {
+  return mode !== "r" && durability === "power" && facts.durability === "process";
+}
+
 function conflictOf({ facts }: FileState, request: OpenRequest): string | undefined {
   if (request.format !== undefined && request.format !== facts.format) {
     return facts.format === "raw" ? "with openBlocks" : "as an HDF5 file";
   }
   if (request.mode === "r") return undefined;
-  if (request.durability === "power" && facts.durability === "process") return 'with durability "process"';
   for (const [name, value] of Object.entries(request.settings)) {
     const actual = facts.settings[name as keyof AllocatorSettings];
     // The format may have lowered the highest address.
@@ -24,16 +27,21 @@ export function makesFile({ mode }: OpenRequest): boolean {
   return mode === "x" || mode === "w";
 }
 
-/** Throws where it cannot. `later` is after the file has been finished. `creator` is the member that made the file. */
+/**
+ * Throws where it cannot. `later` is after the file has been finished, and `synced` is that, or after its durability
+ * has been raised. `creator` is the member that made the file.
+ */
 export function admission(
   state: FileState,
   roster: Roster,
   request: OpenRequest,
   creator?: string,
-): "now" | "later" {
+): "now" | "later" | "synced" {
   const { path, member, mode } = request;
   if (state.writers.has(member)) return "now";
-  const conflict = conflictOf(state, request);
+  const lacksSyncs = needsSyncs(state, request);
+  const conflict =
+    conflictOf(state, request) ?? (lacksSyncs && roster.hasWriters ? 'with durability "process"' : undefined);
   if (conflict !== undefined) {
     if (!roster.keepsOpen) return "later";
     throw new H5CoordError(
@@ -41,7 +49,7 @@ export function admission(
       `Others have ${path} open ${conflict}. Open it in the same way, or wait until they have closed it.`,
     );
   }
-  if (member === creator || !makesFile(request)) return "now";
+  if (member === creator || !makesFile(request)) return lacksSyncs ? "synced" : "now";
   if (mode === "x") throw new H5CoordError("EXISTS", `${path} exists already`);
   if (!roster.keepsOpen && roster.members.size === 0) return "later";
   const writers = [...state.writers].flatMap(([id, writer]) => (isEngine(id) ? [] : [writer]));

@@ -21,6 +21,8 @@ function extentOf([address, what]: PlannedWrite): ExtentTuple {
 export class DumpPlan {
   readonly kind: "dump" | "writeBack";
   readonly exposure?: Exposure;
+  /** For a write-back that is to sync all: the last commit before it. */
+  syncsAfter?: number;
   private readonly file: LoadedFile;
   private writes: PlannedWrite[] = [];
   /** Where a write-back parks the dirty bytes that a stock reader must not see yet. */

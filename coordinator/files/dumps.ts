@@ -39,6 +39,8 @@ export interface DumpWaiter {
 export class Dumps {
   /** Why the dumper cannot dump. */
   blocker?: H5CoordError;
+  /** Whether a writer waits for the durability to be raised to "power". */
+  wantsSyncs = false;
   confirmed = 0;
   private readonly path: string;
   private readonly waiters = new Map<DumpWaiter, { waitedMs: number }>();
@@ -199,7 +201,9 @@ export class Dumps {
   }
 
   private isWorthWritingBack({ state, snapshots }: LoadedFile): boolean {
-    return snapshots.areWanted || state.active.freed.total > FREED_FACTOR * this.dirtyThreshold;
+    return (
+      this.wantsSyncs || snapshots.areWanted || state.active.freed.total > FREED_FACTOR * this.dirtyThreshold
+    );
   }
 
   private afterPlan({ journal }: LoadedFile): void {

@@ -65,9 +65,10 @@ export class LoadedFile {
     this.loadedAt = state.seq;
     this.versions = new Versions(state.seq);
     this.canBeDeposed = journal.confirm !== undefined;
-    const sync = state.facts.durability === "power";
     this.journal = new JournalWriter(env.clock, journal, {
-      sync,
+      get sync() {
+        return state.facts.durability === "power";
+      },
       snapshot: () => checkpointOf(state),
       onFailure,
     });
@@ -223,6 +224,12 @@ export class LoadedFile {
     this.state.addScratch(taken);
     this.journal.add(encodeRecord({ type: "scratch", taken, frontier: allocator.frontier }));
     return taken[0];
+  }
+
+  /** For a file that is synced, and has no writers. */
+  raiseDurability(): void {
+    this.record({ type: "power" });
+    this.journal.checkpoint();
   }
 
   setEoa(eoa: number): void {

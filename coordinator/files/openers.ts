@@ -76,7 +76,10 @@ export class Openers {
         }
         if (mount) assertMayWriteTogether(path, mount, request.mount);
         if (request.force) roster.writeOffAbsent();
-        if (admission(file.state, roster, request, creator) === "later") continue;
+        const when = admission(file.state, roster, request, creator);
+        // Readers keep the file from being finished, and must not keep a writer out.
+        if (when === "synced") dumps.wantsSyncs ||= roster.keepsOpen || dumps.blocker !== undefined;
+        if (when !== "now") continue;
         if (request.mode !== "r" && holdsWriters) continue;
         // A reader would only be told to leave again.
         if (request.mode === "r" && !roster.keepsOpen && !dumps.blocker) continue;

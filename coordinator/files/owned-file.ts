@@ -66,8 +66,9 @@ export class OwnedFile {
   advance(): void {
     const { epoch, lease, dumps } = this;
     if (epoch?.verified && epoch.file.state.end === undefined) {
+      dumps.wantsSyncs = false;
       if (this.openers.waiting.size > 0) this.openers.admit(epoch);
-      const finishing = !epoch.roster.keepsOpen;
+      const finishing = !epoch.roster.keepsOpen && !dumps.wantsSyncs;
       if (!epoch.roster.hasWriters) epoch.roster.dismissEngine();
       dumps.settle(epoch.file.state.dumped, finishing);
       if (lease.isAsking) lease.assign(dumps.task(epoch.file, finishing, this.draining));
@@ -227,7 +228,11 @@ export class OwnedFile {
     if (epoch) dumps.settle(epoch.file.state.dumped, true);
     if (error.code !== "DUMP_BLOCKED") dumps.failAll(error, epoch?.file);
     return {
-      giveWay: canWriteBack && epoch !== undefined && epoch.roster.keepsOpen && dumps.mustGiveWay(epoch.file),
+      giveWay:
+        canWriteBack &&
+        epoch !== undefined &&
+        (epoch.roster.keepsOpen || dumps.wantsSyncs) &&
+        dumps.mustGiveWay(epoch.file),
     };
   }
 

@@ -10,7 +10,7 @@ import type { Frontier } from "../core/allocator.ts";
 /** Version 1 is the same without `opening`, redirects, write-backs and held space, and without the bytes of `seal`. */
 export const FILE_JOURNAL_VERSION = 2;
 
-/** What is fixed for a file's open period. */
+/** What is fixed for a file's open period, but that its durability can be raised. */
 export interface FileFacts {
   /** The open period's id. */
   life: string;
@@ -66,6 +66,8 @@ export type StateRecord =
   | { type: "grow"; eoa: number }
   | { type: "begin"; slot?: number }
   | { type: "freeze" }
+  /** The durability is "power" from here on. */
+  | { type: "power" }
   /** Space for the dumper's own use. It counts as freed in the frozen layer. */
   | { type: "scratch"; taken: ExtentTuple; frontier: Frontier }
   /** The change list has the freed space that snapshots hold, as claims, and the redirects to what was parked. */

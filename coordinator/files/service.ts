@@ -371,8 +371,10 @@ export class FileService implements Service {
     });
     on("beginWriteBack", (owned, _request, reply) => {
       const { file } = owned.serving();
-      const { needsSaves, exposure } = owned.dumps.begin(file, "writeBack");
-      file.answerWhenDurable(reply, { saves: needsSaves, end: exposure?.image.end });
+      const plan = owned.dumps.begin(file, "writeBack");
+      const sync = owned.dumps.wantsSyncs;
+      if (sync) plan.syncsAfter = file.state.seq;
+      file.answerWhenDurable(reply, { saves: plan.needsSaves, end: plan.exposure?.image.end, sync });
     });
     on("dumpRanges", (owned, { from, saves = false }, reply) =>
       reply.ok(owned.dumps.begun().page(from, saves)),
@@ -386,8 +388,11 @@ export class FileService implements Service {
       reply.ok({ bytes: file.read(ranges, [file.state.frozen]) });
     });
     on("confirmWriteBack", (owned, { bytes }, reply) => {
-      const { file } = owned.serving();
+      const { file, roster } = owned.serving();
+      // A writer who has come meanwhile has synced nothing.
+      const isSynced = owned.dumps.begun().syncsAfter === file.state.seq && !roster.hasWriters;
       owned.dumps.confirmWriteBack(file, bytes);
+      if (isSynced) file.raiseDurability();
       file.answerWhenDurable(reply, {});
     });
     on("fence", (owned, _request, reply) => {

@@ -189,6 +189,9 @@ export class FileState {
       }
       case "begin":
         return this.beginDump(record.slot);
+      case "power":
+        this.facts.durability = "power";
+        return;
       case "freeze":
         return this.freeze();
       case "scratch":

@@ -7,6 +7,8 @@ import { askInGroups } from "../transactions/object-reads.ts";
 import { decodeWrites, type PlannedWrites } from "./edits.ts";
 import type { HeldFile } from "./held-file.ts";
 import type { HeldLease } from "./held-lease.ts";
+import { readOwnerRecord } from "./owner-record.ts";
+import { restoreFolder } from "./restore-folder.ts";
 
 async function heldBy({ path }: HeldLease, held: HeldFile): Promise<string> {
   return `${path} is held open by ${(await held.lockHolders()).join(", ") || "another program"}`;
@@ -82,12 +84,17 @@ export async function dump(lease: HeldLease, held: HeldFile): Promise<void> {
 }
 
 export async function writeBack(lease: HeldLease, held: HeldFile): Promise<void> {
-  const { call, path } = lease;
+  const { env, call, path, folder } = lease;
   await lease.lockFolder();
   // A predecessor who has the flock to itself may still write what it has fetched.
   await share(lease, held);
   await held.verify();
-  const { saves, end } = await call("beginWriteBack", { path });
+  const { saves, end, sync } = await call("beginWriteBack", { path });
+  if (sync) {
+    held.journal.sync = true;
+    const record = await readOwnerRecord(env.disk, path);
+    await (record ? folder.write(record, true) : restoreFolder(lease, held.journal));
+  }
   if (saves) await save(lease, held);
   await held.write(await fetchWrites(lease, false));
   await held.sync();

@@ -98,8 +98,8 @@ interface DumpReplies {
   ready: object;
   nextTask: { task: "dump" | "writeBack" | "finish" | "none" };
   beginDump: { stamp?: Stamp; saves: boolean };
-  /** With `end`, snapshots are to be taken, and this is their length. */
-  beginWriteBack: { saves: boolean; end?: number };
+  /** With `end`, snapshots are to be taken, and this is their length. With `sync`, the durability is to be raised. */
+  beginWriteBack: { saves: boolean; end?: number; sync: boolean };
   confirmSaves: object;
   readFrozen: { bytes: Uint8Array };
   confirmWriteBack: object;

@@ -37,7 +37,8 @@ async function upset(file, { flush = true } = {}) {
 
 async function expectAsPopulated(snapshot) {
   expect(await snapshot.keys()).toEqual(["block", "chunked", "doomed"]);
-  for (const [at, name] of ["block", "chunked", "doomed"].entries()) expect(await valuesOf(snapshot, name)).toEqual([at + 1]);
+  for (const [at, name] of ["block", "chunked", "doomed"].entries())
+    expect(await valuesOf(snapshot, name)).toEqual([at + 1]);
   expect(await (await snapshot.get("doomed")).attrs.get("note")).toBe("here");
 }
 
@@ -51,7 +52,10 @@ async function imageOf(file) {
 
 describe.each([
   ["the local coordinator", async () => ({})],
-  ["a coordinator that cannot reach the file", async () => ({ coordinator: await newClient(await startServe()) })],
+  [
+    "a coordinator that cannot reach the file",
+    async () => ({ coordinator: await newClient(await startServe()) }),
+  ],
 ])("with %s", (_, setUp) => {
   test("it keeps its moment through overwrites, deletes, dumps and the last writer's close", async () => {
     const [path, options] = [scratchFile(), await setUp()];
@@ -88,23 +92,31 @@ describe.each([
   });
 });
 
-test.each(["earliest", "narrow", "shared", "latest"])("the image of %s.h5 is a plain file that libhdf5 edits", async (name) => {
-  const path = scratchFile();
-  copyFileSync(new URL(`../structures/fixtures/${name}.h5`, import.meta.url), path);
-  // So that not even the guard is in the file yet.
-  const stock = await blockDumps(path);
-  const file = await opened(path, "a");
-  await file.attrs.set("mine", 1);
-  const images = [await imageOf(file)];
-  await stock.close();
-  await file.flush();
-  images.push(await imageOf(file));
-  for (const image of images) {
-    const { result, bytes } = await withLibhdf5(image, "a", (h5) => (h5.create_group("stock"), h5.attrs.mine.value));
-    expect(result).toBe(1);
-    for (const each of [image, bytes]) expect((await checkFile(new MemoryStorage(each), path)).faults).toEqual([]);
-  }
-});
+test.each(["earliest", "narrow", "shared", "latest"])(
+  "the image of %s.h5 is a plain file that libhdf5 edits",
+  async (name) => {
+    const path = scratchFile();
+    copyFileSync(new URL(`../structures/fixtures/${name}.h5`, import.meta.url), path);
+    // So that not even the guard is in the file yet.
+    const stock = await blockDumps(path);
+    const file = await opened(path, "a");
+    await file.attrs.set("mine", 1);
+    const images = [await imageOf(file)];
+    await stock.close();
+    await file.flush();
+    images.push(await imageOf(file));
+    for (const image of images) {
+      const { result, bytes } = await withLibhdf5(
+        image,
+        "a",
+        (h5) => (h5.create_group("stock"), h5.attrs.mine.value),
+      );
+      expect(result).toBe(1);
+      for (const each of [image, bytes])
+        expect((await checkFile(new MemoryStorage(each), path)).faults).toEqual([]);
+    }
+  },
+);
 
 test("it holds the calls made before it, cannot be written, and ends with its file", async () => {
   const file = await opened(scratchFile(), "w");
@@ -128,7 +140,8 @@ test("the space that it held is used again, and what it does not show is never h
   const file = await opened(path, "w");
   const dataset = await file.createDataset("x", { data: filled(0), chunks: [LENGTH] });
   const rewrite = async (times) => {
-    for (let round = 0; round < times; round++) await dataset.write(null, filled(round)).then(() => file.flush());
+    for (let round = 0; round < times; round++)
+      await dataset.write(null, filled(round)).then(() => file.flush());
   };
   for (let round = 0; round < 8; round++) {
     const snapshot = await file.snapshot();

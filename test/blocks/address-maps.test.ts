@@ -90,13 +90,17 @@ test("a FreeList hands out the smallest extent that fits, and the lowest of thos
 });
 
 test("an Overlay has the newest byte or source at each address, in as few redirects as can be", () => {
-  const steps = fc.array(fc.tuple(fc.nat(2), fc.nat(200), fc.integer({ min: 1, max: 30 }), fc.nat(1), fc.nat(200)), {
-    minLength: 100,
-    maxLength: 200,
-  });
+  const steps = fc.array(
+    fc.tuple(fc.nat(2), fc.nat(200), fc.integer({ min: 1, max: 30 }), fc.nat(1), fc.nat(200)),
+    {
+      minLength: 100,
+      maxLength: 200,
+    },
+  );
   const spread = (overlay) => {
     const found = Array(300).fill(0);
-    for (const [address, bytes] of overlay.bytes.toArray()) bytes.forEach((byte, at) => (found[address + at] -= byte));
+    for (const [address, bytes] of overlay.bytes.toArray())
+      bytes.forEach((byte, at) => (found[address + at] -= byte));
     for (const [address, length, source] of overlay.redirects.toArray())
       for (let at = 0; at < length; at++) found[address + at] += source + at;
     return found;
@@ -114,7 +118,9 @@ test("an Overlay has the newest byte or source at each address, in as few redire
         const part = Overlay.decode(Overlay.of([[probe, 40]], [overlay]).encode());
         expect(spread(part)).toEqual(model.map((value, at) => (at >= probe && at < probe + 40 ? value : 0)));
         expect(overlay.redirects.size).toBe(model.filter((value) => value > 0).length);
-        expect(overlay.redirects.count).toBe(model.filter((value, at) => value > 0 && model[at - 1] !== value - 1).length);
+        expect(overlay.redirects.count).toBe(
+          model.filter((value, at) => value > 0 && model[at - 1] !== value - 1).length,
+        );
       }
     }),
     { ...SEEDED, numRuns: 10 },

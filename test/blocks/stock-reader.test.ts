@@ -36,7 +36,11 @@ test.each([
   await startServe({ ...server, args, env: {} });
   await file.writeRaw(1000, bytesOf(1, 99));
   expect([...(await file.readRaw(1999, 2)), ...(await file.readRaw(999, 3))]).toEqual([1, 2, 0, 99, 1]);
-  expect(readFileSync(path).subarray(0, 4 * MIB).equals(bytesOf(4 * MIB, 0))).toBe(true);
+  expect(
+    readFileSync(path)
+      .subarray(0, 4 * MIB)
+      .equals(bytesOf(4 * MIB, 0)),
+  ).toBe(true);
   await expect(file.flush({ timeoutMs: 500 })).rejects.toMatchObject(code("DUMP_BLOCKED"));
   await stock.close();
   await file.close();
@@ -64,7 +68,11 @@ test("writers close and come again under it, and the file is finished when it le
   expect((await readTree(path)).members).toEqual({});
   await stock.close();
   await folderGone(path);
-  expect((await withLibhdf5(path, "a", (file) => file.keys())).result).toEqual(["power 1", "process 0", "process 2"]);
+  expect((await withLibhdf5(path, "a", (file) => file.keys())).result).toEqual([
+    "power 1",
+    "process 0",
+    "process 2",
+  ]);
   await checkedPath(path);
 });
 

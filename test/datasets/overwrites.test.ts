@@ -12,7 +12,8 @@ import { readTree } from "../support/libhdf5.ts";
 const SHAPE = [40, 6000];
 const COUNT = SHAPE[0] * SHAPE[1];
 const series = (count, first) => Int32Array.from({ length: count }, (_, at) => first + at);
-const isSame = (one, other) => Buffer.from(Int32Array.from(one).buffer).equals(Buffer.from(Int32Array.from(other).buffer));
+const isSame = (one, other) =>
+  Buffer.from(Int32Array.from(one).buffer).equals(Buffer.from(Int32Array.from(other).buffer));
 
 const SELECTIONS = {
   all: [slice(0, 40)],
@@ -42,7 +43,8 @@ test.each([
       await dataset.write([5, 102], round);
       model.write(selection, typeof values === "number" ? values : Array.from(values));
       model.write([5, 102], round);
-      for (const each of [dataset, seen]) expect(isSame((await each.read()).data, model.read([])), name).toBe(true);
+      for (const each of [dataset, seen])
+        expect(isSame((await each.read()).data, model.read([])), name).toBe(true);
     }
     if (round === 2) await (await file.snapshot()).close();
   }
@@ -58,7 +60,10 @@ test("the values stay at their address, and the file does not keep the room that
   await using first = await open(path, "w");
   await first.createDataset("x", { data: series(COUNT, 0) });
   await first.close();
-  const [address, { size }] = [readFileSync(path).indexOf(Buffer.from(series(100, 0).buffer)), statSync(path)];
+  const [address, { size }] = [
+    readFileSync(path).indexOf(Buffer.from(series(100, 0).buffer)),
+    statSync(path),
+  ];
   await using file = await open(path, "r+");
   await (await file.dataset("x")).write(null, series(COUNT, 7));
   await file.close();
@@ -88,7 +93,9 @@ test("a write that fails halfway leaves nothing of itself", async () => {
   class HalfWrites extends StorageLayer {
     async write(requests) {
       if (!isFailing) return super.write(requests);
-      await super.write(requests.map(({ address, bytes }) => ({ address, bytes: bytes.subarray(0, bytes.length / 2) })));
+      await super.write(
+        requests.map(({ address, bytes }) => ({ address, bytes: bytes.subarray(0, bytes.length / 2) })),
+      );
       throw new H5CoordError("IO_ERROR", "half of it");
     }
   }
