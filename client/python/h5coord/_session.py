@@ -32,7 +32,6 @@ T = TypeVar("T")
 _REFUSALS = ("EXISTS", "NOT_FOUND", "WRONG_KIND", "OUT_OF_BOUNDS", "SHAPE_MISMATCH", "INVALID_ARGUMENT")
 #: The datasets whose shapes a thread keeps track of. It forgets those that it has left alone for longest.
 _MAX_HISTORIES = 1 << 16
-_DUMP_WAIT_MS = 200
 _NO_HISTORY = ShapeHistory()
 
 _sessions: "weakref.WeakSet[Session]" = weakref.WeakSet()
@@ -260,10 +259,6 @@ class Session:
             return snapshot
 
         return self.run(take)
-
-    def allow_dump(self) -> None:
-        """Waits a moment for a dump. One that a reader holds up is no failure of the call."""
-        self._request({"type": "flush", "timeoutMs": _DUMP_WAIT_MS})
 
     def flush(self) -> None:
         def flush() -> None:
