@@ -1,4 +1,5 @@
 // For the commands that work on a file's bytes, past any coordinator. They take the lock that libhdf5 takes.
+import { withFile } from "../../shared/disk-io.ts";
 import { assertNotTruncated } from "../../shared/dumper/stamp.ts";
 import { type DiskFile, type Environment, sleep } from "../../shared/environment.ts";
 import { H5CoordError, hasCode } from "../../shared/errors.ts";
@@ -21,6 +22,12 @@ export async function hasOwner({ disk }: Environment, realPath: string): Promise
     (names) => names.length > 0,
     (error: unknown) => !hasCode(error, "NOT_FOUND"),
   );
+}
+
+/** Whether a dumper holds the file's folder, as far as we may look. */
+export async function hasLiveOwner({ disk }: Environment, realPath: string): Promise<boolean> {
+  const isHeld = async (lock: DiskFile): Promise<boolean> => !lock.tryLock("shared");
+  return withFile(disk, `${ownerFolder(realPath)}/lock`, "read", isHeld).catch(() => false);
 }
 
 export async function assertUnowned(env: Environment, path: string): Promise<void> {

@@ -1,12 +1,14 @@
 // h5coord cat
 import { fstatSync } from "node:fs";
-import type { Dataset } from "../../client/api/index.ts";
+import { Dataset } from "../../client/api/datasets/dataset.ts";
+import { inSnapshot } from "../../client/api/snapshots.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import { product, resolveSelection, slice } from "../../shared/hdf5/datasets/selection.ts";
+import { loadDataset } from "../../shared/hdf5/objects/target.ts";
 import { complexPart, type Datatype } from "../../shared/hdf5/types/datatype.ts";
 import type { Row, Values } from "../../shared/hdf5/types/values.ts";
 import { ignore } from "../../shared/wait.ts";
-import { blocksOf, type ReadBlock, type ReadRegion, valueBytes } from "./batches.ts";
+import { blocksOf, type ReadRegion, valueBytes } from "./batches.ts";
 import { reading } from "./files.ts";
 import { parseDatasetLocation } from "./location.ts";
 import { encodeValues, innermost } from "./npy/convert.ts";
@@ -23,14 +25,6 @@ interface CatOptions {
   rows?: [start: number | null, stop: number | null];
 }
 
-function assertUnchanged(dataset: Dataset, block: ReadBlock, shape: readonly number[]): void {
-  if (product(shape) === block.elements) return;
-  throw new H5CoordError(
-    "FILE_CHANGED",
-    `${dataset.path} changed its shape while it was being read. Try again.`,
-  );
-}
-
 async function* valuesOf(
   dataset: Dataset,
   region: ReadRegion,
@@ -38,8 +32,7 @@ async function* valuesOf(
   extraBytes = 0,
 ): AsyncGenerator<Values> {
   for (const block of blocksOf(region, valueBytes(dataset.datatype) + extraBytes)) {
-    const { data, shape } = await dataset.read(block.selection);
-    assertUnchanged(dataset, block, shape);
+    const { data } = await dataset.read(block.selection);
     advance(block.elements * dataset.datatype.size);
     yield data;
   }
@@ -88,8 +81,7 @@ async function* asNpy(dataset: Dataset, region: ReadRegion, advance: Advance): A
   if (stored) {
     yield encodeHeader(stored, region.shape);
     for (const block of blocksOf(region, datatype.size)) {
-      const { bytes, shape } = await dataset.readElements(block.selection);
-      assertUnchanged(dataset, block, shape);
+      const { bytes } = await dataset.readElements(block.selection);
       padWithNuls(datatype, bytes);
       advance(bytes.length);
       yield bytes;
@@ -108,6 +100,16 @@ async function* asNpy(dataset: Dataset, region: ReadRegion, advance: Advance): A
     yield encodeValues(layout, values);
 }
 
+/** An external link leads out of the first snapshot, so the dataset's own file is asked for one too. */
+function withDataset(name: string, path: string, use: (dataset: Dataset) => Promise<void>): Promise<void> {
+  return reading(name, async (file) => {
+    const { binding } = await (await file.snapshot()).dataset(path);
+    await inSnapshot(binding, async (frozen) =>
+      use(new Dataset(frozen, await frozen.view((ctx) => loadDataset(ctx, frozen)))),
+    );
+  });
+}
+
 export async function cat(location: string, { npy, rows }: CatOptions): Promise<void> {
   const { file: name, path } = await parseDatasetLocation(location);
   if (npy && process.stdout.isTTY) {
@@ -116,8 +118,7 @@ export async function cat(location: string, { npy, rows }: CatOptions): Promise<
       "The .npy format is not for a terminal. Redirect it, as in > data.npy",
     );
   }
-  await reading(name, async (file) => {
-    const dataset = await file.dataset(path);
+  await withDataset(name, path, async (dataset) => {
     const { slab, shape } = resolveSelection(rows && [slice(...rows)], await dataset.shape());
     const region = { first: slab.at(0)?.start ?? 0, shape, chunks: dataset.chunks };
     const write = (advance: Advance): Promise<void> =>

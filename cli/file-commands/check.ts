@@ -8,14 +8,19 @@ import { hdf5Format, readStoredStripes } from "../../shared/hdf5/structures/supe
 import { systemEnvironment } from "../../shared/node/environment.ts";
 import type { DataFile } from "../../shared/storage/data-file.ts";
 import { printable } from "../../shared/terminal.ts";
-import { hasOwner, withLocked } from "./at-rest.ts";
+import type { Snapshot } from "../../shared/transactions/snapshot.ts";
+import { hasLiveOwner, hasOwner, withLocked } from "./at-rest.ts";
 import { metered } from "./meter.ts";
 import { counted, print, withProgress } from "./output.ts";
 
 const TRIES_UNDER_WRITER = 10;
 const RETRY_MS = 50;
+/** After this long without a snapshot, the last dump is checked. */
+const OWNER_PATIENCE_MS = 10_000;
 
-async function assertStripesAsStored(path: string, { storage, stripes }: DataFile): Promise<void> {
+type Examined = Omit<DataFile, "anchor">;
+
+async function assertStripesAsStored(path: string, { storage, stripes }: Examined): Promise<void> {
   const stored = stripes && (await readStoredStripes(storage, path));
   if (!stored || (stored.count === stripes.count && stored.size === stripes.size)) return;
   throw new H5CoordError(
@@ -26,7 +31,7 @@ async function assertStripesAsStored(path: string, { storage, stripes }: DataFil
 }
 
 /** The faults of a striped set come first, since they explain the others. */
-async function examine(path: string, file: DataFile, isOwned: boolean): Promise<CheckResult> {
+async function examine(path: string, file: Examined, isOwned: boolean): Promise<CheckResult> {
   const result = await withProgress(undefined, (advance) => checkFile(metered(file.storage, advance), path));
   const checks = [assertStripesAsStored(path, file)];
   // While a set is written, space that is allocated but not yet filled leaves subfiles short.
@@ -65,10 +70,28 @@ async function examineUnderWriter(
   }
 }
 
-export async function check(name: string): Promise<void> {
-  const env = systemEnvironment();
-  const path = await env.disk.realPath(name);
-  const { faults, notes, objects, extents, end } = await withLocked(env, path, "shared", async (file) => {
+/** Undefined for a file that has no live owner, or one that gives us no snapshot. */
+async function examineSnapshot(env: Environment, path: string): Promise<CheckResult | undefined> {
+  if (!(await hasLiveOwner(env, path))) return undefined;
+  // A file at rest needs no client, which takes a while to load.
+  const { layoutOf, withSnapshot } = await import("./files.ts");
+  const use = async (snapshot: Snapshot): Promise<CheckResult | undefined> => {
+    if (snapshot.seq === undefined) return undefined;
+    const { stripes } = await layoutOf(path);
+    const result = await examine(path, { storage: snapshot, stripes }, true);
+    result.notes.push("The file is open. A snapshot of it was checked.");
+    return result;
+  };
+  try {
+    return await withSnapshot(path, use, { timeoutMs: OWNER_PATIENCE_MS });
+  } catch (error) {
+    env.warn(`No snapshot of ${path} could be checked: ${messageOf(error)}`);
+    return undefined;
+  }
+}
+
+function examineOnDisk(env: Environment, path: string): Promise<CheckResult> {
+  return withLocked(env, path, "shared", async (file) => {
     const isOwned = await hasOwner(env, path);
     const writer =
       !isOwned && (await isMarked(file.storage, path, hdf5Format)) && (await findStockWriter(env, path));
@@ -83,6 +106,13 @@ export async function check(name: string): Promise<void> {
       result.notes.push('Other programs refuse to write the file until "h5coord recover" has finished it.');
     return result;
   });
+}
+
+export async function check(name: string): Promise<void> {
+  const env = systemEnvironment();
+  const path = await env.disk.realPath(name);
+  const { faults, notes, objects, extents, end } =
+    (await examineSnapshot(env, path)) ?? (await examineOnDisk(env, path));
   const lines = [...faults.map((fault) => `fault: ${fault}`), ...notes.map((note) => `note: ${note}`)];
   if (faults.length === 0) {
     const used = extents.reduce((sum, { size }) => sum + size, 0);

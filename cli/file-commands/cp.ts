@@ -2,7 +2,7 @@
 import { posix } from "node:path";
 import type { File } from "../../client/api/index.ts";
 import { nodeDisk } from "../../shared/node/disk.ts";
-import { logicalSize, objectAt, reading, writing } from "./files.ts";
+import { layoutOf, objectAt, reading, writing } from "./files.ts";
 import { interruptible } from "./interrupt.ts";
 import { parseLocation } from "./location.ts";
 import { withProgress } from "./output.ts";
@@ -11,7 +11,7 @@ export async function cp(sourceText: string, destinationText: string): Promise<v
   const { file: source, path: from = "/" } = await parseLocation(sourceText);
   const { file: destination, path = "/" } = await parseLocation(destinationText);
   const to = path.endsWith("/") ? path + posix.basename(from) : path;
-  const size = await logicalSize(source);
+  const { size } = await layoutOf(source);
   if ((await nodeDisk.realPath(source)) === (await nodeDisk.realPath(destination))) {
     await interruptible((signal) => writing(destination, (file) => file.copy(from, to, { signal })));
     return;

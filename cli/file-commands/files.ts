@@ -1,14 +1,18 @@
 // How the file commands open HDF5 files.
 import { type File, type Hdf5Object, open, type OpenOptions } from "../../client/api/index.ts";
+import { untilSnapshotLasts } from "../../client/api/snapshots.ts";
+import { openFile } from "../../client/blocks/open.ts";
 import { nodeEnvironment } from "../../client/session/node-environment.ts";
 import { notFound } from "../../shared/hdf5/objects/paths.ts";
 import { listAttributes } from "../../shared/hdf5/structures/attributes.ts";
 import { listLinks } from "../../shared/hdf5/structures/links.ts";
 import { ObjectHeader } from "../../shared/hdf5/structures/object-header.ts";
-import { readFileStart } from "../../shared/hdf5/structures/superblock.ts";
+import { hdf5Format, readFileStart } from "../../shared/hdf5/structures/superblock.ts";
 import { nodeDisk } from "../../shared/node/disk.ts";
 import { openDataFile } from "../../shared/storage/data-file.ts";
-import { ignore } from "../../shared/wait.ts";
+import type { Stripes } from "../../shared/storage/storage.ts";
+import type { Snapshot } from "../../shared/transactions/snapshot.ts";
+import { ignore, type WaitOptions } from "../../shared/wait.ts";
 import { hasOwner, withLocked } from "./at-rest.ts";
 import { metered } from "./meter.ts";
 import type { Advance } from "./output.ts";
@@ -34,6 +38,24 @@ export async function reading<T>(
     await open(path, "r", { wrapStorage: advance && ((inner) => metered(inner, advance)) }),
     use,
   );
+}
+
+/** Gives `use` the bytes of a snapshot of the file, and those of a new one if that ends too early. */
+export async function withSnapshot<T>(
+  path: string,
+  use: (snapshot: Snapshot) => Promise<T>,
+  options: WaitOptions,
+): Promise<T> {
+  const blocks = await openFile(nodeEnvironment(), path, "r", hdf5Format, options);
+  try {
+    return await untilSnapshotLasts(async () => {
+      const snapshot = await blocks.snapshot(options);
+      return use(snapshot).finally(() => snapshot.close());
+    });
+  } finally {
+    // What was read is good, whether or not the coordinator hears that we have left.
+    await blocks.close(options).catch(ignore);
+  }
 }
 
 /** Under the lock, so that nothing is lost that another process has written meanwhile. */
@@ -69,11 +91,11 @@ export async function writing<T>(
   }
 }
 
-/** The length of a file, or of all the subfiles of a striped one. */
-export async function logicalSize(path: string): Promise<number> {
+/** The length of a file, or of all the subfiles of a striped one, and its stripes. */
+export async function layoutOf(path: string): Promise<{ size: number; stripes?: Stripes }> {
   const env = nodeEnvironment();
-  const { storage } = await openDataFile(env, await env.disk.realPath(path), { writable: false });
-  return storage.size().finally(() => storage.close());
+  const { storage, stripes } = await openDataFile(env, await env.disk.realPath(path), { writable: false });
+  return { size: await storage.size().finally(() => storage.close()), stripes };
 }
 
 export async function objectAt(file: File, path: string): Promise<Hdf5Object> {

@@ -68,6 +68,17 @@ export function addFileCommands(program: Command): void {
     );
 
   program
+    .command("backup")
+    .description("write one moment of a file, which others may be writing, as a plain closed file")
+    .argument("<file>", "an HDF5 file, plain or striped")
+    .argument("<copy>", "a new file, or a folder to put it in")
+    .addHelpText(
+      "after",
+      examples("h5coord backup run.h5 run-monday.h5", "h5coord backup run.h5 /mnt/archive/"),
+    )
+    .action(async (file, copy) => (await import("./backup.ts")).backup(file, copy));
+
+  program
     .command("append")
     .description("append rows to a dataset, from NumPy arrays or from numbers in text")
     .argument("<file:/dataset>", "the file and the dataset are created if missing")

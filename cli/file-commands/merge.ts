@@ -10,7 +10,7 @@ import { readRootSigns } from "../../shared/hdf5/netcdf/numbering.ts";
 import { nodeDisk } from "../../shared/node/disk.ts";
 import { programPath } from "../../shared/node/programs.ts";
 import { printable } from "../../shared/terminal.ts";
-import { logicalSize, reading, writing } from "./files.ts";
+import { layoutOf, reading, writing } from "./files.ts";
 import { interruptible } from "./interrupt.ts";
 import { copySource, type MergeJob, type Report } from "./merge-job.ts";
 import { assertMadeByMerge, markAsMerged } from "./merge-mark.ts";
@@ -49,7 +49,7 @@ async function planJobs(
       );
     }
     await reading(source, async (file) => {
-      jobs.set(name, { source, name, size: await logicalSize(source) });
+      jobs.set(name, { source, name, size: (await layoutOf(source)).size });
       hasNetcdf ||= await file.binding.read(holdsNetcdf);
     });
   }

@@ -10,27 +10,12 @@ import type { DataFile } from "../../shared/storage/data-file.ts";
 import type { Storage, Stripes } from "../../shared/storage/storage.ts";
 import { checkStripes } from "../../shared/storage/striped/settings.ts";
 import { printable } from "../../shared/terminal.ts";
-import { assertUnowned, assertWhole, hasOwner, withLocked } from "./at-rest.ts";
+import { assertUnowned, assertWhole, withLocked } from "./at-rest.ts";
+import { copyBytes } from "./copy-bytes.ts";
 import { restateStripes } from "./driver-info.ts";
 import { interruptible } from "./interrupt.ts";
-import { type Advance, counted, print, withProgress } from "./output.ts";
-
-const PIECE_BYTES = 8 * 2 ** 20;
-/** Each stripe of a piece is a request of its own. */
-const MAX_STRIPES_PER_PIECE = 2 ** 14;
-
-/** Leaves holes where a whole piece is zero. */
-async function copyBytes(from: Storage, to: Storage, pieceBytes: number, advance: Advance): Promise<void> {
-  const size = await from.size();
-  const [buffer, zeros] = [Buffer.alloc(pieceBytes), Buffer.alloc(pieceBytes)];
-  for (let address = 0; address < size; address += pieceBytes) {
-    const bytes = buffer.subarray(0, size - address);
-    await from.read([{ address, into: bytes }]);
-    if (!bytes.equals(zeros)) await to.write([{ address, bytes }]);
-    advance(bytes.length);
-  }
-  await to.truncate(size);
-}
+import { assertNameIsFree } from "./new-file.ts";
+import { counted, print, withProgress } from "./output.ts";
 
 /** A file that was cut off at its stored end has lost its stamp, but not its guard. */
 async function removeGuard(copy: Storage, path: string): Promise<void> {
@@ -66,17 +51,9 @@ async function convert(env: Environment, conversion: Conversion): Promise<Stripe
     await interruptible((signal) => {
       const fill: WriteContents = async (storage, chosen) => {
         made = chosen;
-        const smallest = Math.min(chosen?.size ?? Infinity, source.stripes?.size ?? Infinity);
+        const stripeSize = Math.min(chosen?.size ?? Infinity, source.stripes?.size ?? Infinity);
         await withProgress(size, (advance) =>
-          copyBytes(
-            source.storage,
-            storage,
-            Math.min(PIECE_BYTES, smallest * MAX_STRIPES_PER_PIECE),
-            (bytes) => {
-              signal.throwIfAborted();
-              advance(bytes);
-            },
-          ),
+          copyBytes({ from: source.storage, to: storage, size, stripeSize, advance, signal }),
         );
         await removeGuard(storage, from);
         if (chosen) await restateStripes(storage, from, chosen);
@@ -113,9 +90,7 @@ export async function fuse(name: string, out: string): Promise<void> {
   const assertAllowed = async ({ stripes }: DataFile): Promise<void> => {
     if (!stripes)
       throw new H5CoordError("INVALID_ARGUMENT", `${name} is a plain file already, and not striped`);
-    if (from !== to && ((await env.disk.status(to)) || (await hasOwner(env, to)))) {
-      throw new H5CoordError("EXISTS", `${out} exists. Remove it, or name a new file.`);
-    }
+    if (from !== to) await assertNameIsFree(env, to);
   };
   await convert(env, { from, to, assertAllowed });
   await print([`Fused ${printable(name)} into ${from === to ? "a plain file" : printable(out)}\n`]);

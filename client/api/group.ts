@@ -33,6 +33,7 @@ import { Handle } from "./handle.ts";
 import { dereference, lookUp } from "./lookup.ts";
 import { NamedType } from "./named-type.ts";
 import { checkOptions, checkWaitOptions } from "./options.ts";
+import { inSnapshot, untilSnapshotLasts } from "./snapshots.ts";
 import { type LinkValue, walk } from "./walk.ts";
 
 /** Anything that a path can lead to. Its `kind` tells which. */
@@ -156,8 +157,8 @@ export class Group extends Handle {
   }
 
   /**
-   * Copies an object of any open file, with all below it, to a new path. With the path "/" or ".", a group's
-   * members and attributes are added to the root or to this group.
+   * Copies an object of any open file, with all below it, as of one moment, to a new path. With the path "/" or ".",
+   * a group's members and attributes are added to the root or to this group.
    */
   async copy(source: Hdf5Object | string, path: string, options?: CopyOptions): Promise<void> {
     const parsed = parsePath(path);
@@ -173,8 +174,11 @@ export class Group extends Handle {
     const [from, into] = [object.binding, this.binding];
     into.assertWritable();
     if (from.file === into.file) into.assertSharesScopeWith(from);
-    const run = (): Promise<void> =>
-      into.call(0, () => copyObject(from, into, parsed, object.kind, options), options);
+    const copy = (source: Binding): Promise<void> => copyObject(source, into, parsed, object.kind, options);
+    // A transaction is one moment already, and a snapshot would lack its changes.
+    const work = (): Promise<void> =>
+      from.inTransaction ? copy(from) : untilSnapshotLasts(() => inSnapshot(from, copy, wait));
+    const run = (): Promise<void> => into.call(0, work, options);
     return from.file === into.file ? run() : from.call(0, async () => run(), options);
   }
 

@@ -7,7 +7,7 @@ import { type FileStep, Hdf5File } from "../../shared/hdf5/objects/hdf5-file.ts"
 import type { HeapCursor } from "../../shared/hdf5/types/global-heap.ts";
 import type { ObjectId, Transaction } from "../../shared/transactions/transaction.ts";
 import { ignore, onGiveUp, type WaitOptions } from "../../shared/wait.ts";
-import type { Blocks, UpdateOptions } from "../blocks/interface.ts";
+import type { Blocks, SnapshotOptions, UpdateOptions } from "../blocks/interface.ts";
 import { SnapshotBlocks } from "../blocks/snapshot-blocks.ts";
 import { CallOrder } from "./call-order.ts";
 import type { ShapeHistory } from "./datasets/shape-history.ts";
@@ -118,13 +118,18 @@ export class OpenFile extends Hdf5File {
   async snapshot(options?: WaitOptions): Promise<OpenFile> {
     this.assertOpen();
     this.assertOutsideTransaction();
-    const { blocks, geometry, externalStorage, openLinked } = this;
-    const image = new SnapshotBlocks(blocks, await blocks.snapshot(options));
-    const snapshot = new OpenFile(image, geometry, { externalStorage, openLinked });
+    const snapshot = await this.takeSnapshot({ signal: options?.signal, timeoutMs: options?.timeoutMs });
     this.snapshots.add(snapshot);
     snapshot.onClosed = () => void this.snapshots.delete(snapshot);
     if (this.closed) await snapshot.close();
     return snapshot;
+  }
+
+  /** The caller closes it, before this file. */
+  async takeSnapshot(options: SnapshotOptions): Promise<OpenFile> {
+    const { blocks, geometry, externalStorage, openLinked } = this;
+    const image = new SnapshotBlocks(blocks, await blocks.snapshot(options));
+    return new OpenFile(image, geometry, { externalStorage, openLinked });
   }
 
   /** A close that is given up goes on, and a later one waits for it again. */

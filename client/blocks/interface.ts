@@ -20,6 +20,11 @@ export interface UpdateOptions extends WaitOptions {
   uses?: ObjectId;
 }
 
+export interface SnapshotOptions extends WaitOptions {
+  /** Whether it is taken for a call that has been admitted. It then waits for no other, since calls must not nest. */
+  inCall?: boolean;
+}
+
 /** Calls that are made within this time may share one wait for a lost coordinator. A later one is owed its own. */
 export const SHARED_WAIT_MS = 1000;
 
@@ -66,7 +71,7 @@ export interface Blocks {
    */
   stage<T>(pieces: readonly Uint8Array[], use: (staged: Staged[]) => Promise<T>): Promise<T>;
   /** Of all that was committed before the call, and of the calls before it. Closing the file ends it. */
-  snapshot(options?: WaitOptions): Promise<Snapshot>;
+  snapshot(options?: SnapshotOptions): Promise<Snapshot>;
   /** Resolves once the object may have changed after `since`. It may resolve early. */
   changed(object: ObjectId, since: CommitPosition, options?: WaitOptions): Promise<void>;
   /**

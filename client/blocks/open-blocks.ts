@@ -8,7 +8,7 @@ import { ignore, waitFor, type WaitOptions } from "../../shared/wait.ts";
 import type { ClientEnvironment } from "../session/environment.ts";
 import { Admission } from "./admission.ts";
 import { engineSender } from "./engine-calls.ts";
-import { type Blocks, POLL_MS, type UpdateOptions } from "./interface.ts";
+import { type Blocks, POLL_MS, type SnapshotOptions, type UpdateOptions } from "./interface.ts";
 import type { Transactions } from "./transactions.ts";
 
 /** The coordinator times `flush` and `close`, since it knows what is in the way. Our own timer is the fallback. */
@@ -65,13 +65,10 @@ export class OpenBlocks implements Blocks {
     return this.writable ? this.transactions.stage(pieces, use) : Promise.reject(this.readOnly());
   }
 
-  async snapshot(options: WaitOptions = {}): Promise<Snapshot> {
-    if (this.closing) throw this.closed();
-    const earlier = this.admission.settled();
-    const taking = this.admission.admit(0, async () => {
-      await earlier;
-      return (this.reader ?? this.transactions).snapshot();
-    });
+  async snapshot(options: SnapshotOptions = {}): Promise<Snapshot> {
+    const take = (): Promise<Snapshot> => (this.reader ?? this.transactions).snapshot();
+    const takeAfter = (earlier: Promise<void>): Promise<Snapshot> => this.admit(0, () => earlier.then(take));
+    const taking = options.inCall ? take() : takeAfter(this.admission.settled());
     try {
       return await waitFor(this.env.clock, options, "The snapshot", () => taking);
     } catch (error) {

@@ -81,8 +81,12 @@ export class DataReader {
     return this.keepTrying(
       () => this.writers.snapshot(),
       async () => {
-        const end = (await format.end?.read(storage, path))?.address ?? (await storage.size());
-        const isOpen = await format.guard?.isIn(storage);
+        const stored = (await format.end?.read(storage, path))?.address;
+        const isOpen =
+          stored !== undefined &&
+          ((await format.guard?.isIn(storage)) || (await isUnfinished(storage, stored)));
+        // A file that libhdf5 has not closed goes on past its stored end.
+        const end = isOpen ? stored : await storage.size();
         const closing = isOpen ? await closingWrites(format, storage, end) : new Overlay();
         return new RestingSnapshot(storage, end, closing, this.lock.keep());
       },

@@ -9,7 +9,7 @@ export interface Claims {
   sequences: { first: number; end: number }[];
 }
 
-/** Prints the ids in `frames`, `singles` and `made`. */
+/** Prints the ids in `frames`, `singles` and `made`, and then edits the file. */
 const READ_IDS = `
 import json, sys, h5py, numpy
 def whole(frames, ids):
@@ -29,6 +29,8 @@ with h5py.File(sys.argv[1], "r") as file:
         if list(dataset) != [id] or dataset.attrs.get("id") != id:
             sys.exit(f"Torn: {dataset.name} lacks its value or its attribute")
     print(json.dumps([whole(frames, ids), whole(singles, singles[:, 0].astype("int64")), made]))
+with h5py.File(sys.argv[1], "r+") as file:
+    file.attrs["judged"] = True
 `;
 
 /** Fails if that Python has no h5py. */
@@ -43,7 +45,7 @@ export async function judgeVersion(python: string): Promise<string> {
 
 /**
  * Fails unless every change is whole, none is there twice, each acknowledged one is in its row, and of each sequence
- * a prefix has happened, in order. Gives the count of changes.
+ * a prefix has happened, in order, and h5py may edit the file. Gives the count of changes.
  */
 export async function judge(python: string, path: string, { rowOfId, sequences }: Claims): Promise<number> {
   const lists = JSON.parse(await runPython(python, READ_IDS, path)) as number[][];

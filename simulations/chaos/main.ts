@@ -35,6 +35,7 @@ async function main({ kills, writers, seed, python, writerPython, folder: parent
     pauses: 0,
     acknowledged: 0,
     changes: 0,
+    backups: { finished: 0, killed: 0, givenUp: 0 },
   };
   const killsPerFile = Math.min(MAX_KILLS_PER_FILE, Math.ceil(kills / DEPLOYMENT_KINDS.length));
   let files = 0;
@@ -55,19 +56,25 @@ async function main({ kills, writers, seed, python, writerPython, folder: parent
       throw new Error(`${messageOf(error)}\nThe files and logs of this round (${kind}) are in ${folder}`);
     });
     rmSync(folder, { recursive: true, maxRetries: 3 });
-    console.log(`file ${files} (${kind}) is sound; ${killsOf(tally)} kills so far`);
+    console.log(
+      `file ${files} (${kind}) is sound; ${killsOf(tally)} kills and ${tally.backups.finished} backups so far`,
+    );
   }
   const { writer, coordinator, dumper } = tally.kills;
+  const { finished, killed, givenUp } = tally.backups;
   console.log(
     `${killsOf(tally)} kills (${writer - tally.pythonKills} of Node writers, ${tally.pythonKills} of Python writers, ` +
       `${coordinator} of coordinators, ${dumper} of dumpers) and ` +
       `${tally.pauses} pauses. ${files} files hold ${tally.changes} changes, with all ${tally.acknowledged} ` +
-      "acknowledged ones. Nothing was lost, doubled, torn or stuck.",
+      `acknowledged ones. ${finished} backups finished, ${killed} were killed and ${givenUp} gave up. ` +
+      "Nothing was lost, doubled, torn or stuck.",
   );
 }
 
 await new Command("chaos")
-  .description("Kills and pauses real writers, coordinators and dumpers. h5py judges the files.")
+  .description(
+    "Kills and pauses real writers, coordinators and dumpers. h5py judges the files and their backups.",
+  )
   .option("--kills <count>", "go on until this many processes were killed", numberFrom(1), 100)
   .option("--writers <count>", "how many write at once", numberFrom(1), 3)
   .option("--seed <n>", "picks the victims; real timing still differs from run to run", numberFrom(0), 0)

@@ -7,6 +7,7 @@ import { ownerFolder } from "../../shared/protocol/owner.ts";
 import { ignore } from "../../shared/wait.ts";
 import type { DeploymentKind } from "../deployment.ts";
 import type { SeededRandom } from "../world/random.ts";
+import { Backups, type BackupTally } from "./backups.ts";
 import { RealCoordinator } from "./coordinator.ts";
 import { type Claims, judge } from "./judge.ts";
 import { type CommandLine, nodeProgram, Program, signal } from "./program.ts";
@@ -32,6 +33,7 @@ export interface Tally {
   pauses: number;
   acknowledged: number;
   changes: number;
+  backups: BackupTally;
 }
 
 interface WriterProcess {
@@ -55,6 +57,7 @@ export class Round {
   private readonly tally: Tally;
   private readonly job: Omit<WriterJob, "firstId">;
   private readonly coordinator: RealCoordinator;
+  private readonly backups: Backups;
   private readonly writers = new Set<WriterProcess>();
   private readonly claims: Claims = { rowOfId: new Map(), sequences: [] };
   private readonly pythonWriter: CommandLine | undefined;
@@ -77,6 +80,10 @@ export class Round {
       compression: random.pick([undefined, "gzip"]),
       durability: random.pick(["power", "process"]),
     };
+    this.backups = new Backups(
+      { path: this.job.path, folder: join(folder, "backup"), python: plan.python, claims: this.claims },
+      tally.backups,
+    );
   }
 
   async run(): Promise<void> {
@@ -87,7 +94,9 @@ export class Round {
       // The writers' last deaths count too.
       do await this.harm();
       while (killsOf(tally) + plan.writers < goal);
+      this.backups.end();
       await this.letAllWrite();
+      await this.until("the last backup", () => this.backups.hasEnded);
       await this.killWriters();
       await (await open(job.path, "r+", { durability: job.durability, timeoutMs: STUCK_MS })).close();
       await this.until("the removal of the .coord folder", () => !existsSync(ownerFolder(job.path)));
@@ -95,6 +104,7 @@ export class Round {
       tally.acknowledged += this.claims.rowOfId.size;
     } finally {
       await Promise.all(Array.from(this.writers, ({ program }) => program.kill()));
+      await this.backups.kill();
       await this.coordinator.stop();
     }
   }
@@ -108,6 +118,7 @@ export class Round {
     const writer = random.pick([...this.writers].filter(({ paused }) => !paused));
     const before = writer.acknowledged;
     await this.until("a writer's next commit", () => writer.acknowledged > before);
+    this.backups.start(this.onFailure);
     await sleep(random.scale(1, 100));
     const choice = random.int(1, 100);
     if (choice <= 58) return this.killWriter(writer);

@@ -253,21 +253,19 @@ describe("work that is too large for one commit", () => {
     expect(await readTree(await checked(blocks))).toEqual({ attrs: {}, members: {} });
   });
 
-  test("a dataset that grows between the commits of its copy is copied whole", async () => {
+  test("a dataset that grows between the commits of its copy is copied as it was at the start", async () => {
     const { file: source } = await memoryFile(undefined, { rerun: true });
     const rows = await source.createDataset("rows", { data: [1], maxShape: [null] });
     for (let i = 0; i < 100; i++) await source.createGroup(`${i}`);
     const { file, blocks } = await memoryFile(undefined, { maxCommitBytes: 3000 });
     const update = blocks.update.bind(blocks);
-    let appended = 0;
     blocks.update = async (...args) => {
-      appended = await rows.append([2]);
+      await rows.append([2]);
       return update(...args);
     };
-    let expected;
-    const onProgress = ({ path }) => path === "/rows" && (expected = appended + 1);
-    await file.copy(source, "copy", { onProgress });
-    expect(await (await file.dataset("copy/rows")).shape()).toEqual([expected]);
+    await file.copy(source, "copy");
+    expect((await rows.shape())[0]).toBeGreaterThan(3);
+    expect(await (await file.dataset("copy/rows")).shape()).toEqual([1]);
   });
 
   test("an aborted copy leaves nothing", async () => {

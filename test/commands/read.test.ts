@@ -4,6 +4,9 @@ import { describe, expect, test } from "vitest";
 import { blocksOf } from "../../cli/file-commands/batches.ts";
 import { parseLocation } from "../../cli/file-commands/location.ts";
 import { open } from "../../client/index.ts";
+import { blockDumps } from "../journal/stock-reader.ts";
+import { startJob } from "../support/jobs.ts";
+import { runCli, startServe } from "../support/serve.ts";
 import { attempt, expectRefusal, makeFile, output, saved, workspace } from "./support.ts";
 
 const byH5py = fileURLToPath(new URL("../api/fixtures/default.h5", import.meta.url));
@@ -115,13 +118,32 @@ describe("check", () => {
     }
   });
 
-  test("takes the last dump of an open file", async () => {
+  test.each([undefined, { count: 2, size: 512 }])(
+    "takes a snapshot of an open file, with what is not dumped (stripes %j)",
+    async (stripes) => {
+      const at = workspace();
+      await using file = await open(at("a.h5"), "a", { stripes });
+      const reader = await blockDumps(at("a.h5"));
+      await file.createGroup("g");
+      const text = await output("check", at("a.h5")).finally(() => reader.close());
+      expect(text).toMatch(/snapshot of it was checked.*\n.* sound: 2 objects/);
+    },
+  );
+
+  test("takes the last dump where the owner refuses it, or is gone", async () => {
     const at = workspace();
-    const file = await open(at("a.h5"), "a");
-    await file.createGroup("g");
-    await file.flush();
-    expect(await output("check", at("a.h5"))).toMatch(/last dump was checked.*\n.* sound: 2 objects/);
-    await file.close();
+    const serve = await startServe({ args: ["--root", at()] });
+    const job = startJob({ env: serve.env });
+    await job(
+      `const file = await open("${at("a.h5")}", "a"); await file.createGroup("g"); await file.flush()`,
+    );
+    const lastDump = {
+      status: 0,
+      stdout: expect.stringMatching(/last dump was checked.*\n.* sound: 2 objects/),
+    };
+    expect(await runCli(["check", at("a.h5")], { env: { H5COORD_TOKEN: "wrong" } })).toMatchObject(lastDump);
+    await Promise.all([job.kill(), serve.stop("SIGKILL")]);
+    expect(await runCli(["check", at("a.h5")])).toMatchObject({ ...lastDump, stderr: "" });
   });
 });
 

@@ -15,6 +15,7 @@ async function runChaos(...options) {
   const { status, stdout, stderr } = await startNode([chaos, ...args]).exited;
   expect({ status, stderr }).toEqual({ status: 0, stderr: "" });
   expect(stdout).toMatch(/\(local\).*\(serve --root\).*\(serve\)/s);
+  expect(stdout).toMatch(/[1-9]\d* backups finished/);
   expect(readdirSync(folder)).toEqual([]);
   return stdout;
 }

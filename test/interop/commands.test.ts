@@ -2,6 +2,7 @@ import { readdirSync } from "node:fs";
 import { join, parse } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
+import { open } from "../../client/index.ts";
 import { attempt, makeFile, output, saved, workspace } from "../commands/support.ts";
 import { cliPath, runCli } from "../support/serve.ts";
 import { hdf5New, judges, runPython, runTool, sampleFolder } from "../support/tools.ts";
@@ -78,3 +79,28 @@ test("long work shows a progress bar on a terminal", async () => {
     expect(await onTerminal(...args)).toMatch(/\] +\d+% +\d\.\d of 8\.0 MB/);
   }
 });
+
+test.each(judges)(
+  "$name edits the backup of a live file, with its user block or from stripes",
+  async (judge) => {
+    const at = workspace();
+    const make = `
+import sys, h5py
+h5py.File(sys.argv[1], "w", userblock_size=512).close()
+open(sys.argv[1], "r+b").write(b"MATLAB")`;
+    await runPython(judge, make, at("block.h5"));
+    for (const [name, stripes] of [["block"], ["striped", { count: 2, size: 700 }]]) {
+      await using file = await open(at(`${name}.h5`), "a", { durability: "process", stripes });
+      await file.createDataset("x", { data: [1, 2] });
+      await output("backup", file.filename, at(`${name}.copy`));
+    }
+    const edit = `
+import sys, h5py
+for path in sys.argv[1:]:
+    with h5py.File(path, "r+") as f: f["y"] = f["x"][:] + 1
+    print(h5py.File(path, "r")["y"][:].tolist(), open(path, "rb").read(6) == b"MATLAB")`;
+    expect(await runPython(judge, edit, at("block.copy"), at("striped.copy"))).toBe(
+      "[2.0, 3.0] True\n[2.0, 3.0] False\n",
+    );
+  },
+);

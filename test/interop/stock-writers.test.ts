@@ -65,6 +65,7 @@ describe.each(judges)("$name", (judge) => {
         await expect(open(path, mode)).rejects.toMatchObject(code("FILE_IN_USE", named));
       await Promise.all([
         expectRefusal(["stripe", path], "FILE_IN_USE", named),
+        expectRefusal(["backup", path, `${path}.copy`], "FILE_IN_USE", named),
         expect(recover(path, "--force")).resolves.toMatchObject(failure("FILE_IN_USE", named)),
       ]);
       expect([readFileSync(path).equals(before), readdirSync(dirname(path))]).toEqual([true, ["run.h5"]]);
@@ -87,6 +88,8 @@ describe.each(judges)("$name", (judge) => {
     const path = await killedWriter(judge, options, work);
     await expect(open(path, "a")).rejects.toMatchObject(code("NEEDS_RECOVERY", "h5coord recover"));
     expect((await attempt("check", path)).text).toMatch(/^fault: libhdf5 never closed.*recover.*\n$/);
+    expect(await output("cat", `${path}:/rows`, "--rows=-1:")).toBe("4999\n");
+    await expectRefusal(["backup", path, `${path}.copy`], "NEEDS_RECOVERY", /h5coord recover/);
     expect(await recover(path)).toMatchObject(saying("is recovered"));
     expect(await output("check", path)).toMatch(/^\S+ is sound/);
     expect(await rowsByH5py(judge, path)).toBe(5000);

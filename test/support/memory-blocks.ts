@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { H5CoordError } from "../../shared/errors.ts";
 import { hdf5Format } from "../../shared/hdf5/structures/superblock.ts";
+import { MemoryStorage } from "../../shared/storage/memory-storage.ts";
 import { deferred, waitFor } from "../../shared/wait.ts";
 
 const [FREE, UNCLAIMED, FIRST_OWNER] = [0, 1, 2];
@@ -293,6 +294,10 @@ export class MemoryBlocks {
     } finally {
       for (const piece of staged) piece.usable = false;
     }
+  }
+
+  async snapshot() {
+    return new MemoryStorage(await this.inTurn(() => Buffer.from(this.bytes.subarray(0, this.end))));
   }
 
   changed(object, since, options = {}) {

@@ -1,7 +1,7 @@
 // Copies build their objects where no link leads, and link them in at the end. So the long part conflicts with
 // no other writer, may take many commits, and shows nothing if it fails.
 import { H5CoordError, hasCode, messageOf } from "../../errors.ts";
-import { type Deferred, deferred, ignore, type WaitOptions } from "../../wait.ts";
+import type { WaitOptions } from "../../wait.ts";
 import type { Context } from "../context.ts";
 import { readRootSigns, type RootSigns } from "../netcdf/numbering.ts";
 import type { BoundObject } from "../objects/bound-object.ts";
@@ -44,45 +44,6 @@ interface CopyPlan {
 type Roots = Record<"source" | "destination", RootSigns>;
 
 type CopyWork<T> = (from: Context, to: Context) => Promise<T>;
-
-/**
- * Runs `work` in a view of the source. What it wrote stays only once that view has been validated: an
- * attempt that the source's writers made stale is rolled back before the next one starts.
- */
-async function withSource<T>(
-  source: BoundObject,
-  to: HeapContext,
-  work: CopyWork<T>,
-  options: WaitOptions,
-): Promise<T> {
-  let attempt: { verdict: Deferred<void>; ended: Promise<void> } | undefined;
-  const rollBack = async (): Promise<void> => {
-    attempt?.verdict.reject(new H5CoordError("ABORTED", "The source changed"));
-    await attempt?.ended.catch(ignore);
-  };
-  const collection = to.heap?.current;
-  try {
-    const result = await source.view(async (from) => {
-      await rollBack();
-      const [outcome, verdict] = [deferred<T>(), deferred()];
-      verdict.promise.catch(ignore);
-      if (to.heap) to.heap.current = collection;
-      const ended = to.tx.nested(async () => {
-        outcome.resolve(await work(from, { ...to, headers: new Map() }));
-        await verdict.promise;
-      });
-      ended.catch(outcome.reject);
-      attempt = { verdict, ended };
-      return outcome.promise;
-    }, options);
-    attempt?.verdict.resolve();
-    await attempt?.ended;
-    return result;
-  } catch (error) {
-    await rollBack();
-    throw error;
-  }
-}
 
 class ObjectCopy {
   private readonly source: BoundObject;
@@ -207,7 +168,7 @@ class ObjectCopy {
       return { plan, next };
     };
     const step = async (to: HeapContext): Promise<ObjectCopy["state"]> => {
-      if (source.file !== group.file) return withSource(source, to, work, { signal });
+      if (source.file !== group.file) return source.view((from) => work(from, to));
       await assertLive(to, source);
       return work(to, to);
     };
@@ -249,6 +210,7 @@ class ObjectCopy {
   }
 }
 
+/** A source in another open file must be in a snapshot or a transaction, whose views never run twice. */
 export function copyObject(
   source: BoundObject,
   group: BoundObject,

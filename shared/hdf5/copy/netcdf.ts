@@ -99,7 +99,7 @@ export class NetcdfCopy {
   static async plan(from: Context, terms: CopyTerms): Promise<NetcdfCopy | undefined> {
     const { source, sourceRoot, originals } = terms;
     const roles = [...originals.values()].flatMap(({ role }) => role ?? []);
-    // Reading the whole source conflicts with all its writers, so it needs a reason.
+    // Reading the whole source takes long, so it needs a reason.
     const mayBeNetcdf =
       sourceRoot.isNetcdf || roles.some((role) => sourceRoot.tracksOrder || isNetcdfRole(role));
     if (!mayBeNetcdf && !roles.some(({ isScale }) => isScale)) return undefined;

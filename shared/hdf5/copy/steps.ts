@@ -214,9 +214,6 @@ export class Copier {
   private async copyValues(source: ObjectHeader, copy: ObjectHeader): Promise<void> {
     const type = decodeDatatype(await requireMessage(source, MessageType.datatype));
     const elementSize = decodeDatatype(await requireMessage(copy, MessageType.datatype)).size;
-    // The source may have been resized since an earlier commit made the copy's header.
-    const dataspace = dataspaceFor(await requireMessage(source, MessageType.dataspace), source.ctx, copy.ctx);
-    await copy.replace(copy.all(MessageType.dataspace)[0], dataspace);
     const elements = (bytes: Uint8Array): Promise<Uint8Array> =>
       this.rewrite(type, bytes, source.ctx, copy.ctx);
     await copyDatasetStorage(source, copy, {
