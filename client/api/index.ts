@@ -14,7 +14,8 @@ export type { WalkEntry } from "./group.ts";
 export type { LinkValue } from "./walk.ts";
 export * from "./datasets/index.ts";
 export type { Dtype, DtypeName } from "../../shared/hdf5/types/dtype.ts";
-export { type Hyperslab, Reference, type Region } from "../../shared/hdf5/types/reference.ts";
+export type { Hyperslab } from "../../shared/hdf5/structures/stored-selection.ts";
+export { Reference, type Region } from "../../shared/hdf5/types/reference.ts";
 export type { Data, NumericArray, Row, Value, Values } from "../../shared/hdf5/types/values.ts";
 
 /** Opens an HDF5 file, which any number of other processes may have open too. The modes are h5py's. */

@@ -3,22 +3,13 @@ import { corrupt, getOptionalAddress, getUint, setUint } from "../bytes/fields.t
 import { Reader } from "../bytes/reader.ts";
 import type { Sizes } from "../bytes/sizes.ts";
 import { Writer } from "../bytes/writer.ts";
-import { MAX_RANK } from "./dataspace.ts";
+import { blockAt, decodeSelection, type Hyperslab } from "../structures/stored-selection.ts";
 import { referenceSize, type ReferenceType } from "./datatype.ts";
 import { getHeapId, type HeapId } from "./global-heap.ts";
 
 const WHAT = "a reference";
 const [REVISED_OBJECT, REVISED_REGION] = [2, 3];
 const EXTERNAL = 1;
-const [NONE, POINTS, HYPERSLABS, ALL] = [0, 1, 2, 3];
-
-/** Along each axis, `count` blocks of `block` elements, `stride` apart, from `start` on. */
-export interface Hyperslab {
-  start: number[];
-  stride: number[];
-  count: number[];
-  block: number[];
-}
 
 /** The elements that a region reference selects. */
 export type Region = "all" | Hyperslab[];
@@ -56,34 +47,17 @@ export function isExternal(target: ReferenceTarget): boolean {
   return ((target.revised?.flags ?? 0) & EXTERNAL) !== 0;
 }
 
-function decodeRegion(selection: Uint8Array): Region {
-  const reader = new Reader(selection, { offsetSize: 8, lengthSize: 8 }, WHAT);
-  const kind = reader.u32();
-  const version = reader.u32();
-  if (kind === ALL) return "all";
-  if (kind === NONE) return [];
-  if (kind !== POINTS && kind !== HYPERSLABS) throw corrupt(WHAT, `has the unknown selection type ${kind}`);
-  const regular = kind === HYPERSLABS && version > 1 && (reader.u8() & 1) !== 0;
-  let width = version === 1 ? 4 : 8;
-  if (version === 1) reader.skip(8);
-  else if (kind === HYPERSLABS && version === 2) reader.skip(4);
-  else width = reader.u8();
-  const rank = reader.u32();
-  if (rank === 0 || rank > MAX_RANK || width === 0) throw corrupt(WHAT, "has an impossible selection");
-  const numbers = (length: number): number[] => Array.from({ length }, () => reader.uint(width));
-  const ones = (): number[] => Array.from({ length: rank }, () => 1);
-  if (regular) {
-    const axes = ones().map(() => numbers(4));
-    const [start, stride, count, block] = [0, 1, 2, 3].map((field) => axes.map((axis) => axis[field]));
-    return [{ start, stride, count, block }];
-  }
-  const region: Hyperslab[] = [];
-  for (let left = reader.uint(width); left > 0; left--) {
-    const start = numbers(rank);
-    const block = kind === POINTS ? ones() : numbers(rank).map((last, axis) => last - start[axis] + 1);
-    region.push({ start, stride: ones(), count: ones(), block });
-  }
-  return region;
+function decodeRegion(bytes: Uint8Array): Region {
+  const selection = decodeSelection(bytes, WHAT);
+  if (selection.kind === "all") return "all";
+  if (selection.kind === "none") return [];
+  if (selection.kind === "hyperslabs") return selection.hyperslabs;
+  return selection.points.map((point) =>
+    blockAt(
+      point,
+      point.map(() => 1),
+    ),
+  );
 }
 
 /** @internal The heap object that holds the rest of the reference at `at`, if there is one. */
