@@ -2,10 +2,10 @@
 import { corrupt, isAllOnes } from "../bytes/fields.ts";
 import { Reader } from "../bytes/reader.ts";
 import { Writer } from "../bytes/writer.ts";
-import { MAX_RANK } from "../types/dataspace.ts";
 
 const [NONE, POINTS, HYPERSLABS, ALL] = [0, 1, 2, 3];
 const REGULAR = 1;
+const MAX_RANK = 32;
 const MAX_U32 = 0xffff_ffff;
 /** A selection's widths do not depend on the file. */
 const SIZES = { offsetSize: 8, lengthSize: 8 };
