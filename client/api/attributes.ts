@@ -9,10 +9,11 @@ import { toWireAttribute } from "../../shared/hdf5/operations/attribute-plans.ts
 import { findAttribute, listAttributes } from "../../shared/hdf5/structures/attributes.ts";
 import { ObjectHeader } from "../../shared/hdf5/structures/object-header.ts";
 import type { Value } from "../../shared/hdf5/types/decode-values.ts";
-import { describeDatatype, type Dtype } from "../../shared/hdf5/types/dtype.ts";
+import { describeDatatype, type Dtype, type NamedDtype } from "../../shared/hdf5/types/dtype.ts";
 import type { Data } from "../../shared/hdf5/types/encode-values.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
 import type { Binding } from "./binding.ts";
+import { findNamed } from "./named-dtype.ts";
 import { checkOptions, checkWaitOptions } from "./options.ts";
 
 /** All objects' attributes change in one queue, so that a burst over many objects shares commits and heap space. */
@@ -21,7 +22,7 @@ const ATTRIBUTE_QUEUE = 0;
 /** Options of `attrs.set`. */
 export interface AttributeOptions extends WaitOptions {
   /** By default it follows from the value. */
-  dtype?: Dtype;
+  dtype?: Dtype | NamedDtype;
   /** By default the value's nesting. Null, with a null value, stores a dtype and no elements. */
   shape?: readonly number[] | null;
 }
@@ -82,9 +83,15 @@ export class Attributes {
   /** Creates the attribute, or replaces it whatever its dtype and shape were. */
   async set(name: string, value: Data, options?: AttributeOptions): Promise<void> {
     checkOptions("attrs.set", options, { dtype: "any", shape: "any" });
-    const plan = planAttribute(name, value, this.#binding.file.geometry, options);
+    const named = findNamed(this.#binding, options?.dtype);
+    const type = named ? { datatype: named.datatype } : { dtype: options?.dtype as Dtype | undefined };
+    const plan = planAttribute(name, value, this.#binding.file.geometry, { ...type, shape: options?.shape });
     const settings = { cargo: { values: [plan.values], pieces: [] }, queue: ATTRIBUTE_QUEUE, wait: options };
-    await this.#binding.perform("setAttribute", { attribute: toWireAttribute(plan) }, settings);
+    await this.#binding.perform(
+      "setAttribute",
+      { attribute: toWireAttribute(plan), namedType: named?.target },
+      settings,
+    );
   }
 
   /** Fails with `NOT_FOUND` when there is no such attribute. */

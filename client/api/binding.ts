@@ -6,6 +6,7 @@ import { H5CoordError, messageOf } from "../../shared/errors.ts";
 import type { Context } from "../../shared/hdf5/context.ts";
 import type { BoundObject, ObjectStep } from "../../shared/hdf5/objects/bound-object.ts";
 import type { FollowUp } from "../../shared/hdf5/objects/hdf5-file.ts";
+import { ANONYMOUS } from "../../shared/hdf5/objects/paths.ts";
 import { assertLive, type Target } from "../../shared/hdf5/objects/target.ts";
 import type { OperationCall } from "../../shared/hdf5/operations/operation.ts";
 import { type Cargo, CargoPayload, NO_CARGO, packValues } from "../../shared/hdf5/operations/payload.ts";
@@ -45,7 +46,8 @@ type Positioned<Name extends OperationName> = ResultOf<Name> & { mark: CommitPos
 export class Binding implements BoundObject {
   readonly file: OpenFile;
   readonly address: number;
-  readonly path: string;
+  /** That of an anonymous object changes when it is linked. */
+  path: string;
   readonly position: CommitPosition | undefined;
   signature: number | undefined;
   private readonly scope: Scope | undefined;
@@ -67,9 +69,14 @@ export class Binding implements BoundObject {
     return this.activeScope !== undefined;
   }
 
+  get unlinked(): boolean {
+    return this.path === ANONYMOUS && this.file.anonymous.holds(this.address);
+  }
+
   /** How arguments and messages name it. */
   get wire(): WireTarget {
-    return { address: this.address, path: this.path, mark: this.position, signature: this.signature };
+    const { address, path, position, signature } = this;
+    return { address, path, mark: position, signature, unlinked: this.unlinked || undefined };
   }
 
   get history(): ShapeHistory {
@@ -91,6 +98,19 @@ export class Binding implements BoundObject {
 
   reachedAt(position: CommitPosition, address: number, path: string): Binding {
     return new Binding(this.file, this.activeScope, { address, path, position });
+  }
+
+  /** The object that a change on this group has made at a path, or anonymous. */
+  made({ mark, address }: { mark: CommitPosition; address: number }, path: string): Binding {
+    const binding = this.reachedAt(mark, address, path);
+    if (path === ANONYMOUS) this.file.anonymous.add(binding);
+    return binding;
+  }
+
+  /** Outside a transaction, it runs at once. */
+  afterCommit(callback: () => void): void {
+    if (this.activeScope) this.activeScope.tx.onCommit(callback);
+    else callback();
   }
 
   /** The root group, in the same transaction if there is one. */

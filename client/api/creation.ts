@@ -8,8 +8,12 @@ import {
 } from "../../shared/hdf5/datasets/options.ts";
 import { wholeSlab } from "../../shared/hdf5/datasets/selection.ts";
 import { type Description, signatureOf } from "../../shared/hdf5/datasets/stored-dataset.ts";
-import { planAttributes, weightOfPlans } from "../../shared/hdf5/objects/attribute-values.ts";
-import { joinPath, parsePath, type Path, present } from "../../shared/hdf5/objects/paths.ts";
+import {
+  type AttributePlan,
+  planAttributes,
+  weightOfPlans,
+} from "../../shared/hdf5/objects/attribute-values.ts";
+import { ANONYMOUS, joinPath, parsePath, type Path, present } from "../../shared/hdf5/objects/paths.ts";
 import { loadDataset } from "../../shared/hdf5/objects/target.ts";
 import { toWireAttribute } from "../../shared/hdf5/operations/attribute-plans.ts";
 import { slabToWire } from "../../shared/hdf5/operations/content.ts";
@@ -17,10 +21,11 @@ import type { ObjectHeader } from "../../shared/hdf5/structures/object-header.ts
 import { usesHeap } from "../../shared/hdf5/types/datatype.ts";
 import type { WireAttribute, WirePlan } from "../../shared/protocol/operations.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
-import type { Binding } from "./binding.ts";
+import type { Binding, ChangeSettings } from "./binding.ts";
 import { Dataset } from "./datasets/dataset.ts";
 import { historyOfNew } from "./datasets/shape-history.ts";
 import { isHeavy, STAGED_FROM, type StagedContent, withStagedContent } from "./datasets/staged-content.ts";
+import { findNamed } from "./named-dtype.ts";
 
 /** Without `content`, all of them travel in the message. */
 type FirstValues = Omit<StagedContent, "content"> & Partial<StagedContent>;
@@ -34,6 +39,30 @@ export function areManyAttributes(attributes: readonly WireAttribute[]): boolean
   for (const { name, dtype } of attributes)
     bytes += ATTRIBUTE_OVERHEAD + name.length + (dtype as Uint8Array).length;
   return bytes > ENGINE_ATTRIBUTE_BYTES;
+}
+
+/** For the change that makes a group or a named type with these attributes. */
+export function settingsOfNew(
+  plans: readonly AttributePlan[],
+  attributes: readonly WireAttribute[],
+  wait?: WaitOptions,
+): ChangeSettings {
+  const cargo = { values: plans.map(({ values }) => values), pieces: [] };
+  return { cargo, heavy: areManyAttributes(attributes), adds: true, wait };
+}
+
+/** Where a new object goes. With null it is anonymous, which `require...` does not allow. */
+export function placeOfNew(
+  group: Binding,
+  text: string | null,
+  mayExist: boolean,
+): { path: Path | null; shown: string } {
+  if (text === null && !mayExist) {
+    group.file.anonymous.expect();
+    return { path: null, shown: ANONYMOUS };
+  }
+  const path = parsePath(text);
+  return { path, shown: joinPath(group.path, path) };
 }
 
 /** `require...` in a file that is open for reading. */
@@ -89,16 +118,16 @@ function withFirstValues<T>(
 
 export async function makeDataset(
   group: Binding,
-  text: string,
+  text: string | null,
   mayExist: boolean,
   options: DatasetOptions,
 ): Promise<Dataset> {
   const { geometry, env, blocks } = group.file;
-  const path = parsePath(text);
-  const shown = joinPath(group.path, path);
-  const plan = planDataset(options, geometry);
+  const { path, shown } = placeOfNew(group, text, mayExist);
+  const named = findNamed(group, options?.dtype);
+  const plan = planDataset(options, geometry, named?.datatype);
   const attributePlans = planAttributes(options.attrs, geometry);
-  if (mayExist && !blocks.writable) {
+  if (path && mayExist && !blocks.writable) {
     const open = async (found: Binding, { ctx }: ObjectHeader): Promise<Dataset> => {
       const stored = await loadDataset(ctx, found);
       assertCompatible(stored, plan, plan.stated, shown);
@@ -109,6 +138,7 @@ export async function makeDataset(
   group.assertWritable();
   const description = plannedDescription(plan, env.threads, geometry);
   const wirePlan = toWirePlan(plan, options, description);
+  if (named) wirePlan.namedType = named.target;
   const attributes = attributePlans.map(toWireAttribute);
   const leading = attributePlans.map(({ values }) => values);
   if (plan.fillValue) leading.push(plan.fillValue);
@@ -118,13 +148,15 @@ export async function makeDataset(
       plan: wirePlan,
       attributes,
       hasFill: plan.fillValue && true,
+      fillTime: plan.fillTime,
+      trackTimes: options.trackTimes,
       content: first?.content,
       mayExist: mayExist ? plan.stated : undefined,
     };
     const cargo = { values: leading.concat(first?.cargo.values ?? []), pieces: first?.cargo.pieces ?? [] };
     const heavy = first?.heavy === true || areManyAttributes(attributes);
     const made = await group.change("createDataset", args, { cargo, heavy, adds: true, wait: options });
-    const binding = group.reachedAt(made.mark, made.address, shown);
+    const binding = group.made(made, shown);
     if (!made.existed && plan.chunks) {
       binding.signature = made.signature;
       binding.history = historyOfNew(plan.shape);

@@ -3,7 +3,9 @@ import { corrupt } from "../../shared/hdf5/bytes/fields.ts";
 import { copyObject, type CopyOptions } from "../../shared/hdf5/copy/copy.ts";
 import type { DatasetOptions } from "../../shared/hdf5/datasets/options.ts";
 import { planAttributes, weightOfPlans } from "../../shared/hdf5/objects/attribute-values.ts";
+import { loadCommittedType } from "../../shared/hdf5/objects/named-types.ts";
 import {
+  ANONYMOUS,
   checkText,
   joinPath,
   notFound,
@@ -20,14 +22,14 @@ import { findLink } from "../../shared/hdf5/structures/links.ts";
 import { MessageType } from "../../shared/hdf5/structures/messages.ts";
 import type { ObjectHeader } from "../../shared/hdf5/structures/object-header.ts";
 import { readMessage } from "../../shared/hdf5/structures/shared-messages.ts";
-import { decodeDatatype } from "../../shared/hdf5/types/datatype-message.ts";
+import { decodeDatatype, encodeDatatype } from "../../shared/hdf5/types/datatype-message.ts";
+import { type Dtype, parseDtype } from "../../shared/hdf5/types/dtype.ts";
 import type { Data } from "../../shared/hdf5/types/encode-values.ts";
 import { show } from "../../shared/hdf5/types/numbers.ts";
 import { Reference } from "../../shared/hdf5/types/reference.ts";
-import type { CommitPosition } from "../../shared/transactions/transaction.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
 import type { Binding } from "./binding.ts";
-import { areManyAttributes, findOnly, makeDataset } from "./creation.ts";
+import { findOnly, makeDataset, placeOfNew, settingsOfNew } from "./creation.ts";
 import { Dataset } from "./datasets/dataset.ts";
 import { Handle } from "./handle.ts";
 import { dereference, lookUp } from "./lookup.ts";
@@ -54,10 +56,16 @@ export interface WalkEntry {
 /** What a new link points to: an object or the path of one; a path that is looked up on each use; or one in another file. */
 export type LinkTo = { hard: Handle | string } | { soft: string } | { file: string; path: string };
 
-/** Options for a new group. */
-export interface GroupOptions extends WaitOptions {
+/** Options for a new named type. */
+export interface DatatypeOptions extends WaitOptions {
   /** Attributes that it has from the start. */
   attrs?: Record<string, Data>;
+  /** Stores when it was created and last changed. */
+  trackTimes?: boolean;
+}
+
+/** Options for a new group. */
+export interface GroupOptions extends DatatypeOptions {
   /** Keeps members and attributes in creation order. By default it does if its parent does. */
   trackOrder?: boolean;
 }
@@ -75,8 +83,8 @@ export class Group extends Handle {
   /** Tells it from datasets and named types. */
   readonly kind = "group";
 
-  /** Creates a group, and any missing parents. Fails with `EXISTS` if the name is taken. */
-  createGroup(path: string, options?: GroupOptions): Promise<Group> {
+  /** Creates a group, and any missing parents. Fails with `EXISTS` if the name is taken. With null it is anonymous. */
+  createGroup(path: string | null, options?: GroupOptions): Promise<Group> {
     return this.makeGroup(path, false, options);
   }
 
@@ -85,14 +93,24 @@ export class Group extends Handle {
     return this.makeGroup(path, true, options);
   }
 
-  /** Creates a dataset with its data and attributes, and any missing parents. Fails with `EXISTS` if the name is taken. */
-  createDataset(path: string, options: DatasetOptions): Promise<Dataset> {
+  /** Creates a dataset with its data and attributes, and any missing parents. Fails with `EXISTS` if the name is taken. With null it is anonymous. */
+  createDataset(path: string | null, options: DatasetOptions): Promise<Dataset> {
     return makeDataset(this.binding, path, false, options);
   }
 
   /** Gives the dataset, creating it if it is missing. One that exists must agree in dtype and shape. */
   requireDataset(path: string, options: DatasetOptions): Promise<Dataset> {
     return makeDataset(this.binding, path, true, options);
+  }
+
+  /** Stores a dtype under a name of its own, and creates any missing parents. Fails with `EXISTS` if the name is taken. */
+  createDatatype(path: string, dtype: Dtype, options?: DatatypeOptions): Promise<NamedType> {
+    return this.makeDatatype(path, dtype, false, options);
+  }
+
+  /** Gives the named type, creating it if it is missing. One that exists must be this dtype. */
+  requireDatatype(path: string, dtype: Dtype, options?: DatatypeOptions): Promise<NamedType> {
+    return this.makeDatatype(path, dtype, true, options);
   }
 
   /** The object at a path or behind a reference, or undefined when there is none. */
@@ -110,6 +128,11 @@ export class Group extends Handle {
   /** Like `get`, but fails with `NOT_FOUND` or `WRONG_KIND` unless it is a dataset. */
   dataset(path: string | Reference, options?: WaitOptions): Promise<Dataset> {
     return this.expect(path, "dataset", options) as Promise<Dataset>;
+  }
+
+  /** Like `get`, but fails with `NOT_FOUND` or `WRONG_KIND` unless it is a named type. */
+  datatype(path: string | Reference, options?: WaitOptions): Promise<NamedType> {
+    return this.expect(path, "datatype", options) as Promise<NamedType>;
   }
 
   /** Whether the name is taken, if only by a link that leads nowhere. */
@@ -152,8 +175,11 @@ export class Group extends Handle {
   /** Creates a hard, soft or external link, and any missing parents. */
   async link(path: string, to: LinkTo, options?: WaitOptions): Promise<void> {
     checkWaitOptions(options);
-    parsePath(path);
-    await this.binding.perform("link", { path, to: this.checkLink(to) }, { wait: options });
+    const shown = joinPath(this.path, parsePath(path));
+    const args = { path, to: this.checkLink(to) };
+    const link = (): Promise<unknown> => this.binding.perform("link", args, { wait: options });
+    const object = "hard" in to && to.hard instanceof Handle ? to.hard.binding : undefined;
+    await (object?.path === ANONYMOUS ? object.file.anonymous.link(object, shown, link) : link());
   }
 
   /**
@@ -214,25 +240,56 @@ export class Group extends Handle {
     return { hard: ".", from: to.hard.binding.wire };
   }
 
-  private async makeGroup(text: string, mayExist: boolean, wait?: GroupOptions): Promise<Group> {
+  private async makeDatatype(
+    text: string,
+    dtype: Dtype,
+    mayExist: boolean,
+    wait?: DatatypeOptions,
+  ): Promise<NamedType> {
     const { binding } = this;
     const path = parsePath(text);
-    checkOptions("a group", wait, { attrs: "any", trackOrder: "boolean" });
+    checkOptions("a named type", wait, { attrs: "any", trackTimes: "boolean" });
+    const datatype = parseDtype(dtype, binding.file.geometry);
     const plans = planAttributes(wait?.attrs, binding.file.geometry);
-    if (mayExist && !binding.file.blocks.writable)
+    const open = async (found: Binding, { ctx }: Pick<ObjectHeader, "ctx">): Promise<NamedType> =>
+      new NamedType(found, (await loadCommittedType(ctx, found, datatype)).datatype);
+    if (mayExist && !binding.file.blocks.writable) return findOnly(binding, path, "datatype", open, wait);
+    binding.assertWritable();
+    const attributes = plans.map(toWireAttribute);
+    const args = {
+      path: text,
+      dtype: encodeDatatype(datatype),
+      attributes,
+      trackTimes: wait?.trackTimes,
+      mayExist,
+    };
+    const create = async (): Promise<NamedType> => {
+      const made = await binding.change("createDatatype", args, settingsOfNew(plans, attributes, wait));
+      const found = binding.made(made, joinPath(this.path, path));
+      return made.existed ? found.view((ctx) => open(found, { ctx })) : new NamedType(found, datatype);
+    };
+    return binding.call(weightOfPlans(plans), create, wait);
+  }
+
+  private async makeGroup(text: string | null, mayExist: boolean, wait?: GroupOptions): Promise<Group> {
+    const { binding } = this;
+    const { path, shown } = placeOfNew(binding, text, mayExist);
+    checkOptions("a group", wait, { attrs: "any", trackOrder: "boolean", trackTimes: "boolean" });
+    const plans = planAttributes(wait?.attrs, binding.file.geometry);
+    if (path && mayExist && !binding.file.blocks.writable)
       return findOnly(binding, path, "group", async (found) => new Group(found), wait);
     binding.assertWritable();
     const args = {
       path: text,
       trackOrder: wait?.trackOrder,
+      trackTimes: wait?.trackTimes,
       attributes: plans.map(toWireAttribute),
       mayExist,
     };
-    const cargo = { values: plans.map(({ values }) => values), pieces: [] };
-    const settings = { cargo, heavy: areManyAttributes(args.attributes), adds: true, wait };
-    const create = (): Promise<{ address: number; mark: CommitPosition }> =>
-      binding.change("createGroup", args, settings);
-    const { address, mark: position } = await binding.call(weightOfPlans(plans), create, wait);
-    return new Group(binding.reachedAt(position, address, joinPath(this.path, path)));
+    const create = async (): Promise<Group> => {
+      const made = await binding.change("createGroup", args, settingsOfNew(plans, args.attributes, wait));
+      return new Group(binding.made(made, shown));
+    };
+    return binding.call(weightOfPlans(plans), create, wait);
   }
 }

@@ -1,15 +1,10 @@
 // Finding objects for reading: along paths, across external links, and by reference.
-import { H5CoordError, hasCode } from "../../shared/errors.ts";
-import {
-  type Elsewhere,
-  isAt,
-  joinPath,
-  mapPaths,
-  type Path,
-  resolve,
-} from "../../shared/hdf5/objects/paths.ts";
+import { hasCode } from "../../shared/errors.ts";
+import { type Elsewhere, joinPath, type Path, resolve } from "../../shared/hdf5/objects/paths.ts";
+import { pathsTo, targetIn } from "../../shared/hdf5/objects/referents.ts";
+import { assertLive } from "../../shared/hdf5/objects/target.ts";
 import { ObjectHeader } from "../../shared/hdf5/structures/object-header.ts";
-import { isExternal, type Reference } from "../../shared/hdf5/types/reference.ts";
+import type { Reference } from "../../shared/hdf5/types/reference.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
 import { Binding } from "./binding.ts";
 
@@ -41,10 +36,7 @@ export async function lookUp<T>(
   return linked ? lookUp(new Binding(linked), next.path, visit, options, outcome.hops) : undefined;
 }
 
-/**
- * A reference is only an address, and the bytes at that of a deleted object can still look like a header.
- * So it counts only if a path leads there.
- */
+/** Undefined when no path leads to the object, unless it is an anonymous one of this open file. */
 export function dereference<T>(
   start: Binding,
   reference: Reference,
@@ -52,20 +44,11 @@ export function dereference<T>(
   options?: WaitOptions,
 ): Promise<T | undefined> {
   const { file } = start;
-  const { address } = reference.target;
-  if (reference.file !== file.geometry.path || isExternal(reference.target)) {
-    throw new H5CoordError(
-      "INVALID_ARGUMENT",
-      `The reference points into another file than ${file.geometry.path}`,
-    );
-  }
+  const { address } = targetIn(file, reference);
   return start.read(async (ctx) => {
-    let path = file.knownPaths.get(address);
-    if (path === undefined || !(await isAt(ctx, path, address))) {
-      const paths = await mapPaths(ctx);
-      file.knownPaths = paths;
-      path = paths.get(address);
-    }
+    const own = file.anonymous.at(address);
+    if (own) await assertLive(ctx, own);
+    const [path] = own ? [own.path] : await pathsTo(file, ctx, [address]);
     return path === undefined
       ? undefined
       : visit(start.reach(ctx, address, path), await ObjectHeader.load(ctx, address));

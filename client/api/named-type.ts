@@ -2,8 +2,9 @@ import type { Datatype } from "../../shared/hdf5/types/datatype.ts";
 import { describeDatatype, type Dtype } from "../../shared/hdf5/types/dtype.ts";
 import type { Binding } from "./binding.ts";
 import { Handle } from "./handle.ts";
+import { namedTypes } from "./named-dtype.ts";
 
-/** A datatype that is stored under a name of its own: a committed datatype. */
+/** A datatype that is stored under a name of its own: a committed datatype. Datasets and attributes take it as their `dtype`. */
 export class NamedType extends Handle {
   /** Tells it from groups and datasets. */
   readonly kind = "datatype";
@@ -14,5 +15,6 @@ export class NamedType extends Handle {
   constructor(binding: Binding, datatype: Datatype) {
     super(binding);
     this.dtype = describeDatatype(datatype);
+    namedTypes.set(this, { binding, datatype });
   }
 }

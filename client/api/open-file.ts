@@ -9,6 +9,7 @@ import type { ObjectId, Transaction } from "../../shared/transactions/transactio
 import { ignore, onGiveUp, type WaitOptions } from "../../shared/wait.ts";
 import type { Blocks, SnapshotOptions, UpdateOptions } from "../blocks/interface.ts";
 import { SnapshotBlocks } from "../blocks/snapshot-blocks.ts";
+import { AnonymousObjects } from "./anonymous.ts";
 import { CallOrder } from "./call-order.ts";
 import type { ShapeHistory } from "./datasets/shape-history.ts";
 import { SharedUpdates } from "./shared-updates.ts";
@@ -64,8 +65,7 @@ export class OpenFile extends Hdf5File {
   private readonly snapshots = new Set<OpenFile>();
   private onClosed = ignore;
   closed = false;
-  /** Where objects were last found by their addresses. It is only a hint. */
-  knownPaths = new Map<number, string>();
+  readonly anonymous = new AnonymousObjects();
   /** By each dataset's address. */
   readonly histories = new LRUCache<number, KeptHistory>({
     maxSize: MAX_HISTORIES,
@@ -135,6 +135,8 @@ export class OpenFile extends Hdf5File {
   /** A close that is given up goes on, and a later one waits for it again. */
   close(options?: WaitOptions): Promise<{ flushed: boolean }> {
     this.assertOutsideTransaction();
+    if (!this.closed && this.anonymous.isInUse)
+      this.blocks.admit(0, () => this.anonymous.discardAll()).catch(ignore);
     this.closed = true;
     const closeAll = (files: Iterable<OpenFile | Promise<OpenFile>>): Promise<unknown> =>
       Promise.allSettled(Array.from(files, async (file) => (await file).close()));
@@ -164,7 +166,7 @@ export class OpenFile extends Hdf5File {
     this.assertOpen();
     this.assertOutsideTransaction();
     if (options?.signal === undefined && options?.timeoutMs === undefined)
-      return this.blocks.admit(bytes, call);
+      return this.anonymous.track(this.blocks.admit(bytes, call));
     return new Promise((resolve, reject) => {
       let refusal: H5CoordError | undefined;
       const started = onGiveUp(this.blocks.env.clock, options, "The call", (error) =>
@@ -174,7 +176,7 @@ export class OpenFile extends Hdf5File {
         started();
         return refusal ? Promise.reject(refusal) : call();
       };
-      this.blocks.admit(bytes, start).finally(started).then(resolve, reject);
+      this.anonymous.track(this.blocks.admit(bytes, start)).finally(started).then(resolve, reject);
     });
   }
 

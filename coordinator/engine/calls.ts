@@ -59,7 +59,7 @@ class MessagePayload implements Payload {
 
   elements(type: Datatype, count: number): Unstored {
     return this.request.columns
-      ? takeValues(this.bulk, type, count)
+      ? takeValues(this.bulk, type, count, this.ctx)
       : sized(unpackValues(this.bulk), type, count);
   }
 
@@ -98,6 +98,7 @@ export async function invoke(
           address: target.address,
           path: target.path,
           position: target.mark ?? ownPosition,
+          unlinked: target.unlinked === true,
           signature: target.signature ?? undefined,
         };
   let named = request.at;

@@ -6,9 +6,9 @@ import {
   type CompoundMember,
   type Datatype,
   heapIdSize,
+  holdsAddresses,
   NULL_PADDED,
   packedCompound,
-  usesHeap,
 } from "../../shared/hdf5/types/datatype.ts";
 import { arrayType, MAX_TYPE_DEPTH } from "../../shared/hdf5/types/datatype-message.ts";
 import { parseDtype } from "../../shared/hdf5/types/dtype.ts";
@@ -27,6 +27,7 @@ const composite = z.union([
   z.object({ fields: members(z.tuple([name, z.unknown(), count])), size }),
   z.object({ enum: members(z.tuple([name, z.string().regex(/^-?\d{1,20}$/)])), base: z.string() }),
   z.object({ shape: z.array(size).min(1).max(32), array: z.unknown() }),
+  z.object({ reference: z.enum(["object", "region"]) }),
   z.object({ vlen: z.unknown() }),
 ]);
 
@@ -38,7 +39,8 @@ function compound(fields: CompoundMember[], total: number): Datatype {
   const names = fields.map((field) => field.name);
   if (new Set(names).size < names.length) throw invalid(names, "two fields have one name");
   // Objects take another size in a file than in memory, so their offsets say nothing.
-  if (fields.some(({ type }) => usesHeap(type))) return packedCompound(fields.map((f) => [f.name, f.type]));
+  if (fields.some(({ type }) => holdsAddresses(type)))
+    return packedCompound(fields.map((f) => [f.name, f.type]));
   const sorted = fields.toSorted((a, b) => a.offset - b.offset);
   if (sorted.some(({ offset, type }, at) => offset + type.size > (sorted[at + 1]?.offset ?? total))) {
     throw invalid(names, "the fields overlap");
@@ -66,6 +68,8 @@ function parse(given: unknown, sizes: Sizes, depth: number): Datatype {
     const values = Object.fromEntries(wire.enum.map(([member, value]) => [member, BigInt(value)]));
     return parseDtype({ enum: values, base: wire.base }, sizes);
   }
+  if ("reference" in wire)
+    return parseDtype(wire.reference === "region" ? "regionReference" : "reference", sizes);
   if ("shape" in wire) return arrayType(part(wire.array), wire.shape);
   return { class: "vlen", size: 4 + heapIdSize(sizes), base: part(wire.vlen) };
 }

@@ -29,6 +29,8 @@ export interface Context extends Geometry {
   readonly headers: Map<number, Promise<object>>;
   /** While `holdingLinks` runs, the stores of the groups whose new links are not all written yet. */
   heldLinks: Map<number, object> | undefined;
+  /** Seconds since 1970, for headers that track their times. Without it, a change leaves those as they are. */
+  readonly now: (() => number) | undefined;
 }
 
 /** A run of bytes that a structure occupies. */
@@ -38,7 +40,7 @@ export interface Extent {
 }
 
 /** The context of one attempt. Never use two in turn on one transaction: each remembers headers. */
-export function makeContext(tx: Transaction, geometry: Geometry): Context {
+export function makeContext(tx: Transaction, geometry: Geometry, now?: () => number): Context {
   return {
     offsetSize: geometry.offsetSize,
     lengthSize: geometry.lengthSize,
@@ -52,6 +54,7 @@ export function makeContext(tx: Transaction, geometry: Geometry): Context {
     tx: geometry.base === 0 ? tx : shifted(tx, geometry.base),
     headers: new Map(),
     heldLinks: undefined,
+    now,
   };
 }
 

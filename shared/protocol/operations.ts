@@ -13,6 +13,7 @@ export type WireDtype =
   | { enum: [name: string, value: string][]; base: string }
   | { array: WireDtype; shape: number[] }
   | { vlen: WireDtype }
+  | { reference: "object" | "region" }
   | { unsupported: string };
 
 const MAX_RANK = 32;
@@ -36,6 +37,8 @@ const target = z.object({
   /** The commit position: an open period's id, and a commit's number in it. */
   mark: z.object({ life: text.max(64), seq: count }).nullish(),
   signature: count.nullish(),
+  /** The sender has made it anonymous, and never linked it. */
+  unlinked: z.boolean().nullish(),
 });
 
 /** Values for a dataset: stored pieces first, for each of `blocks` or of `chunks`, then elements for each slab. */
@@ -56,6 +59,8 @@ const attribute = z.object({ name: text, dtype, shape: shape.nullable() });
 
 const plan = z.object({
   dtype,
+  /** The committed datatype that the dataset uses, which must be that dtype. */
+  namedType: target.nullish(),
   shape: shape.nullable(),
   /** Whether its values come in one piece, so that it needs no chunks for their sake. */
   hasData: z.boolean(),
@@ -70,6 +75,7 @@ export const argumentSchemas = {
   z,
   text,
   count,
+  dtype,
   flag: z.boolean().nullish(),
   shape,
   lengths: z.array(count.nullable()).max(MAX_RANK),

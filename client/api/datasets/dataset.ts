@@ -1,11 +1,13 @@
 import { H5CoordError } from "../../../shared/errors.ts";
 import { unsupported } from "../../../shared/hdf5/bytes/fields.ts";
 import { type Filter, FILTER } from "../../../shared/hdf5/datasets/filters/codec.ts";
+import { FILL_TIME_NAMES, type FillTime } from "../../../shared/hdf5/datasets/messages/fill-value.ts";
 import { readValues } from "../../../shared/hdf5/datasets/read.ts";
 import { readElements } from "../../../shared/hdf5/datasets/read-elements.ts";
 import { resolveSelection, type Selection, slabSize } from "../../../shared/hdf5/datasets/selection.ts";
 import { readStoredChunk, type StoredChunk } from "../../../shared/hdf5/datasets/stored-chunks.ts";
 import type { StoredDataset } from "../../../shared/hdf5/datasets/stored-dataset.ts";
+import { checkName } from "../../../shared/hdf5/objects/dimensions.ts";
 import { checkShape } from "../../../shared/hdf5/types/dataspace.ts";
 import { type Datatype, holdsAddresses } from "../../../shared/hdf5/types/datatype.ts";
 import { elementAt } from "../../../shared/hdf5/types/decode-values.ts";
@@ -27,6 +29,7 @@ import type { Binding } from "../binding.ts";
 import { Handle } from "../handle.ts";
 import { DatasetAccess, type DatasetStep } from "./access.ts";
 import { Appender } from "./appender.ts";
+import { checkAxis, readDimensions } from "./dimensions.ts";
 import { follow, type FollowOptions, type Rows } from "./follow.ts";
 import { grow, resize, type ResizeOptions, tellShape } from "./reshape.ts";
 import { write } from "./write.ts";
@@ -47,6 +50,14 @@ export interface ReadResult<T extends Values = Values> {
 export interface WriteChunkOptions extends WaitOptions {
   /** Bit n says that the dataset's nth filter was not applied. Default 0. */
   filterMask?: number;
+}
+
+/** One axis of a dataset. */
+export interface Dimension {
+  /** Empty until it is set. */
+  label: string;
+  /** In the order of attachment. A scale with no name has an empty one. */
+  scales: { name: string; dataset: Dataset }[];
 }
 
 const NOT_COMPRESSORS: readonly number[] = [
@@ -96,6 +107,11 @@ export class Dataset extends Handle {
   get compression(): string | number | null {
     const filter = this.#access.description.filters.find(({ id }) => !NOT_COMPRESSORS.includes(id));
     return filter ? filter.name || filter.id : null;
+  }
+
+  /** When storage gets the fill value. */
+  get fillTime(): FillTime {
+    return FILL_TIME_NAMES[this.#access.description.fill.fillTime] ?? "ifset";
   }
 
   /** The present shape. */
@@ -214,15 +230,41 @@ export class Dataset extends Handle {
     return follow(this.#access, options);
   }
 
-  /** Makes `scale` a dimension scale, if it is none yet, and attaches it to an axis of this dataset. */
-  async attachScale(axis: number, scale: Dataset, options?: WaitOptions): Promise<void> {
+  /** The label and the scales of each axis. */
+  async dimensions(options?: WaitOptions): Promise<Dimension[]> {
     checkWaitOptions(options);
-    if (!(scale instanceof Dataset))
-      throw new H5CoordError("WRONG_KIND", `A scale is a Dataset, not ${show(scale)}`);
-    if (!Number.isInteger(axis))
-      throw new H5CoordError("OUT_OF_BOUNDS", `An axis is a whole number, not ${show(axis)}`);
-    this.binding.assertSharesScopeWith(scale.binding);
-    await this.binding.perform("attachScale", { axis, scale: scale.binding.wire }, { wait: options });
+    const open = (binding: Binding, stored: StoredDataset): Dataset => new Dataset(binding, stored);
+    return this.#view(0, (dataset) => readDimensions(this.binding, dataset, open), options);
+  }
+
+  /** Gives an axis a label. */
+  async setLabel(axis: number, label: string, options?: WaitOptions): Promise<void> {
+    checkWaitOptions(options);
+    const args = { axis: checkAxis(axis), label: checkName(label, "A label") };
+    await this.binding.perform("setLabel", args, { wait: options });
+  }
+
+  /** Makes this dataset a dimension scale, if it is none yet, and gives it the name, if there is one. */
+  async makeScale(name?: string, options?: WaitOptions): Promise<void> {
+    checkWaitOptions(options);
+    const args = { name: name === undefined ? name : checkName(name, "A scale's name") };
+    await this.binding.perform("makeScale", args, { wait: options });
+  }
+
+  /** Its name as a dimension scale, which may be empty, or null if it is no scale. */
+  async scaleName(options?: WaitOptions): Promise<string | null> {
+    checkWaitOptions(options);
+    return (await this.binding.perform("labels", {}, { wait: options })).scaleName;
+  }
+
+  /** Makes `scale` a dimension scale, if it is none yet, and attaches it to an axis of this dataset. */
+  attachScale(axis: number, scale: Dataset, options?: WaitOptions): Promise<void> {
+    return this.#changeScales("attachScale", axis, scale, options);
+  }
+
+  /** Takes a scale from an axis. Fails with `NOT_FOUND` if it is not attached there. */
+  detachScale(axis: number, scale: Dataset, options?: WaitOptions): Promise<void> {
+    return this.#changeScales("detachScale", axis, scale, options);
   }
 
   /** @internal */
@@ -254,6 +296,19 @@ export class Dataset extends Handle {
   /** @internal Like `append`, with elements as they are stored. */
   async appendElements(bytes: Uint8Array, options?: WaitOptions): Promise<number> {
     return this.#appender.append(this.#asPrepared(bytes), options);
+  }
+
+  async #changeScales(
+    name: "attachScale" | "detachScale",
+    axis: number,
+    scale: Dataset,
+    wait?: WaitOptions,
+  ): Promise<void> {
+    checkWaitOptions(wait);
+    if (!(scale instanceof Dataset))
+      throw new H5CoordError("WRONG_KIND", `A scale is a Dataset, not ${show(scale)}`);
+    this.binding.assertSharesScopeWith(scale.binding);
+    await this.binding.perform(name, { axis: checkAxis(axis), scale: scale.binding.wire }, { wait });
   }
 
   async #view<T>(bytes: number, step: DatasetStep<T>, options?: WaitOptions): Promise<T> {

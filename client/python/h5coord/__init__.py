@@ -14,6 +14,7 @@ from ._dtypes import (
 from ._file import File
 from ._group import Datatype, ExternalLink, Group, HardLink, SoftLink
 from ._locks import Lock, lock
+from ._references import Reference, RegionReference, check_ref_dtype, ref_dtype, regionref_dtype
 
 __all__ = [
     "AttributeManager",
@@ -25,12 +26,17 @@ __all__ = [
     "Group",
     "HardLink",
     "Lock",
+    "Reference",
+    "RegionReference",
     "SoftLink",
     "check_enum_dtype",
+    "check_ref_dtype",
     "check_string_dtype",
     "check_vlen_dtype",
     "enum_dtype",
     "lock",
+    "ref_dtype",
+    "regionref_dtype",
     "string_dtype",
     "vlen_dtype",
 ]

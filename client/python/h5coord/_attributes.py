@@ -16,6 +16,20 @@ from ._session import Session
 from ._values import Decoder, cast, element_shape, encode, infer
 
 
+class NamedDtype:
+    """What creators need of a `Datatype` that they get as a dtype."""
+
+    _session: Session
+    _place: Place | None
+
+
+def named_type(session: Session, dtype: object) -> Message | None:
+    """How a request names a dtype that is committed in the session's file. Any other is stored as it is."""
+    if isinstance(dtype, NamedDtype) and dtype._session.settings.path == session.settings.path:
+        return session.name(dtype._place)
+    return None
+
+
 def text_of(name: object) -> str:
     if isinstance(name, bytes):
         return name.decode()
@@ -84,10 +98,7 @@ class AttributeManager(SessionMapping):
 
     def create(self, name: str, data: Any, shape: Any = None, dtype: DTypeLike | None = None) -> None:
         """Sets the attribute, whatever its shape and dtype were. By default they are those of `data`."""
-        attribute, bulk = _prepare(name, data, shape, dtype)
-        self._session.change(
-            "setAttribute", self._place, {"attribute": attribute}, bulk, {"INVALID_ARGUMENT": RuntimeError}
-        )
+        self._set(name, data, shape, dtype, {"namedType": named_type(self._session, dtype)})
 
     def modify(self, name: str, value: Any) -> None:
         """Sets the attribute's value. One that exists keeps its shape and dtype."""
@@ -104,9 +115,14 @@ class AttributeManager(SessionMapping):
             given = element_shape(array, dtype)
             if given != shape and not prod(given) == prod(shape) == 1:
                 raise failure("SHAPE_MISMATCH", f"The attribute {name!r} has the shape {shape}, not {given}")
-            self.create(name, array, shape, dtype)
+            self._set(name, array, shape, dtype, {"keepsType": True})
 
         self._session.transaction(modify, writes=self._session.writable)
+
+    def _set(self, name: str, data: Any, shape: Any, dtype: DTypeLike | None, args: Message) -> None:
+        attribute, bulk = _prepare(name, data, shape, dtype)
+        args = {**args, "attribute": attribute}
+        self._session.change("setAttribute", self._place, args, bulk, {"INVALID_ARGUMENT": RuntimeError})
 
     def _find(self, name: str) -> Message:
         return self._session.view("getAttribute", self._place, {"name": text_of(name)})

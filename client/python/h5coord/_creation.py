@@ -3,12 +3,12 @@
 import operator
 from collections.abc import Mapping
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ._attributes import prepare_attributes
+from ._attributes import named_type, prepare_attributes
 from ._dtypes import Array, Dtype, Empty, from_wire, to_wire
 from ._errors import Raises, failure
 from ._layout import DIRECT_ABOVE, Layout
@@ -75,35 +75,58 @@ def compression_options(compression: Any, compression_opts: Any) -> Message:
     return {"compression": compression, "compressionLevel": operator.index(compression_opts)}
 
 
+def tracks_times(track_times: Any) -> bool:
+    if track_times not in (True, False, None):
+        raise failure("TYPE_MISMATCH", f"track_times is True or False, not {track_times!r}")
+    return bool(track_times)
+
+
+class Traits(NamedTuple):
+    """What a new dataset has beside its values, chunks and filters."""
+
+    fillvalue: Any = None
+    fill_time: str | None = None
+    track_times: Any = None
+    attrs: Mapping[str, Any] | None = None
+    #: The dtype as it was given, which may be a committed one.
+    dtype: object = None
+
+
 def create_dataset(
     session: Session,
     group: Place | None,
-    path: str,
+    path: str | None,
     full_path: str,
     contents: Contents,
     options: Message,
-    fillvalue: Any,
-    attrs: Mapping[str, Any] | None,
+    traits: Traits,
     raises: Raises,
 ) -> tuple[Place, Layout]:
     shape, dtype, array = contents
     session.assert_writable(raises)
     if not shape and options:
         raise failure("TYPE_MISMATCH", "A dataset with no axes can have no chunks, filters or maxshape")
-    attributes, bulk = prepare_attributes(attrs)
+    fillvalue, fill_time = traits.fillvalue, traits.fill_time
+    if fill_time not in (None, "alloc", "ifset", "never"):
+        raise failure("INVALID_ARGUMENT", f'fill_time is "alloc", "ifset" or "never", not {fill_time!r}')
+    attributes, bulk = prepare_attributes(traits.attrs)
     fill = np.zeros((), dtype) if fillvalue is None else cast(fillvalue, dtype)
     if fillvalue is not None:
         if fill.size != prod(dtype.shape):
             raise failure("INVALID_ARGUMENT", f"fillvalue is one element, not an array of shape {fill.shape}")
         fill = fill.reshape(dtype.shape)
         bulk += encode(fill, dtype)
+    if fill_time == "never":
+        fill = np.zeros((), dtype)
     plan: Message = {
         "dtype": to_wire(dtype),
+        "namedType": named_type(session, traits.dtype),
         "shape": shape,
         "hasData": array is not None,
         "options": options,
     }
-    fields = {"path": path, "plan": plan, "attributes": attributes, "hasFill": fillvalue is not None}
+    fields: Message = {"path": path, "plan": plan, "attributes": attributes, "hasFill": fillvalue is not None}
+    fields.update(fillTime=fill_time, trackTimes=tracks_times(traits.track_times))
     draft = Layout.draft(from_wire(plan["dtype"]), options.get("maxShape", shape or ()))
 
     def send(parcel: Parcel) -> Message:

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ._attributes import text_of
 from ._dataset_growth import DatasetGrowth
+from ._dimensions import SCALE_RAISES, DimensionManager
 from ._dtypes import Array, Dtype, Empty, check_string_dtype
 from ._errors import code_of, failure
 from ._reading import Reader
@@ -73,7 +75,7 @@ class Dataset(DatasetGrowth):
         names, entries = self._parse(key)
         if self._is_empty:
             if entries and entries != [Ellipsis]:
-                raise failure("INVALID_ARGUMENT", f"{self.name} has no elements to select")
+                raise failure("INVALID_ARGUMENT", f"{self._path} has no elements to select")
             return Empty(self.dtype)
         values = self._pick(self._on_selection(entries, self._read), names)
         return values if values.ndim > 0 or (entries and not self._extent) else values[()]
@@ -82,7 +84,7 @@ class Dataset(DatasetGrowth):
         names, entries = self._parse(key)
         self._session.assert_writable()
         if self._is_empty:
-            raise failure("UNSUPPORTED", f"{self.name} has no elements to write")
+            raise failure("UNSUPPORTED", f"{self._path} has no elements to write")
         given = getattr(getattr(data, "dtype", None), "names", None)
         if not names and given and set(given) < set(self.dtype.names or ()):
             names = list(given)
@@ -92,11 +94,25 @@ class Dataset(DatasetGrowth):
             array = cast(data, self.dtype)
             self._on_selection(entries, lambda selection: self._write(selection, array))
 
+    @property
+    def dims(self) -> DimensionManager:
+        """The axes, each with its label and its dimension scales."""
+        return DimensionManager(self)
+
+    @property
+    def is_scale(self) -> bool:
+        """Whether the dataset is a dimension scale."""
+        return self._session.view("labels", self._place, {})["scaleName"] is not None
+
+    def make_scale(self, name: str = "") -> None:
+        """Makes the dataset a dimension scale of that name, which `dims[axis].attach_scale` then takes."""
+        self._session.change("makeScale", self._place, {"name": text_of(name)}, None, SCALE_RAISES)
+
     def asstr(self, encoding: str | None = None, errors: str = "strict") -> Converted:
         """The same dataset, read as `str` in place of `bytes`."""
         text = check_string_dtype(self.dtype)
         if text is None:
-            raise failure("TYPE_MISMATCH", f"{self.name} holds {self.dtype}, not strings")
+            raise failure("TYPE_MISMATCH", f"{self._path} holds {self.dtype}, not strings")
 
         def decode(values: Array) -> Array:
             strings = [item.decode(encoding or text.encoding, errors) for item in values.flat]
@@ -135,7 +151,7 @@ class Dataset(DatasetGrowth):
         names = [entry for entry in entries if isinstance(entry, str)]
         for name in names:
             if name not in (self.dtype.names or ()):
-                raise failure("INVALID_ARGUMENT", f"{self.name} has no field {name!r}")
+                raise failure("INVALID_ARGUMENT", f"{self._path} has no field {name!r}")
         return names, [entry for entry in entries if not isinstance(entry, str)]
 
     @staticmethod
@@ -180,7 +196,7 @@ class Dataset(DatasetGrowth):
         values = _broadcast(array, self.dtype, selection.shape)
         blocks = selection.blocks(values)
         history = session.history(place)
-        after = history.written(self.name, (slab for slab, _ in blocks)) if history.room else None
+        after = history.written(self._path, (slab for slab, _ in blocks)) if history.room else None
         layout = self._layout_for(values)
         writer = Writer(session, layout, self._extent).add(blocks)
         commit(session, writer.parcels, lambda parcel: write(session, place, parcel), lambda _: (place, 0))

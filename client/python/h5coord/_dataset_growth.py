@@ -94,7 +94,9 @@ class DatasetGrowth(DatasetProperties):
 
     def _assert_chunked(self) -> None:
         if self._known.maxshape == self._extent and not self._layout.chunks:
-            raise failure("TYPE_MISMATCH", f"{self.name} cannot change its shape. Create it with a maxshape.")
+            raise failure(
+                "TYPE_MISMATCH", f"{self._path} cannot change its shape. Create it with a maxshape."
+            )
 
     def _lengths(self, size: Any, axis: int | None) -> list[int | None]:
         """None for an axis that stays as it is."""
@@ -104,7 +106,7 @@ class DatasetGrowth(DatasetProperties):
         elif 0 <= axis < self.ndim:
             lengths = [operator.index(size) if other == axis else None for other in range(self.ndim)]
         else:
-            raise failure("INVALID_ARGUMENT", f"{self.name} has no axis {axis}")
+            raise failure("INVALID_ARGUMENT", f"{self._path} has no axis {axis}")
         if any(length is not None and length < 0 for length in lengths):
             raise failure("VALUE_OUT_OF_RANGE", f"A length cannot be negative, as in {size}")
         if len(lengths) != self.ndim:

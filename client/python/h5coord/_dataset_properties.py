@@ -90,7 +90,7 @@ class DatasetProperties(Object):
 
     def __len__(self) -> int:
         if not self._extent:
-            raise failure("SHAPE_MISMATCH", f"{self.name} has no axes, and so no length")
+            raise failure("SHAPE_MISMATCH", f"{self._path} has no axes, and so no length")
         return self._tell()[0]
 
     @property

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ._errors import failure
+from ._references import RegionReference, check_ref_dtype, ref_dtype, regionref_dtype
 
 Dtype = np.dtype[Any]
 Array = np.ndarray[Any, Any]
@@ -95,6 +96,8 @@ def to_wire(dtype: Dtype) -> Any:
         return {"text": text.encoding, "size": text.length}
     if (base := check_vlen_dtype(dtype)) is not None:
         return {"vlen": to_wire(np.dtype(base))}
+    if kind := check_ref_dtype(dtype):
+        return {"reference": "region" if kind is RegionReference else "object"}
     if members := check_enum_dtype(dtype):
         return {"enum": [(name, str(int(value))) for name, value in members.items()], "base": dtype.str}
     if dtype.kind in "biufcV" and dtype.itemsize > 0:
@@ -114,6 +117,8 @@ def from_wire(wire: Any) -> Dtype:
         return vlen_dtype(from_wire(wire["vlen"]))
     if "enum" in wire:
         return enum_dtype({name: int(value) for name, value in wire["enum"]}, wire["base"])
+    if "reference" in wire:
+        return regionref_dtype if wire["reference"] == "region" else ref_dtype
     if "unsupported" in wire:
         return np.dtype("O")
     names, types, offsets = zip(*wire["fields"], strict=True)

@@ -8,16 +8,25 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ._attributes import prepare_attributes, text_of
-from ._creation import Contents, as_tuple, compression_options, create_dataset, resolve_data
+from ._attributes import NamedDtype, prepare_attributes, text_of
+from ._creation import (
+    Contents,
+    Traits,
+    as_tuple,
+    compression_options,
+    create_dataset,
+    resolve_data,
+    tracks_times,
+)
 from ._dataset import Dataset
-from ._dtypes import Dtype, from_wire
+from ._dtypes import Dtype, from_wire, to_wire
 from ._errors import Raises, code_of, failure
 from ._layout import Layout, shape_of
 from ._link import Message
 from ._mapping import SessionMapping
 from ._object import Object
-from ._places import Place
+from ._places import ANONYMOUS, Place
+from ._references import Reference
 
 if TYPE_CHECKING:
     from ._file import File
@@ -27,6 +36,7 @@ T = TypeVar("T")
 _GROUP_RAISES: Raises = {"READ_ONLY": ValueError}
 _DATASET_RAISES: Raises = {"READ_ONLY": ValueError, "WRONG_KIND": TypeError}
 _ASSIGN_RAISES: Raises = {**_DATASET_RAISES, "EXISTS": OSError}
+_LINK_RAISES: Raises = {"EXISTS": OSError}
 _MOVE_RAISES: Raises = {"NOT_FOUND": ValueError, "READ_ONLY": ValueError}
 _COPY_RAISES: Raises = {"NOT_FOUND": RuntimeError, "EXISTS": RuntimeError, "READ_ONLY": RuntimeError}
 #: libhdf5's limit on the links in one path.
@@ -53,8 +63,8 @@ class ExternalLink:
     path: str
 
 
-class Datatype(Object):
-    """A dtype that is stored under a name of its own."""
+class Datatype(Object, NamedDtype):
+    """A dtype that is stored under a name of its own. Datasets and attributes take it as their `dtype`."""
 
     def __init__(self, file: "File", place: Place, found: Message) -> None:
         super().__init__(file, place)
@@ -65,7 +75,9 @@ class Datatype(Object):
 class Group(Object, SessionMapping):
     """A mapping of names to objects. Paths are relative to it, or start with "/"."""
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str | Reference) -> Any:
+        if isinstance(name, Reference):
+            return self._dereference(name)
         found = self._find(text_of(name))
         if found is None:
             raise failure("NOT_FOUND", f"There is nothing at {self._path_to(name)} in {self.file.filename}")
@@ -75,16 +87,25 @@ class Group(Object, SessionMapping):
         if isinstance(value, Object):
             if value.file.filename != self.file.filename:
                 raise failure(
-                    "UNSUPPORTED", f"{value.name} belongs to another file, so it cannot be linked to"
+                    "UNSUPPORTED", f"{value._path} belongs to another file, so it cannot be linked to"
                 )
-            self._link(name, {"hard": ".", "from": self._session.name(value._place)})
+            if value._place and value._path == ANONYMOUS:
+                args = {"path": text_of(name)}
+                self._session.anonymous.link(
+                    value._place, self._place, args, self._path_to(name), _LINK_RAISES
+                )
+            else:
+                self._link(name, {"hard": ".", "from": self._session.name(value._place)})
+        elif isinstance(value, np.dtype):
+            fields = {"path": text_of(name), "dtype": to_wire(value), "attributes": []}
+            self._session.change("createDatatype", self._place, fields, None, _ASSIGN_RAISES)
         elif isinstance(value, SoftLink):
             self._link(name, {"soft": text_of(value.path)})
         elif isinstance(value, ExternalLink):
             self._link(name, {"file": str(value.filename), "path": text_of(value.path)})
         else:
             contents = resolve_data(None, None, value)
-            self._create_dataset(name, contents, {}, None, None, _ASSIGN_RAISES)
+            self._create_dataset(name, contents, {}, Traits(), _ASSIGN_RAISES)
 
     def __delitem__(self, name: str) -> None:
         self._session.change("remove", self._place, {"path": text_of(name)}, None, {"READ_ONLY": KeyError})
@@ -101,8 +122,15 @@ class Group(Object, SessionMapping):
     def __len__(self) -> int:
         return int(self._session.view("countMembers", self._place, {})["count"])
 
-    def get(self, name: str, default: Any = None, getclass: bool = False, getlink: bool = False) -> Any:
+    def get(
+        self, name: str | Reference, default: Any = None, getclass: bool = False, getlink: bool = False
+    ) -> Any:
         """The object, or `default`. With `getlink` the link to it, and with `getclass` only the class."""
+        if isinstance(name, Reference) and not getlink:
+            try:
+                return type(self[name]) if getclass else self[name]
+            except KeyError:
+                return default
         found = self._link_at(text_of(name)) if getlink else self._find(text_of(name))
         if found is None:
             return default
@@ -117,13 +145,24 @@ class Group(Object, SessionMapping):
         return [member for _, member in self.items()]
 
     def create_group(
-        self, name: str, track_order: bool | None = None, *, attrs: Mapping[str, Any] | None = None
+        self,
+        name: str | None,
+        track_order: bool | None = None,
+        *,
+        track_times: bool | None = None,
+        attrs: Mapping[str, Any] | None = None,
     ) -> "Group":
-        """Creates a group with its attributes, and any missing parents."""
+        """Creates a group with its attributes, and any missing parents. With no name it is anonymous."""
         attributes, bulk = prepare_attributes(attrs)
-        fields = {"path": text_of(name), "trackOrder": track_order, "attributes": attributes}
-        answer = self._session.change("createGroup", self._place, fields, bulk, _GROUP_RAISES)
-        return Group(self.file, Place.of(self._path_to(name), answer))
+        path, full_path = self._paths_of_new(name)
+        fields: Message = {"path": path, "attributes": attributes}
+        fields.update(trackOrder=track_order, trackTimes=tracks_times(track_times))
+
+        def create() -> Place:
+            answer = self._session.change("createGroup", self._place, fields, bulk, _GROUP_RAISES)
+            return self._made(Place.of(full_path, answer))
+
+        return Group(self.file, self._session.run(create))
 
     def require_group(self, name: str) -> "Group":
         """Gives the group, creating it if it is missing. Any number of processes may do so at once."""
@@ -134,7 +173,7 @@ class Group(Object, SessionMapping):
 
     def create_dataset(
         self,
-        name: str,
+        name: str | None,
         shape: Any = None,
         dtype: DTypeLike | None = None,
         data: Any = None,
@@ -146,9 +185,14 @@ class Group(Object, SessionMapping):
         shuffle: bool | None = None,
         fletcher32: bool | None = None,
         fillvalue: Any = None,
+        fill_time: str | None = None,
+        track_times: bool | None = None,
         attrs: Mapping[str, Any] | None = None,
     ) -> Dataset:
-        """Creates a dataset with its data and attributes, and any missing parents, all in one step."""
+        """Creates a dataset with its data and attributes, and any missing parents, all in one step.
+
+        With no name it is anonymous: nobody else sees it until it is assigned to a name.
+        """
         options = compression_options(compression, compression_opts)
         if maxshape is not None:
             options["maxShape"] = as_tuple(maxshape)
@@ -156,7 +200,8 @@ class Group(Object, SessionMapping):
             options["chunks"] = chunks if isinstance(chunks, bool) else as_tuple(chunks)
         options.update({flag: True for flag, on in (("shuffle", shuffle), ("fletcher32", fletcher32)) if on})
         contents = resolve_data(shape, dtype, data)
-        return self._create_dataset(name, contents, options, fillvalue, attrs, _DATASET_RAISES)
+        traits = Traits(fillvalue, fill_time, track_times, attrs, dtype)
+        return self._create_dataset(name, contents, options, traits, _DATASET_RAISES)
 
     def require_dataset(
         self, name: str, shape: Any, dtype: DTypeLike, exact: bool = False, **kwds: Any
@@ -198,7 +243,7 @@ class Group(Object, SessionMapping):
         """Copies an object of this file, with all below it, to a path, or into a group under `name`."""
         if any(isinstance(end, Object) and end.file.filename != self.file.filename for end in (source, dest)):
             raise failure("UNSUPPORTED", 'copy works within one file. Between files, use "h5coord cp".')
-        origin = source.name if isinstance(source, Object) else self._path_to(source)
+        origin = source._path if isinstance(source, Object) else self._path_to(source)
         path = dest._path_to(name or posixpath.basename(origin)) if isinstance(dest, Group) else text_of(dest)
         self._session.change("copy", self._place, {"from": origin, "to": path}, None, _COPY_RAISES)
 
@@ -221,17 +266,37 @@ class Group(Object, SessionMapping):
                     yield from member._walk(f"{prefix}{name}/", seen)
 
     def _path_to(self, name: str) -> str:
-        names = posixpath.join(self.name, text_of(name)).split("/")
-        return "/" + "/".join(part for part in names if part not in ("", "."))
+        path = posixpath.join(self._path, text_of(name))
+        return "/" * path.startswith("/") + "/".join(
+            part for part in path.split("/") if part not in ("", ".")
+        )
+
+    def _paths_of_new(self, name: str | None) -> tuple[str | None, str]:
+        """The path in the request, and the one that the new handle has."""
+        return (None, ANONYMOUS) if name is None else (text_of(name), self._path_to(name))
+
+    def _made(self, place: Place) -> Place:
+        if place.path == ANONYMOUS:
+            self._session.anonymous.add(place)
+        return place
+
+    def _dereference(self, reference: Reference) -> Any:
+        session, packed = self._session, bytes(reference)
+        answer = session.view("dereference", None, {"size": len(packed)}, None, [packed])
+        if "object" in answer:
+            return self._wrap(answer)
+        if own := session.anonymous.at(int(answer["address"])):
+            return self._wrap(session.view("get", own, {"path": "."}), own)
+        raise failure(
+            "NOT_FOUND", f"The reference leads to no object that has a name in {self.file.filename}"
+        )
 
     def _names(self) -> list[str]:
         names: list[str] = json.loads(bytes(self._session.view("names", self._place, {})["bytes"]))
         return names
 
     def _link(self, name: str, to: Message) -> None:
-        self._session.change(
-            "link", self._place, {"path": text_of(name), "to": to}, None, {"EXISTS": OSError}
-        )
+        self._session.change("link", self._place, {"path": text_of(name), "to": to}, None, _LINK_RAISES)
 
     def _link_at(self, path: str) -> HardLink | SoftLink | ExternalLink | None:
         answer = self._session.view("getLink", self._place, {"path": path}) if path else {}
@@ -251,9 +316,11 @@ class Group(Object, SessionMapping):
             return file._find(elsewhere["path"], hops + 1) if file else None
         return self._wrap(answer) if answer.get("object") else None
 
-    def _wrap(self, answer: Message) -> Any:
+    def _wrap(self, answer: Message, anonymous: Place | None = None) -> Any:
+        """The handles of an anonymous object share its place, so that a link names them all."""
         found = answer["object"]
-        place = Place.of(found["path"], answer)
+        shared = (anonymous or self._place) if found["path"] == ANONYMOUS else None
+        place = shared or Place.of(found["path"], answer)
         if found["kind"] == "group":
             return Group(self.file, None if found["root"] else place)
         if found["kind"] == "datatype":
@@ -263,18 +330,19 @@ class Group(Object, SessionMapping):
 
     def _create_dataset(
         self,
-        name: str,
+        name: str | None,
         contents: Contents,
         options: Message,
-        fillvalue: Any,
-        attrs: Mapping[str, Any] | None,
+        traits: Traits,
         raises: Raises,
     ) -> Dataset:
-        paths = text_of(name), self._path_to(name)
-        place, layout = create_dataset(
-            self._session, self._place, *paths, contents, options, fillvalue, attrs, raises
-        )
-        return Dataset(self.file, place, layout, contents[0])
+        session, paths = self._session, self._paths_of_new(name)
+
+        def create() -> Dataset:
+            place, layout = create_dataset(session, self._place, *paths, contents, options, traits, raises)
+            return Dataset(self.file, self._made(place), layout, contents[0])
+
+        return session.run(create)
 
     def _require(self, name: str, create: Callable[[], Object]) -> Object:
         while True:

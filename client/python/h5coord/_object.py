@@ -2,7 +2,9 @@ import posixpath
 from typing import TYPE_CHECKING
 
 from ._attributes import AttributeManager
+from ._errors import failure
 from ._places import Place
+from ._references import Reference
 from ._session import Session
 
 if TYPE_CHECKING:
@@ -29,15 +31,22 @@ class Object:
         return self._file
 
     @property
-    def name(self) -> str:
-        """The absolute path by which the object was reached."""
-        return self._place.path if self._place else "/"
+    def name(self) -> str | None:
+        """The absolute path by which the object was reached, or None while it is anonymous."""
+        return self._path if self._path.startswith("/") else None
 
     @property
     def parent(self) -> "Group":
         """The group that `name` leads through last."""
+        if self.name is None:
+            raise failure("INVALID_ARGUMENT", "An anonymous object has no parent")
         group: Group = self.file[posixpath.dirname(self.name)]
         return group
+
+    @property
+    def ref(self) -> Reference:
+        """A reference to the object, to store in an attribute or a dataset of the same file."""
+        return Reference(bytes(self._session.view("reference", self._place, {})["bytes"]))
 
     @property
     def attrs(self) -> AttributeManager:
@@ -55,7 +64,11 @@ class Object:
 
     def __repr__(self) -> str:
         state = "" if self else "closed "
-        return f"<{state}h5coord {type(self).__name__} {self.name!r} in {self._session.settings.path!r}>"
+        return f"<{state}h5coord {type(self).__name__} {self._path!r} in {self._session.settings.path!r}>"
+
+    @property
+    def _path(self) -> str:
+        return self._place.path if self._place else "/"
 
     def _identity(self) -> tuple[str, int | None]:
         place = self._place

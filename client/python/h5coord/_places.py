@@ -1,5 +1,6 @@
 """What a handle knows of its object, and how a request names it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ._channel import FileIdentity
@@ -7,6 +8,9 @@ from ._commits import Commit
 from ._errors import failure
 from ._link import Message
 from ._shapes import HistoryKey, ShapeHistory
+
+#: Stands for the path of an object that no link leads to, and starts the paths of its members.
+ANONYMOUS = "(anonymous)"
 
 
 @dataclass(eq=False)
@@ -25,6 +29,8 @@ class Attempt:
     torn: Exception | None = None
     #: What it has learnt of shapes, which counts only if it commits.
     shapes: dict[HistoryKey, ShapeHistory] = field(default_factory=dict)
+    #: What is to be done once it has committed.
+    on_commit: list[Callable[[], None]] = field(default_factory=list)
 
 
 @dataclass
@@ -41,6 +47,9 @@ class Place:
     attempt: Attempt | None = None
     #: The change in a batch that makes it, until its answer has been looked at.
     making: Commit | None = None
+    #: For an anonymous object: the mark of the session that made it, and whether it is certain to have had no link.
+    maker: object = None
+    is_unlinked: bool = False
 
     @staticmethod
     def of(path: str, answer: Message) -> "Place":

@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from . import _batch, _signals
+from ._anonymous import AnonymousObjects
 from ._batch import Batch
 from ._channel import Again, Channel, Settings
 from ._commits import Commit, Commits
@@ -75,6 +76,7 @@ class Session:
         weakref.finalize(self, self.channel.abandon, not inherited)
         self.commits = Commits(self.channel)
         self._histories = _Histories()
+        self.anonymous = AnonymousObjects(self)
         self.mutex = threading.RLock()
         self._caller: int | None = None
         self._waits = False
@@ -127,12 +129,19 @@ class Session:
             finally:
                 self._caller = None
 
-    def view(self, kind: str, place: Place | None, args: Message, raises: Raises | None = None) -> Message:
+    def view(
+        self,
+        kind: str,
+        place: Place | None,
+        args: Message,
+        raises: Raises | None = None,
+        bulk: Sequence[Buffer] | None = None,
+    ) -> Message:
         """A request that changes nothing."""
 
         def view() -> Message:
             self.settle()
-            return self._answered(self._request(self.message(kind, place, args)), place, raises)
+            return self._answered(self._request(self.message(kind, place, args), bulk), place, raises)
 
         return self.run(view)
 
@@ -214,7 +223,15 @@ class Session:
             return None
         if place.making and place.making.answer is None:
             self.run(self.settle)
-        return place.to_wire(self.attempt)
+        wire = place.to_wire(self.attempt)
+        return {**wire, "unlinked": True} if self.anonymous.holds(place) else wire
+
+    def after_commit(self, callback: Callable[[], None]) -> None:
+        """Outside a transaction, it runs at once."""
+        if self.attempt:
+            self.attempt.on_commit.append(callback)
+        else:
+            callback()
 
     def history(self, place: Place) -> ShapeHistory:
         """The calling thread's."""
@@ -280,6 +297,7 @@ class Session:
                 for snapshot in list(self._snapshots):
                     snapshot.end()
                 self.run(self.commits.settle)
+                self.anonymous.discard_all()
                 # A writer that lost its connection comes back, to give up its space and see its commits dumped.
                 if not self.writable:
                     self.channel.abandon(wait=True)
@@ -322,6 +340,8 @@ class Session:
                     raise
                 self._end(attempt, commit=True)
                 self._histories.by_dataset.update(attempt.shapes)
+                for done in attempt.on_commit:
+                    done()
                 return result
             except Again:
                 if self.channel.link is not link:
@@ -334,6 +354,7 @@ class Session:
                 raise
             finally:
                 attempt.shapes.clear()
+                attempt.on_commit.clear()
                 self.attempt = None
 
     def _end(self, attempt: Attempt, *, commit: bool) -> None:

@@ -1,7 +1,7 @@
 """Users' values to arrays of a dtype, and arrays to the bytes of messages and back.
 
 Elements with no object in them travel as NumPy holds them. Others travel by columns: each field in turn, and
-for strings and sequences all the lengths (32 bits, little-endian) and then all the contents.
+for strings, sequences and references all the lengths (32 bits, little-endian) and then all the contents.
 """
 
 import reprlib
@@ -14,6 +14,7 @@ import numpy as np
 from ._dtypes import Array, Dtype, check_string_dtype, check_vlen_dtype, string_dtype
 from ._errors import failure
 from ._link import Buffer
+from ._references import Reference, RegionReference, check_ref_dtype, ref_dtype, regionref_dtype, unpack
 
 _LENGTHS = np.dtype("<u4")
 _PLAIN = frozenset((bool, int, float, complex))
@@ -32,6 +33,8 @@ def infer(data: Any) -> tuple[Array, Dtype]:
         kinds = set(map(type, array.flat))
         if kinds in ({str}, {bytes}):
             return array, string_dtype("utf-8" if kinds == {str} else "ascii")
+        if kinds in ({Reference}, {RegionReference}):
+            return array, ref_dtype if kinds == {Reference} else regionref_dtype
     return array, dtype
 
 
@@ -99,6 +102,15 @@ def _sequences(data: Any, base: Dtype) -> Array:
     return _objects(list(array.reshape(prod(array.shape[:-1]), array.shape[-1])), array.shape[:-1])
 
 
+def _references(data: Any, kind: type[Reference]) -> Array:
+    array = np.asarray(data, object)
+    items = [kind() if item is None else item for item in array.flat]
+    for item in items:
+        if not isinstance(item, Reference):
+            raise failure("TYPE_MISMATCH", f"A reference is an object's ref or regionref, not {item!r}")
+    return _objects(items, array.shape)
+
+
 def _no_record(value: Any, dtype: Dtype) -> Exception:
     """NumPy would store a lone value in every field, and so make a record of each entry of a list."""
     return failure(
@@ -162,6 +174,8 @@ def cast(data: Any, dtype: Dtype) -> Array:
         if any(b"\0" in string for string in strings):
             raise failure("INVALID_ARGUMENT", "A string of variable length cannot hold a NUL")
         return _objects(strings, array.shape)
+    if kind := check_ref_dtype(base):
+        return _references(data, kind)
     if (inner := check_vlen_dtype(base)) is not None:
         return _sequences(data, np.dtype(inner))
     array = np.asarray(data)
@@ -203,9 +217,10 @@ def encode(array: Array, dtype: Dtype) -> list[Buffer]:
         return [bytes_of(array)]
     if base.names:
         return [part for name in base.names for part in encode(array[name], base[name])]
-    items = list(array.flat)
+    is_reference = check_ref_dtype(base) is not None
+    items: list[Any] = list(map(bytes, array.flat) if is_reference else array.flat)
     lengths = np.fromiter(map(len, items), _LENGTHS, len(items)).tobytes()
-    if check_string_dtype(base):
+    if is_reference or check_string_dtype(base):
         return [lengths, b"".join(items)]
     inner = np.dtype(check_vlen_dtype(base))
     return [lengths, *encode(np.concatenate(items, dtype=inner.base), inner)] if items else []
@@ -226,9 +241,10 @@ class Decoder:
                 records[name] = self.take(shape, base[name])
             return records
         ends = [0, *accumulate(self.take((prod(shape),), _LENGTHS).tolist())]
-        if check_string_dtype(base):
+        if (kind := check_ref_dtype(base)) or check_string_dtype(base):
             text = bytes(self._bytes(ends[-1]))
-            return _objects([text[start:end] for start, end in pairwise(ends)], shape).view(base)
+            parts = [text[start:end] for start, end in pairwise(ends)]
+            return _objects([unpack(part, kind) for part in parts] if kind else parts, shape).view(base)
         items = self.take((ends[-1],), check_vlen_dtype(base))
         return _objects([items[start:end].copy() for start, end in pairwise(ends)], shape).view(base)
 

@@ -95,17 +95,6 @@ def test_an_open_file_is_not_replaced(f, path):
     assert f["x"][()] == 1
 
 
-def test_references_are_refused_and_do_not_hide_the_rest(path):
-    with h5py.File(path, "w") as stock:
-        stock.attrs.update(ref=stock.ref, n=1)
-        stock["refs"] = np.array([stock.ref], h5py.ref_dtype)
-    with h5coord.File(path, "r+") as f:
-        assert (list(f.attrs), f["refs"].shape) == (["n", "ref"], (1,))
-        for call in (lambda: f.attrs["ref"], lambda: f["refs"][0], lambda: f["refs"].__setitem__(0, 5)):
-            with pytest.raises(TypeError):
-                call()
-
-
 def test_objects_are_created_with_their_attributes_or_not_at_all(f):
     assert dict(f.create_dataset("d", data=1, attrs={"units": "m", "n": 2}).attrs) == {"n": 2, "units": "m"}
     assert dict(f.create_group("g", attrs={"a": "b"}).attrs) == {"a": "b"}

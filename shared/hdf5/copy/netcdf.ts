@@ -153,7 +153,12 @@ export class NetcdfCopy {
       for (const [axis, dimension] of dimensions.entries()) {
         if (!dimension || !present.has(dimension.address)) continue;
         if (!variable.role.attached[axis]?.includes(dimension.address)) continue;
-        await attach(header, axis, await load(dimension), [pathOf(variable), pathOf(dimension)]);
+        const user = { header, path: pathOf(variable), rank: variable.role.shape.length };
+        await attach(user, axis, {
+          header: await load(dimension),
+          path: pathOf(dimension),
+          rank: dimension.role.shape.length,
+        });
       }
     }
     const addsGroup = [...this.terms.originals.values()]

@@ -1,12 +1,15 @@
 // Makes a planned dataset's header and storage.
+import { H5CoordError } from "../../errors.ts";
 import type { Sizes } from "../bytes/sizes.ts";
 import { MessageFlag, MessageType, type NewMessage } from "../structures/messages.ts";
 import { ObjectHeader } from "../structures/object-header.ts";
+import { useCommittedType } from "../structures/shared-messages.ts";
 import { storeValues, type Unstored } from "../types/addresses.ts";
 import { encodeDataspace } from "../types/dataspace.ts";
+import { type Datatype, usesHeap } from "../types/datatype.ts";
 import { encodeDatatype } from "../types/datatype-message.ts";
 import type { HeapContext } from "../types/global-heap.ts";
-import { ALLOCATION_TIME, encodeFill, type Fill, FILL_TIME } from "./messages/fill-value.ts";
+import { ALLOCATION_TIME, encodeFill, type Fill, FILL_TIME, type FillTime } from "./messages/fill-value.ts";
 import { encodeFilters } from "./messages/filter-pipeline.ts";
 import { encodeLayout, type WritableLayout } from "./messages/layout.ts";
 import type { DatasetPlan, StoragePlan } from "./options.ts";
@@ -43,8 +46,17 @@ function firstLayout({ chunks, datatype, contiguous }: StoragePlan, bytes?: Uint
 }
 
 /** The value is copied, since a handle outlives the caller's array. */
-function fillOf(value: Uint8Array | undefined): Fill {
-  return { fillTime: FILL_TIME.onAllocation, defined: true, value: value && Buffer.from(value) };
+function fillOf(datatype: Datatype, value: Uint8Array | undefined, when: FillTime | null | undefined): Fill {
+  if (when === "never" && usesHeap(datatype)) {
+    throw new H5CoordError(
+      "INVALID_ARGUMENT",
+      'Variable-length values and region references cannot have the fill time "never": libhdf5 would follow unwritten bytes.',
+    );
+  }
+  // Without a value, libhdf5 would take "ifset" to mean that such bytes may stay unwritten.
+  const isLazy = when === "ifset" && !usesHeap(datatype);
+  const fillTime = when === "never" ? FILL_TIME.never : isLazy ? FILL_TIME.ifSet : FILL_TIME.onAllocation;
+  return { fillTime, defined: true, value: value && Buffer.from(value) };
 }
 
 function describe(
@@ -53,10 +65,11 @@ function describe(
   layout: WritableLayout,
   threads: boolean,
   sizes: Sizes,
+  datatypeBody: Uint8Array = encodeDatatype(plan.datatype),
 ): Description {
-  const { datatype, filters } = plan;
+  const { filters } = plan;
   const messages = [
-    encodeDatatype(datatype),
+    datatypeBody,
     filters.length > 0 ? encodeFilters(filters, sizes) : undefined,
     encodeFill(fill, ALLOCATION_TIME[layout.kind], sizes),
   ];
@@ -65,28 +78,49 @@ function describe(
 
 /** What the dataset will be, unless its fill value has a part in the heap. */
 export function plannedDescription(plan: DatasetPlan, threads: boolean, sizes: Sizes): Description {
-  return describe(plan, fillOf(plan.fillValue?.bytes), firstLayout(plan, plan.values?.bytes), threads, sizes);
+  const fill = fillOf(plan.datatype, plan.fillValue?.bytes, plan.fillTime);
+  return describe(plan, fill, firstLayout(plan, plan.values?.bytes), threads, sizes);
 }
 
-/** `extra` are further messages for the header, such as attributes. */
+interface NewDataset {
+  readonly values?: Unstored;
+  readonly fillValue?: Unstored;
+  readonly fillTime?: FillTime | null;
+  readonly trackTimes?: boolean | null;
+  /** Where the plan's datatype is stored, if it has a name of its own. */
+  readonly committed?: { readonly address: number; readonly body: Uint8Array };
+  /** Further messages for the header, such as attributes. */
+  readonly extra: readonly NewMessage[];
+  readonly threads: boolean;
+}
+
 export async function createStored(
   ctx: HeapContext,
   plan: StoragePlan,
-  given: { values?: Unstored; fillValue?: Unstored; extra: readonly NewMessage[]; threads: boolean },
+  given: NewDataset,
 ): Promise<StoredDataset> {
   const { datatype, shape, maxShape } = plan;
-  const { values, fillValue } = given;
-  const fill = fillOf(fillValue && (await storeValues(ctx, fillValue)));
+  const { values, fillValue, committed } = given;
+  const fill = fillOf(datatype, fillValue && (await storeValues(ctx, fillValue)), given.fillTime);
   const bytes = values?.pending.length ? await storeValues(ctx, values) : values?.bytes;
   const layout = firstLayout(plan, bytes);
-  const description = describe(plan, fill, layout, given.threads, ctx);
+  const description = describe(plan, fill, layout, given.threads, ctx, committed?.body);
   const messages: NewMessage[] = [
     { type: MessageType.dataspace, body: encodeDataspace({ shape, maxShape }, ctx) },
-    { type: MessageType.datatype, flags: MessageFlag.constant, body: description.messages[0] as Uint8Array },
+    committed
+      ? await useCommittedType(ctx, committed.address)
+      : {
+          type: MessageType.datatype,
+          flags: MessageFlag.constant,
+          body: description.messages[0] as Uint8Array,
+        },
     ...storageMessages(description, layout, product(shape) * datatype.size, ctx),
     ...given.extra,
   ];
-  const header = await ObjectHeader.create(ctx, messages, { spare: HEADER_SPARE });
+  const header = await ObjectHeader.create(ctx, messages, {
+    spare: HEADER_SPARE,
+    trackTimes: given.trackTimes === true,
+  });
   const dataset = new StoredDataset(header, description, shape, layout);
   if (bytes && layout.kind !== "compact")
     await writeElements(dataset, wholeSlab(shape), { bytes }, { added: true });

@@ -4,13 +4,21 @@ import { checkWait, type WaitOptions } from "../../wait.ts";
 import { checkShape } from "../types/dataspace.ts";
 import type { Datatype } from "../types/datatype.ts";
 import type { Home } from "../types/decode-values.ts";
-import { describeDatatype, type Dtype, inferDatatype, parseDtype, sameDatatype } from "../types/dtype.ts";
+import {
+  describeDatatype,
+  type Dtype,
+  inferDatatype,
+  type NamedDtype,
+  parseDtype,
+  sameDatatype,
+} from "../types/dtype.ts";
 import { show } from "../types/numbers.ts";
 import { type Data, type Prepared, prepareValues } from "../types/values.ts";
 import { defaultChunks } from "./default-chunks.ts";
 import { type FilterOptions, invalidOption, planFilters, wantsFilters } from "./filter-options.ts";
 import type { Filter } from "./filters/codec.ts";
 import { assertFits } from "./fit.ts";
+import { FILL_TIME_NAMES, type FillTime } from "./messages/fill-value.ts";
 import { product, sameNumbers, showShape } from "./selection.ts";
 import { MAX_CHUNK_BYTES, type StoredDataset } from "./stored-dataset.ts";
 import { INLINE_LIMIT } from "./write-chunks.ts";
@@ -20,7 +28,7 @@ export interface DatasetOptions extends FilterOptions, WaitOptions {
   /** The first values. Flat data takes any `shape` of the same size. */
   data?: Data;
   /** Default: that of `data`, or else `"float64"`. */
-  dtype?: Dtype;
+  dtype?: Dtype | NamedDtype;
   /** Default: how `data` is nested. `[]` is a scalar. */
   shape?: readonly number[];
   /** The greatest shape, with `null` for an axis without limit. Makes the dataset chunked. */
@@ -29,6 +37,10 @@ export interface DatasetOptions extends FilterOptions, WaitOptions {
   chunks?: readonly number[] | boolean | null;
   /** What elements read as until they are written. Default: zero. */
   fillValue?: Data;
+  /** With `"never"`, elements that were not written are undefined to other programs. Default: `"alloc"`. */
+  fillTime?: FillTime;
+  /** Stores when the dataset was created and last changed. */
+  trackTimes?: boolean;
   /** Attributes, which appear together with the dataset. */
   attrs?: Record<string, Data>;
 }
@@ -49,6 +61,7 @@ export interface StoragePlan {
 export interface DatasetPlan extends StoragePlan {
   readonly values?: Prepared;
   readonly fillValue?: Prepared;
+  readonly fillTime?: FillTime;
   /** What the user said, rather than left to defaults. */
   readonly stated: { readonly dtype: boolean; readonly maxShape: boolean };
   /** About how many bytes of memory creating it holds. */
@@ -67,6 +80,8 @@ const OPTION_NAMES: readonly string[] = [
   "shuffle",
   "fletcher32",
   "fillValue",
+  "fillTime",
+  "trackTimes",
   "attrs",
   "signal",
   "timeoutMs",
@@ -157,11 +172,17 @@ export function planStorage(
   return { datatype, shape, maxShape, chunks, contiguous: options.chunks === false, filters };
 }
 
-export function planDataset(options: DatasetOptions, home: Home): DatasetPlan {
+/** `named` is the type of a `dtype` that is a committed datatype. */
+export function planDataset(options: DatasetOptions, home: Home, named?: Datatype): DatasetPlan {
   checkNames(options);
-  const { data, dtype } = options;
+  const { data, dtype, fillTime, trackTimes } = options;
+  if (fillTime !== undefined && !FILL_TIME_NAMES.includes(fillTime))
+    throw invalidOption(`fillTime is "alloc", "ifset" or "never", not ${show(fillTime)}`);
+  if (trackTimes !== undefined && typeof trackTimes !== "boolean")
+    throw invalidOption(`trackTimes must be true or false, not ${show(trackTimes)}`);
   const inferred = dtype === undefined && data !== undefined;
-  const datatype = inferred ? inferDatatype(data, home) : parseDtype(dtype ?? "float64", home);
+  const datatype =
+    named ?? (inferred ? inferDatatype(data, home) : parseDtype((dtype ?? "float64") as Dtype, home));
   const values = data === undefined ? undefined : prepareValues(datatype, data, home);
   if (!values && options.shape === undefined) throw invalidOption("A dataset needs data or a shape");
   const shape = checkShape(options.shape ?? values?.shape, "shape");
@@ -185,6 +206,7 @@ export function planDataset(options: DatasetOptions, home: Home): DatasetPlan {
     filters,
     values,
     fillValue,
+    fillTime,
     stated: { dtype: (dtype ?? data) !== undefined, maxShape: Boolean(options.maxShape) },
     weight: values?.weight ?? 0,
   };

@@ -221,6 +221,7 @@ export class StoredDataset {
     const body = message && (ownBody(message) ?? (await readMessage(this.header, MessageType.dataspace)));
     invariant(message && body, "a loaded dataset has a dataspace");
     await this.header.replace(message, withShape(body, shape, this.ctx));
+    this.header.touch();
     this.shape = shape;
   }
 

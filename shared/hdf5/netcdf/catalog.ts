@@ -108,7 +108,14 @@ export class Catalog {
         faults.push(`${pathOf(other)}: its netCDF dimension id, ${id}, is that of ${pathOf(first)} too.`);
     }
     for (const variable of this.variables) {
-      const { coordinates } = variable.role;
+      const { coordinates, attached } = variable.role;
+      // With no scale on the first axis, netCDF makes up dimensions for all.
+      const bare =
+        !coordinates && attached[0]?.length > 0 ? attached.findIndex(({ length }) => length === 0) : -1;
+      if (bare >= 0)
+        faults.push(
+          `${pathOf(variable)}: its first axis has a scale, so netCDF needs one on axis ${bare} too.`,
+        );
       for (const [axis, dimension] of coordinates ? this.dimensionsOf(variable).entries() : []) {
         const id = coordinates?.[axis];
         const start = `${pathOf(variable)}: the netCDF dimension of its axis ${axis}`;

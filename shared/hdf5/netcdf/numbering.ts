@@ -2,9 +2,11 @@
 // the root counts the ids that h5coord has given, in an attribute whose name netCDF hides. Other programs do not
 // keep that count, but they write only between two open periods: each open file reads all ids
 // once in an open period.
+import { H5CoordError } from "../../errors.ts";
 import type { CommitPosition } from "../../transactions/transaction.ts";
 import type { Context } from "../context.ts";
 import type { Hdf5File } from "../objects/hdf5-file.ts";
+import type { Placed } from "../objects/scales.ts";
 import { findAttribute } from "../structures/attributes.ts";
 import { tracksLinkOrder } from "../structures/links.ts";
 import { ObjectHeader } from "../structures/object-header.ts";
@@ -72,10 +74,16 @@ export async function takeIds(
 }
 
 /** For a dataset that is about to become a scale. netCDF would make up an id that a group's dimension may have. */
-export async function numberNewScale(file: Hdf5File, dataset: ObjectHeader): Promise<void> {
+export async function numberNewScale(file: Hdf5File, { header: dataset, path, rank }: Placed): Promise<void> {
   const role = await readRole(dataset);
   const id = role?.isScale ? undefined : await takeIds(file, dataset.ctx, 1, false);
   if (id === undefined) return;
+  if (rank === 0 || (rank > 1 && !role?.coordinates)) {
+    throw new H5CoordError(
+      "INVALID_ARGUMENT",
+      `${path} has ${rank} axes, and netCDF could not open a file with such a scale`,
+    );
+  }
   await writeIds(dataset, ID, id);
   if (role?.coordinates) await writeIds(dataset, COORDINATES, [id, ...role.coordinates.slice(1)]);
 }

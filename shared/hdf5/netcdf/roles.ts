@@ -2,11 +2,11 @@
 // unique in the whole file. A variable names its dimensions twice: as attached scales, and by their ids.
 import {
   attributeValue,
+  eraseAttribute,
   parseAttribute,
   planAttribute,
   writeAttribute,
 } from "../objects/attribute-values.ts";
-import { removeAttribute } from "../structures/attribute-edits.ts";
 import { findAttribute } from "../structures/attributes.ts";
 import { MessageType } from "../structures/messages.ts";
 import type { ObjectHeader } from "../structures/object-header.ts";
@@ -59,8 +59,12 @@ export async function readIds(header: ObjectHeader, name: string): Promise<numbe
 
 /** Sets an attribute of ids as netCDF stores it, or with no `ids` removes it. */
 export async function writeIds(header: ObjectHeader, name: string, ids?: number | number[]): Promise<void> {
-  if (ids === undefined) await removeAttribute(header, name);
+  if (ids === undefined) await eraseAttribute(header, name);
   else await writeAttribute(header, planAttribute(name, ids, header.ctx, { dtype: "int32" }));
+}
+
+export function isBareName(name: unknown): boolean {
+  return typeof name === "string" && name.startsWith(BARE_NAME);
 }
 
 /** Undefined for a dataset that has nothing to do with dimensions. */
@@ -76,7 +80,7 @@ export async function readRole(dataset: ObjectHeader): Promise<Role | undefined>
   if (!isScale && attached.length === 0 && id === undefined && !coordinates) return undefined;
   const body = await readMessage(dataset, MessageType.dataspace);
   const space = body && decodeDataspace(body, dataset.ctx);
-  const isBare = typeof name === "string" && name.startsWith(BARE_NAME);
+  const isBare = isBareName(name);
   const isUnlimited = space?.maxShape?.[0] === null;
   return { isScale, isBare, id, coordinates, attached, shape: space?.shape ?? [], isUnlimited };
 }

@@ -3,9 +3,9 @@ import { H5CoordError, hasCode } from "../../errors.ts";
 import { corrupt } from "../bytes/fields.ts";
 import type { Sizes } from "../bytes/sizes.ts";
 import type { Context } from "../context.ts";
-import { setAttribute } from "../structures/attribute-edits.ts";
+import { removeAttribute, setAttribute } from "../structures/attribute-edits.ts";
 import type { RawAttribute } from "../structures/attribute-message.ts";
-import { attributeMessages } from "../structures/attributes.ts";
+import { attributeMessages, listAttributes } from "../structures/attributes.ts";
 import type { NewMessage } from "../structures/messages.ts";
 import type { ObjectHeader } from "../structures/object-header.ts";
 import { releaseValues, storeAll, storeValues, type Unstored, weightOf } from "../types/addresses.ts";
@@ -32,6 +32,8 @@ export interface AttributePlan {
   datatype: Datatype;
   shape: number[] | null;
   values: Unstored;
+  /** The address of the committed datatype that it uses. */
+  committedType?: number;
 }
 
 export function parseAttribute(
@@ -72,10 +74,12 @@ export function planAttribute(
   name: string,
   value: Data,
   home: Home,
-  options: { dtype?: Dtype; shape?: readonly number[] | null } = {},
+  options: { dtype?: Dtype; datatype?: Datatype; shape?: readonly number[] | null } = {},
 ): AttributePlan {
   checkText(name, "An attribute's name");
-  const datatype = options.dtype === undefined ? inferDatatype(value, home) : parseDtype(options.dtype, home);
+  const datatype =
+    options.datatype ??
+    (options.dtype === undefined ? inferDatatype(value, home) : parseDtype(options.dtype, home));
   if (
     value === null &&
     (options.shape === null || (options.shape === undefined && datatype.class !== "reference"))
@@ -110,7 +114,7 @@ export function weightOfPlans(plans: readonly AttributePlan[]): number {
 }
 
 function rawAttribute(
-  { name, datatype, shape }: AttributePlan,
+  { name, datatype, shape, committedType }: AttributePlan,
   data: Uint8Array,
   sizes: Sizes,
 ): RawAttribute<Uint8Array> {
@@ -119,6 +123,7 @@ function rawAttribute(
     datatype: encodeDatatype(datatype),
     dataspace: encodeDataspace({ shape, maxShape: shape }, sizes),
     data,
+    committedType,
   };
 }
 
@@ -147,7 +152,7 @@ export async function createWithAttributes<T extends { header: ObjectHeader }>(
 }
 
 /** Gives back the heap objects of an attribute that is gone. Those of a type that we cannot read stay. */
-export async function releaseAttribute(ctx: Context, attribute: RawAttribute): Promise<void> {
+async function releaseAttribute(ctx: Context, attribute: RawAttribute): Promise<void> {
   try {
     const { datatype, bytes } = parseAttribute(ctx, attribute);
     await releaseValues(ctx, datatype, bytes);
@@ -156,7 +161,19 @@ export async function releaseAttribute(ctx: Context, attribute: RawAttribute): P
   }
 }
 
+/** Gives back the heap objects of all the attributes of an object that is being deleted. */
+export async function releaseAttributes(header: ObjectHeader): Promise<void> {
+  for (const attribute of await listAttributes(header)) await releaseAttribute(header.ctx, attribute);
+}
+
+/** Tells whether there was such an attribute. */
+export async function eraseAttribute(header: ObjectHeader, name: string): Promise<boolean> {
+  const removed = await removeAttribute(header, name, releaseAttributes);
+  if (removed) await releaseAttribute(header.ctx, removed);
+  return removed !== undefined;
+}
+
 export async function writeAttribute(header: ObjectHeader, plan: AttributePlan): Promise<void> {
-  const replaced = await setAttribute(header, await realize(header.ctx, plan));
+  const replaced = await setAttribute(header, await realize(header.ctx, plan), releaseAttributes);
   if (replaced) await releaseAttribute(header.ctx, replaced);
 }

@@ -3,13 +3,12 @@ import type { Context } from "../context.ts";
 import { freeDatasetStorage } from "../datasets/extents.ts";
 import { product } from "../datasets/selection.ts";
 import { StoredDataset } from "../datasets/stored-dataset.ts";
-import { listAttributes } from "../structures/attributes.ts";
 import { removeLink } from "../structures/links.ts";
 import { MessageType } from "../structures/messages.ts";
 import { ObjectHeader } from "../structures/object-header.ts";
 import { unlinkObjects } from "../structures/unlink.ts";
 import { usesHeap } from "../types/datatype.ts";
-import { releaseAttribute } from "./attribute-values.ts";
+import { releaseAttributes } from "./attribute-values.ts";
 import type { FollowUp } from "./hdf5-file.ts";
 import { joinPath, local, notFound, parentOf, type Path, resolve } from "./paths.ts";
 import type { Target } from "./target.ts";
@@ -20,7 +19,7 @@ const CHUNKS_PER_OBJECT = 16;
 const HEAP_VALUES_PER_OBJECT = 256;
 
 async function releaseContents(header: ObjectHeader): Promise<void> {
-  for (const attribute of await listAttributes(header)) await releaseAttribute(header.ctx, attribute);
+  await releaseAttributes(header);
   // A copy that failed leaves datasets that have no storage yet.
   if (header.kind === "dataset" && header.find(MessageType.layout)) await freeDatasetStorage(header);
 }
@@ -72,8 +71,26 @@ export async function deleteLink(
 ): Promise<void> {
   const link = await removeLink(await holderOf(group, ctx, path), path.names[path.names.length - 1]);
   if (!link) throw notFound(joinPath(group.path, path), group.file.path);
-  if (link.target.kind !== "hard") return;
-  const { address } = link.target;
+  if (link.target.kind === "hard") await unlinkInSteps(ctx, link.target.address, followUp);
+}
+
+/** Leaves an object that has a link as it is. */
+export async function deleteAnonymous(
+  ctx: Context,
+  address: number,
+  followUp: ((work: FollowUp) => void) | undefined,
+): Promise<void> {
+  const header = await ObjectHeader.load(ctx, address);
+  if (header.linkCount > 0) return;
+  await header.setLinkCount(1);
+  await unlinkInSteps(ctx, address, followUp);
+}
+
+async function unlinkInSteps(
+  ctx: Context,
+  address: number,
+  followUp: ((work: FollowUp) => void) | undefined,
+): Promise<void> {
   const rest = followUp && (await unlinkSome(ctx, [address], false));
   if (rest) followUp(rest);
   else if (!followUp) await unlink(ctx, address);

@@ -13,7 +13,7 @@ export type FileStep<T> = (ctx: HeapContext) => Promise<T>;
 /** Work that follows a call's commit in a commit of its own, and may leave more. */
 export type FollowUp = (ctx: HeapContext) => Promise<FollowUp | undefined>;
 
-export interface FileEnvironment extends Pick<Environment, "disk" | "warn"> {
+export interface FileEnvironment extends Pick<Environment, "clock" | "disk" | "warn"> {
   /** Whether work such as compression may run on other threads, which makes its timing unrepeatable. */
   readonly threads: boolean;
 }
@@ -27,6 +27,10 @@ export class Hdf5File {
   readonly externalStorage: boolean;
   /** What was last found at each dataset's address, so that its messages are not decoded for every call. */
   readonly descriptions = new LRUCache<number, Description>({ max: CACHED_DESCRIPTIONS });
+  /** Where objects were last found by their addresses. It is only a hint. */
+  knownPaths = new Map<number, string>();
+  /** HDF5 stores a time in 32 bits. */
+  private readonly now = (): number => Math.floor(this.env.clock.wall() / 1000) >>> 0;
 
   constructor(env: FileEnvironment, path: string, geometry: Geometry, externalStorage = false) {
     this.env = env;
@@ -36,7 +40,7 @@ export class Hdf5File {
   }
 
   context(tx: Transaction, heap?: HeapCursor): HeapContext {
-    return Object.assign(makeContext(tx, this.geometry), { heap, path: this.path });
+    return Object.assign(makeContext(tx, this.geometry, this.now), { heap, path: this.path });
   }
 
   /** If the step fails it is rolled back, and a collection that it started with it. */

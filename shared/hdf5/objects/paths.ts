@@ -9,6 +9,9 @@ import { show } from "../types/numbers.ts";
 /** libhdf5's limit on the soft and external links in one path. */
 const MAX_HOPS = 16;
 
+/** Stands for the path of an object that no link leads to, and starts the paths of its members. */
+export const ANONYMOUS = "(anonymous)";
+
 export interface Path {
   absolute: boolean;
   names: string[];
@@ -160,8 +163,9 @@ export function createGroupIn(
   parent: ObjectHeader,
   trackOrder = tracksLinkOrder(parent),
   extra?: readonly NewMessage[],
+  trackTimes = false,
 ): Promise<ObjectHeader> {
-  return createGroup(parent.ctx, { trackOrder, trackAttributeOrder: trackOrder, extra });
+  return createGroup(parent.ctx, { trackOrder, trackAttributeOrder: trackOrder, trackTimes, extra });
 }
 
 /** The group at a path, with each missing group on the way created. `base` is the path of `start`. */
@@ -192,11 +196,15 @@ export async function requireGroups(
   return here;
 }
 
-/** A shortest path to each object that hard links lead to from the root. */
-export async function mapPaths(ctx: Context): Promise<Map<number, string>> {
-  const paths = new Map([[ctx.root, "/"]]);
+/** A shortest path to each object that hard links lead to from `top`. */
+export async function mapPaths(ctx: Context, top = ctx.root): Promise<Map<number, string>> {
+  const paths = new Map([[top, "/"]]);
   for (const [address, path] of paths) {
-    const header = await ObjectHeader.load(ctx, address);
+    // The context would keep every header of the file.
+    const isKept = ctx.headers.has(address);
+    const header = await (isKept
+      ? ObjectHeader.load(ctx, address)
+      : ObjectHeader.read(ctx, address, address));
     for (const { name, target } of header.kind === "group" ? await listLinks(header) : []) {
       if (target.kind === "hard" && !paths.has(target.address))
         paths.set(target.address, childPath(path, name));

@@ -36,6 +36,23 @@ export async function addLink<T extends LinkTarget>(
   throw exists(joinPath(group.path, path));
 }
 
+/** Gives a new object its link, or with no path leaves it anonymous. `make` gets the group that it is made in. */
+export async function addObject(
+  group: Pick<Target, "address" | "path">,
+  ctx: Context,
+  path: Path | null,
+  make: (parent: ObjectHeader) => Promise<ObjectHeader>,
+): Promise<number> {
+  const hard = async (parent: ObjectHeader): Promise<LinkTarget & { kind: "hard" }> => ({
+    kind: "hard",
+    address: (await make(parent)).address,
+  });
+  if (path) return (await addLink(group, ctx, path, hard)).address;
+  const header = await make(await ObjectHeader.load(ctx, group.address));
+  await header.setLinkCount(0);
+  return header.address;
+}
+
 export function symbolicLink(to: { soft: string } | { file: string; path: string }): LinkTarget {
   if ("soft" in to) return { kind: "soft", path: checkText(to.soft, "A soft link's path") };
   const file = checkText(to.file, "An external link's file");
@@ -49,11 +66,16 @@ export async function moveLink(group: Target, ctx: Context, from: Path, to: Path
   const target = (await findLink(holder, name))?.target;
   if (!target) throw notFound(source, group.file.path);
   if (source === destination) return;
-  await addLink(group, ctx, to, async () => target);
+  let parent = holder;
+  await addLink(group, ctx, to, async (found) => {
+    parent = found;
+    return target;
+  });
   await removeLink(holder, name);
-  // The handle's own path may be out of date, so the new path failing proves nothing yet.
+  // The handle's own path may be out of date or anonymous, so the new path failing proves nothing yet.
   if (target.kind !== "hard" || (await isAt(ctx, destination, target.address))) return;
-  if (!(await mapPaths(ctx)).has(target.address)) {
+  const isInside = (await mapPaths(ctx, target.address)).has(parent.address);
+  if (isInside && !(await mapPaths(ctx)).has(target.address)) {
     throw new H5CoordError(
       "INVALID_ARGUMENT",
       `${source} cannot be moved to ${destination}, which lies inside it`,

@@ -1,5 +1,5 @@
 // The object that a handle stands for, and the checks that it still is the one at that address.
-import { H5CoordError } from "../../errors.ts";
+import { H5CoordError, hasCode } from "../../errors.ts";
 import type { CommitPosition } from "../../transactions/transaction.ts";
 import type { Context } from "../context.ts";
 import { signatureOf, StoredDataset } from "../datasets/stored-dataset.ts";
@@ -16,10 +16,22 @@ export interface Target {
   readonly position: CommitPosition | undefined;
   /** What a dataset's handle knows of it. Values are encoded for that, so they must go to no other. */
   readonly signature?: number;
+  /** Whether the caller has made it anonymous and never linked it, so that nobody can have deleted it. */
+  readonly unlinked?: boolean;
 }
 
 export function replaced(path: string): H5CoordError {
   return new H5CoordError("NOT_FOUND", `${path} has been replaced by a different object. Get it again.`);
+}
+
+/** Another program may have replaced the file's contents between two open periods. */
+async function hasNoLink(ctx: Context, address: number): Promise<boolean> {
+  try {
+    return (await ObjectHeader.load(ctx, address)).linkCount === 0;
+  } catch (error) {
+    if (hasCode(error, "CORRUPT")) return false;
+    throw error;
+  }
 }
 
 /** Fails if the object has been deleted. */
@@ -28,7 +40,9 @@ export async function assertLive(ctx: Context, target: Target): Promise<void> {
   if (position === undefined) return;
   const liveness = await ctx.tx.liveness(address, position);
   if (liveness === "live") return;
-  if (liveness === "retired" || !(await isAt(ctx, path, address)))
+  const isThere = (): Promise<boolean> =>
+    target.unlinked ? hasNoLink(ctx, address) : isAt(ctx, path, address);
+  if (liveness === "retired" || !(await isThere()))
     throw new H5CoordError("NOT_FOUND", `${path} has been deleted from ${file.path}`);
   if (signature !== undefined) await loadDataset(ctx, target);
 }

@@ -1,11 +1,11 @@
 // The operations on an object's attributes.
 import { H5CoordError } from "../../errors.ts";
-import { parseAttribute, releaseAttribute, writeAttribute } from "../objects/attribute-values.ts";
+import { eraseAttribute, parseAttribute, writeAttribute } from "../objects/attribute-values.ts";
+import { loadCommittedType } from "../objects/named-types.ts";
 import { checkText } from "../objects/paths.ts";
-import { removeAttribute } from "../structures/attribute-edits.ts";
 import { findAttribute, listAttributes } from "../structures/attributes.ts";
 import { ObjectHeader } from "../structures/object-header.ts";
-import { takeAttribute } from "./attribute-plans.ts";
+import { findNamedType, takeAttribute } from "./attribute-plans.ts";
 import { giveValues } from "./columns.ts";
 import { toWireDtype } from "./dtypes.ts";
 import { change, view } from "./operation.ts";
@@ -42,11 +42,21 @@ export const getAttribute = view({
   },
 });
 
+/** It uses the committed datatype `namedType`, or with `keepsType` any that the attribute uses now. */
 export const setAttribute = change({
   short: true,
-  args: ({ z, attribute }) => z.object({ attribute }),
-  async run({ ctx, at, payload }, { attribute }) {
-    await writeAttribute(await ObjectHeader.load(ctx, at.address), takeAttribute(payload, attribute));
+  args: ({ z, attribute, target, flag }) =>
+    z.object({ attribute, namedType: target.nullish(), keepsType: flag }),
+  async run(call, { attribute, namedType, keepsType }) {
+    const { ctx, at, payload } = call;
+    const header = await ObjectHeader.load(ctx, at.address);
+    const address = keepsType ? (await findAttribute(header, attribute.name))?.committedType : undefined;
+    let committed = namedType ? await findNamedType(call, namedType, attribute.dtype) : undefined;
+    if (address !== undefined) {
+      const kept = { address, path: `The type of the attribute "${attribute.name}"` };
+      committed = await loadCommittedType(ctx, kept, payload.datatype(attribute.dtype));
+    }
+    await writeAttribute(header, takeAttribute(payload, attribute, committed));
     return {};
   },
 });
@@ -56,9 +66,7 @@ export const deleteAttribute = change({
   args: ({ z, text }) => z.object({ name: text }),
   async run({ ctx, at }, { name }) {
     const header = await ObjectHeader.load(ctx, at.address);
-    const removed = await removeAttribute(header, checkText(name, "An attribute's name"));
-    if (!removed) throw missing(at.path, name);
-    await releaseAttribute(ctx, removed);
+    if (!(await eraseAttribute(header, checkText(name, "An attribute's name")))) throw missing(at.path, name);
     return {};
   },
 });

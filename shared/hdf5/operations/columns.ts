@@ -1,5 +1,5 @@
-// Values in messages. Elements with no part in the heap are packed as NumPy holds them. Others go by columns:
-// each field in turn, and for strings and sequences all the lengths and then all the contents.
+// Values in messages. Elements that point nowhere are packed as NumPy holds them. Others go by columns:
+// each field in turn, and for strings, sequences and references all the lengths and then all the contents.
 import { H5CoordError } from "../../errors.ts";
 import type { Context } from "../context.ts";
 import { loadPointers, type PendingHeapObject, type Unstored } from "../types/addresses.ts";
@@ -7,17 +7,21 @@ import {
   type Datatype,
   floatType,
   type FloatType,
+  holdsAddresses,
   type IntegerType,
   integerType,
   NULL_PADDED,
+  type ReferenceType,
   SPACE_PADDED,
   type StringType,
-  usesHeap,
 } from "../types/datatype.ts";
+import type { Home } from "../types/decode-values.ts";
 import { HeapReader } from "../types/global-heap.ts";
 import { asBuffer, decodeNumbers, encodeNumbers } from "../types/numbers.ts";
+import { decodeReference, encodeReference } from "../types/reference.ts";
 import { toWireDtype } from "./dtypes.ts";
 import type { Bulk } from "./payload.ts";
+import { packReferences, unpackReferences } from "./reference-values.ts";
 
 const LENGTH_BYTES = 4;
 const SPACE = 32;
@@ -87,7 +91,7 @@ function repad({ size, padding }: StringType, given: Uint8Array, direction: Dire
   return bytes;
 }
 
-/** For elements with no part in the heap. They have the same size and fields on both sides. */
+/** For elements that point nowhere. They have the same size and fields on both sides. */
 function convert(type: Datatype, bytes: Uint8Array, direction: Direction): Uint8Array {
   if (isPlain(type)) return bytes;
   if (type.class === "string") return repad(type, bytes, direction);
@@ -103,10 +107,9 @@ function convert(type: Datatype, bytes: Uint8Array, direction: Direction): Uint8
     return result;
   }
   if (!("precision" in type) || typeof toWireDtype(type) !== "string") {
-    const what = "precision" in type ? `Numbers of ${type.size} bytes` : "References";
     throw new H5CoordError(
       "TYPE_MISMATCH",
-      `${what} have no dtype here. Use h5py or the Node client for them.`,
+      `Numbers of ${type.size} bytes have no dtype here. Use h5py or the Node client for them.`,
     );
   }
   const [from, to] = direction === "toFile" ? [usualType(type), type] : [type, usualType(type)];
@@ -130,14 +133,28 @@ function share(
   });
 }
 
+function storeReferences(type: ReferenceType, packed: readonly Uint8Array[], home: Home): Unstored {
+  const values: Unstored = { bytes: new Uint8Array(packed.length * type.size), pending: [] };
+  for (const [index, target] of unpackReferences(packed, home).entries()) {
+    if (!target) continue;
+    if ((type.kind === "region") !== (target.selection !== undefined)) {
+      const kind = type.kind === "region" ? "region" : "object";
+      throw new H5CoordError("TYPE_MISMATCH", `The dtype holds only ${kind} references`);
+    }
+    const rest = encodeReference(type, target, values.bytes, index * type.size, home);
+    if (rest) values.pending.push({ at: rest.at, bytes: rest.object, pending: [] });
+  }
+  return values;
+}
+
 /** Takes `count` elements from a request. */
-export function takeValues(bulk: Bulk, type: Datatype, count: number): Unstored {
-  if (!usesHeap(type) || type.class === "reference") {
+export function takeValues(bulk: Bulk, type: Datatype, count: number, home: Home): Unstored {
+  if (!holdsAddresses(type)) {
     return { bytes: convert(type, bulk.take(count * type.size), "toFile"), pending: [] };
   }
-  if (type.class === "array") return takeValues(bulk, type.base, count * (type.size / type.base.size));
+  if (type.class === "array") return takeValues(bulk, type.base, count * (type.size / type.base.size), home);
   if (type.class === "compound") {
-    const columns = type.members.map((member) => takeValues(bulk, member.type, count));
+    const columns = type.members.map((member) => takeValues(bulk, member.type, count, home));
     const bytes = new Uint8Array(count * type.size);
     const pending = type.members.flatMap(({ offset, type: { size } }, index) => {
       setColumn(bytes, type.size, offset, size, columns[index].bytes);
@@ -148,10 +165,18 @@ export function takeValues(bulk: Bulk, type: Datatype, count: number): Unstored 
   }
   const table = asBuffer(bulk.take(count * LENGTH_BYTES));
   const lengths = Array.from({ length: count }, (_, i) => table.readUInt32LE(i * LENGTH_BYTES));
+  if (type.class === "reference")
+    return storeReferences(
+      type,
+      lengths.map((length) => bulk.take(length)),
+      home,
+    );
   const total = lengths.reduce((sum, length) => sum + length, 0);
   const size = type.class === "vlen" ? type.base.size : 1;
   const contents =
-    type.class === "vlen" ? takeValues(bulk, type.base, total) : { bytes: bulk.take(total), pending: [] };
+    type.class === "vlen"
+      ? takeValues(bulk, type.base, total, home)
+      : { bytes: bulk.take(total), pending: [] };
   const shares = share(contents.pending, lengths, size);
   const bytes = Buffer.alloc(count * type.size);
   const pending: PendingHeapObject[] = [];
@@ -166,24 +191,33 @@ export function takeValues(bulk: Bulk, type: Datatype, count: number): Unstored 
   return { bytes, pending };
 }
 
+function lengthsOf(objects: readonly Uint8Array[], size: number): Uint8Array {
+  const lengths = Buffer.alloc(objects.length * LENGTH_BYTES);
+  objects.forEach(({ length }, i) => lengths.writeUInt32LE(length / size, i * LENGTH_BYTES));
+  return lengths;
+}
+
 async function columnsOf(heap: HeapReader, type: Datatype, bytes: Uint8Array): Promise<Uint8Array[]> {
   if (type.class === "array") return columnsOf(heap, type.base, bytes);
-  if (type.class === "compound" && usesHeap(type)) {
+  if (type.class === "compound" && holdsAddresses(type)) {
     const columns: Uint8Array[][] = [];
     for (const { offset, type: field } of type.members) {
       columns.push(await columnsOf(heap, field, column(bytes, type.size, offset, field.size)));
     }
     return columns.flat();
   }
+  if (type.class === "reference") {
+    const { objects } = await loadPointers(heap, { offset: 0, type }, bytes, type.size);
+    const targets = objects.map((object, i) => decodeReference(type, bytes, i * type.size, object, heap.ctx));
+    const packed = packReferences(targets, heap.ctx);
+    return [lengthsOf(packed, 1), Buffer.concat(packed)];
+  }
   if (type.class !== "vlen" && type.class !== "vlenString") return [convert(type, bytes, "fromFile")];
   const isText = type.class === "vlenString";
   const objects = (await loadPointers(heap, { offset: 0, type }, bytes, type.size)).objects.map(
     (object = NOTHING) => (isText && object.includes(0) ? object.subarray(0, object.indexOf(0)) : object),
   );
-  const lengths = Buffer.alloc(objects.length * LENGTH_BYTES);
-  objects.forEach(({ length }, i) =>
-    lengths.writeUInt32LE(isText ? length : length / type.base.size, i * LENGTH_BYTES),
-  );
+  const lengths = lengthsOf(objects, isText ? 1 : type.base.size);
   const contents = Buffer.concat(objects);
   return [lengths, ...(isText ? [contents] : await columnsOf(heap, type.base, contents))];
 }

@@ -5,17 +5,22 @@ import { assertCompatible, planStorage, type StoragePlan } from "../datasets/opt
 import { product, slabSize } from "../datasets/selection.ts";
 import { signatureOf, StoredDataset } from "../datasets/stored-dataset.ts";
 import { createWithAttributes } from "../objects/attribute-values.ts";
+import type { CommittedType } from "../objects/named-types.ts";
 import { joinPath, parsePath, present } from "../objects/paths.ts";
-import { addLink } from "../objects/relink.ts";
+import { addObject } from "../objects/relink.ts";
 import { MessageType } from "../structures/messages.ts";
 import { encodeDataspace } from "../types/dataspace.ts";
-import { takeAttribute } from "./attribute-plans.ts";
+import { findNamedType, takeAttribute } from "./attribute-plans.ts";
 import { parseSlab, storeContent } from "./content.ts";
 import { describeLayout } from "./describe.ts";
 import { change, type Payload, view } from "./operation.ts";
 
-function planOf(payload: Payload, { dtype, shape, hasData, options }: WirePlan): StoragePlan {
-  return planStorage(options, payload.datatype(dtype), [...(shape ?? [0])], hasData);
+function planOf(
+  payload: Payload,
+  { dtype, shape, hasData, options }: WirePlan,
+  committed?: CommittedType,
+): StoragePlan {
+  return planStorage(options, committed?.datatype ?? payload.datatype(dtype), [...(shape ?? [0])], hasData);
 }
 
 async function withoutElements({ header, ctx }: StoredDataset): Promise<StoredDataset> {
@@ -27,30 +32,38 @@ async function withoutElements({ header, ctx }: StoredDataset): Promise<StoredDa
 /** Gives the chunks and filters that such a dataset gets, so that a client can store them ahead. */
 export const planDataset = view({
   args: ({ z, plan }) => z.object({ plan }),
-  run: async ({ payload }, { plan }) => describeLayout(planOf(payload, plan)),
+  async run(call, { plan }) {
+    const committed = plan.namedType ? await findNamedType(call, plan.namedType, plan.dtype) : undefined;
+    return describeLayout(planOf(call.payload, plan, committed));
+  },
 });
 
 /**
  * The payload has the attributes' elements, the fill value, and the content or else all values. With `mayExist`, a dataset that is
- * there must agree in its shape, and in what else that says was stated.
+ * there must agree in its shape, and in what else that says was stated. With a null path the dataset is anonymous.
  */
 export const createDataset = change({
   short: true,
   args: ({ z, text, flag, plan, attribute, content }) =>
     z.object({
-      path: text,
+      path: text.nullable(),
       plan,
       attributes: z.array(attribute),
       hasFill: flag,
+      fillTime: z.enum(["alloc", "ifset", "never"]).nullish(),
+      trackTimes: flag,
       content: content.nullish(),
       mayExist: z.object({ dtype: z.boolean(), maxShape: z.boolean() }).optional(),
     }),
-  async run({ ctx, at, payload }, args) {
-    const { content, mayExist } = args;
-    const path = parsePath(args.path);
-    const plan = planOf(payload, args.plan);
+  async run(call, args) {
+    const { ctx, at, payload } = call;
+    const { content, mayExist, fillTime, trackTimes } = args;
+    const { namedType, dtype } = args.plan;
+    const path = args.path === null ? null : parsePath(args.path);
+    const committed = namedType ? await findNamedType(call, namedType, dtype) : undefined;
+    const plan = planOf(payload, args.plan, committed);
     const { datatype, shape } = plan;
-    const header = mayExist && (await present(ctx, at, path, "dataset"));
+    const header = mayExist && path && (await present(ctx, at, path, "dataset"));
     let dataset: StoredDataset;
     if (header) {
       dataset = await StoredDataset.load(header);
@@ -63,12 +76,20 @@ export const createDataset = change({
         : args.plan.hasData && product(shape) > 0;
       const values = isWhole ? payload.elements(datatype, product(shape)) : undefined;
       dataset = await createWithAttributes(ctx, attributes, (_, extra = []) =>
-        createStored(ctx, plan, { values, fillValue, extra, threads: at.file.env.threads }),
+        createStored(ctx, plan, {
+          values,
+          fillValue,
+          fillTime,
+          trackTimes,
+          committed,
+          extra,
+          threads: at.file.env.threads,
+        }),
       );
       if (args.plan.shape === null) dataset = await withoutElements(dataset);
       else if (content && !isWhole) await storeContent(payload, dataset, content, { origin: 0, added: true });
-      const { address } = dataset;
-      await addLink(at, ctx, path, async () => ({ kind: "hard", address }));
+      const made = dataset.header;
+      await addObject(at, ctx, path, async () => made);
     }
     const signature = signatureOf(dataset.description);
     return { address: dataset.address, signature, existed: header ? true : undefined };

@@ -6,10 +6,7 @@ import { product, resolveSelection, rowSlab, sameNumbers, showShape } from "../d
 import { writeStoredChunk } from "../datasets/stored-chunks.ts";
 import { writeElements } from "../datasets/write-elements.ts";
 import { writeSelection } from "../datasets/write-selection.ts";
-import { numberNewScale } from "../netcdf/numbering.ts";
-import { attach } from "../objects/scales.ts";
-import { assertLive, loadDataset } from "../objects/target.ts";
-import { ObjectHeader } from "../structures/object-header.ts";
+import { loadDataset } from "../objects/target.ts";
 import { storeValues } from "../types/addresses.ts";
 import { slabToWire, storeContent } from "./content.ts";
 import { assertKeepsClear } from "./dataset-shapes.ts";
@@ -85,20 +82,6 @@ export const writeChunk = change({
   args: ({ z, shape, count }) => z.object({ offset: shape, filterMask: count }),
   async run({ ctx, at, payload }, { offset, filterMask }) {
     await writeStoredChunk(await loadDataset(ctx, at), offset, filterMask, () => payload.piece(at.address));
-    return {};
-  },
-});
-
-/** Makes `scale` a dimension scale, unless it is one, and attaches it, unless it is attached. */
-export const attachScale = change({
-  args: ({ z, target }) => z.object({ axis: z.number(), scale: target }),
-  async run(call, args) {
-    const { ctx, at } = call;
-    const scale = call.locate(args.scale);
-    await assertLive(ctx, scale);
-    const headers = [await ObjectHeader.load(ctx, at.address), await ObjectHeader.load(ctx, scale.address)];
-    await numberNewScale(at.file, headers[1]);
-    await attach(headers[0], args.axis, headers[1], [at.path, scale.path]);
     return {};
   },
 });

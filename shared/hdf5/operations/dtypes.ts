@@ -33,6 +33,7 @@ export function toWireDtype(type: Datatype): WireDtype {
     case "array":
       return { array: toWireDtype(type.base), shape: [...type.shape] };
     case "reference":
+      return { reference: type.kind === "region" ? "region" : "object" };
     case "complex":
       return { unsupported: `${type.class} values` };
     default:

@@ -15,7 +15,7 @@ import {
   present,
   resolve,
 } from "../objects/paths.ts";
-import { addLink, moveLink, symbolicLink } from "../objects/relink.ts";
+import { addLink, addObject, moveLink, symbolicLink } from "../objects/relink.ts";
 import { assertLive } from "../objects/target.ts";
 import { trackOrderIfNew } from "../objects/track-order.ts";
 import { countLinks, findLink, listLinks, tracksLinkOrder } from "../structures/links.ts";
@@ -65,24 +65,33 @@ export const countMembers = view({
   run: async ({ ctx, at }) => ({ count: await countLinks(await ObjectHeader.load(ctx, at.address)) }),
 });
 
+/** With a null path the group is anonymous. */
 export const createGroup = change({
   short: true,
   args: ({ z, text, flag, attribute }) =>
-    z.object({ path: text, trackOrder: flag, attributes: z.array(attribute), mayExist: flag }),
+    z.object({
+      path: text.nullable(),
+      trackOrder: flag,
+      trackTimes: flag,
+      attributes: z.array(attribute),
+      mayExist: flag,
+    }),
   async run({ ctx, at, payload }, args) {
-    const path = parsePath(args.path);
-    const found = args.mayExist ? await present(ctx, at, path, "group") : undefined;
+    const path = args.path === null ? null : parsePath(args.path);
+    const found = args.mayExist && path ? await present(ctx, at, path, "group") : undefined;
     if (found) return { address: found.address };
     const attributes = args.attributes.map((attribute) => takeAttribute(payload, attribute));
-    const { address } = await addLink(at, ctx, path, async (parent) => {
+    const address = await addObject(at, ctx, path, async (parent) => {
       const trackOrder = args.trackOrder ?? tracksLinkOrder(parent);
       const { header } = await createWithAttributes(
         ctx,
         attributes,
-        async (_, messages) => ({ header: await createGroupIn(parent, trackOrder, messages) }),
+        async (_, messages) => ({
+          header: await createGroupIn(parent, trackOrder, messages, args.trackTimes === true),
+        }),
         trackOrder,
       );
-      return { kind: "hard", address: header.address };
+      return header;
     });
     return { address };
   },

@@ -4,10 +4,23 @@ import * as creation from "./dataset-creation.ts";
 import * as reads from "./dataset-reads.ts";
 import * as shapes from "./dataset-shapes.ts";
 import * as writes from "./dataset-writes.ts";
+import * as dimensions from "./dimensions.ts";
 import * as groups from "./groups.ts";
+import * as objects from "./objects.ts";
 import type { OperationDefinition } from "./operation.ts";
+import * as references from "./references.ts";
 
-export const OPERATIONS = { ...groups, ...attributes, ...creation, ...reads, ...shapes, ...writes };
+export const OPERATIONS = {
+  ...groups,
+  ...attributes,
+  ...creation,
+  ...reads,
+  ...shapes,
+  ...writes,
+  ...dimensions,
+  ...objects,
+  ...references,
+};
 
 export type OperationName = keyof typeof OPERATIONS;
 

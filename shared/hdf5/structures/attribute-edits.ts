@@ -7,10 +7,14 @@ import type { ObjectHeader } from "./object-header.ts";
 import { useCommittedType } from "./shared-messages.ts";
 import { unlinkObjects } from "./unlink.ts";
 
+/** Frees the values in the attributes of a committed datatype that has lost its last user. */
+type ReleaseValues = (type: ObjectHeader) => Promise<void>;
+
 /** Adds an attribute, or replaces one in its place in creation order and gives that. */
 export async function setAttribute(
   header: ObjectHeader,
   attribute: RawAttribute<Uint8Array>,
+  releaseValues?: ReleaseValues,
 ): Promise<RawAttribute | undefined> {
   const { ctx } = header;
   const key = attribute.key ?? Buffer.from(attribute.name);
@@ -20,17 +24,27 @@ export async function setAttribute(
   const replaced = await store.replace(key, body);
   if (!replaced) await store.insert(key, () => body);
   await store.save();
-  return replaced && release(ctx, replaced);
+  header.touch();
+  return replaced && release(ctx, replaced, releaseValues);
 }
 
-export async function removeAttribute(header: ObjectHeader, name: string): Promise<RawAttribute | undefined> {
+export async function removeAttribute(
+  header: ObjectHeader,
+  name: string,
+  releaseValues?: ReleaseValues,
+): Promise<RawAttribute | undefined> {
   const entry = await (await openAttributes(header)).remove(Buffer.from(name));
-  return entry && release(header.ctx, entry);
+  if (entry) header.touch();
+  return entry && release(header.ctx, entry, releaseValues);
 }
 
-async function release(ctx: Context, entry: StoredEntry): Promise<RawAttribute> {
+async function release(
+  ctx: Context,
+  entry: StoredEntry,
+  releaseValues?: ReleaseValues,
+): Promise<RawAttribute> {
   const attribute = await readAttribute(ctx, entry);
   const type = countedType(entry, attribute);
-  if (type !== undefined) await unlinkObjects(ctx, [type]);
+  if (type !== undefined) await unlinkObjects(ctx, [type], releaseValues);
   return attribute;
 }

@@ -75,14 +75,11 @@ export function decodePrefix(bytes: Buffer, sizes: Sizes, what: string): HeaderP
   return { version: 2, flags, size, chunkSize: size + room + 4, maxCompactAttributes };
 }
 
-/** The prefix of a version 2 header whose first chunk has `room` bytes for messages. */
-export function encodePrefix(sizes: Sizes, flags: number, room: number): Buffer {
-  return new Writer(sizes, 10)
-    .signature("OHDR")
-    .u8(2)
-    .u8(flags)
-    .uint(room, 1 << (flags & 3))
-    .finish();
+/** The prefix of a version 2 header whose first chunk has `room` bytes for messages. Any times are all `now`. */
+export function encodePrefix(sizes: Sizes, flags: number, room: number, now = 0): Buffer {
+  const writer = new Writer(sizes, 10).signature("OHDR").u8(2).u8(flags);
+  if (flags & HeaderFlag.times) writer.u32(now).u32(now).u32(now).u32(now);
+  return writer.uint(room, 1 << (flags & 3)).finish();
 }
 
 /** What a continuation chunk begins with. */

@@ -23,6 +23,7 @@ export type { GroupLink, LinkTarget };
 export interface GroupHeaderOptions {
   trackOrder?: boolean;
   trackAttributeOrder?: boolean;
+  trackTimes?: boolean;
   /** Further messages for the header, such as attributes. */
   extra?: readonly NewMessage[];
 }
@@ -61,10 +62,11 @@ export function groupMessages(sizes: Sizes, trackOrder = false): NewMessage[] {
 
 /** Makes an empty group, with a link count of one. */
 export function createGroup(ctx: Context, options: GroupHeaderOptions = {}): Promise<ObjectHeader> {
-  const { trackOrder, trackAttributeOrder, extra = [] } = options;
+  const { trackOrder, trackAttributeOrder, trackTimes, extra = [] } = options;
   return ObjectHeader.create(ctx, [...groupMessages(ctx, trackOrder), ...extra], {
     spare: GROUP_SPARE,
     trackAttributeOrder,
+    trackTimes,
   });
 }
 
@@ -116,6 +118,12 @@ export async function insertLink(
   name: string | Buffer,
   target: LinkTarget,
 ): Promise<boolean> {
+  const isNew = await storeLink(group, name, target);
+  if (isNew) group.touch();
+  return isNew;
+}
+
+async function storeLink(group: ObjectHeader, name: string | Buffer, target: LinkTarget): Promise<boolean> {
   const { ctx, address } = group;
   const link = { key: Buffer.from(name), name: name.toString(), target };
   let store = heldStore(group) ?? (await openStore(group));
@@ -146,6 +154,7 @@ export async function holdingLinks<T>(ctx: Context, work: () => Promise<T>): Pro
 export async function removeLink(group: ObjectHeader, name: string | Buffer): Promise<GroupLink | undefined> {
   const store = await openStore(group);
   group.assertEditable();
+  group.touch();
   if (store instanceof SymbolTable) return store.remove(Buffer.from(name));
   const entry = await store.remove(Buffer.from(name));
   return entry && decodeLink(entry.body, group.ctx);

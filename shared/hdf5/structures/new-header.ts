@@ -16,6 +16,7 @@ export interface HeaderOptions {
   /** Room for later messages in the first chunk. */
   spare?: number;
   trackAttributeOrder?: boolean;
+  trackTimes?: boolean;
 }
 
 /** The first chunk must be able to give way to a continuation message. */
@@ -24,17 +25,17 @@ export const ORDER_FLAGS = HeaderFlag.tracksOrder | HeaderFlag.indexesOrder;
 
 /** A new version 2 header as one chunk that has no address yet. */
 export function layOutHeader(
-  sizes: Sizes,
+  sizes: Sizes & { readonly now?: () => number },
   messages: readonly NewMessage[],
-  { spare = 0, trackAttributeOrder = false }: HeaderOptions,
+  { spare = 0, trackAttributeOrder = false, trackTimes = false }: HeaderOptions,
 ): { style: HeaderStyle; chunk: Chunk } {
   const orderFlags = trackAttributeOrder ? ORDER_FLAGS : 0;
   const ordered: HeaderStyle = { version: 2, flags: orderFlags };
   let room = Math.min(spare, MAX_ROOM);
   for (const { body } of messages) room += messageSize(ordered, body.length);
   room = Math.max(room, MIN_ROOM);
-  const flags = orderFlags | (room > 0xffff ? 2 : room > 0xff ? 1 : 0);
-  const prefix = encodePrefix(sizes, flags, room);
+  const flags = orderFlags | (trackTimes ? HeaderFlag.times : 0) | (room > 0xffff ? 2 : room > 0xff ? 1 : 0);
+  const prefix = encodePrefix(sizes, flags, room, trackTimes ? sizes.now?.() : undefined);
   return {
     style: { version: 2, flags },
     chunk: {

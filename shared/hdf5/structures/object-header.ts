@@ -31,6 +31,7 @@ import {
   type NewMessage,
 } from "./messages.ts";
 import { type HeaderOptions, layOutHeader, ORDER_FLAGS, toBody, toMessage } from "./new-header.ts";
+import { type HeaderTimes, noteChange, readTimes } from "./times.ts";
 
 /** The room that a new continuation chunk, or one that was cut down, has beyond its messages. */
 const CONTINUATION_SPARE = 128;
@@ -150,6 +151,16 @@ export class ObjectHeader {
   /** Whether libhdf5 would destroy this header by changing it, or has. `assertEditable` mends that. */
   get hasBadNulls(): boolean {
     return this.chunks.some((chunk) => chunk.hasBadNulls);
+  }
+
+  get times(): HeaderTimes | undefined {
+    return readTimes(this.style, this.chunks);
+  }
+
+  /** Follows a change of the object's attributes, members or shape. */
+  touch(): void {
+    const chunk = this.ctx.now && noteChange(this.style, this.chunks, this.ctx.now);
+    if (chunk) this.save(chunk);
   }
 
   find(type: number): HeaderMessage | undefined {

@@ -41,6 +41,12 @@ export type Dtype =
   | { array: Dtype; shape: readonly number[] }
   | { vlen: Dtype };
 
+/** A committed datatype: a `NamedType`. */
+export interface NamedDtype {
+  readonly kind: "datatype";
+  readonly dtype: Dtype;
+}
+
 const KIND_NAMES: Partial<Record<string, string>> = { i: "int", u: "uint", f: "float", c: "complex" };
 const SIZES: Partial<Record<string, number[]>> = {
   i: [1, 2, 4, 8],

@@ -8,6 +8,10 @@ const EARLY = 1;
 export const ALLOCATION_TIME = { compact: EARLY, contiguous: 2, chunked: 3 } as const;
 export const FILL_TIME = { onAllocation: 0, never: 1, ifSet: 2 } as const;
 
+export const FILL_TIME_NAMES = ["alloc", "never", "ifset"] as const;
+/** When storage gets the fill value: as it is allocated, never, or then only if a value was given. */
+export type FillTime = "alloc" | "never" | "ifset";
+
 const FLAG = { undefined: 0x10, hasValue: 0x20 };
 
 export interface Fill {

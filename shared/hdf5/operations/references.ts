@@ -1,0 +1,35 @@
+// The operations that make and follow references.
+import { H5CoordError } from "../../errors.ts";
+import { pathsTo } from "../objects/referents.ts";
+import { ObjectHeader } from "../structures/object-header.ts";
+import { integerType } from "../types/datatype.ts";
+import type { ReferenceTarget } from "../types/reference.ts";
+import { describeObject } from "./describe.ts";
+import { type OperationCall, view } from "./operation.ts";
+import { packReferences, unpackReferences } from "./reference-values.ts";
+
+function takeReference({ ctx, payload }: OperationCall, size: number): ReferenceTarget {
+  const [target] = unpackReferences([payload.elements(integerType(1, false), size).bytes], ctx);
+  if (target) return target;
+  throw new H5CoordError("INVALID_ARGUMENT", "The null reference leads nowhere");
+}
+
+export const reference = view({
+  args: ({ z }) => z.object({}),
+  async run({ ctx, at: { file, address, path } }) {
+    file.knownPaths.set(address, path);
+    return { bytes: packReferences([{ address }], ctx)[0] };
+  },
+});
+
+/** The payload is a reference of that `size`. One that no path leads to gives only its `address`. */
+export const dereference = view({
+  args: ({ z, count }) => z.object({ size: count }),
+  async run(call, { size }): Promise<object> {
+    const { ctx, at } = call;
+    const { address } = takeReference(call, size);
+    const [path] = await pathsTo(at.file, ctx, [address]);
+    if (path === undefined) return { address };
+    return { object: await describeObject(at.file, await ObjectHeader.load(ctx, address), path) };
+  },
+});
