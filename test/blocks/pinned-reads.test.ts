@@ -2,6 +2,7 @@
 import { closeSync, openSync } from "node:fs";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { StorageLayer } from "../../client/index.ts";
+import { H5CoordError } from "../../shared/errors.ts";
 import { flock } from "../../shared/node/flock.ts";
 import { deferred } from "../../shared/wait.ts";
 import { bytesOf, code, newClient, scratchFile, SLOW } from "./support.ts";
@@ -21,21 +22,29 @@ async function blockedFile(options) {
   await vi.waitUntil(() => flock(stockReader, "shared"), SLOW);
   const commit = (length) => other.transaction((tx) => tx.writeMetadata(address, bytesOf(length, 2)));
   const read = (file) => file.transaction(async (tx) => [...(await tx.readMetadata(address, 8))]);
-  return { client, inPlace, other, address, commit, read };
+  return { inPlace, other, address, commit, read };
 }
 
-test("after a writer leaves while it waits to write in place", async () => {
-  const { client, inPlace, other, address, commit, read } = await blockedFile();
+test("over commits that are not dumped, it fails or succeeds whole, and waits for no dump", async () => {
+  let isFailing = true;
+  class Failing extends StorageLayer {
+    async write(requests) {
+      if (isFailing) throw new H5CoordError("IO_ERROR", "not now");
+      return super.write(requests);
+    }
+  }
+  const { inPlace, other, address, commit, read } = await blockedFile({
+    wrapStorage: (inner) => new Failing(inner),
+  });
   await commit(8);
-  const requests = vi.spyOn(client.connection, "request");
-  const controller = new AbortController();
-  const writing = inPlace.writeRaw(address, bytesOf(8, 3), { signal: controller.signal });
-  await vi.waitUntil(() => requests.mock.calls.some(([type]) => type === "flush"), SLOW);
-  controller.abort();
-  await expect(writing).rejects.toMatchObject(code("ABORTED"));
-  await inPlace.close({ timeoutMs: 0 });
+  await expect(inPlace.writeRaw(address, bytesOf(8, 3))).rejects.toMatchObject(code("IO_ERROR"));
   expect(await read(other)).toEqual([2, 2, 2, 2, 2, 2, 2, 2]);
-  await other.close({ timeoutMs: 0 });
+  isFailing = false;
+  await inPlace.writeRaw(address + 2, bytesOf(4, 3));
+  for (const file of [inPlace, other]) {
+    expect(await read(file)).toEqual([2, 2, 3, 3, 3, 3, 2, 2]);
+    await file.close({ timeoutMs: 0 });
+  }
 });
 
 test("after a commit that came in the middle of a write in place", async () => {

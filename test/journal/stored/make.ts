@@ -45,8 +45,12 @@ try {
   await file.createDataset("gone", { data: new Float64Array(10) });
   await file.flush();
   await blockDumps(path);
-  await rows.append([3, 4, 5]);
+  await rows.append([3, 4]);
+  // Each one makes a write-back, and holds space.
+  await file.snapshot();
+  await rows.append([5]);
   await file.delete("gone");
+  await file.snapshot();
   await file.createDataset("entry/ramp", {
     data: Uint16Array.from({ length: 5000 }, (_, index) => index),
     compression: "gzip",
