@@ -205,14 +205,16 @@ describe.each(BACKENDS)("%s", (_, newFile) => {
     });
   });
 
-  test("a large write of contiguous values is refused in a transaction, and a small one is undone with it", async () => {
+  test("small and large writes of contiguous values are undone with their transaction", async () => {
     const { file, dataset } = await create({ data: new Float64Array(20000) });
     const attempt = file.transaction(async (tx) => {
       const inside = await tx.dataset("x");
       await inside.write([0], 1);
-      await inside.write(null, 2);
+      await inside.write([slice(1)], 2);
+      expect(new Set(await valuesOf(inside))).toEqual(new Set([1, 2]));
+      throw new Error("regret");
     });
-    await expect(attempt).rejects.toMatchObject({ code: "IN_TRANSACTION" });
+    await expect(attempt).rejects.toThrow("regret");
     expect(new Set(await valuesOf(dataset))).toEqual(new Set([0]));
   });
 
