@@ -61,7 +61,7 @@ test("the dumper of an older package is told to upgrade", async () => {
   });
 });
 
-test("at the limit on dirty bytes, commits fail naming the reader, and go on when it has left", async () => {
+test("the limit on dirty bytes refuses no commit while a stock reader has the file", async () => {
   const root = scratchFolder();
   const coordinator = await clientOf(await startServe({ args: ["--root", root] }));
   const path = join(root, "blocks.bin");
@@ -76,8 +76,7 @@ test("at the limit on dirty bytes, commits fail naming the reader, and go on whe
   const reader = openSync(path, "r");
   await expect.poll(() => flock(reader, "shared"), SLOW).toBe(true);
   const addresses = [];
-  while (addresses.length < LIMITS.dirtyBytes / piece) addresses.push(await write(addresses.length + 1));
-  await expect(write(99)).rejects.toMatchObject(refusal("DUMP_BLOCKED", `pid ${process.pid}`));
+  while (addresses.length <= LIMITS.dirtyBytes / piece) addresses.push(await write(addresses.length + 1));
 
   closeSync(reader);
   await file.flush();
