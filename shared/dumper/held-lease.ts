@@ -11,6 +11,13 @@ import { OwnerFolder } from "./owner-folder.ts";
 const DESCRIBE_EVERY_MS = 1000;
 const FIRST_REPORT_MS = 200;
 const REPORT_EVERY_MS = 100;
+/** A wait that has just been taken up again is reported more often, since more work tends to follow. */
+const REPORT_SHARE = 1 / 4;
+
+interface Obstacle {
+  readonly foundAt: number;
+  readonly text: string;
+}
 
 export class HeldLease {
   readonly env: Environment;
@@ -20,6 +27,8 @@ export class HeldLease {
   readonly pin: HostPin;
   private readonly connection: Requester;
   private readonly formats: readonly FileFormat[];
+  /** What was in the way of the exclusive lock, if the last wait for that was given up. */
+  private lastObstacle?: Obstacle;
 
   constructor(connection: Requester, path: string, formats: readonly FileFormat[], adoption: Adoption) {
     // This process's own variables and umask are those of whichever client happened to start it.
@@ -63,15 +72,20 @@ export class HeldLease {
   ): Promise<boolean> {
     const { clock, random } = this.env;
     const began = clock.now();
-    let reportAt = began + FIRST_REPORT_MS;
-    let described: { at: number; text: string } | undefined;
+    let found = canWriteBack ? this.lastObstacle : undefined;
+    if (found) this.lastObstacle = undefined;
+    // A snapshot waits for the next report, so the coordinator hears at once of a reader that it knows.
+    let reportAt = found ? began : began + FIRST_REPORT_MS;
     while (!(await attempt())) {
       if (clock.now() >= reportAt) {
         // Finding a lock's holders is slow.
-        if (!described || clock.now() - described.at > DESCRIBE_EVERY_MS)
-          described = { at: clock.now(), text: await obstacle() };
-        if (await this.report(new H5CoordError("DUMP_BLOCKED", described.text), canWriteBack)) return false;
-        reportAt = clock.now() + REPORT_EVERY_MS;
+        if (!found || clock.now() - found.foundAt > DESCRIBE_EVERY_MS)
+          found = { foundAt: clock.now(), text: await obstacle() };
+        if (await this.report(new H5CoordError("DUMP_BLOCKED", found.text), canWriteBack)) {
+          this.lastObstacle = found;
+          return false;
+        }
+        reportAt = clock.now() + Math.min(REPORT_SHARE * (clock.now() - began), REPORT_EVERY_MS);
       }
       // Quick at first, to get in between the opens of a reader in a loop.
       await sleep(clock, Math.min(1 + (clock.now() - began) / 200, 20) * (1 + random.fraction()));

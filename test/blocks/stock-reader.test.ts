@@ -2,7 +2,9 @@
 import { readFileSync, statSync } from "node:fs";
 import { expect, test, vi } from "vitest";
 import { open } from "../../client/index.ts";
+import { HeldLease } from "../../shared/dumper/held-lease.ts";
 import { LIMITS } from "../../shared/limits.ts";
+import { systemEnvironment } from "../../shared/node/environment.ts";
 import { blockDumps } from "../journal/stock-reader.ts";
 import { checkedPath } from "../support/checked-file.ts";
 import { readTree, withLibhdf5 } from "../support/libhdf5.ts";
@@ -74,6 +76,28 @@ test("writers close and come again under it, and the file is finished when it le
     "process 2",
   ]);
   await checkedPath(path);
+});
+
+test("a dumper that has given way to a write-back does so again at once, until it has had the lock", async () => {
+  let now = 0;
+  const clock = { now: () => now, after: (ms, then) => void setImmediate(() => then((now += ms))) };
+  const calls = () => async () => ({ giveWay: true });
+  const lease = new HeldLease(
+    { env: { ...systemEnvironment(), clock }, connected: true, calls },
+    "/a.h5",
+    [],
+    {},
+  );
+  const describe = vi.fn(() => "a reader");
+  const waited = async (isFree) => {
+    const began = now;
+    expect(await lease.until(() => isFree, describe, { canWriteBack: true })).toBe(isFree);
+    return now - began;
+  };
+  expect(await waited(false)).toBeGreaterThanOrEqual(200);
+  expect([await waited(false), await waited(false), describe.mock.calls.length]).toEqual([0, 0, 1]);
+  await waited(true);
+  expect(await waited(false)).toBeGreaterThanOrEqual(200);
 });
 
 test("space that it never saw is used again", async () => {
