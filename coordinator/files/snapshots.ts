@@ -55,6 +55,11 @@ export class Image {
     return this.shownInPlace(address, length).concat(this.sources.within(address, length));
   }
 
+  /** The parts of the range that it uses, or did until they were saved. */
+  everUsed(address: number, length: number): ExtentTuple[] {
+    return this.live.within(address, length).concat(this.sources.within(address, length));
+  }
+
   /** A change list whose entries do not overlap within one range. */
   describe(ranges: readonly ExtentTuple[]): Uint8Array {
     const over = Overlay.of(ranges, [this.overlay, this.closing]);
@@ -135,7 +140,7 @@ export class Snapshots {
       this.file.answerWhenDurable(snapshot.reply, { seq: image.seq, end: image.end });
       Object.assign(snapshot, { image, reply: undefined });
     }
-    this.releaseUnused();
+    this.releaseAfter(image);
   }
 
   failWanted(error: H5CoordError): void {
@@ -152,15 +157,16 @@ export class Snapshots {
   }
 
   end(member: string, id: string): void {
-    if (this.byId.get(id)?.member !== member) return;
+    const snapshot = this.byId.get(id);
+    if (snapshot?.member !== member) return;
     this.forget(id);
-    this.releaseUnused();
+    if (snapshot.image) this.releaseAfter(snapshot.image);
   }
 
   endWhere(hasEnded: (snapshot: Snapshot) => boolean): void {
-    const { count } = this;
-    for (const [id, snapshot] of this.byId) if (hasEnded(snapshot)) this.forget(id);
-    if (this.count < count) this.releaseUnused();
+    const ended = [...this.byId].filter(([, snapshot]) => hasEnded(snapshot));
+    for (const [id] of ended) this.forget(id);
+    for (const [, { image }] of ended) if (image) this.releaseAfter(image);
   }
 
   /** A holder that has lost its connection keeps its snapshots, unless it is proven dead. */
@@ -176,16 +182,27 @@ export class Snapshots {
   /** The parts of the extents that must not be handed out again yet. */
   inUse(extents: readonly ExtentTuple[], images = this.images): ExtentSet {
     const used = new ExtentSet();
-    for (const image of images)
-      for (const extent of extents) for (const part of image.uses(...extent)) used.include(...part);
+    let open = extents;
+    for (const image of images) {
+      for (const extent of open) for (const part of image.uses(...extent)) used.include(...part);
+      open = open.flatMap((extent) => used.outside(...extent));
+    }
     return used;
   }
 
-  releaseUnused(): void {
-    const held = this.file.state.held.toArray();
+  releaseUnused(held = this.file.state.held.toArray()): void {
     const used = this.inUse(held);
     const unused = held.flatMap((extent) => used.outside(...extent));
     if (unused.length > 0) this.file.record({ type: "release", bytes: encodeExtents(unused) });
+  }
+
+  /** Looks only at what was held for the image, so that its end does not cost all held space times all images. */
+  private releaseAfter(image: Image): void {
+    if (this.images.includes(image)) return;
+    const held = new ExtentSet();
+    for (const extent of this.file.state.held.toArray())
+      for (const part of image.everUsed(...extent)) held.include(...part);
+    this.releaseUnused(held.toArray());
   }
 
   private forget(id: string, error = snapshotEnded()): void {

@@ -2,11 +2,14 @@
 import { copyFileSync, readFileSync, statSync } from "node:fs";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { open } from "../../client/index.ts";
+import { Image } from "../../coordinator/files/snapshots.ts";
+import { serve } from "../../processes/server.ts";
 import { checkFile } from "../../shared/hdf5/check/check-file.ts";
 import { MemoryStorage } from "../../shared/storage/memory-storage.ts";
 import { code, folderGone, newClient, scratchFile, SLOW } from "../blocks/support.ts";
 import { blockDumps } from "../journal/stock-reader.ts";
 import { readTree, withLibhdf5 } from "../support/libhdf5.ts";
+import { scratchFolder } from "../support/scratch.ts";
 import { startNode, startServe } from "../support/serve.ts";
 
 const LENGTH = 30_000;
@@ -149,6 +152,30 @@ test("the space that it held is used again, and what it does not show is never h
     await snapshot.close();
   }
   expect(statSync(path).size).toBeLessThan(6 * 8 * LENGTH);
+});
+
+test("the end of one of many gives its space back, and does not ask every other about all that is held", async () => {
+  const COUNT = 40;
+  const server = await serve({ port: 0, state: scratchFolder(), root: "/", logLevel: "silent" });
+  onTestFinished(() => server.close());
+  const [path, coordinator] = [scratchFile(), await newClient(server)];
+  const file = await opened(path, "w", { coordinator });
+  const snapshots = [];
+  for (let round = 0; round < COUNT; round++) {
+    await file.createDataset("doomed", { data: filled(round) });
+    await file.createDataset(`kept ${round}`, { data: filled(round) });
+    snapshots.push(await file.snapshot());
+    await file.delete("doomed");
+  }
+  await file.flush();
+  const uses = vi.spyOn(Image.prototype, "uses");
+  onTestFinished(() => uses.mockRestore());
+  for (const [round, snapshot] of snapshots.entries()) {
+    expect(await valuesOf(snapshot, "doomed")).toEqual([round]);
+    await snapshot.close();
+  }
+  expect(uses.mock.calls.length).toBeLessThan(4 * COUNT ** 2);
+  expect((await coordinator.status()).files[0].space.held).toBeLessThan(4096);
 });
 
 test("at rest it starts no coordinator, and writers who come later do not show in it", async () => {
