@@ -1,5 +1,6 @@
 // For the commands that work on a file's bytes, past any coordinator. They take the lock that libhdf5 takes.
 import { withFile } from "../../shared/disk-io.ts";
+import { readOwnerRecord } from "../../shared/dumper/owner-record.ts";
 import { assertNotTruncated } from "../../shared/dumper/stamp.ts";
 import { type DiskFile, type Environment, sleep } from "../../shared/environment.ts";
 import { H5CoordError, hasCode } from "../../shared/errors.ts";
@@ -24,8 +25,12 @@ export async function hasOwner({ disk }: Environment, realPath: string): Promise
   );
 }
 
-/** Whether a dumper holds the file's folder, as far as we may look. */
+/** Whether a dumper holds the file, as far as we may look. It keeps the folder's lock only if the journal is there. */
 export async function hasLiveOwner({ disk }: Environment, realPath: string): Promise<boolean> {
+  const record = await readOwnerRecord(disk, realPath).catch(() => undefined);
+  if (!record) return false;
+  if (!record.journalBesideFile)
+    return withFile(disk, realPath, "read", async (file) => (await file.lockHolders()).length > 0);
   const isHeld = async (lock: DiskFile): Promise<boolean> => !lock.tryLock("shared");
   return withFile(disk, `${ownerFolder(realPath)}/lock`, "read", isHeld).catch(() => false);
 }

@@ -12,7 +12,7 @@ import { nodeDisk } from "../../shared/node/disk.ts";
 import { openDataFile } from "../../shared/storage/data-file.ts";
 import type { Stripes } from "../../shared/storage/storage.ts";
 import type { Snapshot } from "../../shared/transactions/snapshot.ts";
-import { ignore, type WaitOptions } from "../../shared/wait.ts";
+import { ignore, waitFor, type WaitOptions } from "../../shared/wait.ts";
 import { hasOwner, withLocked } from "./at-rest.ts";
 import { metered } from "./meter.ts";
 import type { Advance } from "./output.ts";
@@ -46,11 +46,18 @@ export async function withSnapshot<T>(
   use: (snapshot: Snapshot) => Promise<T>,
   options: WaitOptions,
 ): Promise<T> {
-  const blocks = await openFile(nodeEnvironment(), path, "r", hdf5Format, options);
+  const env = nodeEnvironment();
+  const blocks = await openFile(env, path, "r", hdf5Format, options);
   try {
     return await untilSnapshotLasts(async () => {
       const snapshot = await blocks.snapshot(options);
-      return use(snapshot).finally(() => snapshot.close());
+      try {
+        return await use(snapshot);
+      } finally {
+        // A coordinator that does not answer ends it later by itself.
+        const closing = snapshot.close();
+        await waitFor(env.clock, options, "The close", () => closing).catch(ignore);
+      }
     });
   } finally {
     // What was read is good, whether or not the coordinator hears that we have left.

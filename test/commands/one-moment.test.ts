@@ -2,13 +2,15 @@
 import { once } from "node:events";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { withSnapshot } from "../../cli/file-commands/files.ts";
 import { open } from "../../client/index.ts";
 import { fails } from "../api/support.ts";
+import { newClient } from "../blocks/support.ts";
+import { blockDumps } from "../journal/stock-reader.ts";
 import { freshHome } from "../support/jobs.ts";
 import { readTree } from "../support/libhdf5.ts";
-import { cliPath, runCli, startNode } from "../support/serve.ts";
+import { cliPath, runCli, startNode, startServe } from "../support/serve.ts";
 import { makeFile, output, workspace } from "./support.ts";
 
 const create = (path) => open(path, "a", { durability: "process" });
@@ -127,6 +129,31 @@ test("backup and check take a new snapshot after a restart, and give up at the f
   };
   await fails(withSnapshot(at("a.h5"), use, {}), "SNAPSHOT_ENDED");
   expect(tries).toBe(5);
+});
+
+test("Ctrl-C does not wait for a stopped coordinator to end the snapshot", async () => {
+  const at = workspace();
+  await using _file = await create(at("a.h5"));
+  const interrupt = new AbortController();
+  const use = async () => {
+    process.kill(coordinatorPid(), "SIGSTOP");
+    interrupt.abort();
+    return "given up";
+  };
+  const resume = () => process.kill(coordinatorPid(), "SIGCONT");
+  onTestFinished(resume);
+  expect(await withSnapshot(at("a.h5"), use, { signal: interrupt.signal })).toBe("given up");
+  resume();
+});
+
+test("check takes a snapshot where the journal is not beside the file", async () => {
+  const [at, server] = [workspace(), await startServe()];
+  await using file = await open(at("a.h5"), "w", { coordinator: await newClient(server) });
+  const stock = await blockDumps(at("a.h5"));
+  await file.createGroup("not dumped");
+  const { stdout } = await runCli(["check", at("a.h5")], { env: server.env });
+  await stock.close();
+  expect(stdout).toMatch(/A snapshot of it was checked.*is sound: 2 objects/s);
 });
 
 describe("cat", () => {
