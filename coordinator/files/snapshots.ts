@@ -12,8 +12,9 @@ import { Change, ChangeWriter, encodeExtents } from "../../shared/protocol/chang
 import type { FileCalls } from "../../shared/protocol/files.ts";
 import { gapsAround } from "../../shared/range-map.ts";
 import type { Redirect } from "../../shared/redirect-map.ts";
-import type { Reply } from "../core/service.ts";
-import type { LoadedFile, Member } from "./loaded-file.ts";
+import type { Peer, Reply } from "../core/service.ts";
+import type { StateRecord } from "./records.ts";
+import type { FileState } from "./state.ts";
 
 const PAGE_BYTES = 4096;
 /** With each this many redirects, an image has twice as much saved at a time. That bounds its memory. */
@@ -29,7 +30,7 @@ export class Image {
   private readonly live: ExtentSet;
   private readonly sources = new ExtentSet();
 
-  constructor({ seq, live }: Pick<LoadedFile["state"], "seq" | "live">) {
+  constructor({ seq, live }: Pick<FileState, "seq" | "live">) {
     this.seq = seq;
     this.live = new ExtentSet(live.toArray());
     const [address, size] = live.before(Infinity) ?? [0, 0];
@@ -92,12 +93,19 @@ export interface Exposure {
   readonly ids: readonly string[];
 }
 
+/** What they need of their loaded file. */
+interface SnapshotFile {
+  readonly state: FileState;
+  record(record: StateRecord): void;
+  answerWhenDurable<T>(reply: Reply<T>, value: T): void;
+}
+
 export class Snapshots {
-  private readonly file: LoadedFile;
+  private readonly file: SnapshotFile;
   private readonly byId = new Map<string, Snapshot>();
   private readonly wanted = new Set<string>();
 
-  constructor(file: LoadedFile) {
+  constructor(file: SnapshotFile) {
     this.file = file;
   }
 
@@ -116,7 +124,11 @@ export class Snapshots {
   }
 
   /** A request that is sent again takes the first one's place. */
-  request(member: Member, id: string, reply: Reply<FileCalls["snapshot"]["reply"]>): void {
+  request(
+    member: { id: string; peer: Peer },
+    id: string,
+    reply: Reply<FileCalls["snapshot"]["reply"]>,
+  ): void {
     if (this.file.state.facts.format !== "hdf5")
       throw new H5CoordError("UNSUPPORTED", "Only HDF5 files have snapshots");
     this.end(member.id, id);

@@ -89,7 +89,7 @@ import sys, h5py
 h5py.File(sys.argv[1], "w", userblock_size=512).close()
 open(sys.argv[1], "r+b").write(b"MATLAB")`;
     await runPython(judge, make, at("block.h5"));
-    for (const [name, stripes] of [["block"], ["striped", { count: 2, size: 700 }]]) {
+    for (const [name, stripes] of Object.entries({ block: undefined, striped: { count: 2, size: 700 } })) {
       await using file = await open(at(`${name}.h5`), "a", { durability: "process", stripes });
       await file.createDataset("x", { data: [1, 2] });
       await output("backup", file.filename, at(`${name}.copy`));
