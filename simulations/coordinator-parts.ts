@@ -1,8 +1,10 @@
 // What every simulated coordinator needs, however it is put together.
 import type { ServiceContext } from "../coordinator/core/service.ts";
+import type { Assembly } from "../processes/assemble.ts";
 import { hasCode, messageOf } from "../shared/errors.ts";
 import type { Access } from "../shared/protocol/session.ts";
 import type { SimProcess } from "./world/process.ts";
+import type { World } from "./world/world.ts";
 
 /** The token of a simulated `serve`. */
 export const TOKEN = "simulated-token";
@@ -17,6 +19,14 @@ export function die(process: SimProcess, error: unknown): void {
   if (!hasCode(error, "IO_ERROR", "DISK_FULL")) return process.world.fail(`${process.name} crashed`, error);
   process.trace("note", `gives up: ${messageOf(error)}`);
   process.end("killed");
+}
+
+/** No run is long enough for the usual sizes, so without these no journal would be cut back, and little written back. */
+export function chooseSizes({ random }: World): Pick<Assembly, "smallJournalBytes" | "dirtyThreshold"> {
+  return {
+    smallJournalBytes: random.pick([0, 0, undefined]),
+    dirtyThreshold: random.pick([0, 4096, undefined]),
+  };
 }
 
 export function serviceContext(process: SimProcess): Omit<ServiceContext, "journals"> {

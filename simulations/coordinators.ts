@@ -5,7 +5,7 @@ import { type Assembly, runDumper, type Running, startCoordinator } from "../pro
 import { H5CoordError, hasCode, messageOf } from "../shared/errors.ts";
 import { deferred, ignore } from "../shared/wait.ts";
 import { auditCoordinator } from "./check/audit.ts";
-import { authorize, die, serviceContext } from "./coordinator-parts.ts";
+import { authorize, chooseSizes, die, serviceContext } from "./coordinator-parts.ts";
 import { traceLocks } from "./report/locks.ts";
 import type { SimProcess } from "./world/process.ts";
 import type { Supervised, World } from "./world/world.ts";
@@ -24,14 +24,12 @@ async function start(process: SimProcess, state: string, role: CoordinatorRole):
   const { env, world } = process;
   world.files.makeFolders(state);
   const journals = folderJournals(env, state);
-  // No run is long enough for the usual size, so without this no journal would ever be cut back.
-  const smallJournalBytes = world.random.pick([0, 0, undefined]);
   const running = await startCoordinator({
     ...serviceContext(process),
     ...role,
     env,
     journals,
-    smallJournalBytes,
+    ...chooseSizes(world),
   });
   auditCoordinator(process, running.coordinator);
   if (world.detailed) traceLocks(process, running.coordinator);

@@ -42,6 +42,15 @@ export const scenarios: readonly Scenario[] = [
     },
   },
   {
+    name: "snapshots",
+    description: "Snapshots and stock readers stay open over deletions, large overwrites, dumps and closes",
+    weight: 2,
+    run(world) {
+      const deployment = world.random.chance(0.2) ? deployGroup(world) : deploy(world);
+      return runHdf5Workload(world, { ...deployment, viewers: true });
+    },
+  },
+  {
     name: "takeover",
     description: "One client is killed, paused or cut off, and the others go on within 5 s",
     run: (world) => runBlocksWorkload(world, { ...deploy(world), oneVictim: true }),

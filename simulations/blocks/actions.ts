@@ -141,6 +141,23 @@ export function blockActions(random: SeededRandom, slots: number, scribbled: Set
       },
     },
     {
+      name: "overwrite by a redirect",
+      weight: 3,
+      run(turn) {
+        const { id, call } = turn;
+        const index = plainSlot();
+        const object = index * SLOT_BYTES;
+        return update(turn, queueOf(index), async (tx) => {
+          const { address, size } = await inspect(tx, index, call);
+          if (size <= SMALL) return;
+          const source = await tx.putStream(object, size, [contentsOf(id, size)]);
+          tx.redirect(object, address, size, source);
+          tx.free(object, source, size);
+          store(tx, index, { id, address, size }, call);
+        });
+      },
+    },
+    {
       name: "empty",
       weight: 1,
       run(turn) {

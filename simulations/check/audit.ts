@@ -25,6 +25,7 @@ function faultOf({ locks, space }: FileStatus): string | undefined {
 /** Fails the run if two clients hold conflicting locks on a file's objects, or its space is counted twice. */
 export function auditCoordinator(process: SimProcess, coordinator: Coordinator): void {
   const { world } = process;
+  world.count("coordinators");
   let frames = 0;
   let counted = 0;
   world.network.observers.push((receiver) => {

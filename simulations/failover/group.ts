@@ -5,7 +5,7 @@ import { startCoordinator } from "../../processes/assemble.ts";
 import { hasCode } from "../../shared/errors.ts";
 import { ignore } from "../../shared/wait.ts";
 import { auditCoordinator } from "../check/audit.ts";
-import { authorize, serviceContext, TOKEN } from "../coordinator-parts.ts";
+import { authorize, chooseSizes, serviceContext, TOKEN } from "../coordinator-parts.ts";
 import type { Deployment } from "../deployment.ts";
 import type { FaultKind } from "../world/faults.ts";
 import type { SimProcess } from "../world/process.ts";
@@ -35,6 +35,7 @@ async function runMember(
       process.world.count("terms");
       const running = await startCoordinator({
         ...context,
+        ...chooseSizes(process.world),
         ...term,
         owner: () => ({ kind: "serve", name: group.name, urls: group.urls() }),
         files: reachesFiles ? { confine: ignore, journalBesideFile: false } : undefined,

@@ -2,8 +2,10 @@
 import type { FileOptions } from "../../client/blocks/open-options.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import type { Call, History } from "../check/history.ts";
+import type { FaultKind } from "../world/faults.ts";
 import type { SimProcess } from "../world/process.ts";
-import type { Snapshots } from "./snapshots.ts";
+import type { StockReaders } from "./stock-readers.ts";
+import type { StockViews } from "./stock-views.ts";
 import { type Action, ChangeOfMind, type Workload, type WorkloadHandle } from "./workload.ts";
 
 /** What all clients of one run share. */
@@ -11,7 +13,8 @@ export interface Stage<File extends WorkloadHandle> {
   readonly workload: Workload<File>;
   readonly options: FileOptions;
   readonly history: History;
-  readonly snapshots: Snapshots;
+  readonly views: StockViews;
+  readonly readers: StockReaders;
   nextId: number;
   /** Writes in place that have begun and not succeeded. */
   pins: number;
@@ -22,6 +25,8 @@ export interface Habits {
   callsLeft: number;
   readonly tasks: number;
   readonly readOnly: boolean;
+  /** How long it waits before each open, so that the file is at rest now and then. */
+  readonly lateMs: number;
   /** About how long a task rests between calls. */
   readonly restMs: number;
   /** The share of calls with a time-out. */
@@ -30,8 +35,11 @@ export interface Habits {
   readonly promptMs?: number;
 }
 
+const STOPPAGES: readonly FaultKind[] = ["pause", "block", "partition", "stall", "halfOpen"];
 /** No call gives a coordinator up sooner, once it has reached it. */
 const MIN_WAIT_MS = 10_000;
+/** A close waits for a stock reader no longer. */
+const CLOSE_MS = 1000;
 const LINGER_MS = 2000;
 const FLUSH_CHANCE = 0.08;
 const REOPEN_CHANCE = 0.05;
@@ -54,13 +62,14 @@ export class FileClient<File extends WorkloadHandle> {
   async run(): Promise<void> {
     const { habits, process } = this;
     while (habits.callsLeft > 0) {
+      if (habits.lateMs > 0) await process.sleep(habits.lateMs);
       const file = await this.open();
       if (!file) continue;
       this.leaving = false;
       this.commits = [];
       await Promise.all(Array.from({ length: habits.tasks }, () => this.work(file)));
       if (habits.callsLeft <= 0 && process.world.random.chance(WALK_AWAY_CHANCE)) return;
-      await this.flush("close", async () => (await file.close()).flushed);
+      await this.close(file);
     }
   }
 
@@ -73,7 +82,7 @@ export class FileClient<File extends WorkloadHandle> {
     const excused = (code: string): boolean =>
       code === "UNREACHABLE" ||
       // Ownership never passes by time-out, so a dumper that is stopped while it claims the file holds up opens.
-      (code === "DUMP_BLOCKED" && process.world.faults.seen("pause", "block")) ||
+      (code === "FILE_IN_USE" && process.world.faults.seen("pause", "block")) ||
       (code === "NOT_FOUND" && mode === "r" && !process.world.files.exists(workload.path));
     let file: File | undefined;
     await this.attempt(stage.history.begin(process, `open ${mode}`), excused, async () => {
@@ -96,8 +105,7 @@ export class FileClient<File extends WorkloadHandle> {
         ))
       )
         habits.callsLeft++;
-      if (!habits.readOnly && random.chance(FLUSH_CHANCE))
-        await this.flush("flush", () => file.flush().then(() => true));
+      if (!habits.readOnly && random.chance(FLUSH_CHANCE)) await this.flush(file);
       if (random.chance(REOPEN_CHANCE)) this.leaving = true;
       // Those who watch a lone victim slow down, so that they still use locks and space late in its absence.
       const lingers = habits.promptMs !== undefined && process.world.faults.seen();
@@ -109,20 +117,19 @@ export class FileClient<File extends WorkloadHandle> {
   private async act(file: File, action: Action<File>): Promise<boolean> {
     const { stage, process, habits } = this;
     const { world } = process;
+    const { history, readers } = stage;
     const id = stage.nextId++;
-    const call = stage.history.begin(process, `${action.name} #${id}`);
+    const call = history.begin(process, `${action.name} #${id}`);
     const cancellable = world.random.chance(habits.cancellation);
     const wait = cancellable ? { timeoutMs: world.random.scale(1, 100) } : {};
     const excused = (code: string): boolean =>
       (cancellable && (code === "TIMEOUT" || code === "OUTCOME_UNKNOWN")) ||
-      // A write in place needs a dump first, which a stopped dumper holds up.
-      (code === "DUMP_BLOCKED" &&
-        action.pins === true &&
-        world.faults.seen("pause", "block", "partition", "stall", "halfOpen"));
+      // A snapshot needs a write-back, which a stopped dumper holds up.
+      (code === "TIMEOUT" && action.needsDumper === true && world.faults.seen(...STOPPAGES));
     const began = world.now;
     if (action.pins) stage.pins++;
     await this.attempt(call, excused, () =>
-      action.run({ file, process, call, id, wait }).catch((error: unknown) => {
+      action.run({ file, process, call, id, wait, history, readers }).catch((error: unknown) => {
         if (!(error instanceof ChangeOfMind)) throw error;
         call.writes.clear();
       }),
@@ -134,14 +141,41 @@ export class FileClient<File extends WorkloadHandle> {
     return call.outcome === "done";
   }
 
-  private async flush(name: string, flush: () => Promise<boolean>): Promise<void> {
-    const { history, snapshots } = this.stage;
+  private flush(file: File): Promise<void> {
+    const { faults, now: began } = this.process.world;
+    const excused = (code: string): boolean =>
+      code === "DUMP_BLOCKED" && (faults.seen() || this.stage.readers.wereInSince(began));
+    return this.dumpCommits("flush", excused, () => file.flush().then(() => true));
+  }
+
+  private close(file: File): Promise<void> {
+    const { world } = this.process;
+    const began = world.now;
+    return this.dumpCommits(
+      "close",
+      () => false,
+      async () => {
+        const { flushed } = await file.close();
+        const tookMs = Math.round(world.now - began);
+        const isUndisturbed = !world.faults.seen() && !world.faults.has("delay");
+        if (tookMs > CLOSE_MS && isUndisturbed && this.stage.readers.stayedSince(began))
+          world.fail(`${this.process.name}'s close waited ${tookMs} ms for a stock reader`);
+        return flushed;
+      },
+    );
+  }
+
+  /** `dump` gives whether the commits so far are in the file. */
+  private async dumpCommits(
+    name: string,
+    excused: (code: string) => boolean,
+    dump: () => Promise<boolean>,
+  ): Promise<void> {
+    const { history, views } = this.stage;
     const commits = [...this.commits];
-    const succeeded = snapshots.beginFlush(commits);
-    const excused = (code: string): boolean => code === "DUMP_BLOCKED" && this.process.world.faults.seen();
     await this.attempt(history.begin(this.process, name), excused, async () => {
-      if (!(await flush())) return;
-      succeeded();
+      if (!(await dump())) return;
+      views.noteFlush(commits);
       this.commits = this.commits.filter((call) => !commits.includes(call));
     });
   }

@@ -2,22 +2,24 @@
 import { posix } from "node:path";
 import type { FileOptions } from "../../client/blocks/open-options.ts";
 import { recoverFile } from "../../client/blocks/recover.ts";
-import { connectClient } from "../../client/services/client.ts";
 import { rawFormat } from "../../shared/dumper/raw-format.ts";
-import { hasCode } from "../../shared/errors.ts";
+import { H5CoordError, hasCode } from "../../shared/errors.ts";
 import { LIMITS } from "../../shared/limits.ts";
-import type { FileStatus } from "../../shared/protocol/file-status.ts";
 import { decodeFrame } from "../../shared/protocol/frame.ts";
 import { ownerFolder } from "../../shared/protocol/owner.ts";
 import type { Stripes } from "../../shared/storage/storage.ts";
+import { deferred } from "../../shared/wait.ts";
 import { History } from "../check/history.ts";
 import type { Deployment } from "../deployment.ts";
 import type { FaultKind } from "../world/faults.ts";
+import { cutPowerInDumps } from "../world/power-cuts.ts";
 import type { ProcessOptions, SimProcess } from "../world/process.ts";
 import type { SeededRandom } from "../world/random.ts";
 import type { World } from "../world/world.ts";
 import { FileClient, type Habits, type Stage } from "./client.ts";
-import { Snapshots } from "./snapshots.ts";
+import { checkSpace } from "./space.ts";
+import { StockReaders } from "./stock-readers.ts";
+import { StockViews } from "./stock-views.ts";
 import type { Workload, WorkloadHandle } from "./workload.ts";
 
 export interface Plan extends Deployment {
@@ -25,6 +27,8 @@ export interface Plan extends Deployment {
   oneVictim?: boolean;
   /** Clients hardly rest, and all are after the same objects. */
   rush?: boolean;
+  /** Readers are many and stay long, and clients come late. */
+  viewers?: boolean;
 }
 
 const PROMPT_MS = 5000;
@@ -35,6 +39,7 @@ const SETTLE_MS = 200_000;
 /** Of the runs that end with a vanished writer, those that sit out its two minutes of grace. */
 const PATIENT_SHARE = 0.15;
 const STEPS_PER_CALL = 16;
+const DUMP_WRITES = 12;
 const VICTIM_STEPS = 70;
 /** In MessagePack, `granted: true`. */
 const GRANT = Buffer.from("granted\xc3", "latin1");
@@ -55,14 +60,15 @@ function startClients<File extends WorkloadHandle>(
   stage: Stage<File>,
 ): Promise<unknown> {
   const { random } = world;
-  const { variables, hosts, oneVictim = false } = plan;
+  const { variables, hosts, oneVictim = false, viewers = false } = plan;
   const restMs = plan.rush ? 1 : random.scale(1, oneVictim ? 30 : 300);
   let calls = 0;
   const clients = Array.from({ length: random.int(2, 4) }, (_, index) => {
     const habits: Habits = {
       callsLeft: random.int(4, plan.rush ? 16 : 10),
       tasks: random.pick([1, 1, 2, 3]),
-      readOnly: index > 1 && random.chance(0.4),
+      readOnly: index > (viewers ? 0 : 1) && random.chance(0.4),
+      lateMs: viewers && random.chance(0.3) ? random.scale(100, 5000) : 0,
       restMs,
       cancellation: random.chance(0.2) ? 0.15 : 0,
       promptMs: oneVictim && index > 0 ? PROMPT_MS : undefined,
@@ -73,7 +79,7 @@ function startClients<File extends WorkloadHandle>(
       new FileClient(stage, process, habits).run(),
     ).done;
   });
-  const steps = calls * (plan.rush ? STEPS_PER_CALL / 2 : STEPS_PER_CALL);
+  const steps = calls * STEPS_PER_CALL * (plan.rush ? 0.5 : viewers ? 2 : 1);
   const except = [
     ...(plan.except ?? []),
     ...(stage.options.durability === "process" ? (["powerCut"] as const) : []),
@@ -85,8 +91,11 @@ function startClients<File extends WorkloadHandle>(
   if (oneVictim)
     world.faults.start({ count: 1, steps: VICTIM_STEPS, only: CLIENT_FAULTS, victim: "client-1" });
   else world.faults.start({ count: random.int(1, 6), steps, except });
-  if (random.chance(0.25)) clients.push(stage.snapshots.startStockReader());
-  return Promise.all(clients);
+  const { workload, views, readers } = stage;
+  if (random.chance(viewers ? 0.5 : 0.3))
+    clients.push(readers.start(workload.path, views, random.chance(0.6)));
+  const cuts = workload.marksHalfDumps && world.faults.has("powerCut") ? random.pick([0, 0, 1, 3]) : 0;
+  return Promise.all(clients).finally(cutPowerInDumps(world, cuts, DUMP_WRITES));
 }
 
 /** Fills with the ids of the open periods in which a client has had the file open. */
@@ -99,15 +108,18 @@ function joinedOpenPeriods(world: World): ReadonlySet<unknown> {
   return openPeriods;
 }
 
-/** In the file's first open period, every live byte is known. Later ones take the holes that they find for live. */
-async function checkSpace(process: SimProcess, path: string, used: number): Promise<void> {
-  const { env } = process;
-  const world: World = process.world;
-  const client = await connectClient(env, env.variable("H5COORD_URL") ?? "local");
-  const { space } = ((await client.status()).files as FileStatus[]).find((file) => file.path === path)!;
-  await client.close();
-  world.check(space.live === used, () => `${space.live} bytes are live, but the clients use ${used}`);
-  world.count("leak checks");
+/** The end of an open period gives all space back, and so would hide a leak. This writer keeps one going. */
+async function keepOpen<File extends WorkloadHandle>(
+  process: SimProcess,
+  { workload, options }: Stage<File>,
+  until: Promise<void>,
+): Promise<void> {
+  const unlessFaulty = (error: unknown): undefined => {
+    if (!(error instanceof H5CoordError) || !process.world.faults.seen()) throw error;
+  };
+  const file = await workload.open(process, "a", options).catch(unlessFaulty);
+  await until;
+  await file?.close().catch(unlessFaulty);
 }
 
 /** Opens the file once the faults have stopped. Nothing may fail now, but the coordinator may still be on its way. */
@@ -128,11 +140,16 @@ async function readBack<File extends WorkloadHandle>(
   const call = history.begin(process, "read everything");
   const used = await workload.readAll(file, call);
   call.finish("done");
-  if (used !== undefined && isFirstOpenPeriod()) await checkSpace(process, workload.path, used);
   // The dumper's next sync reports a write that an earlier one of another process has lost.
-  await file.close().catch((error: unknown) => {
+  const unlessSyncFailed = (error: unknown): void => {
     if (!hasCode(error, "IO_ERROR") || !process.world.faults.seen("failedSync")) throw error;
+  };
+  await file.flush().catch(unlessSyncFailed);
+  await checkSpace(process, workload.path, {
+    used: isFirstOpenPeriod() ? used : undefined,
+    mayBePinned: stage.pins > 0,
   });
+  await file.close().catch(unlessSyncFailed);
 }
 
 async function folderGoes(world: World, path: string, withinMs: number): Promise<boolean> {
@@ -174,23 +191,29 @@ export async function runFileWorkload<File extends WorkloadHandle>(
   const options = chooseOptions(world.random);
   world.trace("note", `options: ${JSON.stringify(options)}`);
   const history = new History(world);
-  const snapshots = new Snapshots(history, workload, options.stripes);
-  const stage = { workload, options, history, snapshots, nextId: 1, pins: 0 };
+  const views = new StockViews(history, workload, options.stripes);
+  const stage = { workload, options, history, views, readers: new StockReaders(world), nextId: 1, pins: 0 };
 
   const openPeriods = joinedOpenPeriods(world);
   await world.run("creator", async (process) => workload.create?.(process, options));
+  const where = { host: plan.hosts[0], variables: plan.variables };
+  const checked = deferred();
+  const idler =
+    world.random.chance(0.2) &&
+    world.run("idle writer", (process) => keepOpen(process, stage, checked.promise), where);
   await world.within(WORK_MS, "the clients' work", startClients(world, plan, stage));
   await outlastFaults(world);
   const isFirstOpenPeriod = (): boolean => openPeriods.size === 1;
-  const where = { host: plan.hosts[0], variables: plan.variables };
   await world.within(
     SETTLE_MS,
     "the last reader",
     world.run("last reader", (process) => readBack(process, stage, isFirstOpenPeriod), where),
   );
+  checked.resolve();
+  if (idler) await world.within(SETTLE_MS, "the idle writer's close", idler);
   await finish(world, path, stage.pins > 0 && world.faults.seen(), where);
 
-  const bytes = snapshots.bytes();
+  const bytes = views.bytes();
   const last = history.begin({ name: "stock reader" }, "read the finished file");
   world.check(workload.readBytes(bytes, last), "A stock reader refuses the finished file");
   last.finish("done");

@@ -1,9 +1,10 @@
 // What a workload on one shared file consists of. `runFileWorkload` adds the clients, the faults and the checks.
 import type { FileOptions, OpenMode } from "../../client/blocks/open-options.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
-import type { Call } from "../check/history.ts";
+import type { Call, History } from "../check/history.ts";
 import type { SimProcess } from "../world/process.ts";
 import type { SeededRandom } from "../world/random.ts";
+import type { StockReaders } from "./stock-readers.ts";
 
 export interface WorkloadHandle {
   flush(): Promise<void>;
@@ -19,6 +20,9 @@ export interface Turn<File> {
   readonly id: number;
   /** Now and then it has a time-out. */
   readonly wait: WaitOptions;
+  /** For an action that is more than one call. */
+  readonly history: History;
+  readonly readers: StockReaders;
 }
 
 export interface Action<File> {
@@ -27,6 +31,7 @@ export interface Action<File> {
   readonly readOnly?: boolean;
   /** It writes in place. A client that vanishes meanwhile keeps the file open until it is written off. */
   readonly pins?: boolean;
+  readonly needsDumper?: boolean;
   /** Tells the call what it reads and writes. The writes come first where they can, since it may be killed. */
   run(turn: Turn<File>): Promise<void>;
 }
@@ -50,7 +55,7 @@ export interface Workload<File extends WorkloadHandle> {
 /** Thrown in a transaction, to roll it back. */
 export class ChangeOfMind extends Error {}
 
-const ID_STEP = 1 << 16;
+export const ID_STEP = 1 << 16;
 
 /** Numbers that tell which call wrote them, and where each belongs. */
 export function pattern(id: number, length: number): Int32Array {

@@ -26,6 +26,7 @@ import {
   storesItem,
   WIDE,
 } from "./model.ts";
+import { sawSheet, SHEET } from "./sheet.ts";
 
 /** An open file, with the handles that a program would keep. */
 export interface OpenHdf5File extends WorkloadHandle {
@@ -42,28 +43,33 @@ export interface Append {
 }
 
 /** Gives undefined for an error with that code. */
-function unless<T>(code: ErrorCode, work: Promise<T>): Promise<T | undefined> {
+export function unless<T>(code: ErrorCode, work: Promise<T>): Promise<T | undefined> {
   return work.catch((error: unknown) => (hasCode(error, code) ? undefined : Promise.reject(error)));
 }
 
-async function readTable(root: WorkloadGroup, table: RowDataset, call: Call): Promise<void> {
+export async function readTable(root: WorkloadGroup, table: RowDataset, call: Call): Promise<void> {
   const dataset = await unless("NOT_FOUND", root.dataset(table.path));
   sawTable(call, table, (await dataset?.read())?.data as Contents | undefined);
 }
 
-async function readItem(root: WorkloadGroup, item: string, call: Call): Promise<number> {
+export async function readItem(root: WorkloadGroup, item: string, call: Call): Promise<number> {
   const dataset = await unless("NOT_FOUND", root.dataset(`${ITEMS}/${item}`));
   const id = dataset ? idOf((await dataset.read()).data as Int32Array) : 0;
   sawItem(call, item, id);
   return id;
 }
 
-async function readAttribute(root: WorkloadGroup, name: string, call: Call): Promise<void> {
+export async function readAttribute(root: WorkloadGroup, name: string, call: Call): Promise<void> {
   const value = await root.attrs.get(name);
   call.read(name, value === undefined ? 0 : idOf(value as Int32Array));
 }
 
-function transact(
+export async function readSheet(root: WorkloadGroup, call: Call): Promise<void> {
+  const dataset = await unless("NOT_FOUND", root.dataset(SHEET));
+  sawSheet(call, (await dataset?.read())?.data as Int32Array | undefined);
+}
+
+export function transact(
   { file, call, wait }: Pick<Turn<OpenHdf5File>, "file" | "call" | "wait">,
   body: (root: WorkloadGroup) => Promise<void>,
 ): Promise<void> {
@@ -76,6 +82,7 @@ function transact(
 export function readEverything(file: OpenHdf5File, layout: FileLayout, call: Call): Promise<void> {
   return transact({ file, call, wait: {} }, async (root) => {
     for (const table of [...layout.series, layout.grid]) await readTable(root, table, call);
+    await readSheet(root, call);
     const present = (await (await unless("NOT_FOUND", root.group(ITEMS)))?.keys()) ?? [];
     for (const item of layout.items) {
       if (present.includes(item)) await readItem(root, item, call);

@@ -7,7 +7,7 @@ import type { WorkloadHandle } from "../files/workload.ts";
 export interface WorkloadDataset {
   read(selection?: null, wait?: WaitOptions): Promise<{ data: unknown }>;
   append(rows: Int32Array | string[], wait?: WaitOptions): Promise<number>;
-  write(selection: Selection, rows: Int32Array | string[], wait?: WaitOptions): Promise<void>;
+  write(selection: Selection, values: Int32Array | string[] | number, wait?: WaitOptions): Promise<void>;
 }
 
 export interface WorkloadGroup {
@@ -24,7 +24,19 @@ export interface WorkloadGroup {
   move(from: string, to: string): Promise<void>;
 }
 
+export interface WorkloadSnapshot {
+  /** Python leaves its objects to h5py, and so has only the image. */
+  readonly root?: WorkloadGroup;
+  /** Python is not told. */
+  readonly isAtRest?: boolean;
+  /** Of its image. */
+  readonly size: number;
+  read(address: number, into: Uint8Array): Promise<unknown>;
+  close(): Promise<unknown>;
+}
+
 export interface WorkloadFile extends WorkloadGroup, WorkloadHandle {
+  takeSnapshot(): Promise<WorkloadSnapshot>;
   transaction(callback: (root: WorkloadGroup) => Promise<void>, wait?: WaitOptions): Promise<void>;
   /** Creates a group and then groups in it, all in flight together, up to the first failure. Only Python has it. */
   createInOrder?(path: string, members: readonly string[]): Promise<void>;

@@ -4,6 +4,7 @@ import { messageOf } from "../../shared/errors.ts";
 import type { Call } from "../check/history.ts";
 import { idOf } from "../files/workload.ts";
 import { type Contents, type FileLayout, ITEMS, sawItem, sawTable } from "./model.ts";
+import { sawSheet, SHEET } from "./sheet.ts";
 
 const JUDGED = "/judged.h5";
 
@@ -36,6 +37,7 @@ function readModel(file: h5.File, { series, grid, items, attributes }: FileLayou
   for (const table of [...series, grid]) {
     sawTable(call, table, members.includes(table.path) ? (valueOf(table.path) as Contents) : undefined);
   }
+  sawSheet(call, members.includes(SHEET) ? (valueOf(SHEET) as Int32Array) : undefined);
   const present = members.includes(ITEMS) ? (file.get(ITEMS) as h5.Group).keys() : [];
   for (const item of new Set([...items, ...present])) {
     sawItem(call, item, present.includes(item) ? idOf(valueOf(`${ITEMS}/${item}`) as Int32Array) : 0);

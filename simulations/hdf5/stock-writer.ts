@@ -10,6 +10,7 @@ import { MemoryStorage } from "../../shared/storage/memory-storage.ts";
 import { deploy } from "../deployment.ts";
 import type { FaultKind } from "../world/faults.ts";
 import type { Inode } from "../world/inode.ts";
+import { cutPowerInDumps } from "../world/power-cuts.ts";
 import type { SimProcess } from "../world/process.ts";
 import type { World } from "../world/world.ts";
 import { useLibhdf5 } from "./libhdf5.ts";
@@ -19,7 +20,8 @@ const CRASHES: readonly FaultKind[] = ["kill", "powerCut"];
 const DISK_FAULTS: readonly FaultKind[] = ["diskFull", "ioError", "failedSync"];
 const STEPS_PER_OPEN_PERIOD = 130;
 const WORK_MS = 900_000;
-const MAX_LOOKS = 200;
+/** Few writes add, move or remove the guard. */
+const GUARD_WRITES = 4;
 /** For the guard, or for the missing end of a dump. A torn header may as well have let it in. */
 const PLANNED_REFUSAL = /fail if unknown|truncated file/;
 
@@ -160,27 +162,6 @@ class Scene {
   }
 }
 
-/** Random faults seldom strike the few writes that add, move or remove the guard. Gives the function that stops it. */
-function cutPowerInDumps(world: World): () => void {
-  const { random, pace } = world;
-  let left = random.int(0, 6);
-  world.files.dumpObservers.push(() => {
-    if (left <= 0 || !random.chance(0.4)) return;
-    left--;
-    const inode = world.files.find(PATH) as Inode;
-    const due = inode.changes + random.int(1, 4);
-    // It looks several times within a sync, so it finds the writes that the sync is for.
-    const look = (looks: number): void => {
-      if (left < 0 || looks === 0) return;
-      if (inode.changes < due) return void world.after(pace.syncMs / 4, () => look(looks - 1));
-      world.count("power cuts near dumps");
-      world.cutPower();
-    };
-    look(MAX_LOOKS);
-  });
-  return () => void (left = -1);
-}
-
 export async function runStockWriter(world: World): Promise<void> {
   const { random, faults } = world;
   const { variables } = deploy(world);
@@ -205,7 +186,7 @@ export async function runStockWriter(world: World): Promise<void> {
   });
   const only = [...CRASHES, ...DISK_FAULTS.filter((kind) => faults.has(kind))];
   faults.start({ count: random.int(1, 5), steps: openPeriods * STEPS_PER_OPEN_PERIOD, only });
-  const stopCuts = cutPowerInDumps(world);
+  const stopCuts = cutPowerInDumps(world, random.int(0, 6), GUARD_WRITES);
   const { done } = world.supervise("client", { variables }, (process) => scene.write(process));
   await world.within(WORK_MS, "the client's work", done);
   faults.stop();

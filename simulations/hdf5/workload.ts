@@ -7,13 +7,32 @@ import { withRandomWeights } from "../files/workload.ts";
 import { openAsPython } from "../python/file.ts";
 import type { World } from "../world/world.ts";
 import { type Append, hdf5Actions, type OpenHdf5File, readEverything } from "./actions.ts";
+import type { WorkloadFile, WorkloadSnapshot } from "./api.ts";
 import { Batches } from "./batches.ts";
 import { readWithLibhdf5 } from "./libhdf5.ts";
 import { appended, chooseLayout, lengthName, rowName } from "./model.ts";
+import { overwriteActions } from "./overwrites.ts";
+import { snapshotAction } from "./snapshots.ts";
 
 const PATH = "/data/run.h5";
 /** The single changes, which share commits in the engine. */
 const RUSHED = ["append", "create", "overwrite rows"];
+
+async function openAsNode(...args: Parameters<typeof openHdf5>): Promise<WorkloadFile> {
+  const file = await openHdf5(...args);
+  const takeSnapshot = async (): Promise<WorkloadSnapshot> => {
+    const root = await file.snapshot();
+    const image = await root.binding.file.blocks.snapshot();
+    return {
+      root,
+      isAtRest: image.seq === undefined,
+      size: await image.size(),
+      read: (address, into) => image.read([{ address, into }]),
+      close: () => root.close(),
+    };
+  };
+  return Object.assign(file, { takeSnapshot });
+}
 
 export function runHdf5Workload(world: World, plan: Plan & { pythonShare?: number }): Promise<void> {
   const layout = chooseLayout(world.random, plan.rush);
@@ -21,6 +40,8 @@ export function runHdf5Workload(world: World, plan: Plan & { pythonShare?: numbe
   const actions = hdf5Actions(world.random, layout, unanswered).map((action) =>
     plan.rush && RUSHED.includes(action.name) ? { ...action, weight: 15 * action.weight } : action,
   );
+  actions.push(snapshotAction(layout, plan.viewers ? 10 : 1));
+  if (world.random.chance(plan.viewers ? 0.7 : 0.3)) actions.push(...overwriteActions(world.random));
   const batches = new Batches(world);
   const pythonShare = plan.hasEngine ? (plan.pythonShare ?? world.random.pick([0, 0.5])) : 0;
   if (pythonShare > 0) actions.push(batches.action);
@@ -34,7 +55,7 @@ export function runHdf5Workload(world: World, plan: Plan & { pythonShare?: numbe
       const mayOpen = Object.keys(allocation).length === 0 && (!stripes || world.files.exists(PATH));
       const isPython = mayOpen && world.random.chance(pythonShare);
       if (isPython) world.count("Python opens");
-      const root = await (isPython ? openAsPython : openHdf5)(env, PATH, mode, options);
+      const root = await (isPython ? openAsPython : openAsNode)(env, PATH, mode, options);
       return { root, handles: new Map(), flush: () => root.flush(), close: () => root.close() };
     },
     readAll: (file, call) => readEverything(file, layout, call).then(() => undefined),

@@ -30,7 +30,7 @@ export class PythonChannel {
   membership = 0;
   /** Why the coordinator let go of the file on the last connection, if that was a failure. */
   fault: H5CoordError | undefined;
-  private readonly path: string;
+  readonly path: string;
   private readonly route: Route;
   private readonly session: string;
   private mode: string;
@@ -105,9 +105,13 @@ export class PythonChannel {
       this.fault = undefined;
       if (opened.direct)
         this.disk = await env.disk.open(path, mode === "r" ? "read" : "write").catch(() => undefined);
+      // Python's next request would find that out, but a link that has ended answers none.
+      if (link.ended)
+        throw new H5CoordError("CONNECTION_LOST", "The connection ended as the file was opened");
       this.link = link;
     } catch (error) {
       link.end(error);
+      this.drop();
       throw error;
     }
   }

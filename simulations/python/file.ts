@@ -5,10 +5,11 @@ import { H5CoordError, hasCode } from "../../shared/errors.ts";
 import type { DatasetOptions } from "../../shared/hdf5/datasets/options.ts";
 import type { Message } from "../../shared/protocol/frame.ts";
 import { ignore } from "../../shared/wait.ts";
-import type { WorkloadDataset, WorkloadFile, WorkloadGroup } from "../hdf5/api.ts";
+import type { WorkloadDataset, WorkloadFile, WorkloadGroup, WorkloadSnapshot } from "../hdf5/api.ts";
 import { PythonChannel } from "./channel.ts";
 import { type Caller, PythonDataset, stageRows, toColumns, toNumbers } from "./dataset.ts";
 import { PythonSession } from "./session.ts";
+import { PythonSnapshot } from "./snapshot.ts";
 
 function namesIn({ bytes }: Message): string[] {
   return JSON.parse(Buffer.from(bytes as Uint8Array).toString()) as string[];
@@ -142,6 +143,10 @@ class PythonFile extends PythonGroup implements WorkloadFile {
       const failure = (await session.commit(commits)).find((outcome) => outcome instanceof H5CoordError);
       if (failure) throw failure;
     });
+  }
+
+  takeSnapshot(): Promise<WorkloadSnapshot> {
+    return PythonSnapshot.take(this.session.channel);
   }
 
   async flush(): Promise<void> {

@@ -80,6 +80,8 @@ export class World {
   readonly scheduler = new Scheduler();
   /** @internal Each is called whenever a process is killed, by a power cut too. */
   readonly crashObservers: (() => void)[] = [];
+  /** @internal Each is called with the disk as a power cut has left it. */
+  readonly powerCutObservers: (() => void)[] = [];
   /** @internal */
   readonly launcherFor: WorldOptions["launcherFor"];
   private readonly hosts = new Map<string, SimHost>();
@@ -166,6 +168,7 @@ export class World {
       host.bootedAt = this.wall;
     }
     this.files.losePower(this.random);
+    for (const observe of this.powerCutObservers) observe();
   }
 
   /** A timer outside all processes, which no fault touches. */

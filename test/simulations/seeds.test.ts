@@ -15,8 +15,8 @@ async function runSeeds(name, seeds) {
 }
 
 test.each([
-  ["blocks", 160, ["audits", "snapshots", "leak checks", "calls unknown"]],
-  ["hdf5", 60, ["audits", "snapshots", "calls unknown"]],
+  ["blocks", 160, ["audits", "stock views", "leak checks", "calls unknown"]],
+  ["hdf5", 60, ["audits", "stock views", "calls unknown"]],
   ["rush", 40, ["engine operations"]],
   ["python", 60, ["engine operations", "Python opens", "batches", "terms"]],
   ["takeover", 40, ["calls done"]],

@@ -47,7 +47,7 @@ test("a call of unknown outcome may take effect late or never, but not twice", (
   ).toBeDefined();
 });
 
-test("a snapshot may be old, but not older than a flush", () => {
+test("a stock reader's view may be old, but not older than a flush", () => {
   const write = step("A", 1, 2, {}, { x: 1 });
   expect(findSerialOrder([write, step("S", 0, 3, { x: 0 })])).toBeUndefined();
   expect(findSerialOrder([write, step("S", 0, 3, { x: 0 }, {}, [write])])).toBeDefined();
