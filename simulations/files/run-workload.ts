@@ -54,6 +54,12 @@ function chooseOptions(random: SeededRandom): FileOptions & { stripes?: Stripes 
   return options;
 }
 
+/** Writes a little and leaves, so that the first snapshots are of a file at rest, and writers come upon them. */
+function leaveAtRest<File extends WorkloadHandle>(process: SimProcess, stage: Stage<File>): Promise<void> {
+  const habits = { callsLeft: 4, tasks: 1, readOnly: false, lateMs: 0, restMs: 1, cancellation: 0 };
+  return new FileClient(stage, process, habits).run();
+}
+
 function startClients<File extends WorkloadHandle>(
   world: World,
   plan: Plan,
@@ -62,13 +68,16 @@ function startClients<File extends WorkloadHandle>(
   const { random } = world;
   const { variables, hosts, oneVictim = false, viewers = false } = plan;
   const restMs = plan.rush ? 1 : random.scale(1, oneVictim ? 30 : 300);
+  const readersComeFirst = viewers && world.files.exists(stage.workload.path);
   let calls = 0;
   const clients = Array.from({ length: random.int(2, 4) }, (_, index) => {
+    const readOnly = index > (viewers ? 0 : 1) && random.chance(readersComeFirst ? 0.7 : 0.4);
+    const isLate = readersComeFirst ? !readOnly : viewers && random.chance(0.3);
     const habits: Habits = {
       callsLeft: random.int(4, plan.rush ? 16 : 10),
       tasks: random.pick([1, 1, 2, 3]),
-      readOnly: index > (viewers ? 0 : 1) && random.chance(0.4),
-      lateMs: viewers && random.chance(0.3) ? random.scale(100, 5000) : 0,
+      readOnly,
+      lateMs: isLate ? random.scale(100, 5000) : 0,
       restMs,
       cancellation: random.chance(0.2) ? 0.15 : 0,
       promptMs: oneVictim && index > 0 ? PROMPT_MS : undefined,
@@ -197,6 +206,11 @@ export async function runFileWorkload<File extends WorkloadHandle>(
   const openPeriods = joinedOpenPeriods(world);
   await world.run("creator", async (process) => workload.create?.(process, options));
   const where = { host: plan.hosts[0], variables: plan.variables };
+  if (plan.viewers && world.random.chance(0.2))
+    await world.run("first writer", (process) => leaveAtRest(process, stage), {
+      ...where,
+      endsWhenIdle: true,
+    });
   const checked = deferred();
   const idler =
     world.random.chance(0.2) &&

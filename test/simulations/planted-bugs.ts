@@ -4,17 +4,21 @@ import { ChangeQueue } from "../../coordinator/engine/change-queue.ts";
 import { Engine } from "../../coordinator/engine/engine.ts";
 import { ObjectCache } from "../../coordinator/engine/object-cache.ts";
 import { EngineTransaction } from "../../coordinator/engine/transaction.ts";
+import { DumpPlan } from "../../coordinator/files/dump-plan.ts";
 import { Dumps } from "../../coordinator/files/dumps.ts";
 import { LoadedFile } from "../../coordinator/files/loaded-file.ts";
 import { ObjectLocks } from "../../coordinator/files/object-locks.ts";
 import { Roster } from "../../coordinator/files/roster.ts";
+import { Image } from "../../coordinator/files/snapshots.ts";
 import { FileState } from "../../coordinator/files/state.ts";
+import { ExtentSet } from "../../shared/extents.ts";
 import { HeldFile } from "../../shared/dumper/held-file.ts";
 import { HostPin } from "../../shared/dumper/host-pin.ts";
 import { BufferedTransaction } from "../../shared/transactions/buffered-transaction.ts";
 import { DataIo } from "../../shared/transactions/data-io.ts";
 
 const NO_ORDER = /No serial order/;
+const WRONG_IMAGE = /The image of .*take snapshot|No serial order/;
 const nothing = () => {};
 
 /** `replacements` are a class, a method's name, and a function that takes the original and the arguments. */
@@ -88,12 +92,19 @@ export const plantedBugs = [
       [
         Dumps,
         "begin",
-        (begin, file) => {
-          begin(file);
-          file.record({ type: "dumped" });
+        (begin, file, kind) => {
+          const plan = begin(file, kind);
+          if (kind === "dump") file.record({ type: "dumped" });
+          return plan;
         },
       ],
-      [Dumps, "confirm", nothing],
+      [
+        DumpPlan,
+        "confirm",
+        function (confirm, closing) {
+          if (this.kind !== "dump") confirm(closing);
+        },
+      ],
     ],
   },
   {
@@ -124,9 +135,102 @@ export const plantedBugs = [
         HeldFile,
         "writeDump",
         async function (_, writes, stamp) {
-          await this.data.storage.write(writes);
+          await this.write(writes);
           await this.writeStamp(stamp);
           await this.format.end.write(this.data.storage, stamp.address);
+        },
+      ],
+    ],
+  },
+  {
+    bug: "a dump does not sync between the mark and its writes",
+    scenario: "hdf5",
+    faults: ["powerCut"],
+    verdict: /finds it damaged|No serial order/,
+    replacements: [
+      [
+        HeldFile,
+        "writeDump",
+        async function (_, writes, stamp) {
+          await this.writeBehindNoEnd(writes, false);
+          await this.writeStamp(stamp);
+          await this.format.end.write(this.data.storage, stamp.address);
+        },
+      ],
+    ],
+  },
+  {
+    bug: "space that a snapshot shows is reused",
+    scenario: "snapshots",
+    faults: [],
+    verdict: WRONG_IMAGE,
+    replacements: [
+      [
+        Image,
+        "uses",
+        function (_, address, length) {
+          return this.sources.within(address, length);
+        },
+      ],
+    ],
+  },
+  {
+    bug: "the space where a snapshot's bytes were saved is reused",
+    scenario: "snapshots",
+    faults: [],
+    verdict: WRONG_IMAGE,
+    replacements: [
+      [
+        Image,
+        "uses",
+        function (_, address, length) {
+          return this.shownInPlace(address, length);
+        },
+      ],
+    ],
+  },
+  {
+    bug: "a dump overwrites what a snapshot shows, and saves nothing",
+    scenario: "snapshots",
+    faults: [],
+    verdict: WRONG_IMAGE,
+    replacements: [[DumpPlan, "planSaves", nothing]],
+  },
+  {
+    bug: "a redirect's source is reused before it is copied into place",
+    scenario: "snapshots",
+    faults: [],
+    verdict: NO_ORDER,
+    replacements: [
+      [
+        FileState,
+        "confirmWriteBack",
+        function (confirmWriteBack, list) {
+          // What a write-back has parked is spared, so only the sources of overwrites go early.
+          const { dirty, freed } = this.frozen;
+          const sources = dirty.redirects.toArray().filter(([, length]) => length > 16_384);
+          confirmWriteBack(list);
+          const early = sources.flatMap(([, length, source]) => freed.subtract(source, length));
+          this.release(early, list);
+        },
+      ],
+    ],
+  },
+  {
+    bug: "a write-back writes where a stock reader looks",
+    scenario: "snapshots",
+    faults: [],
+    verdict: /changed under a stock reader/,
+    replacements: [
+      [
+        DumpPlan,
+        "planWriteBack",
+        function (planWriteBack) {
+          const { state } = this.file;
+          const { hidden } = state;
+          state.hidden = new ExtentSet([[0, state.allocator.eoa]]);
+          planWriteBack();
+          state.hidden = hidden;
         },
       ],
     ],

@@ -19,6 +19,11 @@ test.each([
   ["hdf5", 60, ["audits", "stock views", "calls unknown"]],
   ["rush", 40, ["engine operations"]],
   ["python", 60, ["engine operations", "Python opens", "batches", "terms"]],
+  [
+    "snapshots",
+    40,
+    ["snapshot images", "snapshots at rest", "snapshots ended", "long stock reads", "stock views refused"],
+  ],
   ["takeover", 40, ["calls done"]],
 ])("%s passes %i seeds", { timeout: 600_000 }, async (name, count, judged) => {
   const results = await runSeeds(name, Array(count).keys());
