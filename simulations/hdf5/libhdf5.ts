@@ -55,6 +55,8 @@ export function useLibhdf5(
   use: (file: h5.File) => void,
   options?: h5.FileOptions,
 ): { refusal?: string; bytes: Buffer } {
+  // A damaged file can stay open in it, and it would take a later one with that inode for the same.
+  if (library.FS.analyzePath(JUDGED).exists) library.FS.unlink(JUDGED);
   // Its file system keeps a view of a `Buffer`, and would write into that.
   library.FS.writeFile(JUDGED, mode === "r" ? bytes : new Uint8Array(bytes));
   const left = (): Buffer => (mode === "r" ? bytes : Buffer.from(library.FS.readFile(JUDGED)));

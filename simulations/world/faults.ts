@@ -126,11 +126,17 @@ export class Faults {
     this.world.after(0, () => {
       if (this.stopped) return;
       const kind = this.world.random.weighted(this.kinds, (each) => STRIKES[each]!);
-      if (this.strike(kind, actor, channel)) this.struck[kind] = (this.struck[kind] ?? 0) + 1;
+      if (kind === "powerCut") this.world.cutPower();
+      else if (this.strike(kind, actor, channel)) this.count(kind);
       this.left--;
       this.rewind();
     });
     return true;
+  }
+
+  /** @internal */
+  count(kind: FaultKind): void {
+    this.struck[kind] = (this.struck[kind] ?? 0) + 1;
   }
 
   private rewind(): void {
@@ -143,8 +149,7 @@ export class Faults {
   private strike(kind: FaultKind, actor: SimProcess, used?: SimChannel): boolean {
     const { world } = this;
     const { random } = world;
-    if (kind === "powerCut") world.cutPower();
-    else if (kind === "diskFull") this.fillDisk();
+    if (kind === "diskFull") this.fillDisk();
     else {
       const victims = [...world.processes].filter(
         ({ name, spared }) => !spared && name === (this.victim ?? name),

@@ -8,7 +8,7 @@ const MAX_LOOKS = 200;
  * within `maxWrites` writes of a dump's beginning. Gives the function that stops it.
  */
 export function cutPowerInDumps(world: World, count: number, maxWrites: number): () => void {
-  const { random, pace, faults } = world;
+  const { random, pace } = world;
   let left = count;
   world.files.dumpObservers.push((path) => {
     if (left <= 0 || !random.chance(0.4)) return;
@@ -20,7 +20,6 @@ export function cutPowerInDumps(world: World, count: number, maxWrites: number):
       if (left < 0 || looks === 0) return;
       if (inode.changes < due) return void world.after(pace.syncMs / 4, () => look(looks - 1));
       world.count("power cuts near dumps");
-      faults.struck.powerCut = (faults.struck.powerCut ?? 0) + 1;
       world.cutPower();
     };
     look(MAX_LOOKS);

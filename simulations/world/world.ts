@@ -161,6 +161,7 @@ export class World {
 
   /** Kills every process, and takes the file system back to a state that its disk could be in. */
   cutPower(): void {
+    this.faults.count("powerCut");
     this.trace("fault", "the power is cut");
     for (const process of this.processes) process.end("killed");
     for (const host of this.hosts.values()) {

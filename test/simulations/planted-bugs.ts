@@ -128,7 +128,7 @@ export const plantedBugs = [
   {
     bug: "a half-dumped file is not marked",
     scenario: "hdf5",
-    faults: ["ioError", "kill"],
+    faults: ["kill", "powerCut"],
     verdict: /finds it damaged|No serial order/,
     replacements: [
       [
@@ -218,7 +218,6 @@ export const plantedBugs = [
   },
   {
     bug: "a write-back writes where a stock reader looks",
-    scenario: "snapshots",
     faults: [],
     verdict: /changed under a stock reader/,
     replacements: [
@@ -276,7 +275,7 @@ export const plantedBugs = [
         HeldFile,
         "trim",
         function (trim, length, writes) {
-          return trim(length, this.isFirst ? writes : []);
+          return trim(length, this.isFirst ? writes : { writes: [], copies: [] });
         },
       ],
     ],
