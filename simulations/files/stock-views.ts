@@ -6,21 +6,27 @@ import type { Stripes } from "../../shared/storage/storage.ts";
 import { subfileNames } from "../../shared/storage/striped/config.ts";
 import type { Call, History, Values } from "../check/history.ts";
 import type { World } from "../world/world.ts";
-import type { Workload, WorkloadHandle } from "./workload.ts";
 
 export const STOCK_READER = "stock reader";
 
-type Format = Pick<Workload<WorkloadHandle>, "path" | "marksHalfDumps" | "readBytes">;
+/** A file, and how it is read without h5coord. */
+export interface StockFormat {
+  readonly path: string;
+  /** Whether readers refuse a file whose dump was cut short. */
+  readonly marksHalfDumps: boolean;
+  /** Reads the whole model from the file's bytes. False if the reader refuses to open it. */
+  readBytes(bytes: Buffer, call: Call): boolean;
+}
 
 export class StockViews {
   private readonly world: World;
   private readonly history: History;
-  private readonly format: Format;
+  private readonly format: StockFormat;
   private readonly stripes: Stripes | undefined;
   private flushed: Call[] = [];
   private last: { bytes: Buffer; flushed: Call[]; seen?: Values } | undefined;
 
-  constructor(history: History, format: Format, stripes: Stripes | undefined) {
+  constructor(history: History, format: StockFormat, stripes: Stripes | undefined) {
     this.world = history.world;
     this.history = history;
     this.format = format;

@@ -5,6 +5,7 @@ import type { Call, History } from "../check/history.ts";
 import type { SimProcess } from "../world/process.ts";
 import type { SeededRandom } from "../world/random.ts";
 import type { StockReaders } from "./stock-readers.ts";
+import type { StockFormat } from "./stock-views.ts";
 
 export interface WorkloadHandle {
   flush(): Promise<void>;
@@ -36,18 +37,13 @@ export interface Action<File> {
   run(turn: Turn<File>): Promise<void>;
 }
 
-export interface Workload<File extends WorkloadHandle> {
-  readonly path: string;
-  /** Whether readers refuse a file whose dump was cut short. */
-  readonly marksHalfDumps: boolean;
+export interface Workload<File extends WorkloadHandle> extends StockFormat {
   readonly actions: readonly Action<File>[];
   /** Makes the file before the clients start. Without this they race to create it. */
   create?(process: SimProcess, options: FileOptions): Promise<void>;
   open(process: SimProcess, mode: OpenMode, options: FileOptions): Promise<File>;
   /** Reads the whole model at one moment. Gives the count of bytes in use, if it can tell. */
   readAll(file: File, call: Call): Promise<number | undefined>;
-  /** The same without h5coord, from the file's bytes. False if the reader refuses to open it. */
-  readBytes(bytes: Buffer, call: Call): boolean;
   /** Runs last, with the finished file and the call that read it. */
   conclude?(bytes: Buffer, last: Call): Promise<void>;
 }
