@@ -22,10 +22,13 @@ export function die(process: SimProcess, error: unknown): void {
 }
 
 /** No run is long enough for the usual sizes, so without these no journal would be cut back, and little written back. */
-export function chooseSizes({ random }: World): Pick<Assembly, "smallJournalBytes" | "dirtyThreshold"> {
+export function chooseSizes({
+  random,
+  dirtyThresholds,
+}: World): Pick<Assembly, "smallJournalBytes" | "dirtyThreshold"> {
   return {
     smallJournalBytes: random.pick([0, 0, undefined]),
-    dirtyThreshold: random.pick([0, 4096, undefined]),
+    dirtyThreshold: random.pick(dirtyThresholds),
   };
 }
 

@@ -13,6 +13,7 @@ function stockReads(world) {
 test("commits are dumped as soon as writers pause, and else about once a second", () =>
   passes(async (world) => {
     Object.assign(world.pace, { networkMs: 0.05, diskMs: 0.01, syncMs: 0.2 });
+    world.dirtyThresholds = [undefined];
     const { variables } = deploy(world, "local");
     let dumps = 0;
     world.files.dumpObservers.push(() => dumps++);
