@@ -159,7 +159,7 @@ class PythonFile extends PythonGroup implements WorkloadFile {
     try {
       if (writable)
         return { flushed: (await session.run(() => session.request("close", {}))).flushed === true };
-      await channel.link?.request("close", { member: channel.member }, false).catch(ignore);
+      if (channel.link) await channel.request("close", {}).catch(ignore);
       return { flushed: true };
     } finally {
       channel.drop();
