@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 from support import PROJECT, assert_sound
 
+import h5coord
+
 EXAMPLES = PROJECT / "examples/python"
 
 
@@ -84,20 +86,27 @@ def test_the_manual_s_first_example(python, tmp_path):
         assert (f["entry/frames"].shape, f["entry/frames"].attrs["units"]) == ((1, 512, 512), "counts")
 
 
-def test_the_manual_s_transaction_and_lock(python, tmp_path):
+def test_the_manual_s_other_examples(python, tmp_path):
     setting = """
 import h5coord
 f = h5coord.File("run.h5", "x")
 f.create_dataset("frames", (0, 2), "u2", maxshape=(None, 2))
 f.create_dataset("times", (0,), "f8", maxshape=(None,))
 f.attrs["count"] = 0
-pixels, now = [3, 4], 1.5
+log = f.create_dataset("log", (0,), "f8", maxshape=(None,))
+pixels, now, results = [3, 4], 1.5, [0.25, 0.5]
 def recalibrate(fencing_token):
     f.attrs["token"] = fencing_token
 """
-    _, transaction, lock = examples("docs/python.md")
-    run(python, "-c", f"{setting}{transaction}{lock}f.attrs['row'] = row\nf.close()", cwd=tmp_path)
+    _, batch, transaction, snapshot, lock = examples("docs/python.md")
+    program = f"{setting}{batch}{transaction}{lock}f.attrs['row'] = row\nf.close()"
+    run(python, "-c", program, cwd=tmp_path)
     with h5py.File(tmp_path / "run.h5") as f:
         assert (f["frames"][:].tolist(), f["times"][:].tolist()) == ([[3, 4]], [1.5])
         assert (f.attrs["count"], f.attrs["row"]) == (1, 0)
         assert f.attrs["token"] > 0
+        assert (f["log"][:].tolist(), f["run1"].attrs["seed"]) == ([0.25, 0.5], 1)
+    # A snapshot needs h5py, which only this interpreter has.
+    names = {"h5coord": h5coord}
+    exec(snapshot.replace("run.h5", str(tmp_path / "run.h5")), names)
+    assert (names["frames"].tolist(), names["times"].tolist()) == ([[3, 4]], [1.5])
