@@ -140,8 +140,8 @@ test("ids stay apart in a file that was emptied and filled again, and in an empt
   expect(await judged(at("all.nc"))).toEqual({ ...jan, feb });
 });
 
-test("a copy fails, and shows nothing, if a dimension that it needs is deleted meanwhile", async () => {
-  const [at] = await months();
+test("a copy keeps a dimension that is deleted from its source meanwhile", async () => {
+  const [at, jan] = await months();
   await using source = await open(at("jan.nc"), "a");
   await using file = await open(at("all.nc"), "w");
   const { binding } = file;
@@ -151,8 +151,10 @@ test("a copy fails, and shows nothing, if a dimension that it needs is deleted m
     await source.delete("time");
     return update(...rest);
   };
-  await expect(file.copy(await source.dataset("t"), "t")).rejects.toMatchObject({ code: "NOT_FOUND" });
-  expect(await file.keys()).toEqual([]);
+  await file.copy(await source.dataset("t"), "t");
+  expect(await source.has("time")).toBe(false);
+  await file.close();
+  expect(await judged(at("all.nc"))).toMatchObject({ t: jan.t, time: jan.time });
 });
 
 test("a new file tracks creation order once it gets netCDF content, or with trackOrder, and others do not", async () => {
