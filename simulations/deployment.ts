@@ -5,6 +5,8 @@ import type { World } from "./world/world.ts";
 
 /** Where clients run, and how they find their coordinator. */
 export interface Deployment {
+  /** Until this time, a fault that has struck may still depose the coordinator. */
+  disturbedUntil?: () => number;
   /** The environment variables of clients. */
   variables: Record<string, string>;
   hosts: readonly string[];

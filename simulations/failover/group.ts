@@ -14,6 +14,7 @@ import { SimEtcd } from "./sim-etcd.ts";
 
 const MAX_STRIKES = 4;
 const MAX_STRIKE_MS = 8000;
+const TAKEOVER_MS = 3000;
 
 async function runMember(
   process: SimProcess,
@@ -55,8 +56,11 @@ async function runMember(
   await process.ended;
 }
 
-/** They strike the active member in the middle of a write, and only in runs that have their kind. */
-function aimFaults(world: World, etcd: SimEtcd): void {
+/**
+ * They strike the active member in the middle of a write, and only in runs that have their kind. The result gives
+ * the time at which the last has ended.
+ */
+function aimFaults(world: World, etcd: SimEtcd): () => number {
   const { random, faults } = world;
   const strikes: [FaultKind, (active: SimProcess, ms: number) => void][] = [
     ["kill", (active) => active.kill()],
@@ -66,6 +70,7 @@ function aimFaults(world: World, etcd: SimEtcd): void {
     ["drift", (active, ms) => etcd.expireLeases(active, ms)],
   ];
   let left = random.int(1, MAX_STRIKES);
+  let until = 0;
   etcd.onWrite = (active) => {
     etcd.mishaps = faults.has("loseReply") ? 0.02 : 0;
     faults.step(active);
@@ -74,9 +79,13 @@ function aimFaults(world: World, etcd: SimEtcd): void {
     left--;
     faults.struck[kind] = (faults.struck[kind] ?? 0) + 1;
     world.after(random.scale(0.01, 20), () => {
-      if (faults.has(kind)) strike(active, random.scale(500, MAX_STRIKE_MS));
+      if (!faults.has(kind)) return;
+      const ms = random.scale(500, MAX_STRIKE_MS);
+      until = Math.max(until, world.now + ms + TAKEOVER_MS);
+      strike(active, ms);
     });
   };
+  return () => until;
 }
 
 export interface GroupDeployment extends Deployment {
@@ -113,6 +122,6 @@ export function deployGroup(world: World, reachesFiles = world.random.chance(0.5
       ),
     );
   });
-  aimFaults(world, etcd);
+  group.disturbedUntil = aimFaults(world, etcd);
   return group;
 }

@@ -4,6 +4,7 @@ import { type Client, connectClient } from "../../client/services/client.ts";
 import type { Lock } from "../../client/services/lock.ts";
 import type { Space } from "../../client/services/space.ts";
 import { hasCode } from "../../shared/errors.ts";
+import { deferred } from "../../shared/wait.ts";
 import type { SimProcess } from "../world/process.ts";
 import type { World } from "../world/world.ts";
 import type { GroupDeployment } from "./group.ts";
@@ -29,6 +30,7 @@ export function startLockUsers(world: World, group: GroupDeployment): () => Prom
   let latest: { lock: Lock; process: SimProcess } | undefined;
   let highestToken = 0;
   let counted = 0;
+  let newcomerCounts = deferred();
 
   async function count(space: Space): Promise<void> {
     const before = counted;
@@ -65,7 +67,8 @@ export function startLockUsers(world: World, group: GroupDeployment): () => Prom
     for (let turn = 0; working || turn < MIN_TURNS; turn++) {
       await takeTurn(client, process);
       await count(space);
-      await process.sleep(world.random.scale(100, 5000));
+      // A read is most likely to be stale just after a newcomer's change.
+      await Promise.race([process.sleep(world.random.scale(100, 5000)), newcomerCounts.promise]);
       await readCount(space);
     }
     world.check(await held.isHeld(), "A held lock was lost in a failover");
@@ -76,6 +79,8 @@ export function startLockUsers(world: World, group: GroupDeployment): () => Prom
   async function visit(process: SimProcess): Promise<void> {
     const client = await connectPatiently(process);
     await count(await client.space("count"));
+    newcomerCounts.resolve();
+    newcomerCounts = deferred();
     await takeTurn(client, process);
     await client.close();
   }

@@ -182,8 +182,9 @@ async function finish(world: World, path: string, mustForce: boolean, where: Pro
 }
 
 /** Waits until nothing is left of the faults, so that the last reader is owed every answer. */
-async function outlastFaults(world: World): Promise<void> {
+async function outlastFaults(world: World, { disturbedUntil }: Plan): Promise<void> {
   world.faults.stop();
+  if (disturbedUntil) await world.sleep(Math.max(0, disturbedUntil() - world.now));
   // A disk call that has failed may not have been answered for yet.
   if (world.faults.seen("diskFull", "ioError", "failedSync")) await world.sleep(1000);
   while ([...world.processes].some(({ frozen }) => frozen)) await world.sleep(500);
@@ -216,7 +217,7 @@ export async function runFileWorkload<File extends WorkloadHandle>(
     world.random.chance(0.2) &&
     world.run("idle writer", (process) => keepOpen(process, stage, checked.promise), where);
   await world.within(WORK_MS, "the clients' work", startClients(world, plan, stage));
-  await outlastFaults(world);
+  await outlastFaults(world, plan);
   const isFirstOpenPeriod = (): boolean => openPeriods.size === 1;
   await world.within(
     SETTLE_MS,
