@@ -12,8 +12,9 @@ import { Change, ChangeWriter, encodeExtents } from "../../shared/protocol/chang
 import type { FileCalls } from "../../shared/protocol/files.ts";
 import { gapsAround } from "../../shared/range-map.ts";
 import type { Redirect } from "../../shared/redirect-map.ts";
-import type { Reply } from "../core/service.ts";
-import type { LoadedFile, Member } from "./loaded-file.ts";
+import type { Peer, Reply } from "../core/service.ts";
+import type { StateRecord } from "./records.ts";
+import type { FileState } from "./state.ts";
 
 const PAGE_BYTES = 4096;
 /** With each this many redirects, an image has twice as much saved at a time. That bounds its memory. */
@@ -29,7 +30,7 @@ export class Image {
   private readonly live: ExtentSet;
   private readonly sources = new ExtentSet();
 
-  constructor({ seq, live }: Pick<LoadedFile["state"], "seq" | "live">) {
+  constructor({ seq, live }: Pick<FileState, "seq" | "live">) {
     this.seq = seq;
     this.live = new ExtentSet(live.toArray());
     const [address, size] = live.before(Infinity) ?? [0, 0];
@@ -53,6 +54,11 @@ export class Image {
   /** The parts of the range that it reads, for whatever address. */
   uses(address: number, length: number): ExtentTuple[] {
     return this.shownInPlace(address, length).concat(this.sources.within(address, length));
+  }
+
+  /** The parts of the range that it uses, or did until they were saved. */
+  everUsed(address: number, length: number): ExtentTuple[] {
+    return this.live.within(address, length).concat(this.sources.within(address, length));
   }
 
   /** A change list whose entries do not overlap within one range. */
@@ -87,12 +93,19 @@ export interface Exposure {
   readonly ids: readonly string[];
 }
 
+/** What they need of their loaded file. */
+interface SnapshotFile {
+  readonly state: FileState;
+  record(record: StateRecord): void;
+  answerWhenDurable<T>(reply: Reply<T>, value: T): void;
+}
+
 export class Snapshots {
-  private readonly file: LoadedFile;
+  private readonly file: SnapshotFile;
   private readonly byId = new Map<string, Snapshot>();
   private readonly wanted = new Set<string>();
 
-  constructor(file: LoadedFile) {
+  constructor(file: SnapshotFile) {
     this.file = file;
   }
 
@@ -111,7 +124,11 @@ export class Snapshots {
   }
 
   /** A request that is sent again takes the first one's place. */
-  request(member: Member, id: string, reply: Reply<FileCalls["snapshot"]["reply"]>): void {
+  request(
+    member: { id: string; peer: Peer },
+    id: string,
+    reply: Reply<FileCalls["snapshot"]["reply"]>,
+  ): void {
     if (this.file.state.facts.format !== "hdf5")
       throw new H5CoordError("UNSUPPORTED", "Only HDF5 files have snapshots");
     this.end(member.id, id);
@@ -135,7 +152,7 @@ export class Snapshots {
       this.file.answerWhenDurable(snapshot.reply, { seq: image.seq, end: image.end });
       Object.assign(snapshot, { image, reply: undefined });
     }
-    this.releaseUnused();
+    this.releaseAfter(image);
   }
 
   failWanted(error: H5CoordError): void {
@@ -152,15 +169,16 @@ export class Snapshots {
   }
 
   end(member: string, id: string): void {
-    if (this.byId.get(id)?.member !== member) return;
+    const snapshot = this.byId.get(id);
+    if (snapshot?.member !== member) return;
     this.forget(id);
-    this.releaseUnused();
+    if (snapshot.image) this.releaseAfter(snapshot.image);
   }
 
   endWhere(hasEnded: (snapshot: Snapshot) => boolean): void {
-    const { count } = this;
-    for (const [id, snapshot] of this.byId) if (hasEnded(snapshot)) this.forget(id);
-    if (this.count < count) this.releaseUnused();
+    const ended = [...this.byId].filter(([, snapshot]) => hasEnded(snapshot));
+    for (const [id] of ended) this.forget(id);
+    for (const [, { image }] of ended) if (image) this.releaseAfter(image);
   }
 
   /** A holder that has lost its connection keeps its snapshots, unless it is proven dead. */
@@ -176,16 +194,27 @@ export class Snapshots {
   /** The parts of the extents that must not be handed out again yet. */
   inUse(extents: readonly ExtentTuple[], images = this.images): ExtentSet {
     const used = new ExtentSet();
-    for (const image of images)
-      for (const extent of extents) for (const part of image.uses(...extent)) used.include(...part);
+    let open = extents;
+    for (const image of images) {
+      for (const extent of open) for (const part of image.uses(...extent)) used.include(...part);
+      open = open.flatMap((extent) => used.outside(...extent));
+    }
     return used;
   }
 
-  releaseUnused(): void {
-    const held = this.file.state.held.toArray();
+  releaseUnused(held = this.file.state.held.toArray()): void {
     const used = this.inUse(held);
     const unused = held.flatMap((extent) => used.outside(...extent));
     if (unused.length > 0) this.file.record({ type: "release", bytes: encodeExtents(unused) });
+  }
+
+  /** Looks only at what was held for the image, so that its end does not cost all held space times all images. */
+  private releaseAfter(image: Image): void {
+    if (this.images.includes(image)) return;
+    const held = new ExtentSet();
+    for (const extent of this.file.state.held.toArray())
+      for (const part of image.everUsed(...extent)) held.include(...part);
+    this.releaseUnused(held.toArray());
   }
 
   private forget(id: string, error = snapshotEnded()): void {

@@ -1,9 +1,11 @@
 // What a workload on one shared file consists of. `runFileWorkload` adds the clients, the faults and the checks.
 import type { FileOptions, OpenMode } from "../../client/blocks/open-options.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
-import type { Call } from "../check/history.ts";
+import type { Call, History } from "../check/history.ts";
 import type { SimProcess } from "../world/process.ts";
 import type { SeededRandom } from "../world/random.ts";
+import type { StockReaders } from "./stock-readers.ts";
+import type { StockFormat } from "./stock-views.ts";
 
 export interface WorkloadHandle {
   flush(): Promise<void>;
@@ -19,6 +21,9 @@ export interface Turn<File> {
   readonly id: number;
   /** Now and then it has a time-out. */
   readonly wait: WaitOptions;
+  /** For an action that is more than one call. */
+  readonly history: History;
+  readonly readers: StockReaders;
 }
 
 export interface Action<File> {
@@ -27,22 +32,18 @@ export interface Action<File> {
   readonly readOnly?: boolean;
   /** It writes in place. A client that vanishes meanwhile keeps the file open until it is written off. */
   readonly pins?: boolean;
+  readonly needsDumper?: boolean;
   /** Tells the call what it reads and writes. The writes come first where they can, since it may be killed. */
   run(turn: Turn<File>): Promise<void>;
 }
 
-export interface Workload<File extends WorkloadHandle> {
-  readonly path: string;
-  /** Whether readers refuse a file whose dump was cut short. */
-  readonly marksHalfDumps: boolean;
+export interface Workload<File extends WorkloadHandle> extends StockFormat {
   readonly actions: readonly Action<File>[];
   /** Makes the file before the clients start. Without this they race to create it. */
   create?(process: SimProcess, options: FileOptions): Promise<void>;
   open(process: SimProcess, mode: OpenMode, options: FileOptions): Promise<File>;
   /** Reads the whole model at one moment. Gives the count of bytes in use, if it can tell. */
   readAll(file: File, call: Call): Promise<number | undefined>;
-  /** The same without h5coord, from the file's bytes. False if the reader refuses to open it. */
-  readBytes(bytes: Buffer, call: Call): boolean;
   /** Runs last, with the finished file and the call that read it. */
   conclude?(bytes: Buffer, last: Call): Promise<void>;
 }
@@ -50,7 +51,7 @@ export interface Workload<File extends WorkloadHandle> {
 /** Thrown in a transaction, to roll it back. */
 export class ChangeOfMind extends Error {}
 
-const ID_STEP = 1 << 16;
+export const ID_STEP = 1 << 16;
 
 /** Numbers that tell which call wrote them, and where each belongs. */
 export function pattern(id: number, length: number): Int32Array {

@@ -5,10 +5,11 @@ import { H5CoordError, hasCode } from "../../shared/errors.ts";
 import type { DatasetOptions } from "../../shared/hdf5/datasets/options.ts";
 import type { Message } from "../../shared/protocol/frame.ts";
 import { ignore } from "../../shared/wait.ts";
-import type { WorkloadDataset, WorkloadFile, WorkloadGroup } from "../hdf5/api.ts";
+import type { WorkloadDataset, WorkloadFile, WorkloadGroup, WorkloadSnapshot } from "../hdf5/api.ts";
 import { PythonChannel } from "./channel.ts";
 import { type Caller, PythonDataset, stageRows, toColumns, toNumbers } from "./dataset.ts";
 import { PythonSession } from "./session.ts";
+import { PythonSnapshot } from "./snapshot.ts";
 
 function namesIn({ bytes }: Message): string[] {
   return JSON.parse(Buffer.from(bytes as Uint8Array).toString()) as string[];
@@ -144,6 +145,10 @@ class PythonFile extends PythonGroup implements WorkloadFile {
     });
   }
 
+  takeSnapshot(): Promise<WorkloadSnapshot> {
+    return PythonSnapshot.take(this.session.channel);
+  }
+
   async flush(): Promise<void> {
     await this.session.run(() => this.session.request("flush", {}));
   }
@@ -154,7 +159,7 @@ class PythonFile extends PythonGroup implements WorkloadFile {
     try {
       if (writable)
         return { flushed: (await session.run(() => session.request("close", {}))).flushed === true };
-      await channel.link?.request("close", { member: channel.member }, false).catch(ignore);
+      if (channel.link) await channel.request("close", {}).catch(ignore);
       return { flushed: true };
     } finally {
       channel.drop();

@@ -78,8 +78,12 @@ export class World {
   readonly counts: Record<string, number> = {};
   /** @internal */
   readonly scheduler = new Scheduler();
+  /** @internal Each coordinator picks one. Undefined is the one that ships. */
+  dirtyThresholds: readonly (number | undefined)[] = [0, 4096, undefined];
   /** @internal Each is called whenever a process is killed, by a power cut too. */
   readonly crashObservers: (() => void)[] = [];
+  /** @internal Each is called with the disk as a power cut has left it. */
+  readonly powerCutObservers: (() => void)[] = [];
   /** @internal */
   readonly launcherFor: WorldOptions["launcherFor"];
   private readonly hosts = new Map<string, SimHost>();
@@ -159,6 +163,7 @@ export class World {
 
   /** Kills every process, and takes the file system back to a state that its disk could be in. */
   cutPower(): void {
+    this.faults.count("powerCut");
     this.trace("fault", "the power is cut");
     for (const process of this.processes) process.end("killed");
     for (const host of this.hosts.values()) {
@@ -166,6 +171,7 @@ export class World {
       host.bootedAt = this.wall;
     }
     this.files.losePower(this.random);
+    for (const observe of this.powerCutObservers) observe();
   }
 
   /** A timer outside all processes, which no fault touches. */

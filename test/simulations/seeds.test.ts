@@ -15,10 +15,15 @@ async function runSeeds(name, seeds) {
 }
 
 test.each([
-  ["blocks", 160, ["audits", "snapshots", "leak checks", "calls unknown"]],
-  ["hdf5", 60, ["audits", "snapshots", "calls unknown"]],
+  ["blocks", 160, ["audits", "stock views", "leak checks", "calls unknown"]],
+  ["hdf5", 60, ["audits", "stock views", "calls unknown"]],
   ["rush", 40, ["engine operations"]],
   ["python", 60, ["engine operations", "Python opens", "batches", "terms"]],
+  [
+    "snapshots",
+    40,
+    ["snapshot images", "snapshots at rest", "snapshots ended", "long stock reads", "stock views refused"],
+  ],
   ["takeover", 40, ["calls done"]],
 ])("%s passes %i seeds", { timeout: 600_000 }, async (name, count, judged) => {
   const results = await runSeeds(name, Array(count).keys());
@@ -58,6 +63,8 @@ test.each([
     ],
   ],
   ["hdf5", [35, 3127, 4429, 50717]],
+  ["python", [1710, 2643, 2823, 5526]],
+  ["snapshots", [36, 1169, 1589, 2556, 2899]],
   ["takeover", [3514, 4261, 46783]],
   ["failover", [32125, 45205]],
 ])("the seeds of %s that once failed pass", async (name, seeds) => {
