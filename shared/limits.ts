@@ -54,6 +54,10 @@ export const OPERATION_LIMITS = {
   valueBytes: 32 * MIB,
   /** The chunks that one `hdf5.locate` falls on. */
   located: 2 ** 17,
+  /** The indices of the lists or points in one message. */
+  indices: 2 ** 20,
+  /** The indices that it takes to list the points or blocks of one region reference. */
+  regionIndices: 2 ** 18,
   /** The chunks that one write falls on. */
   writtenChunks: 2 ** 18,
 } as const;

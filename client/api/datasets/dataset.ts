@@ -4,6 +4,8 @@ import { type Filter, FILTER } from "../../../shared/hdf5/datasets/filters/codec
 import { FILL_TIME_NAMES, type FillTime } from "../../../shared/hdf5/datasets/messages/fill-value.ts";
 import { readValues } from "../../../shared/hdf5/datasets/read.ts";
 import { readElements } from "../../../shared/hdf5/datasets/read-elements.ts";
+import { type Fields, project } from "../../../shared/hdf5/datasets/scattered/fields.ts";
+import { type ElementSelection, isScattered } from "../../../shared/hdf5/datasets/scattered/picks.ts";
 import { resolveSelection, type Selection, slabSize } from "../../../shared/hdf5/datasets/selection.ts";
 import { readStoredChunk, type StoredChunk } from "../../../shared/hdf5/datasets/stored-chunks.ts";
 import type { StoredDataset } from "../../../shared/hdf5/datasets/stored-dataset.ts";
@@ -14,6 +16,7 @@ import { elementAt } from "../../../shared/hdf5/types/decode-values.ts";
 import { describeDatatype, type Dtype } from "../../../shared/hdf5/types/dtype.ts";
 import { assertRowsAreClear } from "../../../shared/hdf5/types/encode-values.ts";
 import { asBuffer, show } from "../../../shared/hdf5/types/numbers.ts";
+import type { Reference } from "../../../shared/hdf5/types/reference.ts";
 import {
   type Data,
   decodeValues,
@@ -32,12 +35,21 @@ import { Appender } from "./appender.ts";
 import { checkAxis, readDimensions } from "./dimensions.ts";
 import { follow, type FollowOptions, type Rows } from "./follow.ts";
 import { grow, resize, type ResizeOptions, tellShape } from "./reshape.ts";
+import { gather, guessScatteredBytes, referToRegion, scatter } from "./scattered.ts";
 import { write } from "./write.ts";
 
 /** Options for {@link Dataset.read}. */
 export interface ReadOptions<T extends NumericArray = NumericArray> extends WaitOptions {
   /** Takes the values. It is the typed array that the dtype reads as, of exactly the selection's length. */
   out?: T;
+  /** Of a compound dtype, the one field to give, or the fields to give rows of. */
+  fields?: Fields;
+}
+
+/** Options for {@link Dataset.write}. */
+export interface WriteOptions extends WaitOptions {
+  /** Of a compound dtype, the one field that the data is, or the fields that its rows have. The others stay as they are. */
+  fields?: Fields;
 }
 
 /** Values, flat and in C order, with their shape. */
@@ -132,13 +144,20 @@ export class Dataset extends Handle {
 
   /** Reads the selected values, as they all were at one moment, into `out`. */
   read<T extends NumericArray>(
-    selection: Selection | undefined,
+    selection: ElementSelection | undefined,
     options: ReadOptions<T> & { out: T },
   ): Promise<ReadResult<T>>;
   /** Reads the selected values, by default all, as they were at one moment. */
-  read(selection?: Selection, options?: ReadOptions): Promise<ReadResult>;
-  async read(selection?: Selection, options?: ReadOptions): Promise<ReadResult> {
-    checkOptions("read", options, { out: "any" });
+  read(selection?: ElementSelection, options?: ReadOptions): Promise<ReadResult>;
+  async read(given?: ElementSelection, options?: ReadOptions): Promise<ReadResult> {
+    checkOptions("read", options, { out: "any", fields: "any" });
+    if (isScattered(given) || options?.fields !== undefined)
+      return this.#view(
+        guessScatteredBytes(this.#access, given),
+        (dataset) => gather(this.#access, dataset, given, options),
+        options,
+      );
+    const selection = given as Selection | undefined;
     const step: DatasetStep<ReadResult> = async (dataset) => {
       const { slab, shape } = resolveSelection(selection, dataset.shape);
       return {
@@ -150,15 +169,32 @@ export class Dataset extends Handle {
   }
 
   /** Overwrites the selected values. A lone value is written to them all. */
-  async write(selection: Selection, data: Data, options?: WaitOptions): Promise<void> {
-    checkWaitOptions(options);
+  async write(selection: ElementSelection, data: Data, options?: WriteOptions): Promise<void> {
+    checkOptions("write", options, { fields: "any" });
     if (data === undefined) {
       throw new H5CoordError(
         "INVALID_ARGUMENT",
         "write takes a selection and data: write(null, data) for everything",
       );
     }
-    return this.#write(selection, this.#prepare(data), options);
+    if (!isScattered(selection) && options?.fields === undefined)
+      return this.#write(selection as Selection, this.#prepare(data), options);
+    const values = prepareValues(
+      project(this.datatype, options?.fields).type,
+      data,
+      this.binding.file.geometry,
+    );
+    return this.#appender.between(
+      values.weight,
+      () => scatter(this.#access, selection, values, options),
+      options,
+    );
+  }
+
+  /** A reference to the selected elements of the present shape, to store, or to give to `read` and `write`. */
+  async regionRef(selection?: ElementSelection, options?: WaitOptions): Promise<Reference> {
+    checkWaitOptions(options);
+    return this.#view(0, async (dataset) => referToRegion(this.#access, dataset, selection), options);
   }
 
   /** Adds any whole number of rows along the first axis, and gives the index of the first of them. */

@@ -11,8 +11,12 @@ from ._dataset_growth import DatasetGrowth
 from ._dimensions import SCALE_RAISES, DimensionManager
 from ._dtypes import Array, Dtype, Empty, check_string_dtype
 from ._errors import code_of, failure
+from ._indexing import Selection, is_anchored, per_axis
+from ._layout import DIRECT_ABOVE
 from ._reading import Reader
-from ._selection import Selection, Shape, is_anchored, per_axis
+from ._references import RegionReference
+from ._scattered import Fields, Scattered, dtype_of, refer_to_region, select_region
+from ._selection import Shape
 from ._values import cast, element_shape
 from ._writing import Writer, commit, write
 
@@ -57,6 +61,22 @@ class Converted:
         return np.asarray(self[...], dtype)
 
 
+class FieldsView(Converted):
+    """A dataset that is read and written as one of its fields, or as records of some."""
+
+    def __init__(self, dataset: "Dataset", fields: str | list[str]) -> None:
+        super().__init__(dataset, lambda values: values)
+        self._fields = fields
+        #: That of the values.
+        self.dtype = dtype_of(dataset.dtype, fields)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._dataset._get(key if isinstance(key, tuple) else (key,), self._fields)
+
+    def __setitem__(self, key: Any, data: Any) -> None:
+        self._dataset._set(key if isinstance(key, tuple) else (key,), self._fields, data)
+
+
 class Dataset(DatasetGrowth):
     """An array in a file. Others may be writing it, so its shape is asked for each time."""
 
@@ -73,26 +93,14 @@ class Dataset(DatasetGrowth):
 
     def __getitem__(self, key: Any) -> Any:
         names, entries = self._parse(key)
-        if self._is_empty:
-            if entries and entries != [Ellipsis]:
-                raise failure("INVALID_ARGUMENT", f"{self._path} has no elements to select")
-            return Empty(self.dtype)
-        values = self._pick(self._on_selection(entries, self._read), names)
-        return values if values.ndim > 0 or (entries and not self._extent) else values[()]
+        return self._get(entries, names[0] if len(names) == 1 else names or None)
 
     def __setitem__(self, key: Any, data: Any) -> None:
         names, entries = self._parse(key)
-        self._session.assert_writable()
-        if self._is_empty:
-            raise failure("UNSUPPORTED", f"{self._path} has no elements to write")
         given = getattr(getattr(data, "dtype", None), "names", None)
         if not names and given and set(given) < set(self.dtype.names or ()):
             names = list(given)
-        if names:
-            self._on_selection(entries, lambda selection: self._write_fields(selection, names, data))
-        else:
-            array = cast(data, self.dtype)
-            self._on_selection(entries, lambda selection: self._write(selection, array))
+        self._set(entries, names[0] if len(names) == 1 and given != tuple(names) else names or None, data)
 
     @property
     def dims(self) -> DimensionManager:
@@ -124,12 +132,10 @@ class Dataset(DatasetGrowth):
         """The same dataset, read as another dtype."""
         return Converted(self, lambda values: cast(values, np.dtype(dtype)))
 
-    def fields(self, names: str | Sequence[str]) -> Converted:
-        """The same dataset, read as one field or a list of them."""
+    def fields(self, names: str | Sequence[str]) -> FieldsView:
+        """The same dataset, read and written as one field or a list of them."""
         self._parse(names if isinstance(names, str) else tuple(names))
-        return Converted(
-            self, lambda values: values[names] if isinstance(names, str) else _only(values, names)
-        )
+        return FieldsView(self, names if isinstance(names, str) else list(names))
 
     def read_direct(self, dest: Array, source_sel: Any = None, dest_sel: Any = None) -> None:
         """Reads a selection into a selection of an array."""
@@ -145,6 +151,21 @@ class Dataset(DatasetGrowth):
         """Flushes the file."""
         self._session.flush()
 
+    def _get(self, entries: Sequence[Any], fields: Fields) -> Any:
+        if self._is_empty:
+            if entries and list(entries) != [Ellipsis]:
+                raise failure("INVALID_ARGUMENT", f"{self._path} has no elements to select")
+            return Empty(self.dtype)
+        values = self._on_selection(entries, lambda selection: self._read(selection, fields))
+        return values if values.ndim > 0 or (entries and not self._extent) else values[()]
+
+    def _set(self, entries: Sequence[Any], fields: Fields, data: Any) -> None:
+        self._session.assert_writable()
+        if self._is_empty:
+            raise failure("UNSUPPORTED", f"{self._path} has no elements to write")
+        array = cast(data, dtype_of(self.dtype, fields))
+        self._on_selection(entries, lambda selection: self._write(selection, fields, array))
+
     def _parse(self, key: Any) -> tuple[list[str], list[Any]]:
         """Parts the names of fields from the indices."""
         entries = key if isinstance(key, tuple) else (key,)
@@ -154,23 +175,27 @@ class Dataset(DatasetGrowth):
                 raise failure("INVALID_ARGUMENT", f"{self._path} has no field {name!r}")
         return names, [entry for entry in entries if not isinstance(entry, str)]
 
-    @staticmethod
-    def _pick(values: Array, names: Sequence[str]) -> Array:
-        if not names:
-            return values
-        return values[names[0]].copy() if len(names) == 1 else _only(values, names)
+    def _refer_to(self, key: Any) -> RegionReference:
+        entries = key if isinstance(key, tuple) else (key,)
+        return self._on_selection(entries, lambda found: refer_to_region(self._session, self._place, found))
+
+    def _select_region(self, reference: RegionReference) -> Selection:
+        return select_region(self._session, self._place, reference)
 
     def _on_selection(self, entries: Sequence[Any], use: Callable[[Selection], T]) -> T:
         """Asks for the shape only where the selection may depend on how the dataset has changed."""
+        if len(entries) == 1 and isinstance(reference := entries[0], RegionReference):
+            return self._session.run(lambda: use(self._select_region(reference)))
         entries = per_axis(entries, self.ndim)
 
         def run() -> T:
             axes = zip(entries, self._extent, self._known.maxshape, strict=False)
+            is_fixed = self._extent == self._known.maxshape
             steady = all(length == limit or is_anchored(entry, length) for entry, length, limit in axes)
-            extent = self._extent if steady and len(entries) == self.ndim else self._refresh()
+            extent = self._extent if steady and (len(entries) == self.ndim or is_fixed) else self._refresh()
             while True:
                 try:
-                    return use(Selection(entries, extent))
+                    return use(Selection.of(entries, extent))
                 except (IndexError, TypeError) as error:
                     if (batch := self._session.batch) and batch.failed_with(error):
                         raise
@@ -184,42 +209,38 @@ class Dataset(DatasetGrowth):
 
         return self._session.run(run)
 
-    def _read(self, selection: Selection) -> Array:
+    def _goes_by_slabs(self, selection: Selection, fields: Fields) -> bool:
+        """A list of large rows is bulk, which passes between this process and the file as a slice does."""
+        if fields is not None or not selection.lists:
+            return fields is None
+        rows, *others = selection.axes or [range(0)]
+        if isinstance(rows, range) or len(selection.lists) > 1:
+            return False
+        if prod(map(len, others)) * self.dtype.itemsize <= DIRECT_ABOVE:
+            return False
+        return self._layout.direct and (self._layout.chunks or (1,))[0] == 1
+
+    def _read(self, selection: Selection, fields: Fields) -> Array:
+        if not self._goes_by_slabs(selection, fields):
+            return Scattered(self._session, self._place, self.dtype, fields).read(selection)
         values = (np.zeros if self.dtype.base.names else np.empty)(selection.shape, self.dtype)
         Reader(self._session, self._place, self._layout_for(values), self._extent).read(
             selection.blocks(values)
         )
         return values
 
-    def _write(self, selection: Selection, array: Array) -> None:
+    def _write(self, selection: Selection, fields: Fields, array: Array) -> None:
         session, place = self._session, self._place
-        values = _broadcast(array, self.dtype, selection.shape)
-        blocks = selection.blocks(values)
-        history = session.history(place)
-        after = history.written(self._path, (slab for slab, _ in blocks)) if history.room else None
-        layout = self._layout_for(values)
-        writer = Writer(session, layout, self._extent).add(blocks)
-        commit(session, writer.parcels, lambda parcel: write(session, place, parcel), lambda _: (place, 0))
+        values = _broadcast(array, dtype_of(self.dtype, fields), selection.shape)
+        history, count = session.history(place), prod(selection.shape)
+        after = history.written(self._path, selection.bounds, count) if history.room and count else None
+        if self._goes_by_slabs(selection, fields):
+            blocks = selection.blocks(values)
+            writer = Writer(session, self._layout_for(values), self._extent).add(blocks)
+            commit(
+                session, writer.parcels, lambda parcel: write(session, place, parcel), lambda _: (place, 0)
+            )
+        else:
+            Scattered(session, place, self.dtype, fields).write(selection, values)
         if after:
             session.recorder()(place.history_key, lambda _: after)
-
-    def _write_fields(self, selection: Selection, names: Sequence[str], data: Any) -> None:
-        whole_records = len(names) > 1 or getattr(getattr(data, "dtype", None), "names", None) == tuple(names)
-        given = cast(data, _only_dtype(self.dtype, names)) if whole_records else {names[0]: data}
-
-        def update() -> None:
-            records = self._read(selection)
-            for name in names:
-                field = self.dtype[name]
-                records[name] = _broadcast(cast(given[name], field), field, selection.shape)
-            self._write(selection, records)
-
-        self._session.transaction(update, writes=True, users=True)
-
-
-def _only_dtype(dtype: Dtype, names: Sequence[str]) -> Dtype:
-    return np.dtype([(name, dtype[name]) for name in names])
-
-
-def _only(records: Array, names: Sequence[str]) -> Array:
-    return records[list(names)].astype(_only_dtype(records.dtype, names))

@@ -1,10 +1,10 @@
 import posixpath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ._attributes import AttributeManager
 from ._errors import failure
 from ._places import Place
-from ._references import Reference
+from ._references import Reference, RegionReference
 from ._session import Session
 
 if TYPE_CHECKING:
@@ -49,6 +49,11 @@ class Object:
         return Reference(bytes(self._session.view("reference", self._place, {})["bytes"]))
 
     @property
+    def regionref(self) -> "RegionProxy":
+        """Index it, on a dataset, for a reference to those elements."""
+        return RegionProxy(self)
+
+    @property
     def attrs(self) -> AttributeManager:
         """The object's attributes."""
         return AttributeManager(self._session, self._place)
@@ -70,8 +75,29 @@ class Object:
     def _path(self) -> str:
         return self._place.path if self._place else "/"
 
+    def _refer_to(self, key: Any) -> RegionReference:
+        raise failure("TYPE_MISMATCH", f"{self._path} is no dataset, so it has no regions")
+
     def _identity(self) -> tuple[str, int | None]:
         place = self._place
         if place and place.making:
             self._session.name(place)
         return self._session.settings.path, place.address if place else None
+
+
+class RegionProxy:
+    """Makes references to regions of a dataset, and describes any of its file."""
+
+    def __init__(self, member: Object) -> None:
+        self._member = member
+
+    def __getitem__(self, key: Any) -> RegionReference:
+        return self._member._refer_to(key)
+
+    def shape(self, ref: RegionReference) -> tuple[int, ...]:
+        """The shape of the dataset that the reference points into."""
+        return tuple(self._member.file[ref].shape)
+
+    def selection(self, ref: RegionReference) -> tuple[int, ...]:
+        """The shape of the values that the reference selects."""
+        return tuple(self._member.file[ref]._select_region(ref).shape)

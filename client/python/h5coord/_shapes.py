@@ -5,12 +5,11 @@ names the shape that it expects, cuts only the thread's own rows, and is followe
 the rows of others.
 """
 
-from collections.abc import Iterable
 from math import prod
 from typing import NamedTuple
 
 from ._errors import failure
-from ._selection import Shape, Slab, counts
+from ._selection import Shape, Slab
 
 #: A dataset's address and signature. The address alone passes to other datasets once it is deleted.
 HistoryKey = tuple[int, int | None]
@@ -58,20 +57,16 @@ class ShapeHistory(NamedTuple):
         room = Room(known, before, after, prod(after) - prod(map(min, before, after)), is_fresh=True)
         return ShapeHistory(self.expected and after, None, self._own_after(before, after), room)
 
-    def written(self, name: str, slabs: Iterable[Slab]) -> "ShapeHistory":
-        """Fails if the write meets another writer's rows."""
+    def written(self, name: str, bounds: Slab, count: int) -> "ShapeHistory":
+        """After a write of `count` elements. Fails if their bounds meet another writer's rows."""
         room = self.room
         assert room
-        unwritten = room.unwritten
-        for slab in slabs:
-            unwritten -= prod(counts(slab))
-            for span, known, before, after in zip(slab, room.known, room.before, room.after, strict=True):
-                meets = span[-1] >= after or (max(span[0], known) <= min(span[-1], before - 1))
-                if meets and (room.is_fresh or span[-1] >= after - 1):
-                    message = (
-                        f"Another writer has added rows to {name} too, and this write would replace them."
-                    )
-                    raise failure("SHAPE_CHANGED", f"{message} {ADVICE}")
+        unwritten = room.unwritten - count
+        for span, known, before, after in zip(bounds, room.known, room.before, room.after, strict=True):
+            meets = span[-1] >= after or (max(span[0], known) <= min(span[-1], before - 1))
+            if meets and (room.is_fresh or span[-1] >= after - 1):
+                message = f"Another writer has added rows to {name} too, and this write would replace them."
+                raise failure("SHAPE_CHANGED", f"{message} {ADVICE}")
         return self._replace(
             room=room._replace(unwritten=unwritten, is_fresh=False) if unwritten > 0 else None
         )

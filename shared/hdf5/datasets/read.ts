@@ -7,7 +7,11 @@ import { type Slab, slabSize } from "./selection.ts";
 import type { StoredDataset } from "./stored-dataset.ts";
 
 /** Tells whether the stored bytes are the array's own. */
-function checkOut({ datatype }: StoredDataset, count: number, out: NumericArray): boolean {
+export function checkOut(
+  { datatype }: Pick<StoredDataset, "datatype">,
+  count: number,
+  out: NumericArray,
+): boolean {
   const kind = arrayTypeOf(datatype);
   if (!kind)
     throw new H5CoordError("TYPE_MISMATCH", "out can only be used with a dtype that reads as a typed array");

@@ -88,7 +88,13 @@ export function* splitRuns(runs: Runs, limit: number): Generator<Runs> {
   }
 }
 
-function copyRun(from: Uint8Array, fromAt: number, to: Uint8Array, toAt: number, length: number): void {
+export function copyRun(
+  from: Uint8Array,
+  fromAt: number,
+  to: Uint8Array,
+  toAt: number,
+  length: number,
+): void {
   if (length >= SHORT_RUN) to.set(from.subarray(fromAt, fromAt + length), toAt);
   else for (let index = 0; index < length; index++) to[toAt + index] = from[fromAt + index];
 }

@@ -39,18 +39,21 @@ async function writeFirstValues(dataset: StoredDataset, slab: Slab, source: Sour
   await dataset.setLayout({ kind: "contiguous", address: await dataset.ctx.tx.put(dataset.address, all) });
 }
 
-/** All of it happens in the transaction. A slab that was just added to the extent holds no settled values. */
+/**
+ * All of it happens in the transaction. A slab that was just `added` to the extent holds no settled values. With
+ * `released`, the caller gives back the heap space of the values that it replaces.
+ */
 export async function writeElements(
   dataset: StoredDataset,
   slab: Slab,
   source: Source,
-  { added = false } = {},
+  { added = false, released = false } = {},
 ): Promise<void> {
   const { ctx, shape, datatype } = dataset;
   const layout = dataset.storage();
   dataset.assertEditable();
   if (slabSize(slab) === 0) return;
-  if (usesHeap(datatype)) {
+  if (usesHeap(datatype) && !released) {
     invariant(!source.broadcast, "values in the heap are never broadcast as bytes");
     // Past the extent there are such values only where they were made from a fill value.
     if (!added || dataset.fill.value) await releaseElements(dataset, await readElements(dataset, slab));

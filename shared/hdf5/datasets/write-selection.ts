@@ -22,8 +22,8 @@ export function slabFor(selection: Selection, values: Shaped, extent: readonly n
   return slab;
 }
 
-async function storedSource(
-  { ctx, datatype }: StoredDataset,
+export async function storedSource(
+  { ctx, datatype }: Pick<StoredDataset, "ctx" | "datatype">,
   values: Unstored & Shaped,
   count: number,
 ): Promise<Source> {

@@ -15,6 +15,15 @@ export function targetIn(file: Hdf5File, reference: Reference): ReferenceTarget 
   throw pointsElsewhere(file.path);
 }
 
+/** The serialized selection of a reference, which must be to a region of this dataset. */
+export function regionOf(
+  dataset: { address: number; path: string },
+  { address, selection }: ReferenceTarget,
+): Uint8Array {
+  if (selection && address === dataset.address) return selection;
+  throw new H5CoordError("INVALID_ARGUMENT", `The reference is not to a region of ${dataset.path}`);
+}
+
 /** A path to each of these objects, where there is one. The file is searched at most once for them all. */
 export async function pathsTo(
   file: Hdf5File,

@@ -4,8 +4,10 @@ import { H5CoordError } from "../../errors.ts";
 import { lookup3 } from "../bytes/checksum.ts";
 import { getUint, setUint, unsupported } from "../bytes/fields.ts";
 import { pointsElsewhere } from "../objects/referents.ts";
+import { integerType } from "../types/datatype.ts";
 import type { Home } from "../types/decode-values.ts";
 import { isExternal, type ReferenceTarget } from "../types/reference.ts";
+import type { OperationCall } from "./operation.ts";
 
 const [TAG_BYTES, ADDRESS_BYTES] = [4, 8];
 const SELECTION_AT = TAG_BYTES + ADDRESS_BYTES;
@@ -36,4 +38,11 @@ export function unpackReferences(packed: readonly Uint8Array[], home: Home): (Re
     if (getUint(bytes, 0, TAG_BYTES) !== tag) throw pointsElsewhere(home.path);
     return { address, selection: bytes.length > SELECTION_AT ? bytes.subarray(SELECTION_AT) : undefined };
   });
+}
+
+/** Takes one reference of that size from the payload. */
+export function takeReference({ ctx, payload }: OperationCall, size: number): ReferenceTarget {
+  const [target] = unpackReferences([payload.elements(integerType(1, false), size).bytes], ctx);
+  if (target) return target;
+  throw new H5CoordError("INVALID_ARGUMENT", "The null reference leads nowhere");
 }

@@ -1,18 +1,9 @@
 // The operations that make and follow references.
-import { H5CoordError } from "../../errors.ts";
 import { pathsTo } from "../objects/referents.ts";
 import { ObjectHeader } from "../structures/object-header.ts";
-import { integerType } from "../types/datatype.ts";
-import type { ReferenceTarget } from "../types/reference.ts";
 import { describeObject } from "./describe.ts";
-import { type OperationCall, view } from "./operation.ts";
-import { packReferences, unpackReferences } from "./reference-values.ts";
-
-function takeReference({ ctx, payload }: OperationCall, size: number): ReferenceTarget {
-  const [target] = unpackReferences([payload.elements(integerType(1, false), size).bytes], ctx);
-  if (target) return target;
-  throw new H5CoordError("INVALID_ARGUMENT", "The null reference leads nowhere");
-}
+import { view } from "./operation.ts";
+import { packReferences, takeReference } from "./reference-values.ts";
 
 export const reference = view({
   args: ({ z }) => z.object({}),

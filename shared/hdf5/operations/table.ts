@@ -9,6 +9,7 @@ import * as groups from "./groups.ts";
 import * as objects from "./objects.ts";
 import type { OperationDefinition } from "./operation.ts";
 import * as references from "./references.ts";
+import * as scattered from "./scattered.ts";
 
 export const OPERATIONS = {
   ...groups,
@@ -20,6 +21,7 @@ export const OPERATIONS = {
   ...dimensions,
   ...objects,
   ...references,
+  ...scattered,
 };
 
 export type OperationName = keyof typeof OPERATIONS;
