@@ -1,6 +1,6 @@
 // h5coord append
 import { randomUUID } from "node:crypto";
-import type { Dataset, File } from "../../client/api/index.ts";
+import type { Dataset, File, FilterOptions } from "../../client/api/index.ts";
 import { H5CoordError, hasCode, messageOf, toWireError } from "../../shared/errors.ts";
 import { product, sameNumbers, showShape } from "../../shared/hdf5/datasets/selection.ts";
 import { complexPart, type Datatype } from "../../shared/hdf5/types/datatype.ts";
@@ -18,7 +18,12 @@ import { dtypeFor } from "./npy/npy-type.ts";
 import { type Advance, counted, print, withProgress } from "./output.ts";
 import { toJson } from "./text.ts";
 
-async function datasetFor(file: File, path: string, array: NpyArray): Promise<Dataset> {
+async function datasetFor(
+  file: File,
+  path: string,
+  array: NpyArray,
+  filters: FilterOptions,
+): Promise<Dataset> {
   const rowShape = array.shape.slice(1);
   try {
     if (!(await file.has(path))) {
@@ -27,6 +32,7 @@ async function datasetFor(file: File, path: string, array: NpyArray): Promise<Da
         dtype: dtypeFor(array.type),
         shape,
         maxShape: [null, ...rowShape],
+        ...filters,
       });
     }
   } catch (error) {
@@ -107,7 +113,11 @@ async function* appendArray(dataset: Dataset, given: InputArray, advance: Advanc
   }
 }
 
-export async function append(location: string, input?: string): Promise<void> {
+export async function append(
+  location: string,
+  input: string | undefined,
+  filters: FilterOptions,
+): Promise<void> {
   const { file: name, path } = await parseDatasetLocation(location);
   const source = input === "-" ? undefined : input;
   if (input === undefined && process.stdin.isTTY) {
@@ -125,7 +135,7 @@ export async function append(location: string, input?: string): Promise<void> {
     const status = source === undefined ? undefined : await nodeDisk.status(source);
     const total = first.isText ? dataLength(first) : status?.size;
     shape = await writing(name, async (file) => {
-      const dataset = await datasetFor(file, path, first);
+      const dataset = await datasetFor(file, path, first, filters);
       await withProgress(total, async (advance) => {
         for (; !next.done; next = await arrays.next()) {
           for await (const count of appendArray(dataset, next.value, advance)) rows += count;

@@ -22,6 +22,20 @@ function byteCount(text: string): number {
   );
 }
 
+function numberList(text: string): number[] {
+  if (/^\d+(,\d+)*$/.test(text)) return text.split(",").map(Number);
+  throw new InvalidArgumentError("Give whole numbers with commas between them, such as 0,3,5.");
+}
+
+function naturalNumber(text: string): number {
+  if (/^\d+$/.test(text)) return Number(text);
+  throw new InvalidArgumentError("Give a whole number from 0 up.");
+}
+
+function nameOrId(text: string): string | number {
+  return /^\d+$/.test(text) ? Number(text) : text;
+}
+
 function rowRange(text: string): [number | null, number | null] {
   const match = /^(-?\d+)?:(-?\d+)?$/.exec(text);
   if (match) return [match[1] ? Number(match[1]) : null, match[2] ? Number(match[2]) : null];
@@ -86,15 +100,32 @@ export function addFileCommands(program: Command): void {
       "[data]",
       "a .npy file, several in a row, or text with a row to a line (default: standard input)",
     )
+    .optionsGroup("Filters of a new dataset:")
+    .option(
+      "--compression <name>",
+      "gzip, szip, bzip2, lzf, blosc, blosc2, lz4, bitshuffle, zfp or zstd, or a filter's id",
+      nameOrId,
+    )
+    .option("--compression-level <level>", "for gzip, bzip2, blosc, blosc2 and zstd", naturalNumber)
+    .option("--compression-options <numbers>", "the filter's parameters, as libhdf5 takes them", numberList)
+    .option(
+      "--scale-offset <decimals>",
+      "round floats to so many decimal places, or 0 to pack integers",
+      naturalNumber,
+    )
+    .option("--shuffle", "group the values' bytes before compression")
+    .option("--fletcher32", "add a checksum to each chunk")
     .addHelpText(
       "after",
       examples(
         "h5coord append run.h5:/frames batch.npy",
-        "python3 acquire.py | h5coord append run.h5:/frames",
+        "python3 acquire.py | h5coord append run.h5:/frames --compression bitshuffle",
         "echo 21.5 1013 | h5coord append run.h5:/weather",
       ),
     )
-    .action(async (location, input) => (await import("./append.ts")).append(location, input));
+    .action(async (location, input, filters) =>
+      (await import("./append.ts")).append(location, input, filters),
+    );
 
   program
     .command("cat")

@@ -81,14 +81,23 @@ export function findOnly<T>(
 }
 
 function toWirePlan(plan: DatasetPlan, options: DatasetOptions, { messages }: Description): WirePlan {
-  const { compression, compressionLevel, compressionOptions, shuffle, fletcher32 } = options;
+  const { compression, compressionLevel, compressionOptions, scaleOffset, shuffle, fletcher32 } = options;
   const chunks = plan.contiguous ? false : plan.chunks;
   const maxShape = plan.stated.maxShape ? plan.maxShape : undefined;
   return {
     dtype: messages[0],
     shape: plan.shape,
     hasData: plan.values !== undefined,
-    options: { maxShape, chunks, compression, compressionLevel, compressionOptions, shuffle, fletcher32 },
+    options: {
+      maxShape,
+      chunks,
+      compression,
+      compressionLevel,
+      compressionOptions,
+      scaleOffset,
+      shuffle,
+      fletcher32,
+    },
   };
 }
 

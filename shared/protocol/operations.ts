@@ -50,6 +50,10 @@ const content = z.object({
   blocks: slabs,
   /** Is added to every row number. */
   origin: count,
+  /** In a transaction: so many elements of the one slab came in earlier messages. */
+  held: count.optional(),
+  /** The message has no slab, but so many more elements of the one to come. */
+  hold: count.optional(),
 });
 
 /** What a resize has added. From `known` up to `before` lie rows that others had added unseen, as do those from `after` on. */
@@ -66,7 +70,7 @@ const plan = z.object({
   hasData: z.boolean(),
   /** Those of `createDataset` that choose chunks and filters. */
   options: z.record(
-    text.regex(/^(maxShape|chunks|compression(Level|Options)?|shuffle|fletcher32)$/),
+    text.regex(/^(maxShape|chunks|compression(Level|Options)?|scaleOffset|shuffle|fletcher32)$/),
     z.unknown(),
   ),
 });

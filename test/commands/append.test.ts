@@ -26,6 +26,22 @@ describe("NumPy arrays", () => {
     });
   });
 
+  test("create the dataset with the filters that are asked for", async () => {
+    const at = workspace();
+    const input = saved(at("in.npy"), npy("'<f8'", "(3,)", Float64Array.of(1.04, 2.51, 3.27)));
+    const filters = ["--scale-offset", "1", "--compression", "szip", "--compression-options", "4,2"];
+    await output("append", at("a.h5:/x"), input, ...filters);
+    expect(await stored(at("a.h5"))).toMatchObject({
+      value: [1.04, 2.54, 3.24].map((value) => expect.closeTo(value, 9)),
+    });
+    expect(await output("ls", at("a.h5"))).toContain("szip");
+    await expectRefusal(
+      ["append", at("a.h5:/y"), input, "--compression", "zip"],
+      "INVALID_ARGUMENT",
+      /"bitshuffle"/,
+    );
+  });
+
   test.each([
     ["objects", npy("'|O'", "(1,)", Buffer.alloc(8)), "UNSUPPORTED", /pickled/],
     ["dates", npy("'<M8[ns]'", "(1,)", Buffer.alloc(8)), "UNSUPPORTED", /dates/],

@@ -45,7 +45,7 @@ describe.each(BACKENDS)("%s", (_, newFile) => {
       [{ shape: [4], dtype: "uint8", fillValue: -1 }, "VALUE_OUT_OF_RANGE"],
       [{ data: [1, 2, 3], shape: [2, 2] }, "SHAPE_MISMATCH"],
       [{ data: [range(3), range(3)], shape: [3, 2] }, "SHAPE_MISMATCH"],
-      [{ data: [1, 2], compression: 32008 }, "UNSUPPORTED"],
+      [{ data: [1, 2], compression: 33000 }, "UNSUPPORTED"],
     ])("%j is refused with %s, and makes nothing", async (options, code) => {
       const { file } = await newFile();
       await expect(file.createDataset("x", options)).rejects.toMatchObject({ code });
@@ -222,7 +222,7 @@ describe.each(BACKENDS)("%s", (_, newFile) => {
     const { dataset } = await create({
       shape: [6],
       chunks: [2],
-      compression: 32008,
+      compression: 33000,
       compressionOptions: [0, 2],
     });
     await dataset.writeChunk([0], Uint8Array.of(1, 2, 3));
@@ -230,7 +230,7 @@ describe.each(BACKENDS)("%s", (_, newFile) => {
     expect(await dataset.readChunk([0])).toEqual({ bytes: Buffer.of(1, 2, 3), filterMask: 0 });
     expect(await dataset.readChunk([4])).toBeNull();
     expect(await valuesOf(dataset, [slice(2)])).toEqual([4, 5, 0, 0]);
-    await expect(dataset.read()).rejects.toThrow(/bitshuffle \(32008\)/);
+    await expect(dataset.read()).rejects.toThrow(/filter 33000/);
   });
 
   test("stored elements go in and out unchanged", async () => {

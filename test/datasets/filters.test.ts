@@ -2,8 +2,11 @@ import { createHash } from "node:crypto";
 import { constants, deflateSync, inflateSync } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { compileKernels } from "../../scripts/kernels.ts";
 import { FILTER } from "../../shared/hdf5/datasets/filters/codec.ts";
+import { KERNELS } from "../../shared/hdf5/datasets/filters/kernels-binary.ts";
 import { Pipeline } from "../../shared/hdf5/datasets/filters/pipeline.ts";
+import { zfpParameters } from "../../shared/hdf5/datasets/filters/zfp-header.ts";
 
 const pipelineOf = (name, parameters, chunkBytes, threads = false) =>
   new Pipeline([{ id: FILTER[name], name, optional: true, parameters }], chunkBytes, threads);
@@ -57,6 +60,12 @@ describe.each([
   ["blosc", [2, 2, 4, CHUNK, 5, 1, 1]],
   ["lz4", [512]],
   ["zstd", [3]],
+  ["szip", [169, 8, 32, 100]],
+  ["szip", [149, 16, 16, 512]],
+  ["bzip2", [1]],
+  ["bitshuffle", [0, 4, 4, 0, 2]],
+  ["bitshuffle", [0, 4, 4, 64, 3, 3]],
+  ["zfp", zfpParameters([5], { datatype: { class: "integer", size: 4 }, chunks: [20, 25] })],
   ["nbit", [8, 0, CHUNK / 4, 1, 4, 0, 7, 0]],
   ["scaleoffset", [2, 0, CHUNK / 4, 0, 4, 1, 0, 1, 0]],
 ])("%s", (name, parameters) => {
@@ -86,10 +95,14 @@ describe.each([
   });
 });
 
-test.each(["lzf", "blosc"])(
+test.each([
+  ["lzf", []],
+  ["blosc", [2, 2, 1, 256, 5, 0, 1]],
+  ["szip", [141, 2, 8, 256]],
+])(
   "no %s chunk is as long as the unfiltered one that libhdf5 may put in its place",
-  async (name) => {
-    const pipeline = pipelineOf(name, name === "blosc" ? [2, 2, 1, 256, 5, 0, 1] : [], 256);
+  async (name, parameters) => {
+    const pipeline = pipelineOf(name, parameters, 256);
     const lengths = [];
     for (let zeros = 0; zeros < 100; zeros++) {
       const chunk = Buffer.from(noise(256)).fill(0, 0, zeros);
@@ -102,13 +115,62 @@ test.each(["lzf", "blosc"])(
   },
 );
 
-test.each(["gzip", "lzf", "blosc", "lz4", "zstd"])(
-  "%s refuses data far larger than a chunk",
-  async (name) => {
-    const bomb = await pipelineOf(name, [], 1 << 20).encode(Buffer.alloc(1 << 20));
-    await expect(pipelineOf(name, [], 100).decode(bomb, 0)).rejects.toMatchObject({ code: "CORRUPT" });
-  },
-);
+test.each([
+  ...["gzip", "bzip2", "lzf", "blosc", "blosc2", "lz4", "zstd"].map((name) => [name, []]),
+  ["bitshuffle", [0, 4, 1, 0, 2]],
+  ["szip", [169, 8, 8, 1024]],
+])("%s refuses data far larger than a chunk", async (name, parameters) => {
+  const bomb = await pipelineOf(name, parameters, 1 << 20).encode(Buffer.alloc(1 << 20));
+  await expect(pipelineOf(name, parameters, 100).decode(bomb, 0)).rejects.toMatchObject({ code: "CORRUPT" });
+});
+
+test("Blosc2 does not get the memory that a frame asks for", async () => {
+  const bomb = await pipelineOf("blosc2", [], 32 << 20).encode(Buffer.alloc(32 << 20, "ab"));
+  // The frame's own header says that it is small, and that of the chunk inside it does not.
+  Buffer.from(bomb.buffer).writeBigUInt64BE(100n, 30);
+  await expect(pipelineOf("blosc2", [], 100).decode(bomb, 0)).rejects.toThrow(/more memory/);
+});
+
+test("Blosc2 does not go through the billions of blocks that a damaged shape would have", async () => {
+  const pipeline = pipelineOf("blosc2", [1, 400, 4, CHUNK, 5, 1, 1, 2, 20, 25], CHUNK);
+  const frame = Buffer.from(await pipeline.encode(ramp(CHUNK)));
+  frame[frame.indexOf(Buffer.of(0x92, 0xd2, 0, 0, 0, 20)) + 2] = 0x7f;
+  await expect(pipeline.decode(frame, 0)).rejects.toThrow(/does not have its size/);
+});
+
+test("the compiled kernels are those of their source", async () => {
+  expect(KERNELS).toBe(await compileKernels());
+});
+
+test("Bitshuffle puts each bit in its row, for any element size and count", async () => {
+  for (const size of [1, 2, 3, 4, 8, 12]) {
+    for (const count of [8, 120, 128, 136, 200, 256, 328]) {
+      const input = noise(size * count);
+      const rows = Buffer.alloc(input.length);
+      for (let bit = 0; bit < 8 * input.length; bit++) {
+        const to = (bit % (8 * size)) * count + Math.floor(bit / (8 * size));
+        rows[to >> 3] |= ((input[bit >> 3] >> (bit & 7)) & 1) << (to & 7);
+      }
+      const pipeline = pipelineOf("bitshuffle", [0, 4, size], input.length);
+      expect(rows.equals(await pipeline.encode(input))).toBe(true);
+      expect(input.equals(await pipeline.decode(rows, 0))).toBe(true);
+    }
+  }
+});
+
+test("a filter that needs whole elements is skipped after a checksum that breaks them, as in libhdf5", () => {
+  const maskWith = (id, parameters) =>
+    new Pipeline(
+      [
+        { id: FILTER.fletcher32, parameters: [] },
+        { id, parameters },
+      ],
+      800,
+      false,
+    ).filterMask;
+  expect([4, 8].map((size) => maskWith(FILTER.bitshuffle, [0, 4, size]))).toEqual([0, 2]);
+  expect([32, 64].map((bits) => maskWith(FILTER.szip, [169, 8, bits, 100]))).toEqual([0, 2]);
+});
 
 test("n-bit packs the members of compounds and arrays in order", async () => {
   const fourBits = [1, 1, 0, 4, 0];
@@ -122,7 +184,7 @@ test("n-bit packs the members of compounds and arrays in order", async () => {
 });
 
 test("a filter that we lack is named, unless the chunk skipped it", async () => {
-  const pipeline = pipelineOf("szip", [], 4);
-  await expect(pipeline.decode(noise(4), 0)).rejects.toThrow(/szip \(4\)/);
+  const pipeline = new Pipeline([{ id: 32019, name: "jpeg", optional: true, parameters: [] }], 4, false);
+  await expect(pipeline.decode(noise(4), 0)).rejects.toThrow(/jpeg \(32019\)/);
   expect(await pipeline.decode(noise(4), 1)).toEqual(noise(4));
 });

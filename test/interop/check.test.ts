@@ -10,6 +10,6 @@ test.runIf(corpus)("check finds no fault in any file of other programs", async (
   expect(names.length).toBeGreaterThan(0);
   for (const name of names) {
     const { faults, notes } = await check(readFileSync(`${corpus}/${name}`));
-    expect.soft([...faults, ...notes.filter((note) => !/filter (szip|bzip2)/.test(note))], name).toEqual([]);
+    expect.soft([...faults, ...notes], name).toEqual([]);
   }
 });

@@ -28,14 +28,13 @@ async function reading(path, read) {
   return read(file).finally(() => file.close());
 }
 
-/** The datasets that have room for two more rows, and a filter that we can apply. */
+/** The datasets that have room for two more rows. */
 async function growable(file) {
   const paths = [];
   for await (const { path, object, sameAs } of file.walk()) {
     if (object?.kind !== "dataset" || sameAs || !object.chunks) continue;
     const [rows, ...rest] = await object.shape();
-    const bzip2 = object.filters.some(({ id }) => id === 307);
-    if ((object.maxShape[0] ?? Infinity) >= rows + 2 && !rest.includes(0) && !bzip2) paths.push(path);
+    if ((object.maxShape[0] ?? Infinity) >= rows + 2 && !rest.includes(0)) paths.push(path);
   }
   return paths;
 }

@@ -14,7 +14,6 @@ except ImportError:
 
 np.seterr(over="ignore")  # Long doubles read as the nearest double, which may be infinite.
 
-MISSING_FILTERS = {4: "szip", 307: "bzip2"}
 NAMES = {"i": "int", "u": "uint", "f": "float", "c": "complex"}
 
 
@@ -108,10 +107,7 @@ def describe_object(obj):
         described["dtype"] = spell(obj.dtype)
     if isinstance(obj, h5py.Dataset):
         described.update(shape=obj.shape, maxShape=obj.maxshape, chunks=obj.chunks)
-        plist = obj.id.get_create_plist()
-        if missing := MISSING_FILTERS.keys() & {plist.get_filter(i)[0] for i in range(plist.get_nfilters())}:
-            described["value"] = f"needs {MISSING_FILTERS[missing.pop()]}"
-        elif obj.shape is not None:
+        if obj.shape is not None:
             described["value"] = values(obj.file, read(obj), obj.dtype)
     return described
 

@@ -13,7 +13,7 @@ os.chdir(sys.argv[1])
 with h5py.File("odd.h5", "w", libver="latest") as f:
     values = np.arange(64, dtype="i4")
     f["plain"] = values
-    f.create_dataset("szip", data=values, compression="szip", chunks=(48,), maxshape=(None,))
+    f.create_dataset("filter", data=values, compression=33000, allow_unknown_filter=True, chunks=(48,), maxshape=(None,))
     layout = h5py.VirtualLayout((64,), "i4")
     layout[:] = h5py.VirtualSource(f["plain"])
     f.create_virtual_dataset("virtual", layout)
@@ -25,7 +25,7 @@ with h5py.File("odd.h5", "w", libver="latest") as f:
   const original = readFileSync(path);
   {
     await using file = await open(path, "r+");
-    for (const name of ["szip", "virtual", "external"]) {
+    for (const name of ["filter", "virtual", "external"]) {
       const dataset = await file.dataset(name);
       expect(await dataset.shape()).toEqual([64]);
       const refusal = { code: "UNSUPPORTED", message: expect.stringContaining(name) };
@@ -41,7 +41,7 @@ with h5py.File("odd.h5", "w", libver="latest") as f:
   expect(readFileSync(path).equals(original)).toBe(true);
   {
     await using file = await open(path, "r+", { externalStorage: true });
-    await file.copy(await file.dataset("szip"), "szip copied");
+    await file.copy(await file.dataset("filter"), "filter copied");
     const external = await file.dataset("external");
     expect(Array.from((await external.read([slice(20, 40, 2)])).data)).toEqual(
       values.slice(20, 40).filter((i) => i % 2 === 0),
@@ -52,5 +52,10 @@ with h5py.File("odd.h5", "w", libver="latest") as f:
   const list =
     "import h5py, json, sys; print(json.dumps({k: d[:].tolist() for k, d in h5py.File(sys.argv[1]).items()}))";
   const judged = JSON.parse(await runPython(hdf5New, list, path));
-  expect(judged).toEqual({ plain: values, szip: values, "szip copied": values, "external copied": values });
+  expect(judged).toEqual({
+    plain: values,
+    filter: values,
+    "filter copied": values,
+    "external copied": values,
+  });
 });

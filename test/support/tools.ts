@@ -7,10 +7,12 @@ import { promisify } from "node:util";
 const inProject = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 const toolchain = (name, bin) => ({ name, bin, python: `${bin}/python3`, h5dump: `${bin}/h5dump` });
 
+/** Also has Debian's plugins for Bitshuffle, bzip2, LZ4 and ZFP. */
 export const hdf5Old = toolchain("HDF5 1.10", "/usr/bin");
 /** Also has netCDF4, xarray, hdf5plugin and h5fuse. */
 export const hdf5Middle = toolchain("HDF5 1.14", inProject(".tools/hdf5-1.14/bin"));
 export const hdf5New = toolchain("HDF5 2", inProject(".tools/hdf5-2/bin"));
+export const hdf5NewWithPlugins = toolchain("HDF5 2 with hdf5plugin", inProject(".tools/hdf5-2-plugins/bin"));
 export const judges = [hdf5Old, hdf5New];
 
 /** Runs a judge's program and gives what it printed. */

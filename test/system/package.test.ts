@@ -29,13 +29,11 @@ const file = await open("run.h5", "a");
 const rows = await file.requireDataset("rows", { dtype: "int32", shape: [0], maxShape: [null], compression: "gzip" });
 for (let row = 0; row < 25; row++) await rows.append([25 * Number(process.argv[2]) + row]);
 // These load their code from other packages.
-for (const compression of ["blosc", "lz4", "lzf", "zstd"]) {
-  const packed = await file.createDataset(compression + process.argv[2], { data: new Uint8Array(999).fill(7), compression });
+for (const compression of ["bitshuffle", "blosc", "blosc2", "bzip2", "lz4", "lzf", "szip", "zfp", "zstd"]) {
+  const packed = await file.createDataset(compression + process.argv[2], { data: new Int32Array(999).fill(7), compression });
   if ((await packed.read()).data[998] !== 7) throw new Error(compression);
   await file.delete(compression + process.argv[2]);
 }
-await file.createDataset("zfp" + process.argv[2], { shape: [8], compression: 32013 });
-await file.delete("zfp" + process.argv[2]);
 await file.close();
 `;
 

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from ._attributes import named_type, prepare_attributes
 from ._dtypes import Array, Dtype, Empty, from_wire, to_wire
 from ._errors import Raises, failure
+from ._filters import SZIP_CODINGS
 from ._layout import DIRECT_ABOVE, Layout
 from ._link import Message
 from ._places import Place
@@ -59,6 +60,14 @@ def compression_options(compression: Any, compression_opts: Any) -> Message:
         if compression_opts is not None:
             raise failure("TYPE_MISMATCH", "compression_opts needs a compression")
         return {}
+    # The classes of hdf5plugin, which derive from h5py's FilterRefBase.
+    if hasattr(compression, "filter_id"):
+        compression, compression_opts = compression.filter_id, compression.filter_options
+    if compression == "szip" and compression_opts is not None:
+        coding, block_size = compression_opts
+        if coding not in SZIP_CODINGS:
+            raise failure("INVALID_ARGUMENT", f"The coding of szip is 'ec' or 'nn', not {coding!r}")
+        compression_opts = (SZIP_CODINGS[coding], block_size)
     if isinstance(compression, int) and compression < 10:
         if compression_opts is not None and compression is not True:
             raise failure(
@@ -90,6 +99,14 @@ class Traits(NamedTuple):
     attrs: Mapping[str, Any] | None = None
     #: The dtype as it was given, which may be a committed one.
     dtype: object = None
+
+
+def scale_offset_options(scaleoffset: Any, dtype: Dtype) -> Message:
+    if scaleoffset is None:
+        return {}
+    if scaleoffset is True and dtype.kind == "f":
+        raise failure("INVALID_ARGUMENT", "For floats, scaleoffset is the number of decimal places to keep")
+    return {"scaleOffset": 0 if scaleoffset is True else operator.index(scaleoffset)}
 
 
 def create_dataset(

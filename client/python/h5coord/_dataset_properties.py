@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._dtypes import Array, Dtype
 from ._errors import failure
+from ._filters import SZIP_CODINGS
 from ._layout import DIRECT_ABOVE, Layout, shape_of
 from ._object import Object
 from ._places import Place
@@ -69,9 +70,19 @@ class DatasetProperties(Object):
         return names[0] if names else None
 
     @property
-    def compression_opts(self) -> int | None:
-        """The level of gzip."""
-        return next((values[0] for _, name, values in self._layout.filters if name == "gzip"), None)
+    def compression_opts(self) -> int | tuple[str, int] | None:
+        """The level of gzip, or the coding and the block size of szip."""
+        for _, name, values in self._layout.filters:
+            if name == "gzip":
+                return values[0]
+            if name == "szip":
+                return "ec" if values[0] & SZIP_CODINGS["ec"] else "nn", values[1]
+        return None
+
+    @property
+    def scaleoffset(self) -> int | None:
+        """The decimal places of floats, or the bits of integers, that the scale-offset filter was given."""
+        return next((values[1] for _, name, values in self._layout.filters if name == "scaleoffset"), None)
 
     @property
     def shuffle(self) -> bool:

@@ -10,6 +10,8 @@ from ._errors import failure
 from ._link import Buffer
 
 KNOWN = ("gzip", "shuffle", "fletcher32")
+#: By h5py's names, the bits in szip's first parameter.
+SZIP_CODINGS = {"ec": 4, "nn": 32}
 _MODULUS = 65535
 #: Weighted sums over this many words fit 64 bits.
 _BLOCK_WORDS = 1 << 20

@@ -16,6 +16,7 @@ from ._creation import (
     compression_options,
     create_dataset,
     resolve_data,
+    scale_offset_options,
     tracks_times,
 )
 from ._dataset import Dataset
@@ -182,6 +183,7 @@ class Group(Object, SessionMapping):
         chunks: Any = None,
         compression: str | int | None = None,
         compression_opts: Any = None,
+        scaleoffset: int | None = None,
         shuffle: bool | None = None,
         fletcher32: bool | None = None,
         fillvalue: Any = None,
@@ -200,6 +202,7 @@ class Group(Object, SessionMapping):
             options["chunks"] = chunks if isinstance(chunks, bool) else as_tuple(chunks)
         options.update({flag: True for flag, on in (("shuffle", shuffle), ("fletcher32", fletcher32)) if on})
         contents = resolve_data(shape, dtype, data)
+        options.update(scale_offset_options(scaleoffset, contents[1]))
         traits = Traits(fillvalue, fill_time, track_times, attrs, dtype)
         return self._create_dataset(name, contents, options, traits, _DATASET_RAISES)
 

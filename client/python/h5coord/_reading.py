@@ -13,7 +13,17 @@ from ._errors import failure
 from ._layout import DIRECT_ABOVE, MESSAGE_PARTS, Layout
 from ._link import Message
 from ._places import Place
-from ._selection import Block, Shape, Slab, as_slice, counts, pieces, slab_to_wire, split
+from ._selection import (
+    Block,
+    Shape,
+    Slab,
+    as_slice,
+    counts,
+    pieces,
+    slab_to_wire,
+    split,
+    split_between_chunks,
+)
 from ._session import Session
 from ._values import Decoder, bytes_of
 
@@ -104,6 +114,9 @@ class Reader:
     def _requests(self, blocks: Sequence[Block]) -> list[list[Block]]:
         requests: list[list[Block]] = []
         most, room = self._layout.message_elements, 0
+        if (chunks := self._layout.chunks) and self._layout.filters:
+            # So that the engine decodes each chunk once.
+            blocks = [part for block in blocks for part in split_between_chunks(block, chunks, most)]
         for block in blocks:
             for part in split(block, most):
                 size = prod(counts(part[0]))

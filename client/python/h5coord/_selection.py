@@ -184,3 +184,22 @@ def split(block: Block, max_elements: int) -> Iterator[Block]:
         cut = slice(first, first + step)
         part = (*slab[:axis], slab[axis][cut], *slab[axis + 1 :])
         yield from split((part, values[(slice(None),) * axis + (cut,)]), max_elements)
+
+
+def split_between_chunks(block: Block, chunks: Shape, max_elements: int) -> Iterator[Block]:
+    """Cuts no chunk, so a part is larger than `max_elements` where a chunk's share is."""
+    slab, values = block
+    if prod(counts(slab)) <= max_elements:
+        yield block
+        return
+    cell = list(chunks)
+    held = [min(len(span), -(-length // span.step)) for span, length in zip(slab, chunks, strict=True)]
+    for axis in reversed(range(len(slab))):
+        multiple = max(1, max_elements // prod(held))
+        cell[axis] *= multiple
+        held[axis] = min(len(slab[axis]), held[axis] * multiple)
+    for piece in pieces(slab, tuple(cell)):
+        yield (
+            tuple(span[within] for span, within in zip(slab, piece.in_slab, strict=True)),
+            values[piece.in_slab],
+        )

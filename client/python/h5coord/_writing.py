@@ -13,7 +13,7 @@ from ._errors import failure
 from ._layout import DIRECT_ABOVE, MESSAGE_BYTES, MESSAGE_PARTS, Layout
 from ._link import Buffer, Message
 from ._places import Place
-from ._selection import Block, Piece, Shape, Slab, counts, pieces, slab_to_wire, split
+from ._selection import Block, Piece, Shape, Slab, counts, pieces, slab_to_wire, split, split_between_chunks
 from ._session import Session
 from ._values import bytes_of, encode
 
@@ -51,9 +51,12 @@ class Parcel:
     blocks: list[list[int]] = field(default_factory=list)
     #: Where the values of the chunks or the blocks lie.
     pieces: list[Extent] = field(default_factory=list)
+    #: For a slab that takes several messages: the elements that went before, and these if more will follow.
+    continued: dict[str, int] = field(default_factory=dict)
 
     def content(self, origin: int = 0) -> Message:
-        return {"slabs": self.slabs, "chunks": self.chunks, "blocks": self.blocks, "origin": origin}
+        content = {"slabs": self.slabs, "chunks": self.chunks, "blocks": self.blocks, "origin": origin}
+        return content | self.continued
 
 
 class Writer:
@@ -82,7 +85,7 @@ class Writer:
         self._staged_before = disk.staged_count() if disk else 0
         for block in blocks:
             for rest in self._stage(disk, block) if disk else (block,):
-                self._inline(rest)
+                self._inline_by_chunks(rest)
         if disk and self.staged:
             disk.sync()
         return self
@@ -100,6 +103,27 @@ class Writer:
             self.parcels.append(last := Parcel())
         last.size += size
         return last
+
+    def _inline_by_chunks(self, block: Block) -> None:
+        """The engine filters a chunk anew for each slab that falls on it, so a chunk's values go in one."""
+        layout = self._layout
+        if not layout.chunks or not layout.filters or layout.dtype.hasobject:
+            self._inline(block)
+            return
+        most = layout.message_elements
+        for part in split_between_chunks(block, layout.chunks, most):
+            if prod(counts(part[0])) <= most:
+                self._inline(part)
+                continue
+            held = 0
+            for slab, values in split(part, most):
+                continued = {"held": held, "hold": prod(counts(slab))}
+                self.parcels.append(
+                    Parcel(bulk=encode(values, layout.dtype), size=MESSAGE_BYTES, continued=continued)
+                )
+                held += continued["hold"]
+            del self.parcels[-1].continued["hold"]
+            self.parcels[-1].slabs.append(slab_to_wire(part[0]))
 
     def _inline(self, block: Block) -> None:
         for slab, values in split(block, self._message_elements(block[0])):

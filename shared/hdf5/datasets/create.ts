@@ -9,6 +9,7 @@ import { encodeDataspace } from "../types/dataspace.ts";
 import { type Datatype, usesHeap } from "../types/datatype.ts";
 import { encodeDatatype } from "../types/datatype-message.ts";
 import type { HeapContext } from "../types/global-heap.ts";
+import { withFillValue } from "./filters/scale-offset-parameters.ts";
 import { ALLOCATION_TIME, encodeFill, type Fill, FILL_TIME, type FillTime } from "./messages/fill-value.ts";
 import { encodeFilters } from "./messages/filter-pipeline.ts";
 import { encodeLayout, type WritableLayout } from "./messages/layout.ts";
@@ -67,13 +68,15 @@ function describe(
   sizes: Sizes,
   datatypeBody: Uint8Array = encodeDatatype(plan.datatype),
 ): Description {
-  const { filters } = plan;
+  const { datatype, maxShape, chunks } = plan;
+  const filters = withFillValue(plan.filters, fill.value);
   const messages = [
     datatypeBody,
     filters.length > 0 ? encodeFilters(filters, sizes) : undefined,
     encodeFill(fill, ALLOCATION_TIME[layout.kind], sizes),
   ];
-  return descriptionOf(plan, fill, messages, pipelineOf(plan, threads));
+  const traits = { datatype, maxShape, chunks, filters };
+  return descriptionOf(traits, fill, messages, pipelineOf(traits, threads));
 }
 
 /** What the dataset will be, unless its fill value has a part in the heap. */

@@ -77,6 +77,7 @@ const OPTION_NAMES: readonly string[] = [
   "compression",
   "compressionLevel",
   "compressionOptions",
+  "scaleOffset",
   "shuffle",
   "fletcher32",
   "fillValue",

@@ -9,7 +9,7 @@ import { type ExternalAccess, withExternalFiles } from "./external-files.ts";
 import type { ChunkedLayout } from "./messages/layout.ts";
 import { copyToMemory, forEachRun, type Runs, runsOf, slabMapping } from "./runs.ts";
 import { type Slab, slabSize } from "./selection.ts";
-import { blankOf, type StoredDataset } from "./stored-dataset.ts";
+import { blankOf, signatureOf, type StoredDataset } from "./stored-dataset.ts";
 import { type ReadBytes, runTransfers, type Transfer, transfersOf } from "./transfers.ts";
 
 /** A shorter read is over before another round trip, to narrow it, would be. */
@@ -45,6 +45,32 @@ function storedBytes({ ctx, address }: StoredDataset): ReadBytes {
   return (requests) => ctx.tx.readData(address, requests);
 }
 
+/** Python reads a chunk that is larger than its messages in several, all in one transaction. */
+const LARGE_CHUNK_BYTES = 8 << 20;
+/** By transaction, the last such chunk. */
+const lastDecoded = new WeakMap<
+  object,
+  { signature: number; stored: Uint8Array; filterMask: number; chunk: Uint8Array }
+>();
+
+async function decodeOnce(
+  { ctx, description }: StoredDataset,
+  stored: Uint8Array,
+  filterMask: number,
+): Promise<Uint8Array> {
+  const last = lastDecoded.get(ctx.tx);
+  const signature = signatureOf(description);
+  if (
+    last?.signature === signature &&
+    last.filterMask === filterMask &&
+    Buffer.compare(last.stored, stored) === 0
+  )
+    return last.chunk;
+  const chunk = await description.pipeline.decode(stored, filterMask);
+  lastDecoded.set(ctx.tx, { signature, stored, filterMask, chunk });
+  return chunk;
+}
+
 async function readChunked(
   dataset: StoredDataset,
   layout: ChunkedLayout,
@@ -68,7 +94,9 @@ async function readChunked(
             const { offset } = runs.memory;
             const whole = runs.length === pipeline.chunkBytes;
             const into = whole ? memory.subarray(offset, offset + runs.length) : undefined;
-            const chunk = await pipeline.decode(stored, record.filterMask, into);
+            const chunk = await (!whole && pipeline.chunkBytes > LARGE_CHUNK_BYTES
+              ? decodeOnce(dataset, stored, record.filterMask)
+              : pipeline.decode(stored, record.filterMask, into));
             if (chunk !== into) copyToMemory(runs, chunk, memory);
           },
         };

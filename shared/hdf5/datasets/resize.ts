@@ -43,7 +43,7 @@ async function refill(store: ChunkStore, record: ChunkRecord, kept: readonly num
     await releaseElements(dataset, old);
     await ownFillValues(dataset, chunk);
   }
-  await store.set(await store.put(record.offset, await pipeline.encode(chunk)));
+  await store.set(await store.put(record.offset, await pipeline.encode(chunk, old)));
 }
 
 async function shrink(store: ChunkStore, shape: readonly number[]): Promise<void> {

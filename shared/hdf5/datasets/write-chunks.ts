@@ -50,6 +50,16 @@ export function covers(piece: ChunkPart, chunks: readonly number[], shape: reado
   return sameNumbers(piece.counts, clippedChunk(piece.offset, chunks, shape));
 }
 
+/** Whether the slab has the chunk's last element, with which writes in any usual order finish the chunk. */
+function finishes(slab: Slab, store: ChunkStore, offset: readonly number[]): boolean {
+  const lengths = clippedChunk(offset, store.chunks, store.dataset.shape);
+  const reaches = ({ start, count, step }: Slab[number], axis: number): boolean => {
+    const steps = (offset[axis] + lengths[axis] - 1 - start) / step;
+    return Number.isInteger(steps) && steps < count;
+  };
+  return !store.isGrowing(offset) && slab.every(reaches);
+}
+
 export function assertFewPieces(slab: Slab, chunks: readonly number[]): void {
   const count = countPieces(slab, chunks);
   if (count <= OPERATION_LIMITS.writtenChunks) return;
@@ -102,6 +112,10 @@ export async function writeChunks(
       }
       chunk = await store.load(old);
       copyToStored(runs, chunk, memory);
+    }
+    if (pipeline.canStayExact(old?.filterMask) && !finishes(slab, store, piece.offset)) {
+      const exact = await pipeline.encodeExactly(chunk);
+      return store.put(piece.offset, exact.bytes, exact.filterMask);
     }
     return store.put(piece.offset, open ? open.encode(chunk) : await pipeline.encode(chunk));
   };

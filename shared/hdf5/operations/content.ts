@@ -10,6 +10,7 @@ import type { StoredDataset } from "../datasets/stored-dataset.ts";
 import { allocateContiguous, writeElements } from "../datasets/write-elements.ts";
 import { storeValues } from "../types/addresses.ts";
 import { usesHeap } from "../types/datatype.ts";
+import { hold, takeHeld } from "./held-elements.ts";
 import type { Payload } from "./operation.ts";
 
 export function slabToWire(slab: Slab): number[] {
@@ -83,7 +84,7 @@ async function placeBlock(payload: Payload, dataset: StoredDataset, slab: Slab):
 export async function storeContent(
   payload: Payload,
   dataset: StoredDataset,
-  { blocks, chunks, slabs }: WireContent,
+  { blocks, chunks, slabs, held = 0, hold: toHold }: WireContent,
   { origin, added }: { origin: number; added: boolean },
 ): Promise<void> {
   const { ctx, datatype } = dataset;
@@ -91,9 +92,12 @@ export async function storeContent(
   if ((blocks.length > 0 || chunks.length > 0) && usesHeap(datatype)) throw misfit("Stored data");
   for (const numbers of blocks) await placeBlock(payload, dataset, parseSlab(numbers, dataset.shape));
   if (chunks.length > 0) await placeChunks(payload, dataset, chunks, origin);
+  if (toHold !== undefined) hold(dataset, held, payload.elements(datatype, toHold).bytes);
   for (const numbers of slabs) {
     const slab = parseSlab(numbers, dataset.shape, origin);
-    const bytes = await storeValues(ctx, payload.elements(datatype, slabSize(slab)));
+    if (held > 0 && (slabs.length > 1 || held >= slabSize(slab))) throw misfit("What was held");
+    const own = await storeValues(ctx, payload.elements(datatype, slabSize(slab) - held));
+    const bytes = held > 0 ? Buffer.concat([...takeHeld(dataset, held), own]) : own;
     await writeElements(dataset, slab, { bytes }, { added });
   }
 }

@@ -1,32 +1,17 @@
-import { deflateSync, inflateSync } from "node:zlib";
 import { asBuffer } from "../../types/numbers.ts";
 import { BLOSC_FLAG, BLOSC_HEADER_SIZE, readBloscHeader, withoutSnappy } from "./blosc-frame.ts";
 import { type Codec, type CodecSettings, expect, looksUnfiltered } from "./codec.ts";
 import { Plugin } from "./plugin.ts";
+import { zlibOn } from "./plugin-zlib.ts";
 
 /** By Blosc's own numbers. */
 const COMPRESSOR = { blosclz: 0, lz4: 1, snappy: 3 };
 /** For a dataset whose parameters were stored unfinished. */
 const USUAL_TYPE_SIZE = 4;
-const Z_BUF_ERROR = -5;
 /** A frame that is stored as it is has no blocks, but readers check that their size is plausible. */
 const STORED_BLOCK_SIZE = 1 << 16;
 
-// The plugin leaves zlib to the program that loads it.
-const plugin = new Plugin("blosc", (memory) => {
-  const deliver = (output: Uint8Array, to: number, sizeAt: number): number => {
-    if (output.length > memory.word(sizeAt)) return Z_BUF_ERROR;
-    memory.view(to, output.length).set(output);
-    memory.setWord(sizeAt, output.length);
-    return 0;
-  };
-  return {
-    compress2: (to, sizeAt, from, size, level) =>
-      deliver(deflateSync(memory.view(from, size), { level }), to, sizeAt),
-    uncompress: (to, sizeAt, from, size) =>
-      deliver(inflateSync(memory.view(from, size), { maxOutputLength: memory.word(sizeAt) }), to, sizeAt),
-  };
-});
+const plugin = new Plugin("blosc", zlibOn);
 
 /** For bytes that Blosc cannot shrink, which the plugin declines. */
 function storedFrame(bytes: Uint8Array, typeSize: number): Uint8Array {

@@ -43,17 +43,24 @@ export interface CodecSettings {
 
 /** Neither direction changes its input. Whatever `decode` throws is reported as damage. */
 export interface Codec {
-  encode(bytes: Uint8Array): Uint8Array | Promise<Uint8Array>;
+  /** `before` is what it stored of this chunk until now. By that, a lossy filter spares the values that have not changed. */
+  encode(bytes: Uint8Array, before?: Uint8Array): Uint8Array | Promise<Uint8Array>;
   /** It may put its result in `into`, where that has just the right length. */
   decode(bytes: Uint8Array, into?: Uint8Array): Uint8Array | Promise<Uint8Array>;
 }
 
 /**
- * libhdf5 stores a chunk as it is where LZF or Blosc cannot shrink it. If that replaces one of the same length,
+ * libhdf5 stores a chunk as it is where LZF, szip or Blosc cannot shrink it. If that replaces one of the same length,
  * it forgets to mark the filter as skipped, and the chunk is lost. So we never store one of that length.
  */
 export function looksUnfiltered(packed: Uint8Array, bytes: Uint8Array): boolean {
   return packed.length === bytes.length;
+}
+
+/** With zeros at the end, up to a whole number of elements. The filters that give other lengths ignore them. */
+export function inWholeElements(bytes: Uint8Array, size: number): Uint8Array {
+  const rest = bytes.length % size;
+  return rest === 0 ? bytes : Buffer.concat([bytes], bytes.length + size - rest);
 }
 
 export function expect(condition: boolean, otherwise: string): asserts condition {

@@ -25,9 +25,12 @@ export function createCodec({ limit }: CodecSettings): Codec {
       );
       return looksUnfiltered(packed, bytes) ? asLiterals(bytes) : packed;
     },
-    decode: (bytes) =>
-      plugin.convert(bytes, limit, (lzf, from, to) =>
-        lzf.call("lzf_decompress", from, bytes.length, to, limit),
+    decode: (bytes, into) =>
+      plugin.convert(
+        bytes,
+        limit,
+        (lzf, from, to) => lzf.call("lzf_decompress", from, bytes.length, to, limit),
+        into,
       ),
   };
 }

@@ -3,7 +3,9 @@ import { H5CoordError, hasCode, messageOf } from "../../../errors.ts";
 import { type Codec, type CodecSettings, type Filter, FILTER } from "./codec.ts";
 import * as fletcher32 from "./fletcher32.ts";
 import * as gzip from "./gzip.ts";
+import { isSkipped } from "./set-local.ts";
 import * as shuffle from "./shuffle.ts";
+import { isLossyZfp } from "./zfp-header.ts";
 
 type CodecModule = { createCodec: (settings: CodecSettings) => Codec };
 
@@ -11,13 +13,35 @@ const REGISTRY = new Map<number, () => Promise<CodecModule> | CodecModule>([
   [FILTER.gzip, () => gzip],
   [FILTER.shuffle, () => shuffle],
   [FILTER.fletcher32, () => fletcher32],
+  [FILTER.szip, () => import("./szip.ts")],
   [FILTER.nbit, () => import("./nbit.ts")],
   [FILTER.scaleoffset, () => import("./scale-offset.ts")],
+  [FILTER.bzip2, () => import("./bzip2.ts")],
   [FILTER.lzf, () => import("./lzf.ts")],
   [FILTER.blosc, () => import("./blosc.ts")],
   [FILTER.lz4, () => import("./lz4.ts")],
+  [FILTER.bitshuffle, () => import("./bitshuffle.ts")],
+  [FILTER.zfp, () => import("./zfp.ts")],
   [FILTER.zstd, () => import("./zstd.ts")],
+  [FILTER.blosc2, () => import("./blosc2.ts")],
 ]);
+
+/** Those that round values. */
+const LOSSY: readonly number[] = [FILTER.scaleoffset, FILTER.zfp];
+
+/** For each decoded chunk that is still in use, what its lossy filter had stored. */
+const storedBefore = new WeakMap<Uint8Array, Uint8Array>();
+
+function maskOfSkipped(filters: readonly Filter[], chunkBytes: number): number {
+  let mask = 0;
+  let size: number | undefined = chunkBytes;
+  for (const [index, filter] of filters.entries()) {
+    if (isSkipped(filter, size)) mask += 2 ** index;
+    else if (filter.id === FILTER.fletcher32) size &&= size + 4;
+    else if (filter.id !== FILTER.shuffle) size = undefined;
+  }
+  return mask;
+}
 
 /** A filter mask that skips every filter. */
 export const UNFILTERED = 0xffffffff;
@@ -25,7 +49,7 @@ export const UNFILTERED = 0xffffffff;
 export class Pipeline {
   readonly filters: readonly Filter[];
   readonly chunkBytes: number;
-  /** Which filters `encode` skips. libhdf5 gives shuffle no parameters for variable-length types, and skips it. */
+  /** Which filters `encode` skips. */
   readonly filterMask: number;
   readonly #threads: boolean;
   readonly #codecs: Codec[] = [];
@@ -34,11 +58,7 @@ export class Pipeline {
     this.filters = filters;
     this.chunkBytes = chunkBytes;
     this.#threads = threads;
-    this.filterMask = filters.reduce(
-      (mask, { id, parameters }, index) =>
-        mask + (id === FILTER.shuffle && parameters.length === 0 ? 2 ** index : 0),
-      0,
-    );
+    this.filterMask = maskOfSkipped(filters, chunkBytes);
   }
 
   /** No filter grows a chunk this much, so a larger size is damage, and is not worth the memory. */
@@ -46,31 +66,64 @@ export class Pipeline {
     return Math.min(4 * this.chunkBytes + 2 ** 20, 2 ** 32 - 1);
   }
 
-  /** The result is `bytes` itself where there are no filters. */
-  async encode(bytes: Uint8Array): Promise<Uint8Array> {
+  /**
+   * The result is `bytes` itself where there are no filters. `decoded` is what `decode` gave for this chunk, if the
+   * new values were not written into that: a lossy filter then does not round the unchanged ones again.
+   */
+  encode(bytes: Uint8Array, decoded = bytes): Promise<Uint8Array> {
+    return this.#encode(bytes, this.filterMask, storedBefore.get(decoded));
+  }
+
+  /**
+   * ZFP rounds a value together with its neighbours, and again whenever one of those is written. libhdf5 avoids that by
+   * keeping a chunk in its cache while it fills. Here such a chunk skips the filter meanwhile: see `encodeExactly`.
+   */
+  canStayExact(storedMask: number | undefined): boolean {
+    const [first, ...others] = this.filters;
+    const isAlone = first?.id === FILTER.zfp && others.every(({ id }) => id === FILTER.fletcher32);
+    return isAlone && isLossyZfp(first.parameters) && ((storedMask ?? 1) & 1) === 1;
+  }
+
+  async encodeExactly(chunk: Uint8Array): Promise<{ bytes: Uint8Array; filterMask: number }> {
+    const [exact, rounded] = [await this.#encode(chunk, 1), await this.encode(chunk)];
+    // libhdf5 keeps a chunk's mask when it rewrites the chunk at the same size, as it would at such a rate.
+    return exact.length === rounded.length
+      ? { bytes: rounded, filterMask: 0 }
+      : { bytes: exact, filterMask: 1 };
+  }
+
+  async #encode(bytes: Uint8Array, filterMask: number, before?: Uint8Array): Promise<Uint8Array> {
     for (let index = 0; index < this.filters.length; index++) {
-      if (!((this.filterMask >>> index) & 1)) bytes = await this.#run(index, "encode", bytes);
+      if (!((filterMask >>> index) & 1))
+        bytes = await this.#run(index, "encode", bytes, index === 0 ? before : undefined);
     }
     return bytes;
   }
 
   /** The result is `into` where the last step could write it there. */
   async decode(bytes: Uint8Array, filterMask: number, into?: Uint8Array): Promise<Uint8Array> {
+    let rounded: Uint8Array | undefined;
     for (let index = this.filters.length - 1; index >= 0; index--) {
-      if (!((filterMask >>> index) & 1))
-        bytes = await this.#run(index, "decode", bytes, index === 0 ? into : undefined);
+      if ((filterMask >>> index) & 1) continue;
+      if (index === 0 && !into && LOSSY.includes(this.filters[0].id)) rounded = bytes;
+      bytes = await this.#run(index, "decode", bytes, index === 0 ? into : undefined);
     }
-    if (bytes.length === this.chunkBytes) return bytes;
+    if (bytes.length < this.chunkBytes)
+      throw new H5CoordError(
+        "CORRUPT",
+        `A chunk holds ${bytes.length} bytes where ${this.chunkBytes} are due`,
+      );
     // libhdf5 ignores bytes past the chunk's end, and some of its own filters leave them.
-    if (bytes.length > this.chunkBytes) return bytes.subarray(0, this.chunkBytes);
-    throw new H5CoordError("CORRUPT", `A chunk holds ${bytes.length} bytes where ${this.chunkBytes} are due`);
+    const chunk = bytes.length > this.chunkBytes ? bytes.subarray(0, this.chunkBytes) : bytes;
+    if (rounded) storedBefore.set(chunk, rounded);
+    return chunk;
   }
 
   async #run(
     index: number,
     direction: keyof Codec,
     bytes: Uint8Array,
-    into?: Uint8Array,
+    second?: Uint8Array,
   ): Promise<Uint8Array> {
     const { id, name, parameters } = this.filters[index];
     const load = REGISTRY.get(id);
@@ -88,7 +141,7 @@ export class Pipeline {
     try {
       if (module)
         this.#codecs[index] ??= module.createCodec({ parameters, chunkBytes, limit, threads: this.#threads });
-      return await this.#codecs[index][direction](bytes, into);
+      return await this.#codecs[index][direction](bytes, second);
     } catch (error) {
       if (hasCode(error, "UNSUPPORTED")) throw error;
       throw new H5CoordError(

@@ -8,6 +8,9 @@ import { type Routine, type WasmModule, WebAssembly } from "./webassembly.ts";
 /** More functions for a plugin to import, by their C names. */
 type Imports = (memory: PluginMemory) => Record<string, Routine>;
 
+/** Takes the addresses of the input and of the room for the result. It returns how many bytes it put there. */
+export type Conversion = (instance: PluginInstance, from: number, to: number) => number;
+
 const H5Z_FLAG_REVERSE = 0x100;
 /** In the plugin's `H5Z_class2_t`. */
 const CALLBACK_AT = { setLocal: 24, filter: 28 };
@@ -16,7 +19,8 @@ const STACK_BYTES = 1 << 20;
 const MAX_KEPT_BYTES = 64 << 20;
 
 /** Of the functions that print or that guard threads, which have nothing to do here. */
-const IDLE = /printf$|^(f?puts|fputc|fwrite|fflush|getenv|H5open|pthread_(mutex_\w+|atfork))$/;
+const IDLE =
+  /printf$|^(f?puts|fputc|fwrite|fflush|getenv|H5open|clock_gettime|pthread_((mutex|cond)_\w+|atfork))$/;
 
 /** The size of a module's static data and of its function table, from its `dylink.0` section. */
 function needsOf(module: WasmModule): { dataBytes: number; tableSize: number } {
@@ -32,6 +36,8 @@ function needsOf(module: WasmModule): { dataBytes: number; tableSize: number } {
 /** One linked copy of a plugin. */
 export class PluginInstance {
   readonly memory = new PluginMemory();
+  /** Brings back the state that it had when it was new, whatever a damaged chunk has done to it since. */
+  readonly reset: () => void;
   readonly #table;
   readonly #exports;
 
@@ -73,13 +79,18 @@ export class PluginInstance {
     }
     this.call("__wasm_apply_data_relocs");
     this.call("__wasm_call_ctors");
+    this.reset = memory.checkpoint(dataStart);
   }
 
-  /** Calls a function that the plugin exports. */
-  call(name: string, ...values: number[]): number {
+  /** A function that the plugin exports. One with 64-bit integers takes and gives them as bigints. */
+  routine<Signature = Routine>(name: string): Signature {
     const routine = this.#exports[name];
     if (typeof routine !== "function") throw new Error(`it calls ${name}, which is not there`);
-    return routine(...values);
+    return routine as Signature;
+  }
+
+  call(name: string, ...values: number[]): number {
+    return this.routine(name)(...values);
   }
 
   /** Its arguments are libhdf5's 64-bit handles, which only come back to the imports that stand for libhdf5. */
@@ -112,48 +123,48 @@ export class Plugin {
     });
   }
 
-  /** An instance whose work throws is dropped, with whatever state and allocations it was left in. */
+  /** An instance whose work throws is dropped, since its stack is left in use. `work` need not free anything. */
   use<T>(work: (instance: PluginInstance) => T): T {
     const instance = this.#idle ?? new PluginInstance(this.#module, this.#imports);
     this.#idle = undefined;
+    instance.memory.budget = Infinity;
     const result = work(instance);
+    instance.reset();
     if (instance.memory.size <= MAX_KEPT_BYTES) this.#idle = instance;
     return result;
   }
 
-  /** Gives `convert` the addresses of the input and of `room` bytes. It returns how many of those it filled. */
-  convert(
-    input: Uint8Array,
-    room: number,
-    convert: (instance: PluginInstance, from: number, to: number) => number,
-  ): Uint8Array {
+  /** `room` is the most that the result may take. */
+  convert(input: Uint8Array, room: number, convert: Conversion, into?: Uint8Array): Uint8Array {
     return this.use((instance) => {
       const { memory } = instance;
       const from = memory.put(input);
       const to = memory.allocate(room);
       const size = convert(instance, from, to);
       if (size <= 0 || size > room) throw new Error("it is no valid stream of a chunk's size");
-      memory.free(from);
-      return memory.take(to, size);
+      return memory.take(to, size, into);
     });
   }
 
-  /** Runs the filter as libhdf5 does. Undefined if it declines, as when it cannot shrink the input. */
+  /**
+   * Runs the filter as libhdf5 does. Undefined if it declines, as when it cannot shrink the input.
+   * `budget` is the most that it may allocate.
+   */
   filter(
     direction: "encode" | "decode",
     parameters: readonly number[],
     input: Uint8Array,
+    { budget = Infinity, into }: { budget?: number; into?: Uint8Array } = {},
   ): Uint8Array | undefined {
     return this.use((instance) => {
       const { memory } = instance;
       const sizeAt = memory.putWords([input.length, memory.put(input), ...parameters]);
       const [bufferAt, parametersAt] = [sizeAt + 4, sizeAt + 8];
+      memory.budget = sizeAt + budget;
       const flags = direction === "decode" ? H5Z_FLAG_REVERSE : 0;
       const size =
         instance.filter(flags, parameters.length, parametersAt, input.length, sizeAt, bufferAt) >>> 0;
-      const output = memory.take(memory.word(bufferAt), size);
-      memory.free(sizeAt);
-      return size === 0 ? undefined : output;
+      return size === 0 ? undefined : memory.take(memory.word(bufferAt), size, into);
     });
   }
 }

@@ -4,6 +4,7 @@ import { H5CoordError, hasCode } from "../../../errors.ts";
 import { product } from "../selection.ts";
 import type { ChunkForm } from "./chunk-form.ts";
 import { type Filter, FILTER } from "./codec.ts";
+import { szipParameters, szipPixelSize } from "./szip-parameters.ts";
 import { hasZfpHeader, zfpParameters } from "./zfp-header.ts";
 
 type Parameters = readonly number[];
@@ -100,6 +101,7 @@ const RULES = new Map<number, Rule>([
       isUnfinished: () => false,
     },
   ],
+  [FILTER.szip, { finish: szipParameters, isUnfinished: () => false }],
   [FILTER.blosc, { finish: finishBlosc, isUnfinished: lacksSizes }],
   [FILTER.blosc2, { finish: finishBlosc2, isUnfinished: lacksSizes }],
   [
@@ -116,6 +118,18 @@ const RULES = new Map<number, Rule>([
   [32024, notFinishable("SZ3", 9)],
   [32028, notFinishable("SPERR", 3)],
 ]);
+
+/**
+ * Whether libhdf5 skips the filter for every chunk. It finishes no parameters for variable-length types, and some filters
+ * take whole elements only. `size` is that of the filter's input, where it is always the same.
+ */
+export function isSkipped({ id, parameters }: Filter, size: number | undefined): boolean {
+  const splits = (elementSize: number): boolean => size !== undefined && size % elementSize !== 0;
+  if (id === FILTER.shuffle) return parameters.length === 0;
+  if (id === FILTER.szip) return parameters.length !== 4 || splits(szipPixelSize(parameters[2]));
+  if (id === FILTER.bitshuffle) return !parameters[2] || splits(parameters[2]);
+  return id === FILTER.zfp && !hasZfpHeader(parameters);
+}
 
 /** What libhdf5 would store for a new dataset. */
 export function finishParameters(id: number, given: Parameters, form: ChunkForm): Parameters {

@@ -81,9 +81,13 @@ export function shuffle(bytes: Uint8Array, elementSize: number): Uint8Array {
   return rearrange(bytes, elementSize, true);
 }
 
+export function unshuffle(bytes: Uint8Array, elementSize: number, into?: Uint8Array): Uint8Array {
+  return rearrange(bytes, elementSize, false, into);
+}
+
 export function createCodec({ parameters: [elementSize] }: CodecSettings): Codec {
   return {
     encode: (bytes) => shuffle(bytes, elementSize),
-    decode: (bytes, into) => rearrange(bytes, elementSize, false, into),
+    decode: (bytes, into) => unshuffle(bytes, elementSize, into),
   };
 }

@@ -12,9 +12,12 @@ export function createCodec({ parameters, limit }: CodecSettings): Codec {
         zstd.call("ZSTD_compress", to, room, from, bytes.length, level),
       );
     },
-    decode: (bytes) =>
-      plugin.convert(bytes, limit, (zstd, from, to) =>
-        zstd.call("ZSTD_decompress", to, limit, from, bytes.length),
+    decode: (bytes, into) =>
+      plugin.convert(
+        bytes,
+        limit,
+        (zstd, from, to) => zstd.call("ZSTD_decompress", to, limit, from, bytes.length),
+        into,
       ),
   };
 }
