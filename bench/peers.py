@@ -65,8 +65,10 @@ class Create:
 class Append(Create):
     """A row of 16 float64, onto one dataset."""
 
+    chunks = (1024, 16)
+
     def prepare(self, file):
-        file.create_dataset("x", (0, 16), "f8", maxshape=(None, 16), chunks=(1024, 16))
+        file.create_dataset("x", (0, 16), "f8", maxshape=(None, 16), chunks=self.chunks)
 
     def make(self, i):
         return np.arange(i, i + 16, dtype="f8")
@@ -99,6 +101,7 @@ class Frames:
     """A frame of 1 MiB as one chunk, which h5py's writers hand over ready for the disk."""
 
     filters: dict = {}
+    chunks = (1, *FRAME)
     item_bytes = 1 << 20
 
     def __init__(self, count):
@@ -106,7 +109,7 @@ class Frames:
         self.frames = noisy_frames()
 
     def prepare(self, file):
-        file.create_dataset("x", (self.count, *FRAME), "<u2", chunks=(1, *FRAME), **self.filters)
+        file.create_dataset("x", (self.count, *FRAME), "<u2", chunks=self.chunks, **self.filters)
 
     def frame(self, i):
         frame = self.frames[i % len(self.frames)].copy()

@@ -1,11 +1,11 @@
 // Four Python processes write one file beside the ways of doing that with h5py. Neither syncs.
 // One reads a live file through a snapshot, beside h5py on the same file.
-//   npm run bench -- python [create|append|frames|frames-gzip|snapshot]... [--rounds 3]
-import { rmSync, writeFileSync } from "node:fs";
-import { delimiter, join } from "node:path";
+//   npm run bench -- python [create|append|frames|frames-gzip|snapshot]... [--rounds 3] [--default-chunks]
+// With --default-chunks, each round runs again with no chunks given.
+import { rmSync } from "node:fs";
+import { join } from "node:path";
 import { parseArgs } from "node:util";
-import { connect } from "h5coord";
-import { inProject, inScratchFolder, median, PYTHON, runTool } from "./support.ts";
+import { inProject, median, PYTHON, runTool, withPythonPackage } from "./support.ts";
 import { timePeer, type Workload } from "./writes/measure.ts";
 
 const WRITERS = 4;
@@ -55,23 +55,27 @@ async function measure(
   folder: string,
   { workload, count, variant, peer, target }: Row,
   rounds: number,
+  alsoDefault: boolean,
 ): Promise<object> {
   const path = join(folder, "ours.h5");
-  const [ours, theirs, received]: number[][] = [[], [], []];
+  const [ours, theirs, received, byDefault]: number[][] = [[], [], [], []];
+  const write = async (...variants: string[]): Promise<Record<string, number>> => {
+    const args = [workload, WRITERS, count, path, ...(variant ? [variant] : []), ...variants];
+    const printed = await runTool(PYTHON, inProject("bench/python/writers.py"), ...args);
+    rmSync(path);
+    return JSON.parse(printed) as Record<string, number>;
+  };
   while (ours.length < rounds) {
     theirs.push((await timePeer(folder, { workload, count, writers: WRITERS }, peer)).rate);
-    const args = [workload, WRITERS, count, path, ...(variant ? [variant] : [])];
-    const result = JSON.parse(await runTool(PYTHON, inProject("bench/python/writers.py"), ...args)) as Record<
-      string,
-      number
-    >;
-    rmSync(path);
+    const result = await write();
     ours.push(count / result.seconds);
     received.push(result.received);
+    if (alsoDefault && workload !== "create") byDefault.push(count / (await write("default-chunks")).seconds);
   }
   const share = Math.max(...received) / (count * FRAME_BYTES);
   return {
     h5coord: Math.round(median(ours)),
+    ...(byDefault.length > 0 && { "default chunks": Math.round(median(byDefault)) }),
     peer,
     "peer's": Math.round(median(theirs)),
     ratio: Number((median(ours) / median(theirs)).toFixed(2)),
@@ -97,23 +101,19 @@ async function measureSnapshots(folder: string, rounds: number): Promise<object>
 }
 
 export async function run(args: string[]): Promise<void> {
-  const options = { rounds: { type: "string", default: "3" } } as const;
+  const options = {
+    rounds: { type: "string", default: "3" },
+    "default-chunks": { type: "boolean", default: false },
+  } as const;
   const { values, positionals } = parseArgs({ args, allowPositionals: true, options });
   const isWanted = (workload: string): boolean => positionals.length === 0 || positionals.includes(workload);
   const rows = ROWS.filter(({ workload }) => isWanted(workload));
   if (rows.length === 0 && !isWanted("snapshot"))
     throw new Error("No such workload: see the top of bench/python.ts");
-  await inScratchFolder(async (folder) => {
-    const command = `#!/bin/sh\nexec "${process.execPath}" "${inProject("dist/cli/main.js")}" "$@"\n`;
-    writeFileSync(join(folder, "h5coord"), command, { mode: 0o755 });
-    process.env.PATH = folder + delimiter + process.env.PATH;
-    // A coordinator of its own, which stops when this folder goes.
-    process.env.H5COORD_HOME = join(folder, "home");
-    process.env.H5COORD_URL = "local";
-    // Keeps it for all rounds. Or it would depend on the peer's speed whether it has gone idle and left.
-    await using _client = await connect("local");
+  await withPythonPackage(async (folder) => {
     const table: Record<string, object> = {};
-    for (const row of rows) table[row.title] = await measure(folder, row, Number(values.rounds));
+    for (const row of rows)
+      table[row.title] = await measure(folder, row, Number(values.rounds), values["default-chunks"]);
     if (rows.length > 0) {
       console.log("Calls per second, or MiB per second for frames");
       console.table(table);

@@ -1,10 +1,11 @@
 // What the benchmarks share.
 import { execFile } from "node:child_process";
-import { existsSync, mkdtempSync, rmSync } from "node:fs";
+import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { delimiter, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
+import { connect } from "h5coord";
 
 export function inProject(path: string): string {
   return fileURLToPath(new URL(`../${path}`, import.meta.url));
@@ -38,4 +39,19 @@ export async function inScratchFolder<T>(use: (folder: string) => Promise<T>): P
   } finally {
     rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
   }
+}
+
+/** A scratch folder, with the command that the Python package needs on the PATH. */
+export function withPythonPackage(use: (folder: string) => Promise<void>): Promise<void> {
+  return inScratchFolder(async (folder) => {
+    const command = `#!/bin/sh\nexec "${process.execPath}" "${inProject("dist/cli/main.js")}" "$@"\n`;
+    writeFileSync(join(folder, "h5coord"), command, { mode: 0o755 });
+    process.env.PATH = folder + delimiter + process.env.PATH;
+    // A coordinator of its own, which stops when this folder goes.
+    process.env.H5COORD_HOME = join(folder, "home");
+    process.env.H5COORD_URL = "local";
+    // Keeps it for all rounds. Or it would depend on the peer's speed whether it has gone idle and left.
+    await using _client = await connect("local");
+    await use(folder);
+  });
 }

@@ -1,5 +1,5 @@
 // Several processes write one file, beside the ways of doing that with h5py. Rounds alternate, and medians count.
-//   npm run bench -- writes [WORKLOAD...] [--rounds 3] [--tables targets,context,snapshot,writers,size] [--chart FILE]
+//   npm run bench -- writes [WORKLOAD...] [--rounds 3] [--tables targets,context,snapshot,writers,size,chunks] [--chart FILE]
 // WORKLOAD is create, append, frames or frames-gzip.
 import { existsSync, writeFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
@@ -90,6 +90,22 @@ class Tables {
     };
   }
 
+  /** With the chunks that the workload gives, and with default ones. */
+  async chunks(row: Row): Promise<object> {
+    const [given, byDefault]: number[][] = [[], []];
+    while (given.length < this.rounds) {
+      for (const [rates, defaultChunks] of [
+        [given, false],
+        [byDefault, true],
+      ] as const)
+        rates.push(
+          (await timeOurs(this.folder, trialOf(row, { defaultChunks }), row.inFlight, "process")).rate,
+        );
+    }
+    const ratio = rounded(median(byDefault) / median(given), 2);
+    return { given: rounded(median(given)), default: rounded(median(byDefault)), ratio };
+  }
+
   async context(row: Row): Promise<object> {
     const { workload } = row;
     const hasMpi = workload !== "frames-gzip" && existsSync(PARALLEL_PYTHON);
@@ -172,7 +188,7 @@ export async function run(args: string[]): Promise<void> {
     },
   });
   const rows = ROWS.filter(({ workload }) => positionals.length === 0 || positionals.includes(workload));
-  const names = (["targets", "context", "snapshot", "writers", "size"] as const).filter((name) =>
+  const names = (["targets", "context", "snapshot", "writers", "size", "chunks"] as const).filter((name) =>
     values.tables.split(",").includes(name),
   );
   if (rows.length === 0 || names.length === 0)

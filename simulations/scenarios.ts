@@ -51,6 +51,12 @@ export const scenarios: readonly Scenario[] = [
     },
   },
   {
+    name: "chunks",
+    description:
+      "Rows and columns are written to default chunks and to gzip chunks, and each last close tidies up",
+    run: (world) => runHdf5Workload(world, { ...deploy(world), plots: true }),
+  },
+  {
     name: "takeover",
     description: "One client is killed, paused or cut off, and the others go on within 5 s",
     run: (world) => runBlocksWorkload(world, { ...deploy(world), oneVictim: true }),

@@ -1,5 +1,6 @@
-"""The workloads of peers.py, by h5coord's Python client. Usage: writers.py WORKLOAD WRITERS COUNT FILE [one-call|batch]
+"""The workloads of peers.py, by h5coord's Python client. Usage: writers.py WORKLOAD WRITERS COUNT FILE [VARIANT...]
 
+The variants are one-call, batch and default-chunks.
 Prints, as JSON, the seconds from a barrier until the file is closed, and all the bytes that the coordinator's
 process has read meanwhile, from sockets and files alike.
 """
@@ -23,8 +24,10 @@ def coordinator_reads():
     return int(Path(f"/proc/{pid}/io").read_text().split()[1])
 
 
-def main(workload, writers, count, path, variant=None):
+def main(workload, writers, count, path, *variants):
     work = peers.WORKLOADS[workload](int(count))
+    if "default-chunks" in variants:
+        work.chunks = None
     reads = multiprocessing.SimpleQueue()
 
     def step(x, i):
@@ -32,7 +35,7 @@ def main(workload, writers, count, path, variant=None):
             x.append(work.make(i))
         elif workload != "create":
             x[i] = work.frame(i)
-        elif variant:
+        elif variants:
             x.create_dataset(f"d{i}", data=work.make(i), attrs={"index": i})
         else:
             work.store(x, i, work.make(i))
@@ -43,7 +46,7 @@ def main(workload, writers, count, path, variant=None):
         reads.put(coordinator_reads())
 
         def write():
-            with file, file.batch() if variant == "batch" else contextlib.nullcontext():
+            with file, file.batch() if "batch" in variants else contextlib.nullcontext():
                 for i in range(writer, work.count, int(writers)):
                     step(x, i)
 

@@ -13,6 +13,8 @@ export interface Trial {
   writers: number;
   /** Whether a snapshot is open all the while. */
   snapshot?: boolean;
+  /** Whether the chunks are left to h5coord. */
+  defaultChunks?: boolean;
 }
 
 export interface Result {
@@ -27,14 +29,14 @@ export interface Result {
 export const PARALLEL_PYTHON = inProject(".tools/parallel-hdf5/bin/python3");
 const FRAME = [512, 1024];
 
-function prepare(file: File, { workload, count }: Trial): Promise<unknown> {
+function prepare(file: File, { workload, count, defaultChunks }: Trial): Promise<unknown> {
   if (workload === "create") return file.createGroup("x");
   if (workload === "append") {
     return file.createDataset("x", {
       dtype: "float64",
       shape: [0, 16],
       maxShape: [null, 16],
-      chunks: [1024, 16],
+      chunks: defaultChunks ? undefined : [1024, 16],
     });
   }
   const filters =
@@ -42,7 +44,7 @@ function prepare(file: File, { workload, count }: Trial): Promise<unknown> {
   return file.createDataset("x", {
     dtype: "uint16",
     shape: [count, ...FRAME],
-    chunks: [1, ...FRAME],
+    chunks: defaultChunks ? undefined : [1, ...FRAME],
     ...filters,
   });
 }

@@ -50,6 +50,7 @@ export class Binding implements BoundObject {
   path: string;
   readonly position: CommitPosition | undefined;
   signature: number | undefined;
+  chunks: number[] | undefined;
   private readonly scope: Scope | undefined;
 
   constructor(
@@ -75,8 +76,8 @@ export class Binding implements BoundObject {
 
   /** How arguments and messages name it. */
   get wire(): WireTarget {
-    const { address, path, position, signature } = this;
-    return { address, path, mark: position, signature, unlinked: this.unlinked || undefined };
+    const { address, path, position, signature, chunks } = this;
+    return { address, path, mark: position, signature, chunks, unlinked: this.unlinked || undefined };
   }
 
   get history(): ShapeHistory {

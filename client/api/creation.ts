@@ -82,7 +82,7 @@ export function findOnly<T>(
 
 function toWirePlan(plan: DatasetPlan, options: DatasetOptions, { messages }: Description): WirePlan {
   const { compression, compressionLevel, compressionOptions, scaleOffset, shuffle, fletcher32 } = options;
-  const chunks = plan.contiguous ? false : plan.chunks;
+  const chunks = plan.contiguous ? false : plan.provisional || plan.chunks;
   const maxShape = plan.stated.maxShape ? plan.maxShape : undefined;
   return {
     dtype: messages[0],

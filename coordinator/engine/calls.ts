@@ -100,6 +100,7 @@ export async function invoke(
           position: target.mark ?? ownPosition,
           unlinked: target.unlinked === true,
           signature: target.signature ?? undefined,
+          chunks: target.chunks ?? undefined,
         };
   let named = request.at;
   if (named && "made" in named) {

@@ -6,7 +6,9 @@
 // 3. It commits nothing for a member whose connection has ended, so a resend never meets its original.
 import type { Environment } from "../../shared/environment.ts";
 import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
+import type { ExtentTuple } from "../../shared/extents.ts";
 import { type FileEnvironment, type FollowUp, Hdf5File } from "../../shared/hdf5/objects/hdf5-file.ts";
+import { Rewrites } from "../../shared/hdf5/rewrites.ts";
 import { readGeometry } from "../../shared/hdf5/structures/superblock.ts";
 import type { HeapCursor } from "../../shared/hdf5/types/global-heap.ts";
 import { LIMITS } from "../../shared/limits.ts";
@@ -61,6 +63,7 @@ class EngineIo extends DataIo {
 export class Engine {
   readonly env: EngineEnvironment;
   readonly file: LoadedFile;
+  readonly rewrites = new Rewrites();
   private readonly onFatal: (error: unknown) => void;
   private readonly owned: OwnedFile;
   private readonly epoch: Epoch;
@@ -135,6 +138,21 @@ export class Engine {
       roster.engineWrites--;
       this.owned.advance();
     }
+  }
+
+  /** Takes these free extents for the engine. They are not in its reservation until a transaction gives them to it. */
+  reserveExactly(taken: ExtentTuple[]): void {
+    const { file } = this;
+    this.assertPresent([]);
+    this.joinedReservation();
+    file.record({ type: "reserve", member: file.engineId, taken, frontier: file.state.allocator.frontier });
+    if (this.opened) (this.opened.io.reserved = this.durable()).catch(ignore);
+  }
+
+  /** Lets the coordinator do other work. Fails if one of the members has left, or the epoch has ended. */
+  async pause(members: readonly Member[]): Promise<void> {
+    await new Promise<void>((resume) => this.env.clock.soon(resume));
+    this.assertPresent(members);
   }
 
   private async keepTrying<T>(
@@ -232,11 +250,6 @@ export class Engine {
     for (const member of members) if (!this.isPresent(member)) throw epochEnded(this.owned.path);
   }
 
-  private async pause(members: readonly Member[]): Promise<void> {
-    await new Promise<void>((resume) => this.env.clock.soon(resume));
-    this.assertPresent(members);
-  }
-
   private wait(begin: (done: () => void, fail: (error: unknown) => void) => void): Promise<void> {
     return new Promise((resolve, reject) => {
       if (this.closed) return reject(epochEnded(this.owned.path));
@@ -294,7 +307,9 @@ export class Engine {
       if ((await anchor.status()).inode !== facts.inode) throw changed;
       const io = new EngineIo(path, storage, () => facts.durability === "power");
       const geometry = await this.keepTrying(io, { members: [] }, (tx) => readGeometry(tx, path));
-      return { io, hdf5: new Hdf5File(env, path, geometry) };
+      const hdf5 = new Hdf5File(env, path, geometry);
+      hdf5.rewrites = this.rewrites;
+      return { io, hdf5 };
     } catch (error) {
       await storage.close().catch(ignore);
       throw error;

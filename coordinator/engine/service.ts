@@ -31,6 +31,7 @@ import { Engine, type EngineEnvironment } from "./engine.ts";
 import { openReading, type Reading } from "./reading.ts";
 import { HeldSnapshots } from "./snapshots.ts";
 import { EngineTransaction } from "./transaction.ts";
+import { Tidier } from "./tidier.ts";
 
 /** One try at a view, or at a client's transaction. */
 interface Try {
@@ -236,6 +237,8 @@ export class EngineService implements Service {
     if (epoch.file.state.facts.format !== "hdf5")
       throw new H5CoordError("PROTOCOL", `${owned.path} is not open as an HDF5 file`);
     const engine = new Engine(this.context, owned, epoch);
+    const tidier = new Tidier(engine, owned, epoch);
+    epoch.startTidying = () => tidier.startLastWork();
     this.engines.set(epoch, (found = { engine, changes: new ChangeQueue(engine) }));
     return found;
   }

@@ -17,8 +17,8 @@ const EXCLUSIVE_SHARE = 50;
 const DIRTY_THRESHOLD = 32 * 2 ** 20;
 /** A write-back keeps no reader out, so it comes at this share of the threshold. */
 const WRITE_BACK_SHARE = 1 / 4;
-/** Freed space is worth a write-back from this many times the threshold on. */
-const FREED_FACTOR = 4;
+/** Freed space is worth a write-back once it is this share of the live space, within these multiples of the threshold. */
+const FREED = { share: 1 / 4, least: 1 / 32, most: 4 };
 /** How long a waiter with no time-out of its own bears a blocked dump. */
 export const BLOCKED_PATIENCE_MS = 10_000;
 /** With the time until the dumper reports a stock reader, that is under a second. */
@@ -201,9 +201,10 @@ export class Dumps {
   }
 
   private isWorthWritingBack({ state, snapshots }: LoadedFile): boolean {
-    return (
-      this.wantsSyncs || snapshots.areWanted || state.active.freed.total > FREED_FACTOR * this.dirtyThreshold
-    );
+    const { dirtyThreshold } = this;
+    const share = Math.max(FREED.share * state.live.total, FREED.least * dirtyThreshold);
+    const hasFreedMuch = state.active.freed.total > Math.min(share, FREED.most * dirtyThreshold);
+    return this.wantsSyncs || snapshots.areWanted || hasFreedMuch;
   }
 
   private afterPlan({ journal }: LoadedFile): void {

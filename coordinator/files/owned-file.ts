@@ -70,8 +70,11 @@ export class OwnedFile {
       if (this.openers.waiting.size > 0) this.openers.admit(epoch);
       const finishing = !epoch.roster.keepsOpen && !dumps.wantsSyncs;
       if (!epoch.roster.hasWriters) epoch.roster.dismissEngine();
-      dumps.settle(epoch.file.state.dumped, finishing);
-      if (lease.isAsking) lease.assign(dumps.task(epoch.file, finishing, this.draining));
+      dumps.settle(epoch.file.state.dumped, finishing || epoch.roster.isOnlyTidying);
+      if (lease.isAsking) {
+        const task = dumps.task(epoch.file, finishing, this.draining);
+        if (task !== "finish" || this.draining || !epoch.startTidying?.()) lease.assign(task);
+      }
     }
     if (!lease.peer && (epoch || this.openers.waiting.size > 0)) {
       const present = [...this.openers.waiting, ...(epoch?.roster.members.values() ?? [])].map(

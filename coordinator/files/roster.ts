@@ -14,6 +14,8 @@ export class Roster {
   readonly members = new Map<string, Member>();
   /** The engine's transactions that are under way and may write. */
   engineWrites = 0;
+  /** Whether the engine is making the file smaller. */
+  isTidying = false;
   private readonly file: LoadedFile;
   private readonly processes: Processes;
   /** The grace that is left to each writer with no connection. */
@@ -33,12 +35,21 @@ export class Roster {
   }
 
   /** A vanished writer with a pin counts for ever: a later open period would not know to spare that space. */
-  get hasWriters(): boolean {
+  get hasClientWriters(): boolean {
     for (const [id, { pins }] of this.file.state.writers) {
       if (isEngine(id)) continue;
       if (!this.writtenOff.has(id) && ((this.absent.get(id) ?? 1) > 0 || pins.size > 0)) return true;
     }
-    return this.engineWrites > 0;
+    return false;
+  }
+
+  get hasWriters(): boolean {
+    return this.hasClientWriters || this.engineWrites > 0 || this.isTidying;
+  }
+
+  /** Whether the file will be finished once it is tidy, so that a close should wait for that. */
+  get isOnlyTidying(): boolean {
+    return this.isTidying && !this.hasClientWriters && this.file.snapshots.count === 0;
   }
 
   /** Whether the file cannot be finished yet. */

@@ -1,5 +1,6 @@
 import type { Transaction } from "../transactions/transaction.ts";
 import type { Sizes } from "./bytes/sizes.ts";
+import type { Rewrites } from "./rewrites.ts";
 
 /** What the superblock and its extension fix for the life of a file. */
 export interface Geometry extends Sizes {
@@ -31,6 +32,8 @@ export interface Context extends Geometry {
   heldLinks: Map<number, object> | undefined;
   /** Seconds since 1970, for headers that track their times. Without it, a change leaves those as they are. */
   readonly now: (() => number) | undefined;
+  /** Present in an engine, which tidies up after rewrites of chunks. */
+  readonly rewrites?: Rewrites;
 }
 
 /** A run of bytes that a structure occupies. */

@@ -30,7 +30,7 @@ const selection = z
   .array(z.union([z.int(), z.null(), z.object({ start: bound, stop: bound, step: size })]))
   .max(MAX_RANK);
 
-/** An object, and a moment at which it was at that address. A dataset may add the signature that it had. */
+/** An object, and a moment at which it was at that address. A dataset may add the signature and the settled chunks that it had. */
 const target = z.object({
   address: count,
   path: text,
@@ -39,6 +39,7 @@ const target = z.object({
   signature: count.nullish(),
   /** The sender has made it anonymous, and never linked it. */
   unlinked: z.boolean().nullish(),
+  chunks: shape.nullish(),
 });
 
 /** Values for a dataset: stored pieces first, for each of `blocks` or of `chunks`, then elements for each slab. */

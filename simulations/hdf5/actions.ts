@@ -27,6 +27,7 @@ import {
   WIDE,
 } from "./model.ts";
 import { sawSheet, SHEET } from "./sheet.ts";
+import { PLOT, sawPlot } from "./plot.ts";
 
 /** An open file, with the handles that a program would keep. */
 export interface OpenHdf5File extends WorkloadHandle {
@@ -83,6 +84,8 @@ export function readEverything(file: OpenHdf5File, layout: FileLayout, call: Cal
   return transact({ file, call, wait: {} }, async (root) => {
     for (const table of [...layout.series, layout.grid]) await readTable(root, table, call);
     await readSheet(root, call);
+    const plot = layout.plot && (await unless("NOT_FOUND", root.dataset(PLOT)));
+    if (layout.plot) sawPlot(call, (await plot?.read())?.data as Int32Array | undefined);
     const present = (await (await unless("NOT_FOUND", root.group(ITEMS)))?.keys()) ?? [];
     for (const item of layout.items) {
       if (present.includes(item)) await readItem(root, item, call);

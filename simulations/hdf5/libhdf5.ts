@@ -5,6 +5,7 @@ import type { Call } from "../check/history.ts";
 import { idOf } from "../files/workload.ts";
 import { type Contents, type FileLayout, ITEMS, sawItem, sawTable } from "./model.ts";
 import { sawSheet, SHEET } from "./sheet.ts";
+import { PLOT, sawPlot } from "./plot.ts";
 
 const JUDGED = "/judged.h5";
 
@@ -31,13 +32,14 @@ function restoringStack<T>(work: () => T): T {
   return outcome.value;
 }
 
-function readModel(file: h5.File, { series, grid, items, attributes }: FileLayout, call: Call): void {
+function readModel(file: h5.File, { series, grid, items, attributes, plot }: FileLayout, call: Call): void {
   const valueOf = (path: string): unknown => (file.get(path) as h5.Dataset).value;
   const members = file.keys();
   for (const table of [...series, grid]) {
     sawTable(call, table, members.includes(table.path) ? (valueOf(table.path) as Contents) : undefined);
   }
   sawSheet(call, members.includes(SHEET) ? (valueOf(SHEET) as Int32Array) : undefined);
+  if (plot) sawPlot(call, members.includes(PLOT) ? (valueOf(PLOT) as Int32Array) : undefined);
   const present = members.includes(ITEMS) ? (file.get(ITEMS) as h5.Group).keys() : [];
   for (const item of new Set([...items, ...present])) {
     sawItem(call, item, present.includes(item) ? idOf(valueOf(`${ITEMS}/${item}`) as Int32Array) : 0);

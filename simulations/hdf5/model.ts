@@ -26,6 +26,8 @@ export interface FileLayout {
   readonly items: readonly string[];
   /** Attributes of the root. */
   readonly attributes: readonly string[];
+  /** The options of the dataset `PLOT`, if there is one. */
+  readonly plot?: DatasetOptions;
 }
 
 export const ITEMS = "items";
@@ -59,6 +61,14 @@ export function chooseLayout(random: SeededRandom, manyItems = false): FileLayou
     items: names("item", manyItems ? 24 : random.pick([2, 4, 12])),
     attributes: names("note", random.pick([1, 2, 10])),
   };
+}
+
+/** The same, with default chunks for the series of narrow rows, which start short and grow. */
+export function withDefaultChunks(layout: FileLayout): FileLayout {
+  const series = layout.series.map((each) =>
+    each.width === WIDE ? each : { ...each, options: { ...each.options, chunks: true } },
+  );
+  return { ...layout, series };
 }
 
 function lineOf(id: number): string {

@@ -10,7 +10,8 @@ import { type Append, hdf5Actions, type OpenHdf5File, readEverything } from "./a
 import type { WorkloadFile, WorkloadSnapshot } from "./api.ts";
 import { Batches } from "./batches.ts";
 import { readWithLibhdf5 } from "./libhdf5.ts";
-import { appended, chooseLayout, lengthName, rowName } from "./model.ts";
+import { appended, chooseLayout, lengthName, rowName, withDefaultChunks } from "./model.ts";
+import { choosePlot, plotActions } from "./plot.ts";
 import { overwriteActions } from "./overwrites.ts";
 import { snapshotAction } from "./snapshots.ts";
 
@@ -34,14 +35,19 @@ async function openAsNode(...args: Parameters<typeof openHdf5>): Promise<Workloa
   return Object.assign(file, { takeSnapshot });
 }
 
-export function runHdf5Workload(world: World, plan: Plan & { pythonShare?: number }): Promise<void> {
-  const layout = chooseLayout(world.random, plan.rush);
+export function runHdf5Workload(
+  world: World,
+  plan: Plan & { pythonShare?: number; plots?: boolean },
+): Promise<void> {
+  const usual = chooseLayout(world.random, plan.rush);
+  const layout = plan.plots ? { ...withDefaultChunks(usual), plot: choosePlot(world.random) } : usual;
   const unanswered = new Set<Append>();
   const actions = hdf5Actions(world.random, layout, unanswered).map((action) =>
     plan.rush && RUSHED.includes(action.name) ? { ...action, weight: 15 * action.weight } : action,
   );
   actions.push(snapshotAction(layout, plan.viewers ? 10 : 1));
   if (world.random.chance(plan.viewers ? 0.7 : 0.3)) actions.push(...overwriteActions(world.random));
+  if (layout.plot) actions.push(...plotActions<OpenHdf5File>(world.random, layout.plot));
   const batches = new Batches(world);
   const pythonShare = plan.hasEngine ? (plan.pythonShare ?? world.random.pick([0, 0.5])) : 0;
   if (pythonShare > 0) actions.push(batches.action);

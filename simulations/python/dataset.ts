@@ -120,7 +120,7 @@ export class PythonDataset implements WorkloadDataset {
     if (this.row[0] > WIDE) return this.call(() => this.writeContiguous(slab, rows));
     const [{ start, count }] = slab;
     return this.call(async () => {
-      const { content, ...bulk } = await this.contentOf(rows, start, count);
+      const { content, ...bulk } = await this.contentOf(rows, start, count, slabToWire(slab.slice(1)));
       await this.session.change("writeContent", { at: this.at, args: { content }, ...bulk });
     });
   }
@@ -144,12 +144,13 @@ export class PythonDataset implements WorkloadDataset {
     rows: Contents,
     start: number,
     count: number,
+    across = this.row.flatMap((length) => [0, length, 1]),
   ): Promise<{ content: object; pieces?: number[][]; bytes?: Uint8Array }> {
     const pieces = await stageRows(this.session, rows, this.row[0] ?? 1);
     const content = { slabs: [], chunks: [], blocks: [], origin: 0 };
     if (pieces)
       return { content: { ...content, chunks: pieces.map((_, index) => [start + index, 0]) }, pieces };
-    const slab = [start, count, 1, ...this.row.flatMap((length) => [0, length, 1])];
+    const slab = [start, count, 1, ...across];
     return { content: { ...content, slabs: [slab] }, bytes: toColumns(rows) };
   }
 

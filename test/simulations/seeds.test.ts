@@ -24,6 +24,7 @@ test.each([
     40,
     ["snapshot images", "snapshots at rest", "snapshots ended", "long stock reads", "stock views refused"],
   ],
+  ["chunks", 20, ["audits", "engine operations"]],
   ["takeover", 40, ["calls done"]],
 ])("%s passes %i seeds", { timeout: 600_000 }, async (name, count, judged) => {
   const results = await runSeeds(name, Array(count).keys());

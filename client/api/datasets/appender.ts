@@ -218,11 +218,12 @@ export class Appender {
   }
 
   /** The chunks are cut for where the rows land if no one else appends. */
-  #sendStaged(values: Prepared, countBefore: number, turn: AppendTurn): Promise<number[]> {
+  async #sendStaged(values: Prepared, countBefore: number, turn: AppendTurn): Promise<number[]> {
     const access = this.#access;
-    const { binding, description } = access;
     const row = access.lastShape.slice(1);
     const rows = indexOrThrow(countRows(values, row));
+    if (access.description.provisional) await access.settleChunks(undefined, turn.wait);
+    const { binding, description } = access;
     const chunkRows = description.chunks?.[0] ?? 1;
     const phase = Math.floor(countBefore / product(row)) % chunkRows;
     const limits = [phase + rows, ...row];

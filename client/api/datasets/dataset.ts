@@ -86,6 +86,8 @@ export class Dataset extends Handle {
   readonly nullSpace: boolean;
   readonly #access: DatasetAccess;
   readonly #appender: Appender;
+  /** The chunk shape that the program has last been told, for which it cuts what it gives `writeChunk`. */
+  #toldChunks: readonly number[] | null;
 
   /** @internal */
   constructor(binding: Binding, stored: Pick<StoredDataset, "description" | "shape" | "nullSpace">) {
@@ -93,6 +95,7 @@ export class Dataset extends Handle {
     this.nullSpace = stored.nullSpace;
     this.#access = new DatasetAccess(binding, stored);
     this.#appender = new Appender(this.#access);
+    this.#toldChunks = stored.description.chunks;
   }
 
   /** The type of the elements. */
@@ -100,9 +103,10 @@ export class Dataset extends Handle {
     return describeDatatype(this.datatype);
   }
 
-  /** The chunk shape, or null where the values lie in one piece. */
+  /** The chunk shape, or null where the values lie in one piece. Default chunks are as the last read found them. */
   get chunks(): number[] | null {
-    return this.#access.description.chunks?.slice() ?? null;
+    this.#toldChunks = this.#access.description.chunks;
+    return this.#toldChunks?.slice() ?? null;
   }
 
   /** The greatest shape, with null for an axis without limit. */
@@ -252,7 +256,11 @@ export class Dataset extends Handle {
         `filterMask is an unsigned 32-bit integer, not ${show(filterMask)}`,
       );
     }
-    const args = { offset: checkShape(offset, "A chunk's offset"), filterMask };
+    const args = {
+      offset: checkShape(offset, "A chunk's offset"),
+      filterMask,
+      cutFor: this.#toldChunks?.slice(),
+    };
     const store = (): Promise<unknown> =>
       this.binding.stage([asBuffer(bytes)], (pieces) =>
         this.binding.change("writeChunk", args, { cargo: { values: [], pieces }, wait: options }),

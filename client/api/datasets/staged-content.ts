@@ -75,7 +75,7 @@ export async function withStagedContent<T>(
   use: (staged?: StagedContent) => Promise<T>,
 ): Promise<T> {
   const { chunks, datatype, pipeline } = description;
-  if (!chunks || !isWorthStaging(description, slabSize(slab))) return use();
+  if (!chunks || description.provisional || !isWorthStaging(description, slabSize(slab))) return use();
   assertFewPieces(slab, chunks);
   // Such small chunks travel in the commit in any case.
   if (pipeline.chunkBytes < STAGED_CHUNK_BYTES) return use();

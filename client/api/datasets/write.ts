@@ -30,15 +30,22 @@ export async function write(
   values: Prepared,
   wait?: WaitOptions,
 ): Promise<void> {
-  const { binding, description } = access;
+  const { binding } = access;
   const noteWritten = (count: number): void => {
     if (binding.history.room) binding.history = afterWrite(binding.history, count);
   };
   const selection = checkSelection(given, access.lastShape);
   const { room } = binding.history;
   let slab = expectedSlab(selection, values, access.lastShape);
-  if (!slab && isWorthStaging(description, values.count))
+  if (!slab && isWorthStaging(access.description, values.count))
     slab = slabFor(selection, values, await access.shape(wait));
+  if (slab && access.description.provisional && isWorthStaging(access.description, slabSize(slab))) {
+    // The dataset may have shrunk, which the write itself will find.
+    await access.settleChunks(slab, wait).catch((error: unknown) => {
+      if (!hasCode(error, "OUT_OF_BOUNDS")) throw error;
+    });
+  }
+  const { description } = access;
   if (slab) {
     const cutFor = { selection, slab: slabToWire(slab) };
     const limits = description.maxShape.map((limit) => limit ?? Infinity);

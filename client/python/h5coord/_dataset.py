@@ -236,7 +236,8 @@ class Dataset(DatasetGrowth):
         after = history.written(self._path, selection.bounds, count) if history.room and count else None
         if self._goes_by_slabs(selection, fields):
             blocks = selection.blocks(values)
-            writer = Writer(session, self._layout_for(values), self._extent).add(blocks)
+            layout = self._layout_to_write(values, blocks[0][0] if blocks else None)
+            writer = Writer(session, layout, self._extent).add(blocks)
             commit(
                 session, writer.parcels, lambda parcel: write(session, place, parcel), lambda _: (place, 0)
             )

@@ -148,7 +148,7 @@ class DatasetGrowth(DatasetProperties):
         return send
 
     def _append(self, array: Array, shape: Shape, tries_left: int = _ALIGNED_TRIES) -> int | None:
-        session, place, layout = self._session, self._place, self._layout_for(array)
+        session, place, layout = self._session, self._place, self._layout_to_write(array, None)
         chunk_rows = layout.chunks[0] if layout.chunks else 1
         # Where the rows will start within a chunk, if others append whole chunks or nothing meanwhile.
         phase = self._extent[0] % chunk_rows

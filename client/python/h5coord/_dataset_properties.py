@@ -1,5 +1,6 @@
 """What a dataset's handle can tell of it."""
 
+from dataclasses import replace
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ from ._filters import SZIP_CODINGS
 from ._layout import DIRECT_ABOVE, Layout, shape_of
 from ._object import Object
 from ._places import Place
-from ._selection import Shape
+from ._selection import Shape, Slab, slab_to_wire
 from ._values import Decoder
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ class DatasetProperties(Object):
 
     def __init__(self, file: "File", place: Place, layout: Layout, shape: Shape | None) -> None:
         super().__init__(file, place)
-        self._known = layout
+        self._keep(layout)
         self._is_empty = shape is None
         #: As last seen.
         self._extent = shape or ()
@@ -61,7 +62,7 @@ class DatasetProperties(Object):
     @property
     def chunks(self) -> Shape | None:
         """The chunk shape, or None where the values lie in one piece."""
-        return self._layout.chunks
+        return (self._fetch_layout() if self._known.provisional else self._layout).chunks
 
     @property
     def compression(self) -> str | None:
@@ -106,9 +107,29 @@ class DatasetProperties(Object):
 
     @property
     def _layout(self) -> Layout:
-        if self._known.is_draft:
-            self._known = Layout.from_wire(self._session.view("get", self._place, {"path": "."})["object"])
-        return self._known
+        return self._fetch_layout() if self._known.is_draft else self._known
+
+    def _fetch_layout(self) -> Layout:
+        return self._learn(Layout.from_wire(self._session.view("get", self._place, {"path": "."})["object"]))
+
+    def _learn(self, layout: Layout) -> Layout:
+        """Chunks that a transaction has settled are provisional again if it does not commit."""
+        unsure = layout.chunks is not None and self._session.in_transaction()
+        self._keep(replace(layout, provisional=True) if unsure else layout)
+        return layout
+
+    def _keep(self, layout: Layout) -> None:
+        self._known = layout
+        self._place.chunks = None if layout.provisional else layout.chunks
+
+    def _layout_to_write(self, values: Array, slab: Slab | None) -> Layout:
+        """Large values are cut into chunks here, so those are settled first. Without a slab, they are appended."""
+        session, layout = self._session, self._layout_for(values)
+        if not layout.provisional or values.nbytes <= DIRECT_ABOVE:
+            return layout
+        args = {"slab": slab and slab_to_wire(slab)}
+        answer = session.waiting(lambda: session.change("settleChunks", self._place, args))
+        return self._learn(replace(layout, chunks=shape_of(answer["chunks"]), provisional=False))
 
     def _layout_for(self, values: Array) -> Layout:
         return self._layout if values.nbytes > DIRECT_ABOVE else self._known

@@ -1,4 +1,4 @@
-"""What never changes in a dataset's life."""
+"""What never changes in a dataset's life, apart from provisional chunks."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -33,6 +33,8 @@ class Layout:
     direct: bool
     #: Whether it is only what the creator knows, without the chunks and filters. It serves for values in messages.
     is_draft: bool = False
+    #: Whether a write may still change the chunk shape, so that no chunks can be cut ahead.
+    provisional: bool = False
 
     @staticmethod
     def draft(dtype: Dtype, maxshape: tuple[int | None, ...]) -> "Layout":
@@ -48,6 +50,7 @@ class Layout:
             shape_of(wire["chunks"]) if wire["chunks"] else None,
             filters,
             wire["plain"] and known,
+            provisional=wire["provisional"],
         )
 
     @property

@@ -43,6 +43,8 @@ class Place:
     mark: Message | None = None
     #: What a dataset's handle knows of it, so that its values go to no other.
     signature: int | None = None
+    #: The chunk shape that the handle counts on, once that is settled.
+    chunks: tuple[int, ...] | None = None
     #: The attempt that found or made it, until that has a mark.
     attempt: Attempt | None = None
     #: The change in a batch that makes it, until its answer has been looked at.
@@ -86,7 +88,13 @@ class Place:
                 )
                 raise failure("IN_TRANSACTION", message)
             self.mark, self.attempt = self.attempt.mark, None
-        return {"address": self.address, "path": self.path, "mark": self.mark, "signature": self.signature}
+        return {
+            "address": self.address,
+            "path": self.path,
+            "mark": self.mark,
+            "signature": self.signature,
+            "chunks": self.chunks,
+        }
 
     def _learn(self, found: Message, mark: Message | None) -> None:
         self.address, self.signature, self.mark = int(found["address"]), found.get("signature"), mark

@@ -10,7 +10,7 @@ from . import _filters
 from ._disk import Disk
 from ._dtypes import Array
 from ._errors import failure
-from ._layout import DIRECT_ABOVE, MESSAGE_PARTS, Layout
+from ._layout import DIRECT_ABOVE, MESSAGE_PARTS, Layout, shape_of
 from ._link import Message
 from ._places import Place
 from ._selection import (
@@ -161,7 +161,7 @@ class Reader:
 
     def _read_located(self, disk: Disk, answer: Message, slab: Slab, out: Array) -> None:
         dtype, filters = self._layout.dtype, self._layout.filters
-        chunks = self._layout.chunks or self._extent
+        chunks = shape_of(answer["chunks"]) if answer["chunks"] else self._extent
         decoder = Decoder(answer["bytes"])
         fill = decoder.take((), dtype)
         table = decoder.take((answer["pieces"], 3), _NUMBERS).astype(np.int64).tolist()

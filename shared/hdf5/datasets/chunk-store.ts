@@ -123,16 +123,34 @@ export class ChunkStore {
   }
 
   free({ address, size }: Pick<ChunkRecord, "address" | "size">): void {
-    this.dataset.ctx.tx.free(this.dataset.address, address, size);
+    const { ctx, address: object } = this.dataset;
+    ctx.tx.free(object, address, size);
+    ctx.rewrites?.noteFreed(ctx.tx, object, size);
+  }
+
+  /** Moves the nodes of the index that `wanted` picks to fresh space. */
+  async moveNodes(wanted: (address: number) => boolean): Promise<void> {
+    const address = await (await this.#tree()).moveNodes(wanted);
+    if (address === this.#layout.address) return;
+    const { dataset, chunks } = this;
+    this.#index = new ChunkBtree(dataset.ctx, dataset.address, address, chunks, this.#layout.elementSize);
+    await dataset.setLayout((this.#layout = { ...this.#layout, address }));
   }
 
   async #tree(): Promise<ChunkBtree> {
     if (this.#index instanceof ChunkBtree) return this.#index;
     const { dataset, chunks } = this;
-    const { elementSize } = this.#layout;
+    const { elementSize, provisional } = this.#layout;
     const tree = await ChunkBtree.create(dataset.ctx, dataset.address, chunks, elementSize);
     this.#index = tree;
-    this.#layout = { kind: "chunked", chunks, elementSize, index: "btree1", address: tree.address };
+    this.#layout = {
+      kind: "chunked",
+      chunks,
+      elementSize,
+      index: "btree1",
+      address: tree.address,
+      provisional,
+    };
     await dataset.setLayout(this.#layout);
     return tree;
   }

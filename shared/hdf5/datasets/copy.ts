@@ -51,7 +51,7 @@ async function copyChunks(
   { source, target, rewrite }: ValuesCopy,
   layout: ChunkedLayout,
 ): Promise<WritableLayout> {
-  const { chunks } = layout;
+  const { chunks, provisional } = layout;
   const store = await ChunkStore.open(source, layout);
   const elementSize = rewrite?.elementSize ?? layout.elementSize;
   const pipeline = new Pipeline(source.filters, product(chunks) * elementSize, false);
@@ -69,7 +69,14 @@ async function copyChunks(
     copies[index] = { offset: record.offset, address, size: bytes.length, filterMask };
   };
   await inParallel(records.entries(), copyChunk, rewrite ? 1 : undefined);
-  const copy = { kind: "chunked", chunks, elementSize, index: "btree1", address: undefined } as const;
+  const copy = {
+    kind: "chunked",
+    chunks,
+    elementSize,
+    index: "btree1",
+    address: undefined,
+    provisional,
+  } as const;
   if (copies.length === 0) return copy;
   const tree = await ChunkBtree.create(target.ctx, target.address, chunks, elementSize);
   for (const record of copies) await tree.set(record);

@@ -39,9 +39,19 @@ export function storageMessages(
   return messages;
 }
 
-function firstLayout({ chunks, datatype, contiguous }: StoragePlan, bytes?: Uint8Array): WritableLayout {
+function firstLayout(
+  { chunks, provisional, datatype, contiguous }: StoragePlan,
+  bytes?: Uint8Array,
+): WritableLayout {
   if (chunks)
-    return { kind: "chunked", chunks, elementSize: datatype.size, index: "btree1", address: undefined };
+    return {
+      kind: "chunked",
+      chunks,
+      elementSize: datatype.size,
+      index: "btree1",
+      address: undefined,
+      provisional,
+    };
   if (bytes?.length && bytes.length <= COMPACT_LIMIT && !contiguous) return { kind: "compact", data: bytes };
   return { kind: "contiguous", address: undefined };
 }
@@ -68,14 +78,14 @@ function describe(
   sizes: Sizes,
   datatypeBody: Uint8Array = encodeDatatype(plan.datatype),
 ): Description {
-  const { datatype, maxShape, chunks } = plan;
+  const { datatype, maxShape, chunks, provisional } = plan;
   const filters = withFillValue(plan.filters, fill.value);
   const messages = [
     datatypeBody,
     filters.length > 0 ? encodeFilters(filters, sizes) : undefined,
     encodeFill(fill, ALLOCATION_TIME[layout.kind], sizes),
   ];
-  const traits = { datatype, maxShape, chunks, filters };
+  const traits = { datatype, maxShape, chunks, provisional, filters };
   return descriptionOf(traits, fill, messages, pipelineOf(traits, threads));
 }
 

@@ -62,13 +62,13 @@ function streamOffset(at: number): number {
 export class OpenChunks {
   readonly #dataBytes: number;
   /** 1 where there is no shuffle. */
-  readonly #planes: number;
+  readonly planes: number;
   readonly #fletcher: boolean;
   readonly #adlerAt: number;
 
   private constructor(dataBytes: number, planes: number, fletcher: boolean) {
     this.#dataBytes = dataBytes;
-    this.#planes = planes;
+    this.planes = planes;
     this.#fletcher = fletcher;
     this.#adlerAt = streamOffset(dataBytes - 1) + 1;
   }
@@ -83,7 +83,7 @@ export class OpenChunks {
   }
 
   encode(elements: Uint8Array): Uint8Array {
-    const data = shuffle(elements, this.#planes);
+    const data = shuffle(elements, this.planes);
     const parts: Uint8Array[] = [Buffer.from(ZLIB_HEADER)];
     for (let at = 0; at < data.length; at += BLOCK)
       parts.push(this.#blockHeader(at), data.subarray(at, at + BLOCK));
@@ -151,7 +151,7 @@ export class OpenChunks {
 
   /** The new bytes after shuffling, by the start of their page. */
   #editsByPage(runs: Runs, memory: Uint8Array): Map<number, { at: number; bytes: Uint8Array }[]> {
-    const planes = this.#planes;
+    const planes = this.planes;
     const count = runs.length / planes;
     const pages = new Map<number, { at: number; bytes: Uint8Array }[]>();
     forEachRun(runs, (storedAt, memoryAt) => {

@@ -14,7 +14,7 @@ import {
 } from "../types/dtype.ts";
 import { show } from "../types/numbers.ts";
 import { type Data, type Prepared, prepareValues } from "../types/values.ts";
-import { defaultChunks } from "./default-chunks.ts";
+import { defaultChunks, mayCorrect, shortChunk } from "./default-chunks.ts";
 import { type FilterOptions, invalidOption, planFilters, wantsFilters } from "./filter-options.ts";
 import type { Filter } from "./filters/codec.ts";
 import { assertFits } from "./fit.ts";
@@ -53,6 +53,7 @@ export interface StoragePlan {
   readonly shape: number[];
   readonly maxShape: (number | null)[];
   readonly chunks: readonly number[] | null;
+  readonly provisional: boolean;
   /** The user asked for contiguous storage. */
   readonly contiguous: boolean;
   readonly filters: readonly Filter[];
@@ -170,7 +171,13 @@ export function planStorage(
   const maxShape = planMaxShape(options.maxShape, shape);
   const chunks = planChunks(options, shape, maxShape, datatype.size, hasData);
   const filters = chunks ? planFilters(options, datatype, chunks) : [];
-  return { datatype, shape, maxShape, chunks, contiguous: options.chunks === false, filters };
+  const contiguous = options.chunks === false;
+  const plan = { datatype, shape, maxShape, chunks, provisional: false, contiguous, filters };
+  if (!chunks || (options.chunks ?? true) !== true || !mayCorrect(plan, chunks)) return plan;
+  if (!hasData || product(shape) === 0) return { ...plan, provisional: true };
+  // The data is the first write.
+  const short = shortChunk(plan, chunks);
+  return short ? { ...plan, chunks: short, provisional: true } : plan;
 }
 
 /** `named` is the type of a `dtype` that is a committed datatype. */
@@ -188,7 +195,7 @@ export function planDataset(options: DatasetOptions, home: Home, named?: Datatyp
   if (!values && options.shape === undefined) throw invalidOption("A dataset needs data or a shape");
   const shape = checkShape(options.shape ?? values?.shape, "shape");
   if (values) assertFits(values, shape);
-  const { maxShape, chunks, contiguous, filters } = planStorage(
+  const { maxShape, chunks, provisional, contiguous, filters } = planStorage(
     options,
     datatype,
     shape,
@@ -203,6 +210,7 @@ export function planDataset(options: DatasetOptions, home: Home, named?: Datatyp
     shape,
     maxShape,
     chunks,
+    provisional,
     contiguous,
     filters,
     values,

@@ -5,6 +5,7 @@ import { checkShape } from "../types/dataspace.ts";
 import { holdsAddresses } from "../types/datatype.ts";
 import { ChunkStore } from "./chunk-store.ts";
 import type { ChunkedLayout } from "./messages/layout.ts";
+import { settleAsTheyAre } from "./provisional-chunks.ts";
 import { showShape } from "./selection.ts";
 import type { StoredDataset } from "./stored-dataset.ts";
 
@@ -70,7 +71,7 @@ export async function writeStoredChunk(
       "Chunks of variable-length values or references point into their own file. Use write or copy.",
     );
   }
-  const store = await ChunkStore.edit(dataset, layout);
+  const store = await ChunkStore.edit(dataset, await settleAsTheyAre(dataset, layout));
   const offset = checkOffset(store, given);
   const { address, size } = await put();
   const record = { offset, address, size, filterMask: checkChunk(store, size, mask) };

@@ -13,14 +13,22 @@ import type { Filter } from "./filters/codec.ts";
 import { Pipeline } from "./filters/pipeline.ts";
 import { decodeFill, decodeOldFill, type Fill, FILL_TIME } from "./messages/fill-value.ts";
 import { decodeFilters } from "./messages/filter-pipeline.ts";
-import { decodeLayout, encodeLayout, type Layout, type WritableLayout } from "./messages/layout.ts";
+import {
+  type ChunkedLayout,
+  decodeLayout,
+  encodeLayout,
+  type Layout,
+  type WritableLayout,
+} from "./messages/layout.ts";
 import { product, sameNumbers } from "./selection.ts";
 
-/** What never changes in a dataset's life. */
+/** What never changes in a dataset's life, apart from provisional chunks. */
 export interface Traits {
   readonly datatype: Datatype;
   readonly maxShape: readonly (number | null)[];
   readonly chunks: readonly number[] | null;
+  /** Whether a write may still change the chunk shape. */
+  readonly provisional: boolean;
   readonly filters: readonly Filter[];
   readonly fill: Fill;
 }
@@ -48,17 +56,32 @@ export function pipelineOf({ datatype, chunks, filters }: Omit<Traits, "fill">, 
 
 /** Spelled out, since a spread with overrides is slow enough to show in the cost of creating a dataset. */
 export function descriptionOf(
-  { datatype, maxShape, chunks, filters }: Omit<Traits, "fill">,
+  { datatype, maxShape, chunks, provisional, filters }: Omit<Traits, "fill">,
   fill: Fill,
   messages: Description["messages"],
   pipeline: Pipeline,
 ): Description {
-  return { datatype, maxShape, chunks, filters, fill, messages, pipeline };
+  return { datatype, maxShape, chunks, provisional, filters, fill, messages, pipeline };
+}
+
+/** The description of the same dataset after its provisional chunks have changed. */
+export function withChunks(
+  before: Description,
+  chunks: readonly number[],
+  provisional: boolean,
+): Description {
+  const traits = { ...before, chunks, provisional };
+  return descriptionOf(traits, before.fill, before.messages, pipelineOf(traits, before.pipeline.threads));
+}
+
+/** The chunk shape that a handle may count on. */
+export function settledChunks({ chunks, provisional }: Traits): number[] | undefined {
+  return chunks && !provisional ? [...chunks] : undefined;
 }
 
 const signatures = new WeakMap<Description, number>();
 
-/** A checksum of the description, which is the same in every process. */
+/** A checksum of the description without its chunk shape, which is the same in every process and at all times. */
 export function signatureOf(description: Description): number {
   let signature = signatures.get(description);
   if (signature !== undefined) return signature;
@@ -68,7 +91,7 @@ export function signatureOf(description: Description): number {
     // A header that is rewritten may pad its messages differently.
     return body.subarray(0, body.findLastIndex((byte) => byte !== 0) + 1);
   });
-  const sizes = JSON.stringify([maxShape, chunks, bodies.map(({ length }) => length)]);
+  const sizes = JSON.stringify([maxShape, chunks !== null, bodies.map(({ length }) => length)]);
   signatures.set(description, (signature = lookup3(Buffer.concat([Buffer.from(sizes), ...bodies]))));
   return signature;
 }
@@ -81,8 +104,7 @@ export function blankOf({ fill }: Traits): Uint8Array | undefined {
 function describe(
   header: ObjectHeader,
   messages: Description["messages"],
-  maxShape: Traits["maxShape"],
-  chunks: Traits["chunks"],
+  { maxShape, chunks, provisional }: Pick<Traits, "maxShape" | "chunks" | "provisional">,
   threads: boolean,
 ): Description {
   const { ctx } = header;
@@ -92,7 +114,7 @@ function describe(
   const fill = fillBody ? decodeFill(fillBody, ctx) : decodeOldFill(oldFillBody, ctx);
   if (fill.value && fill.value.length !== datatype.size) throw corrupt("a fill value", "has the wrong size");
   const filters = filtersBody && chunks ? decodeFilters(filtersBody, ctx) : [];
-  const traits = { datatype, maxShape, chunks, filters };
+  const traits = { datatype, maxShape, chunks, provisional, filters };
   return descriptionOf(traits, fill, messages, pipelineOf(traits, threads));
 }
 
@@ -111,10 +133,9 @@ function sameBytes(a: Uint8Array | undefined, b: Uint8Array | undefined): boolea
 export class StoredDataset {
   readonly header: ObjectHeader;
   readonly ctx: HeapContext;
-  readonly description: Description;
+  description: Description;
   readonly datatype: Datatype;
   readonly maxShape: readonly (number | null)[];
-  readonly chunks: readonly number[] | null;
   readonly filters: readonly Filter[];
   readonly fill: Fill;
   /** The null dataspace has no elements. Its shape is taken as [0]. */
@@ -133,7 +154,6 @@ export class StoredDataset {
     this.description = description;
     this.datatype = description.datatype;
     this.maxShape = description.maxShape;
-    this.chunks = description.chunks;
     this.filters = description.filters;
     this.fill = description.fill;
     this.nullSpace = shape === null;
@@ -154,6 +174,7 @@ export class StoredDataset {
     const maxShape = space.maxShape ?? [0];
     const layout = decodeLayout(layoutMessage.body, ctx);
     const chunks = layout.kind === "chunked" ? layout.chunks : null;
+    const provisional = layout.kind === "chunked" && layout.provisional === true;
     const messages: (Uint8Array | undefined)[] = [];
     for (const type of DESCRIBING) {
       const message = header.find(type);
@@ -163,13 +184,24 @@ export class StoredDataset {
       known &&
       messages.every((body, index) => sameBytes(body, known.messages[index])) &&
       sameNumbers(maxShape, known.maxShape) &&
+      provisional === known.provisional &&
       sameNumbers(chunks ?? [], known.chunks ?? []);
-    const description = isKnown ? known : describe(header, messages, maxShape, chunks, threads);
+    const description = isKnown
+      ? known
+      : describe(header, messages, { maxShape, chunks, provisional }, threads);
     return new StoredDataset(header, description, space.shape, layout);
   }
 
   get address(): number {
     return this.header.address;
+  }
+
+  get chunks(): readonly number[] | null {
+    return this.description.chunks;
+  }
+
+  get provisional(): boolean {
+    return this.description.provisional;
   }
 
   /** The id that long reads of settled values are validated against. */
@@ -230,5 +262,18 @@ export class StoredDataset {
     invariant(message, "a loaded dataset has a layout");
     await this.header.replace(message, encodeLayout(layout, this.ctx, this.byteLength));
     this.layout = layout;
+  }
+
+  /** Replaces provisional chunks. The caller sees to those that are stored. */
+  async setChunks(
+    before: ChunkedLayout,
+    chunks: readonly number[],
+    provisional: boolean,
+  ): Promise<ChunkedLayout> {
+    invariant(before.provisional, "settled chunks never change");
+    const layout = { ...before, chunks, provisional };
+    await this.setLayout(layout);
+    this.description = withChunks(this.description, chunks, provisional);
+    return layout;
   }
 }

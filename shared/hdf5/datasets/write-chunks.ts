@@ -22,6 +22,14 @@ const INLINE_SHARE = 1 / 16;
 const INLINE_BUDGET = 4 * 1024 * 1024;
 /** About what a run costs in a commit, beyond its bytes. */
 const RUN_OVERHEAD = 16;
+/** A run in a commit costs the coordinator and the dumper about as much as copying this many bytes of its chunk. */
+const RUN_COST = 4096;
+/** So many runs cost less than fresh space and a change of the index, however small the chunk. */
+const CHEAP_RUNS = 32;
+/** A growable dataset of no more rows may never get many, and its compressed chunk is far smaller than an open one. */
+const FEW_ROWS = 16;
+/** An open chunk of this size is too small to be worth compressing over and over. */
+const SLIGHT_BYTES = 8192;
 
 /** Writes to stored data at `address`, in the commit. */
 export function inlineRuns(dataset: StoredDataset, address: number, runs: Runs, memory: Uint8Array): void {
@@ -69,6 +77,14 @@ export function assertFewPieces(slab: Slab, chunks: readonly number[]): void {
   );
 }
 
+/** Whether more small writes to a gzip chunk are likely. Unless it is growing, only an engine would compress it later. */
+function isWorthOpening(store: ChunkStore, offset: readonly number[], old: ChunkRecord | undefined): boolean {
+  const { ctx, address, shape } = store.dataset;
+  if (!store.isGrowing(offset)) return ctx.rewrites?.expectsMore(address, offset) ?? false;
+  if (offset[0] > 0 || store.pipeline.chunkBytes <= SLIGHT_BYTES) return true;
+  return old !== undefined && shape[0] > FEW_ROWS;
+}
+
 /** The dataset's shape already includes the slab. Tells whether any stored chunk changed. */
 export async function writeChunks(
   dataset: StoredDataset,
@@ -83,6 +99,8 @@ export async function writeChunks(
   const openChunks = OpenChunks.of(pipeline, elementSize);
   const heap = usesHeap(dataset.datatype);
   const inlineLimit = Math.max(INLINE_LIMIT, pipeline.chunkBytes * INLINE_SHARE);
+  const patchLimit = Math.max(CHEAP_RUNS, pipeline.chunkBytes / RUN_COST);
+  const { tx, rewrites } = dataset.ctx;
   let budget = INLINE_BUDGET;
 
   /** Gives nothing where the stored chunk was patched. */
@@ -90,20 +108,27 @@ export async function writeChunks(
     piece: ChunkPart,
     old: ChunkRecord | undefined,
   ): Promise<ChunkRecord | undefined> => {
-    await dataset.ctx.tx.giveWay();
+    await tx.giveWay();
     // Variable-length values past the extent own heap objects too, so their chunk is not thrown away.
     const replaces = !old || (!heap && covers(piece, chunks, dataset.shape));
     const bytes = product(piece.counts) * elementSize;
+    const { offset } = piece;
+    const { runs, memory } = sourceRuns(piece, source);
+    const patches = product(runs.counts) * (openChunks?.planes ?? 1);
     const small = bytes <= inlineLimit && bytes < pipeline.chunkBytes;
-    const open = small && store.isGrowing(piece.offset) ? openChunks : undefined;
+    const mayBeOpen = openChunks && small && !finishes(slab, store, offset);
+    const isOpen = mayBeOpen && old && (await openChunks.isOpen(dataset, old));
+    const open = mayBeOpen && (isOpen || isWorthOpening(store, offset, old)) ? openChunks : undefined;
+    if (open && !store.isGrowing(offset))
+      rewrites?.noteOpen(tx, dataset.address, offset, pipeline.chunkBytes);
+    else if (openChunks && !open) rewrites?.noteCompressed(tx, dataset.address, offset);
+    const patchable = small && patches <= patchLimit && (isOpen || pipeline.filters.length === 0);
     let chunk: Uint8Array;
-    if (!old || (replaces && !small)) {
+    if (!old || (replaces && !patchable)) {
       chunk = freshChunk(dataset.description, piece, source);
       await ownFillValues(dataset, chunk);
     } else {
-      const { runs, memory } = sourceRuns(piece, source);
-      const patchable = open ? await open.isOpen(dataset, old) : small && pipeline.filters.length === 0;
-      const cost = bytes + product(runs.counts) * RUN_OVERHEAD * (open ? elementSize : 1);
+      const cost = bytes + patches * RUN_OVERHEAD;
       if (patchable && cost <= budget) {
         budget -= cost;
         if (open) await open.patch(dataset, old, runs, memory);
@@ -113,11 +138,11 @@ export async function writeChunks(
       chunk = await store.load(old);
       copyToStored(runs, chunk, memory);
     }
-    if (pipeline.canStayExact(old?.filterMask) && !finishes(slab, store, piece.offset)) {
+    if (pipeline.canStayExact(old?.filterMask) && !finishes(slab, store, offset)) {
       const exact = await pipeline.encodeExactly(chunk);
-      return store.put(piece.offset, exact.bytes, exact.filterMask);
+      return store.put(offset, exact.bytes, exact.filterMask);
     }
-    return store.put(piece.offset, open ? open.encode(chunk) : await pipeline.encode(chunk));
+    return store.put(offset, open ? open.encode(chunk) : await pipeline.encode(chunk));
   };
 
   let changed = false;

@@ -3,6 +3,7 @@ import { invariant } from "../../errors.ts";
 import { usesHeap } from "../types/datatype.ts";
 import { ownFillValues, releaseElements } from "./heap-values.ts";
 import { overwrite } from "./overwrite.ts";
+import { fitChunks } from "./provisional-chunks.ts";
 import { readElements } from "./read-elements.ts";
 import { copyToStored, repeated, repeatedBlocks, slabMapping, type Source, sourceRuns } from "./runs.ts";
 import { type Slab, slabSize } from "./selection.ts";
@@ -59,7 +60,7 @@ export async function writeElements(
     if (!added || dataset.fill.value) await releaseElements(dataset, await readElements(dataset, slab));
   }
   if (layout.kind === "chunked") {
-    const changed = await writeChunks(dataset, layout, slab, source);
+    const changed = await writeChunks(dataset, await fitChunks(dataset, layout, slab), slab, source);
     if (changed && !added) ctx.tx.touch(dataset.guard);
     return;
   }

@@ -4,6 +4,7 @@ import type { Environment } from "../../environment.ts";
 import type { Transaction } from "../../transactions/transaction.ts";
 import { type Geometry, makeContext } from "../context.ts";
 import type { Description } from "../datasets/stored-dataset.ts";
+import type { Rewrites } from "../rewrites.ts";
 import type { HeapContext, HeapCursor } from "../types/global-heap.ts";
 
 const CACHED_DESCRIPTIONS = 1024;
@@ -31,6 +32,8 @@ export class Hdf5File {
   knownPaths = new Map<number, string>();
   /** HDF5 stores a time in 32 bits. */
   private readonly now = (): number => Math.floor(this.env.clock.wall() / 1000) >>> 0;
+  /** Only an engine has them. */
+  rewrites?: Rewrites;
 
   constructor(env: FileEnvironment, path: string, geometry: Geometry, externalStorage = false) {
     this.env = env;
@@ -40,7 +43,11 @@ export class Hdf5File {
   }
 
   context(tx: Transaction, heap?: HeapCursor): HeapContext {
-    return Object.assign(makeContext(tx, this.geometry, this.now), { heap, path: this.path });
+    return Object.assign(makeContext(tx, this.geometry, this.now), {
+      heap,
+      path: this.path,
+      rewrites: this.rewrites,
+    });
   }
 
   /** If the step fails it is rolled back, and a collection that it started with it. */

@@ -2,6 +2,7 @@
 import { H5CoordError, hasCode } from "../../errors.ts";
 import type { CommitPosition } from "../../transactions/transaction.ts";
 import type { Context } from "../context.ts";
+import { sameNumbers } from "../datasets/selection.ts";
 import { signatureOf, StoredDataset } from "../datasets/stored-dataset.ts";
 import { ObjectHeader } from "../structures/object-header.ts";
 import type { Hdf5File } from "./hdf5-file.ts";
@@ -18,6 +19,8 @@ export interface Target {
   readonly signature?: number;
   /** Whether the caller has made it anonymous and never linked it, so that nobody can have deleted it. */
   readonly unlinked?: boolean;
+  /** The chunk shape that the handle counts on, once that is settled. */
+  readonly chunks?: readonly number[];
 }
 
 export function replaced(path: string): H5CoordError {
@@ -48,7 +51,7 @@ export async function assertLive(ctx: Context, target: Target): Promise<void> {
 }
 
 export async function loadDataset(ctx: Context, target: Omit<Target, "position">): Promise<StoredDataset> {
-  const { file, address, path, signature } = target;
+  const { file, address, path, signature, chunks } = target;
   const header = await ObjectHeader.load(ctx, address);
   if (header.kind !== "dataset")
     throw signature === undefined ? wrongKind(path, header.kind, "dataset") : replaced(path);
@@ -56,5 +59,6 @@ export async function loadDataset(ctx: Context, target: Omit<Target, "position">
   const dataset = await StoredDataset.load(header, known, file.env.threads);
   if (dataset.description !== known) file.descriptions.set(address, dataset.description);
   if (signature !== undefined && signature !== signatureOf(dataset.description)) throw replaced(path);
+  if (chunks && !sameNumbers(chunks, dataset.chunks ?? [])) throw replaced(path);
   return dataset;
 }

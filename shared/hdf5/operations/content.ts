@@ -4,6 +4,7 @@ import type { WireContent } from "../../protocol/operations.ts";
 import { INLINE_BYTES } from "../../transactions/staging.ts";
 import { ChunkStore } from "../datasets/chunk-store.ts";
 import { MAX_REDIRECTS, redirectRuns } from "../datasets/overwrite.ts";
+import { settleAsTheyAre } from "../datasets/provisional-chunks.ts";
 import { runsOf, slabMapping } from "../datasets/runs.ts";
 import { product, showShape, type Slab, slabSize } from "../datasets/selection.ts";
 import type { StoredDataset } from "../datasets/stored-dataset.ts";
@@ -50,7 +51,7 @@ async function placeChunks(
 ): Promise<void> {
   const layout = dataset.storage();
   if (layout.kind !== "chunked") throw misfit("A chunk");
-  const store = await ChunkStore.edit(dataset, layout);
+  const store = await ChunkStore.edit(dataset, await settleAsTheyAre(dataset, layout));
   const { filters, chunkBytes, maxStoredBytes, filterMask } = store.pipeline;
   for (const given of offsets) {
     const offset = given.map((start, axis) => (axis === 0 ? start + origin : start));

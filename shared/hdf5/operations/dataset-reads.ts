@@ -122,6 +122,6 @@ export const locate = view({
       ...patches.map(([, patch]) => patch),
     ]);
     if (last && located.settled) await ctx.tx.narrow(dataset.guard);
-    return { pieces: located.stored.length, patches: patches.length, bytes };
+    return { chunks: dataset.chunks, pieces: located.stored.length, patches: patches.length, bytes };
   },
 });

@@ -1,6 +1,7 @@
 // The operations that change a dataset's values.
 import { H5CoordError } from "../../errors.ts";
 import { appendToLastChunk } from "../datasets/last-chunk.ts";
+import { fitChunks } from "../datasets/provisional-chunks.ts";
 import { beyondMaxShape, resizableLayout, resize as setShape } from "../datasets/resize.ts";
 import { product, resolveSelection, rowSlab, sameNumbers, showShape } from "../datasets/selection.ts";
 import { writeStoredChunk } from "../datasets/stored-chunks.ts";
@@ -8,7 +9,7 @@ import { writeElements } from "../datasets/write-elements.ts";
 import { writeSelection } from "../datasets/write-selection.ts";
 import { loadDataset } from "../objects/target.ts";
 import { storeValues } from "../types/addresses.ts";
-import { slabToWire, storeContent } from "./content.ts";
+import { parseSlab, slabToWire, storeContent } from "./content.ts";
 import { assertKeepsClear } from "./dataset-shapes.ts";
 import { change } from "./operation.ts";
 
@@ -77,11 +78,32 @@ export const writeContent = change({
   },
 });
 
+/** Makes provisional chunks final, for a write of that slab or else an append, so that a client can cut them ahead. */
+export const settleChunks = change({
+  short: true,
+  args: ({ z, slab }) => z.object({ slab: slab.nullish() }),
+  async run({ ctx, at }, args) {
+    const dataset = await loadDataset(ctx, at);
+    const slab = args.slab ? parseSlab(args.slab, dataset.shape) : undefined;
+    const { chunks } = await fitChunks(dataset, resizableLayout(dataset), slab, { settle: true });
+    return { chunks };
+  },
+});
+
+/** `cutFor` is the chunk shape that the caller takes the dataset to have. */
 export const writeChunk = change({
   short: true,
-  args: ({ z, shape, count }) => z.object({ offset: shape, filterMask: count }),
-  async run({ ctx, at, payload }, { offset, filterMask }) {
-    await writeStoredChunk(await loadDataset(ctx, at), offset, filterMask, () => payload.piece(at.address));
+  args: ({ z, shape, count }) => z.object({ offset: shape, filterMask: count, cutFor: shape.nullish() }),
+  async run({ ctx, at, payload }, { offset, filterMask, cutFor }) {
+    const dataset = await loadDataset(ctx, at);
+    if (cutFor && dataset.chunks && !sameNumbers(cutFor, dataset.chunks)) {
+      throw new H5CoordError(
+        "SHAPE_CHANGED",
+        `A write has changed the default chunks of ${at.path} from ${showShape(cutFor)} to ${showShape(dataset.chunks)}. ` +
+          "Get the dataset again, or create it with the chunks that you will write.",
+      );
+    }
+    await writeStoredChunk(dataset, offset, filterMask, () => payload.piece(at.address));
     return {};
   },
 });

@@ -11,7 +11,7 @@ import { isPlain } from "./columns.ts";
 import { toWireDtype } from "./dtypes.ts";
 
 /** `plain` says that a client that has the filters can make and read the stored bytes. */
-export function describeLayout({ datatype, maxShape, chunks, filters }: Omit<Traits, "fill">): {
+export function describeLayout({ datatype, maxShape, chunks, provisional, filters }: Omit<Traits, "fill">): {
   plain: boolean;
   [field: string]: unknown;
 } {
@@ -19,6 +19,7 @@ export function describeLayout({ datatype, maxShape, chunks, filters }: Omit<Tra
     dtype: toWireDtype(datatype),
     maxShape,
     chunks,
+    provisional,
     filters: filters.map(({ id, name, parameters }) => [id, name, parameters]),
     plain: isPlain(datatype),
   };

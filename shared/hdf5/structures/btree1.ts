@@ -36,7 +36,7 @@ const LEFT = 0;
 const RIGHT = 1;
 type Side = typeof LEFT | typeof RIGHT;
 
-/** The nodes of a version 1 B-tree. Its owner chooses paths and keys. The root never moves. */
+/** The nodes of a version 1 B-tree. Its owner chooses paths and keys. The root moves only in `moveNodes`. */
 export class Btree1 {
   readonly address: number;
   private readonly ctx: Context;
@@ -214,6 +214,31 @@ export class Btree1 {
       await this.relink(right, node.level, LEFT, left);
       this.ctx.tx.free(this.object, node.address, this.nodeSize);
     }
+  }
+
+  /** Moves the nodes that `wanted` picks to fresh space, and gives the root's address. */
+  async moveNodes(wanted: (address: number) => boolean): Promise<number> {
+    const { tx } = this.ctx;
+    const seen = new Set<number>();
+    const visit = async (from: number, level: number): Promise<number> => {
+      visitOnce(seen, from, WHAT);
+      const moves = wanted(from);
+      if (!moves && level === 0) return from;
+      const address = moves ? await tx.allocate(this.nodeSize, "metadata") : from;
+      const node = { ...(await this.load(from, from === this.address ? undefined : level)), address };
+      if (moves) {
+        this.save(node);
+        await this.relink(this.sibling(node, LEFT), level, RIGHT, address);
+        await this.relink(this.sibling(node, RIGHT), level, LEFT, address);
+        tx.free(this.object, from, this.nodeSize);
+      }
+      for (let index = 0; level > 0 && index < node.count; index++) {
+        const child = await visit(this.child(node, index), level - 1);
+        if (child !== this.child(node, index)) this.setEntry(node, index, this.key(node, index), child);
+      }
+      return address;
+    };
+    return visit(this.address, (await this.load(this.address)).level);
   }
 
   /** Moves the root's contents to a new only child. */

@@ -103,6 +103,11 @@ export class ChunkBtree {
     return this.tree.extents();
   }
 
+  /** Gives the root's address, under which the tree must be opened again. */
+  moveNodes(wanted: (address: number) => boolean): Promise<number> {
+    return this.tree.moveNodes(wanted);
+  }
+
   private async locate(offset: readonly number[]): Promise<{ path: Btree1Path; record?: ChunkRecord }> {
     const path = await this.tree.descend((node) => this.choose(offset, node));
     const { node, index } = path[path.length - 1];

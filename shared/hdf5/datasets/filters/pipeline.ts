@@ -51,13 +51,13 @@ export class Pipeline {
   readonly chunkBytes: number;
   /** Which filters `encode` skips. */
   readonly filterMask: number;
-  readonly #threads: boolean;
+  readonly threads: boolean;
   readonly #codecs: Codec[] = [];
 
   constructor(filters: readonly Filter[], chunkBytes: number, threads: boolean) {
     this.filters = filters;
     this.chunkBytes = chunkBytes;
-    this.#threads = threads;
+    this.threads = threads;
     this.filterMask = maskOfSkipped(filters, chunkBytes);
   }
 
@@ -140,7 +140,7 @@ export class Pipeline {
     const limit = chunkBytes + Math.ceil(chunkBytes / 8) + 1024;
     try {
       if (module)
-        this.#codecs[index] ??= module.createCodec({ parameters, chunkBytes, limit, threads: this.#threads });
+        this.#codecs[index] ??= module.createCodec({ parameters, chunkBytes, limit, threads: this.threads });
       return await this.#codecs[index][direction](bytes, second);
     } catch (error) {
       if (hasCode(error, "UNSUPPORTED")) throw error;

@@ -6,6 +6,8 @@ import { Writer } from "../../bytes/writer.ts";
 
 const CLASS = { compact: 0, contiguous: 1, chunked: 2, virtual: 3 };
 const FLAG = { unfilteredEdges: 1, filteredSingle: 2 };
+/** Follows the fields of a layout whose chunks are provisional. Its last byte is a version. libhdf5 ignores it. */
+const PROVISIONAL_MARK = Buffer.from("hcp\x01", "latin1");
 
 export type IndexKind = "btree1" | "single" | "implicit" | "fixedArray" | "extensibleArray" | "btree2";
 
@@ -26,6 +28,8 @@ export interface ChunkedLayout {
   readonly index: IndexKind;
   /** Of the index, or of the chunks where the index has no structure. */
   readonly address: number | undefined;
+  /** Nobody has asked for this chunk shape, and a write may still change it. */
+  readonly provisional?: boolean;
   /** Chunks that reach past the extent are stored without filters. */
   readonly unfilteredEdges?: boolean;
   /** Of a single chunk that is filtered. */
@@ -101,7 +105,9 @@ export function decodeLayout(body: Uint8Array, sizes: Sizes): Layout {
       const address = reader.address();
       // Every operation comes here, and a spread is slow enough to show.
       const { kind, chunks, elementSize } = readChunkShape(reader, count, 4);
-      return { kind, chunks, elementSize, index: "btree1", address };
+      const { length } = PROVISIONAL_MARK;
+      const provisional = reader.remaining >= length && PROVISIONAL_MARK.equals(reader.bytes(length));
+      return { kind, chunks, elementSize, index: "btree1", address, provisional };
     }
     case CLASS.virtual:
       return { kind: "virtual" };
@@ -122,5 +128,6 @@ export function encodeLayout(layout: WritableLayout, sizes: Sizes, valueBytes: n
       .finish();
   writer.u8(layout.chunks.length + 1).address(layout.address);
   for (const length of layout.chunks) writer.u32(length);
-  return writer.u32(layout.elementSize).finish();
+  writer.u32(layout.elementSize);
+  return (layout.provisional ? writer.bytes(PROVISIONAL_MARK) : writer).finish();
 }
