@@ -1,5 +1,7 @@
 // Committed datatypes, anonymous objects, times and dimension scales. interop/objects.test.ts has libhdf5's view.
 import { describe, expect, test } from "vitest";
+import { packReferences, unpackReferences } from "../../shared/hdf5/operations/reference-values.ts";
+import { MessageType } from "../../shared/hdf5/structures/messages.ts";
 import { ObjectHeader } from "../../shared/hdf5/structures/object-header.ts";
 import { BACKENDS } from "../support/backends.ts";
 import { memoryFile } from "../support/memory-file.ts";
@@ -164,4 +166,31 @@ test("times come from the environment's clock, and follow attributes, members an
   }
   expect(await file.times()).toBeNull();
   await checked(blocks);
+});
+
+test.each([[[]], [[1, 0, 0, 0, 7]], [[9, 0, 0, 0, 1, 2, 3, 4]]])(
+  "the time message %j is damaged",
+  async (bytes) => {
+    const { file } = await memoryFile();
+    const group = await file.createGroup("g");
+    await group.binding.update(async (ctx, address) =>
+      (await ObjectHeader.load(ctx, address)).add({
+        type: MessageType.modificationTime,
+        body: Buffer.from(bytes),
+      }),
+    );
+    await expect(group.times()).rejects.toMatchObject({
+      code: expect.stringMatching(/^(CORRUPT|UNSUPPORTED)$/),
+    });
+  },
+);
+
+test("a reference in a message that is cut short, or from another file, is refused", () => {
+  const home = { offsetSize: 8, lengthSize: 8, path: "/a.h5" };
+  const [packed] = packReferences([{ address: 2 ** 40 }], home);
+  expect(unpackReferences([packed], home)).toEqual([{ address: 2 ** 40 }]);
+  for (let length = 1; length < packed.length; length++)
+    expect(() => unpackReferences([packed.subarray(0, length)], home)).toThrow("no reference");
+  expect(() => unpackReferences([packed.with(11, 255)], home)).toThrow("no reference");
+  expect(() => unpackReferences([packed], { ...home, path: "/b.h5" })).toThrow("another file");
 });

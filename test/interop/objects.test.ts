@@ -129,6 +129,7 @@ with netCDF4.Dataset(sys.argv[1], "${mode}") as nc:
     await fails(b.makeScale("other"), "INVALID_ARGUMENT", "variable");
     await fails(v.attachScale(1, await file.dataset("e")), "SHAPE_MISMATCH");
     await fails(v.attachScale(1, await file.createDataset("g/x", { data: [1, 2, 3] })), "INVALID_ARGUMENT");
+    await fails(v.attachScale(1, await file.createDataset(null, { shape: [3] })), "INVALID_ARGUMENT", "Link");
     for (const shape of [[], [2, 2]])
       await fails((await file.createDataset(null, { shape })).makeScale(), "INVALID_ARGUMENT", "netCDF");
     await file.delete("g");

@@ -1,5 +1,7 @@
 """The objects that one open file has made without a link. Those that have none when it is closed are freed."""
 
+import warnings
+import weakref
 from typing import TYPE_CHECKING
 
 from ._errors import Raises, code_of, failure
@@ -17,7 +19,8 @@ class AnonymousObjects:
     """A forked or unpickled session starts with none. It may use another's, but neither links nor frees them."""
 
     def __init__(self, session: "Session") -> None:
-        self._session = session
+        # A cycle would keep a file that the program has dropped open until the next collection.
+        self._session: Session = weakref.proxy(session)
         #: Marks the places of this session's objects. A copy of a place has another.
         self._token = object()
         self._made: dict[int, Place] = {}
@@ -57,11 +60,18 @@ class AnonymousObjects:
         session.waiting(link)
 
     def discard_all(self) -> None:
-        session = self._session
+        """A failure only leaves space unused."""
         while self._made:
-            place = self._made.popitem()[1]
             try:
-                session.waiting(lambda: session.change("discard", place, {}))  # noqa: B023
-            except KeyError:
-                # It was never made, or has been linked and deleted.
-                continue
+                self._discard(self._made.popitem()[1])
+            except Exception as error:
+                if code_of(error) is None:
+                    raise
+                # One that is not found was never made, or has been linked and deleted.
+                if code_of(error) != "NOT_FOUND":
+                    self._made.clear()
+                    message = f"The space of anonymous objects was not given back: {error}"
+                    warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+    def _discard(self, place: Place) -> None:
+        self._session.waiting(lambda: self._session.change("discard", place, {}))

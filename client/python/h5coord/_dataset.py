@@ -57,6 +57,21 @@ class Converted:
     def __len__(self) -> int:
         return len(self._dataset)
 
+    @property
+    def shape(self) -> Any:
+        """The dataset's."""
+        return self._dataset.shape
+
+    @property
+    def ndim(self) -> int:
+        """The dataset's."""
+        return self._dataset.ndim
+
+    @property
+    def size(self) -> int | None:
+        """The dataset's."""
+        return self._dataset.size
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.asarray(self[...], dtype)
 
@@ -67,8 +82,11 @@ class FieldsView(Converted):
     def __init__(self, dataset: "Dataset", fields: str | list[str]) -> None:
         super().__init__(dataset, lambda values: values)
         self._fields = fields
-        #: That of the values.
-        self.dtype = dtype_of(dataset.dtype, fields)
+
+    @property
+    def dtype(self) -> Dtype:
+        """That of the values."""
+        return dtype_of(self._dataset.dtype, self._fields)
 
     def __getitem__(self, key: Any) -> Any:
         return self._dataset._get(key if isinstance(key, tuple) else (key,), self._fields)
@@ -100,7 +118,7 @@ class Dataset(DatasetGrowth):
         given = getattr(getattr(data, "dtype", None), "names", None)
         if not names and given and set(given) < set(self.dtype.names or ()):
             names = list(given)
-        self._set(entries, names[0] if len(names) == 1 and given != tuple(names) else names or None, data)
+        self._set(entries, names[0] if len(names) == 1 else names or None, data)
 
     @property
     def dims(self) -> DimensionManager:
@@ -163,6 +181,11 @@ class Dataset(DatasetGrowth):
         self._session.assert_writable()
         if self._is_empty:
             raise failure("UNSUPPORTED", f"{self._path} has no elements to write")
+        # As in h5py, records give the named fields, whichever others they have.
+        given = getattr(getattr(data, "dtype", None), "names", None) or ()
+        names = [fields] if isinstance(fields, str) else fields
+        if names and set(names) <= set(given) <= set(self.dtype.names or ()):
+            data = np.asarray(data)[fields]
         array = cast(data, dtype_of(self.dtype, fields))
         self._on_selection(entries, lambda selection: self._write(selection, fields, array))
 

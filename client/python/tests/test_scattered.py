@@ -45,6 +45,16 @@ def test_each_is_one_operation(path, requests, storage):
     assert np.array_equal(stored(path, "d"), model)
 
 
+def test_records_give_only_the_named_fields(path):
+    with h5coord.File(path, "w", durability="process") as f:
+        d = f.create_dataset("d", (2,), RECORD)
+        d["n"] = np.ones(2, RECORD)
+        d["pair", "x", 1] = np.full((), 2, RECORD)
+        d[0] = np.array((3,), [("x", "f4")])
+    values = stored(path, "d")
+    assert [values[name].tolist() for name in RECORD.names] == [[1, 1], [3, 2], [[0, 0], [2, 2]]]
+
+
 def test_what_outgrows_a_message_is_still_one_step(path, requests):
     model = np.arange(600_000, dtype="i4").reshape(600, 1000)
     mask = model % 2 == 1

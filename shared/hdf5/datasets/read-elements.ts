@@ -1,8 +1,7 @@
 // Reads a hyperslab's stored elements into memory.
-import { kMaxLength } from "node:buffer";
-import { H5CoordError } from "../../errors.ts";
 import type { ChunkRecord } from "../structures/chunk-btree.ts";
 import { asBuffer } from "../types/numbers.ts";
+import { allocateElements } from "./allocate-elements.ts";
 import { type ChunkPart, windowsOf } from "./chunk-grid.ts";
 import { ChunkStore } from "./chunk-store.ts";
 import { type ExternalAccess, withExternalFiles } from "./external-files.ts";
@@ -24,16 +23,6 @@ export interface ReadSettings {
   readonly last?: boolean;
   readonly external?: ExternalAccess;
   readonly willFill?: (bytes: Uint8Array) => void;
-}
-
-function allocateElements(bytes: number): Uint8Array {
-  try {
-    return new Uint8Array(bytes);
-  } catch (error) {
-    const limit = bytes > kMaxLength ? `the ${kMaxLength} that one array holds` : "there is memory for";
-    const message = `The selection is ${bytes} bytes, more than ${limit}. Read it in slices.`;
-    throw new H5CoordError("LIMIT_EXCEEDED", message, { cause: error });
-  }
 }
 
 function fillRuns(dataset: StoredDataset, runs: Runs, memory: Buffer): void {

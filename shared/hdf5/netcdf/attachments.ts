@@ -22,6 +22,15 @@ export async function pinDimensions(file: Hdf5File, dataset: Placed): Promise<vo
   await writeIds(header, COORDINATES, ids);
 }
 
+/** The variable's ids could not follow a scale that has no place among the groups yet. */
+export async function assertMayBeDimension(dataset: Placed, scale: Placed): Promise<void> {
+  if (scale.path.startsWith("/") || !(await readIds(dataset.header, COORDINATES))) return;
+  throw new H5CoordError(
+    "INVALID_ARGUMENT",
+    `Link the scale before you attach it to the netCDF variable ${dataset.path}`,
+  );
+}
+
 /** An axis keeps its dimension while that is attached, or nothing is. Otherwise it takes the last of its scales. */
 export async function followScales(file: Hdf5File, dataset: Placed, axis: number): Promise<void> {
   const { header, path } = dataset;

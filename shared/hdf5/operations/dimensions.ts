@@ -1,5 +1,5 @@
 // The operations on dimension scales and the labels of axes.
-import { followScales, nameToWrite, pinDimensions } from "../netcdf/attachments.ts";
+import { assertMayBeDimension, followScales, nameToWrite, pinDimensions } from "../netcdf/attachments.ts";
 import { numberNewScale } from "../netcdf/numbering.ts";
 import { checkName, listScales, readLabels, readScaleName, writeLabel } from "../objects/dimensions.ts";
 import {
@@ -40,8 +40,9 @@ export const attachScale = change({
     const [dataset, scale] = [await load(ctx, at), await load(ctx, call.locate(target))];
     await numberNewScale(at.file, scale);
     await attach(dataset, axis, scale);
-    await followScales(at.file, dataset, axis);
+    await assertMayBeDimension(dataset, scale);
     at.file.knownPaths.set(scale.header.address, scale.path);
+    await followScales(at.file, dataset, axis);
     return {};
   },
 });
