@@ -7,19 +7,27 @@ import { interruptible } from "./interrupt.ts";
 import { parseLocation } from "./location.ts";
 import { withProgress } from "./output.ts";
 
-export async function cp(sourceText: string, destinationText: string): Promise<void> {
+export async function cp(
+  sourceText: string,
+  destinationText: string,
+  { materialize }: { materialize?: boolean },
+): Promise<void> {
   const { file: source, path: from = "/" } = await parseLocation(sourceText);
   const { file: destination, path = "/" } = await parseLocation(destinationText);
   const to = path.endsWith("/") ? path + posix.basename(from) : path;
   const { size } = await layoutOf(source);
   if ((await nodeDisk.realPath(source)) === (await nodeDisk.realPath(destination))) {
-    await interruptible((signal) => writing(destination, (file) => file.copy(from, to, { signal })));
+    await interruptible((signal) =>
+      writing(destination, (file) => file.copy(from, to, { signal, materialize })),
+    );
     return;
   }
   const copyFrom = async (file: File): Promise<void> => {
     // Found first, so that a wrong name leaves no new file behind.
     const object = await objectAt(file, from);
-    await interruptible((signal) => writing(destination, (target) => target.copy(object, to, { signal })));
+    await interruptible((signal) =>
+      writing(destination, (target) => target.copy(object, to, { signal, materialize })),
+    );
   };
   await withProgress(from === "/" ? size : undefined, (advance) => reading(source, copyFrom, advance));
 }

@@ -63,11 +63,14 @@ export function addFileCommands(program: Command): void {
       "<destination:/path>",
       "the copy's name, or its group if the path ends in /; the file is created if missing",
     )
+    .option("--materialize", "turn virtual datasets and external links into real data")
     .addHelpText(
       "after",
       examples("h5coord cp day1.h5 all.h5:/day1", "h5coord cp day1.h5:/entry/gain all.h5:/gains/"),
     )
-    .action(async (source, destination) => (await import("./cp.ts")).cp(source, destination));
+    .action(async (source, destination, options) =>
+      (await import("./cp.ts")).cp(source, destination, options),
+    );
 
   program
     .command("merge")

@@ -1,11 +1,11 @@
 // h5coord ls
-import type { Attributes, Dtype, Hdf5Object, Value, WalkEntry } from "../../client/api/index.ts";
-import { hasCode, messageOf } from "../../shared/errors.ts";
+import type { Attributes, Dataset, Dtype, Hdf5Object, Value, WalkEntry } from "../../client/api/index.ts";
+import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
 import { showShape } from "../../shared/hdf5/datasets/selection.ts";
 import { printable } from "../../shared/terminal.ts";
 import { objectAt, reading } from "./files.ts";
 import { parseLocation } from "./location.ts";
-import { print } from "./output.ts";
+import { counted, print } from "./output.ts";
 import { toJson } from "./text.ts";
 
 /** Longer values are cut in the text form. */
@@ -24,6 +24,10 @@ interface ListedObject {
   maxShape?: (number | null)[];
   chunks?: number[] | null;
   compression?: string | number | null;
+  /** The number of mappings of a virtual dataset. */
+  virtual?: number;
+  /** Why its sources do not tell its shape. */
+  unreadable?: string;
   attrs?: Record<string, Value>;
 }
 
@@ -44,18 +48,27 @@ async function readAttributes(attrs: Attributes): Promise<Record<string, Value>>
   }
 }
 
+/** One source that cannot be read must not hide the rest of the file. */
+async function describeVirtual(dataset: Dataset): Promise<Partial<ListedObject>> {
+  const virtual = (await dataset.virtualSources()).length;
+  try {
+    return { shape: dataset.nullSpace ? null : await dataset.shape(), virtual };
+  } catch (error) {
+    if (!(error instanceof H5CoordError) || hasCode(error, "NOT_FOUND", "INTERNAL")) throw error;
+    return { virtual, unreadable: messageOf(error) };
+  }
+}
+
 async function describe({ path, object, link, sameAs }: WalkEntry): Promise<ListedObject> {
   if (!object) return { path, kind: "link", link };
   const entry: ListedObject = { path, kind: object.kind, sameAs };
   if (object.kind !== "group") entry.dtype = object.dtype;
   if (object.kind === "dataset") {
     const { maxShape, chunks, compression } = object;
-    Object.assign(entry, {
-      shape: object.nullSpace ? null : await object.shape(),
-      maxShape,
-      chunks,
-      compression,
-    });
+    const extent = object.isVirtual
+      ? await describeVirtual(object)
+      : { shape: object.nullSpace ? null : await object.shape() };
+    Object.assign(entry, extent, { maxShape, chunks, compression });
   }
   return { ...entry, attrs: await readAttributes(object.attrs) };
 }
@@ -89,6 +102,8 @@ function details({
   maxShape,
   chunks,
   compression,
+  virtual,
+  unreadable,
 }: ListedObject): string[] {
   if (link && "soft" in link) return [`-> ${link.soft}`];
   if (link) return ["file" in link ? `-> ${link.file}:${link.path}` : `link of type ${link.userDefined}`];
@@ -96,6 +111,8 @@ function details({
   if (dtype === undefined) return [];
   const type = typeof dtype === "string" ? dtype : toJson(dtype);
   if (kind === "datatype") return ["datatype", type];
+  const mark = virtual === undefined ? "" : `virtual (${counted(virtual, "mapping")})`;
+  if (unreadable !== undefined) return [type, mark, `shape unknown: ${unreadable}`];
   if (!shape) return [type, "empty"];
   return [
     type,
@@ -103,6 +120,7 @@ function details({
     maxShape && String(maxShape) !== String(shape)
       ? `max ${showShape(maxShape).replaceAll("null", "unlimited")}`
       : "",
+    mark,
     chunks ? `chunks ${showShape(chunks)}` : "",
     typeof compression === "number" ? `filter ${compression}` : (compression ?? ""),
   ].filter(Boolean);

@@ -27,6 +27,7 @@ import { type Dtype, parseDtype } from "../../shared/hdf5/types/dtype.ts";
 import type { Data } from "../../shared/hdf5/types/encode-values.ts";
 import { show } from "../../shared/hdf5/types/numbers.ts";
 import { Reference } from "../../shared/hdf5/types/reference.ts";
+import type { VirtualDatasetOptions } from "../../shared/hdf5/virtual/create.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
 import type { Binding } from "./binding.ts";
 import { findOnly, makeDataset, placeOfNew, settingsOfNew } from "./creation.ts";
@@ -36,6 +37,7 @@ import { dereference, lookUp } from "./lookup.ts";
 import { NamedType } from "./named-type.ts";
 import { checkOptions, checkWaitOptions } from "./options.ts";
 import { inSnapshot, untilSnapshotLasts } from "./snapshots.ts";
+import { makeVirtualDataset } from "./virtual-creation.ts";
 import { type LinkValue, walk } from "./walk.ts";
 
 /** Anything that a path can lead to. Its `kind` tells which. */
@@ -113,6 +115,11 @@ export class Group extends Handle {
     return this.makeDatatype(path, dtype, true, options);
   }
 
+  /** Creates a dataset whose values are those of other datasets, in this file or in others. */
+  createVirtualDataset(path: string, options: VirtualDatasetOptions): Promise<Dataset> {
+    return makeVirtualDataset(this.binding, path, options);
+  }
+
   /** The object at a path or behind a reference, or undefined when there is none. */
   async get(path: string | Reference, options?: WaitOptions): Promise<Hdf5Object | undefined> {
     checkWaitOptions(options);
@@ -188,7 +195,7 @@ export class Group extends Handle {
    */
   async copy(source: Hdf5Object | string, path: string, options?: CopyOptions): Promise<void> {
     const parsed = parsePath(path);
-    checkOptions("copy", options, { onProgress: "function" });
+    checkOptions("copy", options, { onProgress: "function", materialize: "boolean" });
     const wait = { signal: options?.signal, timeoutMs: options?.timeoutMs };
     const object = typeof source === "string" ? await this.expect(source, undefined, wait) : source;
     if (!(object instanceof Handle)) {

@@ -16,6 +16,8 @@ export * from "./datasets/index.ts";
 export type { Dtype, DtypeName, NamedDtype } from "../../shared/hdf5/types/dtype.ts";
 export type { Hyperslab } from "../../shared/hdf5/structures/stored-selection.ts";
 export { Reference, type Region } from "../../shared/hdf5/types/reference.ts";
+export type { VirtualDatasetOptions, VirtualSourceOptions } from "../../shared/hdf5/virtual/create.ts";
+export type { VirtualSource } from "../../shared/hdf5/virtual/mappings.ts";
 export type { Data, NumericArray, Row, Value, Values } from "../../shared/hdf5/types/values.ts";
 
 /** Opens an HDF5 file, which any number of other processes may have open too. The modes are h5py's. */

@@ -4,6 +4,7 @@ import { LRUCache } from "lru-cache";
 import { H5CoordError } from "../../shared/errors.ts";
 import type { Geometry } from "../../shared/hdf5/context.ts";
 import { type FileStep, Hdf5File } from "../../shared/hdf5/objects/hdf5-file.ts";
+import { confined, type OtherFiles, otherFiles } from "../../shared/hdf5/objects/other-files.ts";
 import type { HeapCursor } from "../../shared/hdf5/types/global-heap.ts";
 import type { ObjectId, Transaction } from "../../shared/transactions/transaction.ts";
 import { ignore, onGiveUp, type WaitOptions } from "../../shared/wait.ts";
@@ -20,8 +21,8 @@ const MAX_HISTORIES = 2 ** 16;
 export interface FileSettings {
   /** Whether datasets may read raw data from the other files that they name. */
   externalStorage?: boolean;
-  /** Opens the file that an external link names. Absent where such links are not followed. */
-  openLinked?: (name: string) => Promise<OpenFile>;
+  /** Absent where external links and virtual datasets may not lead into other files. */
+  others?: OtherFiles & { openLinked(name: string): Promise<OpenFile> };
 }
 
 /** The address of a deleted dataset passes to others, which the signature tells apart. */
@@ -60,7 +61,7 @@ export class Scope {
 export class OpenFile extends Hdf5File {
   readonly blocks: Blocks;
   readonly order: CallOrder;
-  private readonly openLinked: FileSettings["openLinked"];
+  private readonly others: FileSettings["others"];
   private readonly linked = new Map<string, Promise<OpenFile>>();
   private readonly snapshots = new Set<OpenFile>();
   private onClosed = ignore;
@@ -94,21 +95,17 @@ export class OpenFile extends Hdf5File {
     super(blocks.env, blocks.path, geometry, settings.externalStorage);
     this.blocks = blocks;
     this.order = new CallOrder(blocks.env.clock);
-    this.openLinked = settings.openLinked;
+    this.others = settings.others;
+    if (this.others) otherFiles.set(this, this.others);
   }
 
   /** The file that an external link names, open for reading until this one is closed. */
   async linkedFile(name: string): Promise<OpenFile> {
     this.assertOpen();
-    if (this.openLinked === undefined) {
-      throw new H5CoordError(
-        "PERMISSION_DENIED",
-        `The path leads into ${name}, and ${this.blocks.path} was opened with externalLinks: false`,
-      );
-    }
+    if (this.others === undefined) throw confined(this, name);
     let opening = this.linked.get(name);
     if (opening === undefined) {
-      this.linked.set(name, (opening = this.openLinked(name)));
+      this.linked.set(name, (opening = this.others.openLinked(name)));
       opening.catch(() => this.linked.delete(name));
     }
     return opening;
@@ -127,9 +124,9 @@ export class OpenFile extends Hdf5File {
 
   /** The caller closes it, before this file. */
   async takeSnapshot(options: SnapshotOptions): Promise<OpenFile> {
-    const { blocks, geometry, externalStorage, openLinked } = this;
+    const { blocks, geometry, externalStorage, others } = this;
     const image = new SnapshotBlocks(blocks, await blocks.snapshot(options));
-    return new OpenFile(image, geometry, { externalStorage, openLinked });
+    return new OpenFile(image, geometry, { externalStorage, others });
   }
 
   /** A close that is given up goes on, and a later one waits for it again. */

@@ -1,4 +1,5 @@
-import { basename, dirname, resolve } from "node:path";
+import { resolve } from "node:path";
+import { H5CoordError } from "../../shared/errors.ts";
 import { createdFiles } from "../../shared/hdf5/objects/track-order.ts";
 import { hdf5Format, readGeometry } from "../../shared/hdf5/structures/superblock.ts";
 import { ignore } from "../../shared/wait.ts";
@@ -10,14 +11,15 @@ import type { Client } from "../services/client.ts";
 import type { ClientEnvironment } from "../session/environment.ts";
 import { Binding } from "./binding.ts";
 import { File } from "./file.ts";
-import { OpenFile } from "./open-file.ts";
+import { type FileSettings, OpenFile } from "./open-file.ts";
 import { checkOptions, type OptionTypes } from "./options.ts";
+import { findOther } from "./other-files.ts";
 
 /** Options of `open`. */
 export interface OpenOptions extends FileOptions {
   /** A URL or a connected client. By default `H5COORD_URL`, else the file's owner, else the local coordinator. */
   coordinator?: string | Client;
-  /** Whether look-ups follow external links, into files that are then opened for reading. Default true. */
+  /** Whether external links and virtual datasets may lead into other files, which are opened for reading. Default true. */
   externalLinks?: boolean;
   /** Whether datasets may read raw data from the other files that they name. Default false. */
   externalStorage?: boolean;
@@ -35,16 +37,32 @@ const OPTION_TYPES: OptionTypes<OpenFileOptions> = {
   trackOrder: "boolean",
 };
 
-/** As libhdf5 does, looks beside the linking file for one whose absolute path is out of date. */
-async function openLinked(parent: Blocks, name: string, options: OpenFileOptions): Promise<OpenFile> {
-  const { env } = parent;
-  const folder = dirname(parent.path);
-  const named = resolve(folder, name);
-  const path = (await env.disk.status(named)) ? named : resolve(folder, basename(name));
-  return attach(env, path, "r", {
-    wrapStorage: options.wrapStorage,
-    externalStorage: options.externalStorage,
-  });
+/** Other files are opened for reading, with this process's own rights. */
+function othersOf(
+  { env, path: realPath }: Blocks,
+  openedAs: string,
+  options: OpenFileOptions,
+): FileSettings["others"] {
+  const { wrapStorage, externalStorage } = options;
+  const naming = { realPath, openedAs: resolve(openedAs) };
+  const open = (path: string): Promise<OpenFile> => attach(env, path, "r", { wrapStorage, externalStorage });
+  return {
+    find: (name, kind) => findOther(env.disk, naming, name, kind),
+    async openLinked(name) {
+      const place = await findOther(env.disk, naming, name, "link");
+      if (place) return open(place.realPath);
+      throw new H5CoordError("NOT_FOUND", `${name} does not exist`);
+    },
+    async open(path, asSnapshot) {
+      const file = await open(path);
+      try {
+        return { root: new Binding(asSnapshot ? await file.snapshot() : file), close: () => file.close() };
+      } catch (error) {
+        await file.close().catch(ignore);
+        throw error;
+      }
+    },
+  };
 }
 
 async function attach(
@@ -60,7 +78,7 @@ async function attach(
     const geometry = await blocks.view((tx) => readGeometry(tx, blocks.path), { signal, timeoutMs });
     const file = new OpenFile(blocks, geometry, {
       externalStorage,
-      openLinked: externalLinks ? (name) => openLinked(blocks, name, options) : undefined,
+      others: externalLinks ? othersOf(blocks, path, options) : undefined,
     });
     if (mode === "w" || mode === "x") createdFiles.add(file);
     if (trackOrder && blocks.writable) {

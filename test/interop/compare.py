@@ -7,6 +7,7 @@ attributes; the same objects behind hard links and references; and absolute soft
 original moved along with it. With --additions the copy may have more members, attributes and rows.
 """
 
+import os
 import sys
 
 import h5py
@@ -108,6 +109,13 @@ class Comparison:
         inside = path.startswith("/") and f"{path}/".startswith(f"{before}/")
         return (after + path[len(before) :].rstrip("/") or "/") if inside and before != after else path
 
+    def external_links(self, a, x, b, y):
+        """A copy must lead to the original's file, if there is one, and may need another name for that."""
+        before, after = (os.path.join(os.path.dirname(g.file.filename), link.filename) for g, link in ((a, x), (b, y)))
+        if self.additions or not os.path.exists(before):
+            return (x.filename, x.path), (y.filename, y.path)
+        return (os.path.realpath(before), x.path), (os.path.realpath(after), y.path)
+
     def group(self, where, a, b):
         for name in self.names(where, "the members", a, b):
             x, y = a.get(name, getlink=True), b.get(name, getlink=True)
@@ -117,7 +125,7 @@ class Comparison:
             if isinstance(x, h5py.SoftLink):
                 self.expect(at, "the soft link", self.moved(x.path), y.path)
             elif isinstance(x, h5py.ExternalLink):
-                self.expect(at, "the external link", (x.filename, x.path), (y.filename, y.path))
+                self.expect(at, "the external link", *self.external_links(a, x, b, y))
             else:
                 self.object(at, a[name], b[name])
 

@@ -51,7 +51,7 @@ export async function specimen(style) {
   const bytes =
     style === "ours"
       ? await ourFile()
-      : STYLES.includes(style)
+      : [...STYLES, "virtual"].includes(style)
         ? fixture(style)
         : readFileSync(fixturePath(`${style}.h5`));
   const blocks = (await check(bytes)).extents.map((extent) => ({

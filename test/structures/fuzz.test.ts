@@ -13,7 +13,7 @@ import { seedsFrom, STYLES } from "./support.ts";
 const CASES = 50;
 /** How many of them also go through a real coordinator. A longer search takes all. */
 const CASES_ON_DISK = process.env.H5COORD_SEEDS ? CASES : 10;
-const SPECIMENS = ["ours", ...STYLES, "default", "newer-types"];
+const SPECIMENS = ["ours", ...STYLES, "default", "newer-types", "virtual"];
 /** Far above what a sound specimen takes. Passing them stands for unbounded time or memory. */
 const MAX_READS = 50_000;
 const MAX_BYTES = 2 ** 30;

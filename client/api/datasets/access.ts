@@ -13,10 +13,15 @@ import { loadDataset } from "../../../shared/hdf5/objects/target.ts";
 import { slabToWire } from "../../../shared/hdf5/operations/content.ts";
 import { holdsAddresses } from "../../../shared/hdf5/types/datatype.ts";
 import type { HeapContext } from "../../../shared/hdf5/types/global-heap.ts";
+import { withSources } from "../../../shared/hdf5/virtual/read.ts";
 import type { WaitOptions } from "../../../shared/wait.ts";
 import type { Binding } from "../binding.ts";
 
 export type DatasetStep<T> = (dataset: StoredDataset) => Promise<T>;
+
+/** The creator of a dataset that is not virtual need not know its layout. */
+export type KnownDataset = Pick<StoredDataset, "description" | "shape" | "nullSpace"> &
+  Partial<Pick<StoredDataset, "layout">>;
 
 export class DatasetAccess {
   readonly binding: Binding;
@@ -24,8 +29,10 @@ export class DatasetAccess {
   description: Description;
   /** The shape that a call last saw. Only a guess, for work that is done ahead. */
   lastShape: readonly number[];
+  readonly isVirtual: boolean;
 
-  constructor(binding: Binding, { description, shape }: Pick<StoredDataset, "description" | "shape">) {
+  constructor(binding: Binding, { description, shape, layout }: KnownDataset) {
+    this.isVirtual = layout?.kind === "virtual";
     this.binding = binding;
     this.description = description;
     this.lastShape = shape;
@@ -41,6 +48,7 @@ export class DatasetAccess {
   }
 
   async shape(wait?: WaitOptions): Promise<readonly number[]> {
+    if (this.isVirtual) return this.view(async ({ shape }) => shape, wait);
     return (this.lastShape = (await this.binding.ask("shape", {}, wait)).shape);
   }
 
@@ -68,8 +76,11 @@ export class DatasetAccess {
 
   async run<T>(ctx: HeapContext, step: DatasetStep<T>): Promise<T> {
     const dataset = await loadDataset(ctx, this.binding);
-    this.lastShape = dataset.shape;
-    return step(dataset);
+    const run: DatasetStep<T> = (found) => {
+      this.lastShape = found.shape;
+      return step(found);
+    };
+    return dataset.layout.kind === "virtual" ? withSources(this.binding.file, dataset, run) : run(dataset);
   }
 
   #learn(description: Description): void {

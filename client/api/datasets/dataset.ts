@@ -10,6 +10,7 @@ import { resolveSelection, type Selection, slabSize } from "../../../shared/hdf5
 import { readStoredChunk, type StoredChunk } from "../../../shared/hdf5/datasets/stored-chunks.ts";
 import type { StoredDataset } from "../../../shared/hdf5/datasets/stored-dataset.ts";
 import { checkName } from "../../../shared/hdf5/objects/dimensions.ts";
+import { loadDataset } from "../../../shared/hdf5/objects/target.ts";
 import { checkShape } from "../../../shared/hdf5/types/dataspace.ts";
 import { type Datatype, holdsAddresses } from "../../../shared/hdf5/types/datatype.ts";
 import { elementAt } from "../../../shared/hdf5/types/decode-values.ts";
@@ -26,11 +27,12 @@ import {
   type Value,
   type Values,
 } from "../../../shared/hdf5/types/values.ts";
+import { readMappings, type VirtualSource } from "../../../shared/hdf5/virtual/mappings.ts";
 import { checkOptions, checkWaitOptions } from "../../../shared/options.ts";
 import type { WaitOptions } from "../../../shared/wait.ts";
 import type { Binding } from "../binding.ts";
 import { Handle } from "../handle.ts";
-import { DatasetAccess, type DatasetStep } from "./access.ts";
+import { DatasetAccess, type DatasetStep, type KnownDataset } from "./access.ts";
 import { Appender } from "./appender.ts";
 import { checkAxis, readDimensions } from "./dimensions.ts";
 import { follow, type FollowOptions, type Rows } from "./follow.ts";
@@ -90,7 +92,7 @@ export class Dataset extends Handle {
   #toldChunks: readonly number[] | null;
 
   /** @internal */
-  constructor(binding: Binding, stored: Pick<StoredDataset, "description" | "shape" | "nullSpace">) {
+  constructor(binding: Binding, stored: KnownDataset) {
     super(binding);
     this.nullSpace = stored.nullSpace;
     this.#access = new DatasetAccess(binding, stored);
@@ -128,6 +130,20 @@ export class Dataset extends Handle {
   /** When storage gets the fill value. */
   get fillTime(): FillTime {
     return FILL_TIME_NAMES[this.#access.description.fill.fillTime] ?? "ifset";
+  }
+
+  /** Whether its values are those of other datasets. It can then be read, but not written or resized. */
+  get isVirtual(): boolean {
+    return this.#access.isVirtual;
+  }
+
+  /** The mappings of a virtual dataset. It opens no source. */
+  async virtualSources(options?: WaitOptions): Promise<VirtualSource[]> {
+    checkWaitOptions(options);
+    const { binding } = this;
+    return structuredClone([
+      ...(await binding.read(async (ctx) => readMappings(await loadDataset(ctx, binding)), options)),
+    ]);
   }
 
   /** The present shape. */

@@ -1,3 +1,4 @@
+import { sleep } from "../../../shared/environment.ts";
 import { H5CoordError, hasCode } from "../../../shared/errors.ts";
 import { readValues } from "../../../shared/hdf5/datasets/read.ts";
 import { product, rowSlab } from "../../../shared/hdf5/datasets/selection.ts";
@@ -5,7 +6,8 @@ import { usesHeap } from "../../../shared/hdf5/types/datatype.ts";
 import { show } from "../../../shared/hdf5/types/numbers.ts";
 import type { Values } from "../../../shared/hdf5/types/values.ts";
 import type { CommitPosition } from "../../../shared/transactions/transaction.ts";
-import type { WaitOptions } from "../../../shared/wait.ts";
+import { waitFor, type WaitOptions } from "../../../shared/wait.ts";
+import { POLL_MS } from "../../blocks/interface.ts";
 import type { DatasetAccess } from "./access.ts";
 
 const BATCH_BYTES = 8 * 1024 * 1024;
@@ -24,6 +26,18 @@ export interface Rows {
   start: number;
   data: Values;
   shape: number[];
+}
+
+/** Nothing tells of a change in another file, so the length is asked for again and again. */
+async function sourcesChanged(access: DatasetAccess, length: number, wait: WaitOptions): Promise<void> {
+  const { binding } = access;
+  const { clock } = binding.file.blocks.env;
+  const waiting = { isOver: false };
+  const poll = async (): Promise<void> => {
+    do await sleep(clock, POLL_MS);
+    while (!waiting.isOver && (await binding.call(0, () => access.shape()))[0] === length);
+  };
+  await waitFor(clock, wait, "The wait for a change", poll).finally(() => (waiting.isOver = true));
 }
 
 export async function* follow(
@@ -63,7 +77,8 @@ export async function* follow(
       next = rows.start + rows.shape[0];
       lengthSeen = length;
       if (rows.shape[0] > 0) yield rows;
-      if (next >= length && !binding.file.closed) await binding.changed(position, wait);
+      if (next < length || binding.file.closed) continue;
+      await (access.isVirtual ? sourcesChanged(access, length, wait) : binding.changed(position, wait));
     }
   } catch (error) {
     if (!hasCode(error, "CLOSED")) throw error;

@@ -19,9 +19,11 @@ from ._selection import Shape, whole
 from ._session import Session
 from ._shapes import ShapeHistory
 from ._values import cast, element_shape, encode, infer
+from ._virtual_mappings import encode_mappings
 from ._writing import Parcel, Writer, commit
 
 _USUAL_GZIP_LEVEL = 4
+_H5PY_UNLIMITED = 2**64 - 1
 
 #: The shape, which is None for `Empty`, the dtype, and any values.
 Contents = tuple[Shape | None, Dtype, Array | None]
@@ -109,6 +111,42 @@ def scale_offset_options(scaleoffset: Any, dtype: Dtype) -> Message:
     return {"scaleOffset": 0 if scaleoffset is True else operator.index(scaleoffset)}
 
 
+def _fill_of(fillvalue: Any, dtype: Dtype) -> Array:
+    fill = cast(fillvalue, dtype)
+    if fill.size != prod(dtype.shape):
+        raise failure("INVALID_ARGUMENT", f"fillvalue is one element, not an array of shape {fill.shape}")
+    return fill.reshape(dtype.shape)
+
+
+def create_virtual_dataset(
+    session: Session,
+    group: Place | None,
+    path: str,
+    full_path: str,
+    layout: Any,
+    fillvalue: Any,
+    attrs: Mapping[str, Any] | None,
+    raises: Raises,
+) -> tuple[Place, Layout, Shape]:
+    mappings = encode_mappings(layout, session.settings.path)
+    shape, dtype = as_tuple(layout.shape), np.dtype(layout.dtype)
+    maxshape = shape if layout.maxshape is None else as_tuple(layout.maxshape)
+    maxshape = tuple(None if limit == _H5PY_UNLIMITED else limit for limit in maxshape)
+    attributes, bulk = prepare_attributes(attrs)
+    if fillvalue is not None:
+        bulk += encode(_fill_of(fillvalue, dtype), dtype)
+    fields = {
+        "path": path,
+        "plan": {"dtype": to_wire(dtype), "shape": shape, "hasData": True, "options": {"maxShape": maxshape}},
+        "attributes": attributes,
+        "hasFill": fillvalue is not None,
+        "mappingBytes": len(mappings),
+    }
+    answer = session.change("createVirtualDataset", group, fields, [*bulk, mappings], raises)
+    known = Layout(from_wire(to_wire(dtype)), maxshape, None, (), direct=False, is_virtual=True)
+    return Place.of(full_path, answer), known, shape
+
+
 def create_dataset(
     session: Session,
     group: Place | None,
@@ -127,11 +165,8 @@ def create_dataset(
     if fill_time not in (None, "alloc", "ifset", "never"):
         raise failure("INVALID_ARGUMENT", f'fill_time is "alloc", "ifset" or "never", not {fill_time!r}')
     attributes, bulk = prepare_attributes(traits.attrs)
-    fill = np.zeros((), dtype) if fillvalue is None else cast(fillvalue, dtype)
+    fill = np.zeros((), dtype) if fillvalue is None else _fill_of(fillvalue, dtype)
     if fillvalue is not None:
-        if fill.size != prod(dtype.shape):
-            raise failure("INVALID_ARGUMENT", f"fillvalue is one element, not an array of shape {fill.shape}")
-        fill = fill.reshape(dtype.shape)
         bulk += encode(fill, dtype)
     if fill_time == "never":
         fill = np.zeros((), dtype)

@@ -18,6 +18,7 @@ from ._references import RegionReference
 from ._scattered import Fields, Scattered, dtype_of, refer_to_region, select_region
 from ._selection import Shape
 from ._values import cast, element_shape
+from ._virtual_reading import read_virtual
 from ._writing import Writer, commit, write
 
 if TYPE_CHECKING:
@@ -244,6 +245,8 @@ class Dataset(DatasetGrowth):
         return self._layout.direct and (self._layout.chunks or (1,))[0] == 1
 
     def _read(self, selection: Selection, fields: Fields) -> Array:
+        if self.is_virtual:
+            return read_virtual(self, selection, fields)
         if not self._goes_by_slabs(selection, fields):
             return Scattered(self._session, self._place, self.dtype, fields).read(selection)
         values = (np.zeros if self.dtype.base.names else np.empty)(selection.shape, self.dtype)

@@ -1,5 +1,6 @@
 """What a dataset's handle can tell of it."""
 
+import json
 from dataclasses import replace
 from math import prod
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,8 @@ from ._object import Object
 from ._places import Place
 from ._selection import Shape, Slab, slab_to_wire
 from ._values import Decoder
+from ._virtual_mappings import VDSmap, decode_mapping
+from ._virtual_reading import virtual_shape
 
 if TYPE_CHECKING:
     from ._file import File
@@ -98,7 +101,17 @@ class DatasetProperties(Object):
     @property
     def fillvalue(self) -> Any:
         """What elements read as until they are written."""
-        return Decoder(self._session.view("fill", self._place, {})["bytes"]).take((), self.dtype).copy()[()]
+        return self._fill()[()]
+
+    @property
+    def is_virtual(self) -> bool:
+        """Whether its values are those of other datasets. It can then be read, but not written or resized."""
+        return self._known.is_virtual
+
+    def virtual_sources(self) -> list[VDSmap]:
+        """The mappings of a virtual dataset, with their selections as h5py's dataspaces. It opens no source."""
+        answer = self._session.view("virtualSources", self._place, {}, {"WRONG_KIND": RuntimeError})
+        return [decode_mapping(mapping, self._extent) for mapping in json.loads(bytes(answer["bytes"]))]
 
     def __len__(self) -> int:
         if not self._extent:
@@ -131,6 +144,9 @@ class DatasetProperties(Object):
         answer = session.waiting(lambda: session.change("settleChunks", self._place, args))
         return self._learn(replace(layout, chunks=shape_of(answer["chunks"]), provisional=False))
 
+    def _fill(self) -> Array:
+        return Decoder(self._session.view("fill", self._place, {})["bytes"]).take((), self.dtype).copy()
+
     def _layout_for(self, values: Array) -> Layout:
         return self._layout if values.nbytes > DIRECT_ABOVE else self._known
 
@@ -145,5 +161,8 @@ class DatasetProperties(Object):
         return self._session.run(tell)
 
     def _refresh(self) -> Shape:
-        self._extent = shape_of(self._session.view("shape", self._place, {})["shape"])
+        if self.is_virtual:
+            self._extent = virtual_shape(self)
+        else:
+            self._extent = shape_of(self._session.view("shape", self._place, {})["shape"])
         return self._extent

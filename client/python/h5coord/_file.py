@@ -27,7 +27,8 @@ class File(Group):
     `mode` is h5py's. `coordinator` is a URL, several with commas, or "local": by default `H5COORD_URL`, else the
     file's owner, else the local coordinator. `token` defaults to `H5COORD_TOKEN`. With `durability="process"`
     nothing is synced, so what was written survives killed processes but not a power cut. With
-    `track_order=True` a new file keeps members and attributes in creation order, as netCDF needs.
+    `track_order=True` a new file keeps members and attributes in creation order, as netCDF needs. With
+    `external_links=False`, neither links nor virtual datasets lead into other files.
     """
 
     @defers_signals
@@ -40,6 +41,7 @@ class File(Group):
         token: str | None = None,
         durability: Literal["power", "process"] = "power",
         track_order: bool | None = None,
+        external_links: bool = True,
     ) -> None:
         if mode not in _MODES:
             raise failure("INVALID_ARGUMENT", f"The mode is one of {', '.join(_MODES)}, not {mode!r}")
@@ -49,6 +51,8 @@ class File(Group):
         settings = Settings(path, _MODES[mode], Route.configured(coordinator, token), token, durability)
         self._session = Session(settings, inherited=False)
         self._place = None
+        self._opened_as = os.path.abspath(os.fsdecode(name))
+        self._external_links = external_links
         self._linked_files: dict[str, File] = {}
         if track_order and self._session.writable:
             try:
@@ -125,11 +129,20 @@ class File(Group):
 
     def _linked(self, name: str) -> "File | None":
         """As libhdf5 does, looks beside this file for one whose absolute path is out of date."""
+        self._assert_may_leave(name)
         folder = os.path.dirname(self.filename)
         places = [os.path.join(folder, name), os.path.join(folder, os.path.basename(name))]
         path = next(filter(os.path.exists, places), None)
         if path is not None and path not in self._linked_files:
-            route = self._session.settings.route
-            url = None if route is None else ",".join(route.urls) or "local"
-            self._linked_files[path] = File(path, coordinator=url, token=route.token if route else None)
+            self._linked_files[path] = self._open_other(path)
         return self._linked_files.get(path or "")
+
+    def _open_other(self, path: str) -> "File":
+        route = self._session.settings.route
+        url = None if route is None else ",".join(route.urls) or "local"
+        return File(path, coordinator=url, token=route.token if route else None)
+
+    def _assert_may_leave(self, name: str) -> None:
+        if not self._external_links:
+            message = f"The path leads into {name}, and {self.filename} was opened with external_links=False"
+            raise failure("PERMISSION_DENIED", message)

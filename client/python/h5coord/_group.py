@@ -15,6 +15,7 @@ from ._creation import (
     as_tuple,
     compression_options,
     create_dataset,
+    create_virtual_dataset,
     resolve_data,
     scale_offset_options,
     tracks_times,
@@ -205,6 +206,16 @@ class Group(Object, SessionMapping):
         options.update(scale_offset_options(scaleoffset, contents[1]))
         traits = Traits(fillvalue, fill_time, track_times, attrs, dtype)
         return self._create_dataset(name, contents, options, traits, _DATASET_RAISES)
+
+    def create_virtual_dataset(
+        self, name: str, layout: Any, fillvalue: Any = None, *, attrs: Mapping[str, Any] | None = None
+    ) -> Dataset:
+        """Creates a dataset whose values are those of the sources in an `h5py.VirtualLayout`, which need not exist yet."""
+        paths = text_of(name), self._path_to(name)
+        made = create_virtual_dataset(
+            self._session, self._place, *paths, layout, fillvalue, attrs, _DATASET_RAISES
+        )
+        return Dataset(self.file, *made)
 
     def require_dataset(
         self, name: str, shape: Any, dtype: DTypeLike, exact: bool = False, **kwds: Any

@@ -35,6 +35,7 @@ class Layout:
     is_draft: bool = False
     #: Whether a write may still change the chunk shape, so that no chunks can be cut ahead.
     provisional: bool = False
+    is_virtual: bool = False
 
     @staticmethod
     def draft(dtype: Dtype, maxshape: tuple[int | None, ...]) -> "Layout":
@@ -51,6 +52,7 @@ class Layout:
             filters,
             wire["plain"] and known,
             provisional=wire["provisional"],
+            is_virtual=wire.get("virtual", False),
         )
 
     @property

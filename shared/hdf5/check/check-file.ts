@@ -3,6 +3,7 @@ import type { Storage } from "../../storage/storage.ts";
 import { corrupt } from "../bytes/fields.ts";
 import type { Context, Extent } from "../context.ts";
 import { datasetExtents } from "../datasets/extents.ts";
+import { referencesIn, UnlinkedObjects } from "../objects/unlinked.ts";
 import { listLinks } from "../structures/links.ts";
 import { ObjectHeader } from "../structures/object-header.ts";
 import { fileExtents, readFileStart } from "../structures/superblock.ts";
@@ -36,6 +37,10 @@ export interface CheckResult {
 interface Reached {
   readonly path: string;
   links: number;
+  /** The datasets and attributes that have it as their datatype. */
+  uses: number;
+  /** Whether a reference has led to it, and no link from the root does. */
+  isUnlinked?: boolean;
   storedLinks?: number;
 }
 
@@ -43,7 +48,7 @@ const MAX_OVERLAPS = 100;
 const MAX_PATH_SHOWN = 1000;
 
 /**
- * Verifies a file at rest: every structure that the root leads to, checksums, the order of B-trees, link
+ * Verifies a file at rest: every structure that links and references lead to, checksums, the order of B-trees, link
  * counts, that filtered chunks decode, and that no two extents overlap or lie beyond the end. It fails only on what is not an HDF5 file
  * that we can read, and on I/O errors.
  */
@@ -92,6 +97,9 @@ function trueEnd(extents: readonly Extent[], stored: number, length: number): nu
 class Check {
   readonly result: CheckResult = { faults: [], notes: [], extents: [], end: 0, unclosed: false, objects: 0 };
   private readonly reached = new Map<number, Reached>();
+  private readonly unvisited = new Map<number, Reached>();
+  /** For each address that a reference has, the object that holds one. */
+  private readonly referred = new Map<number, string>();
   private readonly collections = new Set<number>();
 
   /** Records why a step fails, so that the others still run. */
@@ -113,17 +121,24 @@ class Check {
   }
 
   async visitAll(ctx: Context): Promise<void> {
-    this.reach(ctx.root, "/");
-    for (const [address, object] of this.reached) {
-      await this.attempt(object.path, () => this.visit(ctx, address, object));
+    this.reach(ctx.root, "/").links++;
+    await this.visitReached(ctx);
+    const unlinked = new UnlinkedObjects(new Set(this.reached.keys()));
+    for (const [address, holder] of this.referred) {
+      if (this.reached.has(address) || !(await unlinked.has(ctx, address))) continue;
+      this.reach(address, `the object at ${address} that ${holder} refers to`).isUnlinked = true;
+      await this.visitReached(ctx);
     }
     this.result.objects = this.reached.size;
     const { faults, notes } = this.result;
-    for (const { path, links, storedLinks = links } of this.reached.values()) {
+    for (const { path, links, uses, isUnlinked, storedLinks = links + uses } of this.reached.values()) {
+      const stored = `${path}: its link count is ${storedLinks}, but`;
+      if (storedLinks < links) faults.push(`${stored} ${links} lead to it.`);
+      // JLD2 does not count the uses of a committed datatype, and libhdf5 reads its files.
+      else if (storedLinks < links + uses)
+        notes.push(`${stored} ${links} lead to it and ${uses} use it as their datatype.`);
       // A count that is too high only keeps an object from being freed; a deleted cycle of groups leaves one.
-      const list = storedLinks < links ? faults : notes;
-      if (storedLinks !== links)
-        list.push(`${path}: its link count is ${storedLinks}, but ${links} lead to it.`);
+      else if (storedLinks > links + uses && !isUnlinked) notes.push(`${stored} ${links + uses} lead to it.`);
     }
   }
 
@@ -142,11 +157,20 @@ class Check {
     }
   }
 
-  private reach(address: number, path: string): void {
+  private reach(address: number, path: string): Reached {
     const known = this.reached.get(address);
+    if (known) return known;
     const shown = path.length > MAX_PATH_SHOWN ? `...${path.slice(-MAX_PATH_SHOWN)}` : path;
-    if (known) known.links++;
-    else this.reached.set(address, { path: shown, links: 1 });
+    const object = { path: shown, links: 0, uses: 0 };
+    this.reached.set(address, object);
+    this.unvisited.set(address, object);
+    return object;
+  }
+
+  private async visitReached(ctx: Context): Promise<void> {
+    for (const [address, object] of this.unvisited)
+      await this.attempt(object.path, () => this.visit(ctx, address, object));
+    this.unvisited.clear();
   }
 
   private async visit(ctx: Context, address: number, object: Reached): Promise<void> {
@@ -162,9 +186,9 @@ class Check {
     }
     await this.attempt(path, async () => {
       for (const { name, target } of header.kind === "group" ? await listLinks(header) : []) {
-        if (target.kind === "hard") this.reach(target.address, `${path === "/" ? "" : path}/${name}`);
+        if (target.kind === "hard") this.reach(target.address, `${path === "/" ? "" : path}/${name}`).links++;
       }
-      for (const type of await usedTypes(header)) this.reach(type, `the datatype of ${path}`);
+      for (const type of await usedTypes(header)) this.reach(type, `the datatype of ${path}`).uses++;
       this.claim(ctx, path, await structureExtents(header, true));
     });
     if (header.kind === "dataset") this.claim(ctx, path, await datasetExtents(header));
@@ -172,5 +196,8 @@ class Check {
     const collections = (await heapExtents(header)).filter((extent) => !this.collections.has(extent.address));
     for (const extent of collections) this.collections.add(extent.address);
     this.claim(ctx, "a global heap", collections);
+    for (const target of await referencesIn(header))
+      if (!this.reached.has(target))
+        this.referred.set(target, object.isUnlinked ? "another such object" : path);
   }
 }

@@ -5,6 +5,7 @@ import { MessageType } from "../structures/messages.ts";
 import type { ObjectHeader } from "../structures/object-header.ts";
 import { readMessage } from "../structures/shared-messages.ts";
 import { decodeDatatype } from "../types/datatype-message.ts";
+import { readMappings } from "../virtual/mappings.ts";
 
 function* unfinishedFilters({ filters, datatype, chunks }: StoredDataset): Generator<string> {
   const form = { datatype, chunks: chunks ?? [] };
@@ -20,12 +21,13 @@ function* unfinishedFilters({ filters, datatype, chunks }: StoredDataset): Gener
   }
 }
 
-/** Decodes an object's datatype, and a dataset's filtered chunks: only so are their checksums verified. */
+/** Decodes an object's datatype, and a dataset's mappings or filtered chunks: only so are their checksums verified. */
 export async function checkValues(header: ObjectHeader, note: (text: string) => void): Promise<void> {
   const datatype = await readMessage(header, MessageType.datatype);
   if (datatype) decodeDatatype(datatype);
   if (header.kind !== "dataset") return;
   const dataset = await StoredDataset.load(header);
   for (const text of unfinishedFilters(dataset)) note(text);
+  if (dataset.layout.kind === "virtual") await readMappings(dataset);
   if (dataset.filters.length > 0) await forEachStoredBlock(dataset, () => Promise.resolve());
 }

@@ -6,8 +6,9 @@ import { listAttributes } from "../structures/attributes.ts";
 import type { ObjectHeader } from "../structures/object-header.ts";
 import { heapCollectionsOf } from "../types/addresses.ts";
 import { type Datatype, usesHeap } from "../types/datatype.ts";
+import { readCollection } from "../types/global-heap.ts";
 
-/** The global heap collections that an object's attributes and values use. Fails on an id that names nothing. */
+/** The global heap collections that an object's attributes, values and mappings use. Fails on an id that names nothing. */
 export async function heapExtents(header: ObjectHeader): Promise<Extent[]> {
   const sizes = new Map<number, number>();
   const collect = async (type: Datatype, bytes: Uint8Array): Promise<void> => {
@@ -21,6 +22,10 @@ export async function heapExtents(header: ObjectHeader): Promise<Extent[]> {
   if (dataset && usesHeap(dataset.datatype)) {
     if (dataset.fill.value) await collect(dataset.datatype, dataset.fill.value);
     await forEachStoredBlock(dataset, (elements) => collect(dataset.datatype, elements));
+  }
+  if (dataset?.layout.kind === "virtual" && dataset.layout.mappings) {
+    const { collection } = dataset.layout.mappings;
+    sizes.set(collection, (await readCollection(header.ctx, collection)).size);
   }
   return [...sizes].map(([address, size]) => ({ address, size }));
 }

@@ -6,14 +6,27 @@ import type { Context } from "../context.ts";
 import { readRootSigns, type RootSigns } from "../netcdf/numbering.ts";
 import type { BoundObject } from "../objects/bound-object.ts";
 import { unlink } from "../objects/delete.ts";
-import { childPath, exists, joinPath, local, parentOf, type Path, resolve } from "../objects/paths.ts";
+import {
+  childPath,
+  exists,
+  joinPath,
+  local,
+  parentOf,
+  parsePath,
+  type Path,
+  resolve,
+} from "../objects/paths.ts";
 import { addLink } from "../objects/relink.ts";
 import { assertLive } from "../objects/target.ts";
+import type { LinkTarget } from "../structures/link-message.ts";
 import { findLink, listLinks, removeLink } from "../structures/links.ts";
 import { ObjectHeader } from "../structures/object-header.ts";
 import type { HeapContext } from "../types/global-heap.ts";
+import { withLinked } from "./linked.ts";
+import { movedPath } from "./moved-names.ts";
 import { NetcdfCopy } from "./netcdf.ts";
-import { Copier, type CopyStep, type Original, survey } from "./steps.ts";
+import { Copier, type CopyStep } from "./steps.ts";
+import { type Original, survey } from "./survey.ts";
 
 /** Half of what a commit may carry. */
 const COMMIT_BYTES = 16 << 20;
@@ -32,6 +45,8 @@ export interface CopyProgress {
 export interface CopyOptions extends WaitOptions {
   /** Called after each object. */
   onProgress?: (progress: CopyProgress) => void;
+  /** Whether virtual datasets and external links become real data, so that the copy needs no other file. Default false. */
+  materialize?: boolean;
 }
 
 interface CopyPlan {
@@ -53,8 +68,23 @@ class ObjectCopy {
   private readonly options: CopyOptions;
   /** The plan, and how many of its steps are committed. */
   private state: { plan?: CopyPlan; next: number } = { next: 0 };
+  /** The copy that has an external link to this one's source, and will link this one in. */
+  private readonly parent: ObjectCopy | undefined;
+  private readonly children: ObjectCopy[] = [];
+  /** What stands in for each external link, by the link's path in the source. */
+  private readonly replacements = new Map<string, LinkTarget>();
+  /** The path of each object's copy, by its file and address, for a copy and all its children. */
+  private readonly places: Map<string, string>;
 
-  constructor(source: BoundObject, group: BoundObject, path: Path, options: CopyOptions) {
+  constructor(
+    source: BoundObject,
+    group: BoundObject,
+    path: Path,
+    options: CopyOptions,
+    parent?: ObjectCopy,
+  ) {
+    this.parent = parent;
+    this.places = parent?.places ?? new Map();
     this.source = source;
     this.group = group;
     this.path = path;
@@ -62,14 +92,16 @@ class ObjectCopy {
     this.options = options;
   }
 
-  async run(): Promise<void> {
-    await this.refuseEarly();
+  /** Gives the copy's address. */
+  async run(): Promise<number> {
+    if (!this.parent) await this.refuseEarly();
     // Read beforehand, so that the long commits do not depend on the roots.
     const roots = {
       source: await this.source.view(readRootSigns, this.options),
       destination: await this.group.view(readRootSigns, this.options),
     };
     try {
+      if (this.options.materialize) await this.copyLinked();
       for (let budget = COMMIT_BYTES; this.state.next !== this.state.plan?.steps.length;) {
         budget = await this.commitSome(budget, roots);
       }
@@ -77,10 +109,53 @@ class ObjectCopy {
       if (!hasCode(error, "OUTCOME_UNKNOWN")) await this.discard();
       throw error;
     }
-    if (this.state.plan.copier.lostReferences) {
-      this.group.file.env.warn(
+    const { lostReferences, missingSource, copies } = this.state.plan.copier;
+    const { env } = this.group.file;
+    if (lostReferences) {
+      env.warn(
         `${this.source.path} holds references to objects outside it. In the copy at ${this.shown} they are null.`,
       );
+    }
+    if (missingSource !== undefined)
+      env.warn(
+        `The source ${missingSource} is missing. The copy at ${this.shown} has the fill value for each that is.`,
+      );
+    return copies.get(this.source.address) as number;
+  }
+
+  /** Copies what external links lead to. A link to something that has a copy already becomes a soft link to that. */
+  private async copyLinked(): Promise<void> {
+    const { source, group, places, options } = this;
+    const keyOf = ({ file, address }: BoundObject): string => `${address} ${file.path}`;
+    const placeOf = (path: string): string => movedPath(path, source.path, this.shown) as string;
+    const originals = [...(await source.view((ctx) => survey(source, ctx, false), options)).values()];
+    for (const { binding } of originals)
+      if (!places.has(keyOf(binding))) places.set(keyOf(binding), placeOf(binding.path));
+    for (const { binding, links } of originals) {
+      for (const { name, target } of links) {
+        if (target.kind !== "external") continue;
+        const path = childPath(binding.path, name);
+        const link = { file: target.file, path: parsePath(target.path) };
+        const replacement = await withLinked(source.file, link, async (object): Promise<LinkTarget> => {
+          const place = places.get(keyOf(object));
+          if (place !== undefined) return { kind: "soft", path: place };
+          const child = new ObjectCopy(
+            object,
+            group,
+            parsePath(placeOf(path)),
+            { ...options, onProgress: undefined },
+            this,
+          );
+          const address = await child.run();
+          this.children.push(child);
+          return { kind: "hard", address };
+        });
+        if (replacement) this.replacements.set(path, replacement);
+        else
+          group.file.env.warn(
+            `The external link ${path} leads nowhere, so it stays a link in the copy at ${this.shown}.`,
+          );
+      }
     }
   }
 
@@ -107,23 +182,37 @@ class ObjectCopy {
 
   private async makePlan(from: Context, roots: Roots): Promise<CopyPlan> {
     const { source, group, merges } = this;
-    const originals = await survey(source, from);
-    const copier = new Copier(source, this.shown, source.file.path === group.file.path);
+    const originals = await survey(source, from, source.file.path !== group.file.path);
+    const copier = new Copier({
+      from: source.file,
+      to: group.file,
+      sourcePath: source.path,
+      destinationPath: this.shown,
+      pathOf: (address) =>
+        originals.get(address)?.isUnlinked === false ? originals.get(address)?.binding.path : undefined,
+    });
+    copier.materializes = this.options.materialize === true;
     const [top, ...rest] = originals.values();
     if (merges)
       copier.copies.set(source.address, this.path.absolute ? group.file.geometry.root : group.address);
-    const netcdf = await NetcdfCopy.plan(from, {
-      source,
-      sourceRoot: roots.source,
-      originals,
-      copier,
-      destination: group,
-      holder: parentOf(this.path),
-      merges,
-    });
+    // netCDF does not follow external links, so what they lead to is no part of its numbering.
+    const netcdf = this.parent
+      ? undefined
+      : await NetcdfCopy.plan(from, {
+          source,
+          sourceRoot: roots.source,
+          originals,
+          copier,
+          destination: group,
+          holder: parentOf(this.path),
+          merges,
+        });
     copier.tracksOrder = roots.destination.tracksOrder || netcdf?.isNetcdf === true;
     const made = merges ? rest : [top, ...rest];
-    const linksOf = (object: Original): CopyStep[] => object.links.map((link) => copier.link(object, link));
+    const linksOf = (object: Original): CopyStep[] =>
+      object.links.map((link) =>
+        copier.link(object, link, this.replacements.get(childPath(object.binding.path, link.name))),
+      );
     const filled =
       (object: Original, i: number): CopyStep =>
       async (source, destination) => {
@@ -132,7 +221,7 @@ class ObjectCopy {
         return bytes;
       };
     const linkTop: CopyStep = async (_, to) => {
-      await addLink(group, to, this.path, async () =>
+      await addLink(group, to, this.path, () =>
         copier.retargetLink({ kind: "hard", address: source.address }),
       );
       return 0;
@@ -148,7 +237,7 @@ class ObjectCopy {
     const visible = merges
       ? [copier.fill(top, this.shown), ...dimensions, ...linksOf(top)]
       : [...dimensions, linkTop];
-    return { copier, steps: hidden.concat(visible), visibleFrom: hidden.length };
+    return { copier, steps: this.parent ? hidden : hidden.concat(visible), visibleFrom: hidden.length };
   }
 
   /** Commits the next steps, up to about `budget` bytes, and gives the budget for the next commit. */
@@ -186,7 +275,9 @@ class ObjectCopy {
   /** Frees what a failed copy made, unless some of it can be seen. */
   private async discard(): Promise<void> {
     const { plan, next } = this.state;
-    if (plan === undefined || next > plan.visibleFrom) return;
+    if (plan && next > plan.visibleFrom) return;
+    for (const child of this.children) await child.discard();
+    if (plan === undefined) return;
     const made = [...plan.copier.copies].slice(Number(this.merges)).slice(0, next).reverse();
     const discardOne = async (ctx: Context, address: number): Promise<void> => {
       const header = await ObjectHeader.load(ctx, address);
@@ -211,7 +302,7 @@ class ObjectCopy {
 }
 
 /** A source in another open file must be in a snapshot or a transaction, whose views never run twice. */
-export function copyObject(
+export async function copyObject(
   source: BoundObject,
   group: BoundObject,
   path: Path,
@@ -219,5 +310,5 @@ export function copyObject(
   options: CopyOptions = {},
 ): Promise<void> {
   if (path.names.length === 0 && kind !== "group") throw exists(joinPath(group.path, path));
-  return new ObjectCopy(source, group, path, options).run();
+  await new ObjectCopy(source, group, path, options).run();
 }

@@ -20,7 +20,8 @@ import { ObjectHeader } from "../structures/object-header.ts";
 import type { Datatype } from "../types/datatype.ts";
 import { decodeDatatype } from "../types/datatype-message.ts";
 import { sameDatatype } from "../types/dtype.ts";
-import { Copier, type CopyStep, type Original } from "./steps.ts";
+import type { Copier, CopyStep } from "./steps.ts";
+import type { Original } from "./survey.ts";
 
 export interface CopyTerms {
   readonly source: BoundObject;
@@ -229,9 +230,15 @@ export class NetcdfCopy {
 
   private async bring(from: Context, holder: ObjectHeader, entry: CatalogEntry): Promise<number> {
     const binding = this.found.get(entry) as BoundObject;
-    const original = { binding, kind: (await read(from, entry.address)).kind, links: [], linkCount: 0 };
+    const original = {
+      binding,
+      kind: (await read(from, entry.address)).kind,
+      links: [],
+      linkCount: 0,
+      isUnlinked: false,
+    };
     // As for another file, so that it names none of the original's variables as its own.
-    const copier = new Copier(binding, pathOf(entry), false);
+    const copier = this.terms.copier.apart(binding.path, pathOf(entry));
     await copier.create(original, 1)(from, holder.ctx);
     await copier.fill(original)(from, holder.ctx);
     const address = copier.copies.get(entry.address) as number;

@@ -1,12 +1,13 @@
 // What a copy does in its destination, as steps that any number of commits can carry.
 import { isDeepStrictEqual } from "node:util";
+import { H5CoordError } from "../../errors.ts";
 import { corrupt } from "../bytes/fields.ts";
 import type { Context } from "../context.ts";
-import { copyDatasetStorage, storageMessageRoom } from "../datasets/copy.ts";
+import { copyDatasetStorage, type Rewrite, storageMessageRoom } from "../datasets/copy.ts";
 import { externalAccess } from "../datasets/external-files.ts";
-import { ID, readRole, type Role, ROOT_MARKS } from "../netcdf/roles.ts";
+import { StoredDataset } from "../datasets/stored-dataset.ts";
+import { ID, ROOT_MARKS } from "../netcdf/roles.ts";
 import { attributeValue, parseAttribute, realize } from "../objects/attribute-values.ts";
-import type { BoundObject } from "../objects/bound-object.ts";
 import { childPath, exists } from "../objects/paths.ts";
 import { pruneAttachments } from "../objects/scales.ts";
 import { assertLive } from "../objects/target.ts";
@@ -29,48 +30,17 @@ import { decodeDataspace, encodeDataspace } from "../types/dataspace.ts";
 import { type Datatype, holdsAddresses, holdsReferences, withSizes } from "../types/datatype.ts";
 import { decodeDatatype, encodeDatatype } from "../types/datatype-message.ts";
 import { isExternal } from "../types/reference.ts";
+import { readMappings, storeMappings } from "../virtual/mappings.ts";
+import { withSources } from "../virtual/read.ts";
+import { materialize } from "./materialize.ts";
+import { type Move, movedLinkName, movedMappings, movedPath } from "./moved-names.ts";
+import type { Original } from "./survey.ts";
 
 /** Generous guesses at what things add to a commit. */
 const [HEADER_BYTES, DATASET_BYTES, LINK_BYTES] = [512, 4096, 128];
 
-/** An object of the source. */
-export interface Original {
-  binding: BoundObject;
-  kind: ObjectHeader["kind"];
-  links: GroupLink[];
-  /** The hard links to it from within the copy. */
-  linkCount: number;
-  role?: Role;
-}
-
 /** Gives about how many bytes it added to the commit. */
 export type CopyStep = (from: Context, to: Context) => Promise<number>;
-
-/** The objects that hard links lead to from `top`, by address, with `top` first. */
-export async function survey(top: BoundObject, ctx: Context): Promise<Map<number, Original>> {
-  const original = (binding: BoundObject): Original => ({
-    binding,
-    kind: undefined,
-    links: [],
-    linkCount: 0,
-  });
-  const originals = new Map([[top.address, original(top)]]);
-  for (const [address, object] of originals) {
-    const header = await ObjectHeader.read(ctx, address, address);
-    object.kind = header.kind;
-    if (header.kind === "group") object.links = await listLinks(header);
-    if (header.kind === "dataset") object.role = await readRole(header);
-    for (const { name, target } of object.links) {
-      if (target.kind !== "hard") continue;
-      const member =
-        originals.get(target.address) ??
-        original(top.reach(ctx, target.address, childPath(object.binding.path, name)));
-      member.linkCount++;
-      originals.set(target.address, member);
-    }
-  }
-  return originals;
-}
 
 async function requireMessage(header: ObjectHeader, type: number): Promise<Buffer> {
   const body = await readMessage(header, type);
@@ -103,14 +73,23 @@ export class Copier {
   tracksOrder = false;
   /** Scales outside the copy that it is not attached to, even in the same file. */
   readonly withheld = new Set<number>();
-  private readonly source: BoundObject;
-  private readonly destinationPath: string;
-  private readonly sameFile: boolean;
+  /** Whether virtual datasets get values of their own. */
+  materializes = false;
+  /** The first source that was missing then. */
+  missingSource: string | undefined;
+  private readonly move: Move;
+  private readonly keepsOutsideReferences: boolean;
 
-  constructor(source: BoundObject, destinationPath: string, sameFile: boolean) {
-    this.source = source;
-    this.destinationPath = destinationPath;
-    this.sameFile = sameFile;
+  constructor(move: Move, keepsOutsideReferences = move.from.path === move.to.path) {
+    this.move = move;
+    this.keepsOutsideReferences = keepsOutsideReferences;
+  }
+
+  /** For one more object between the same files, whose copy refers to nothing else. */
+  apart(sourcePath: string, destinationPath: string): Copier {
+    const copier = new Copier({ ...this.move, sourcePath, destinationPath, pathOf: () => undefined }, false);
+    copier.materializes = this.materializes;
+    return copier;
   }
 
   /** Makes the copy's header, with no values, attributes or members yet: they may refer to any other. */
@@ -140,9 +119,10 @@ export class Copier {
     return async (from, to) => {
       const source = await this.read(from, object);
       const copy = await this.load(to, object);
-      if (object.kind === "dataset") await this.copyValues(source, copy);
+      const mappingBytes =
+        object.kind === "dataset" ? await this.copyValues(source, copy, object.binding.path) : 0;
       if (into !== undefined) await this.adopt(object, source, copy);
-      let bytes = object.kind === "dataset" ? DATASET_BYTES : 0;
+      let bytes = object.kind === "dataset" ? DATASET_BYTES + mappingBytes : 0;
       for (const attribute of await listAttributes(source)) {
         bytes += LINK_BYTES + attribute.data.length;
         if (object.kind === "group" && (await isForSourceAlone(attribute.name, copy, into !== undefined)))
@@ -155,21 +135,30 @@ export class Copier {
     };
   }
 
-  link(group: Original, { name, key, target }: GroupLink): CopyStep {
+  /** `replacement` stands in for an external link. */
+  link(group: Original, { name, key, target }: GroupLink, replacement?: LinkTarget): CopyStep {
     return async (_, to) => {
-      const added = await insertLink(await this.load(to, group), key, this.retargetLink(target));
-      if (!added) throw exists(childPath(this.destinationPath, name));
+      const added = await insertLink(
+        await this.load(to, group),
+        key,
+        replacement ?? (await this.retargetLink(target)),
+      );
+      if (!added) throw exists(childPath(this.move.destinationPath, name));
       return LINK_BYTES + name.length;
     };
   }
 
-  /** An absolute soft link to something inside the copy points to that thing's copy. */
-  retargetLink(target: LinkTarget): LinkTarget {
+  /** An absolute soft link to something inside the copy points to that thing's copy. An external link keeps its file. */
+  async retargetLink(target: LinkTarget): Promise<LinkTarget> {
+    const { move } = this;
     if (target.kind === "hard") return { kind: "hard", address: this.copies.get(target.address) as number };
-    const [before, after] = [childPath(this.source.path, ""), childPath(this.destinationPath, "")];
-    if (target.kind !== "soft" || !`${target.path}/`.startsWith(before)) return target;
-    const rest = target.path.slice(before.length);
-    return { kind: "soft", path: rest === "" ? this.destinationPath : after + rest };
+    if (target.kind === "external") {
+      const file = await movedLinkName(move, target.file);
+      return file === target.file ? target : { ...target, file };
+    }
+    const path =
+      target.kind === "soft" ? movedPath(target.path, move.sourcePath, move.destinationPath) : undefined;
+    return path === undefined ? target : { kind: "soft", path };
   }
 
   /** Not through the context's cache, which would hold every header of a large source. */
@@ -195,7 +184,7 @@ export class Copier {
   }
 
   private copyOf(address: number): number | undefined {
-    return this.copies.get(address) ?? (this.sameFile ? address : undefined);
+    return this.copies.get(address) ?? (this.keepsOutsideReferences ? address : undefined);
   }
 
   private async rewrite(type: Datatype, bytes: Uint8Array, from: Context, to: Context): Promise<Uint8Array> {
@@ -211,15 +200,37 @@ export class Copier {
     return storeValues(to, await liftValues(from, type, bytes, destination));
   }
 
-  private async copyValues(source: ObjectHeader, copy: ObjectHeader): Promise<void> {
-    const type = decodeDatatype(await requireMessage(source, MessageType.datatype));
+  /** Gives about how many bytes the mappings of a virtual dataset add to the commit. */
+  private async copyValues(source: ObjectHeader, copy: ObjectHeader, path: string): Promise<number> {
+    const dataset = await StoredDataset.load(source);
+    const { datatype } = dataset;
     const elementSize = decodeDatatype(await requireMessage(copy, MessageType.datatype)).size;
-    const elements = (bytes: Uint8Array): Promise<Uint8Array> =>
-      this.rewrite(type, bytes, source.ctx, copy.ctx);
-    await copyDatasetStorage(source, copy, {
-      rewrite: holdsAddresses(type) ? { elementSize, elements } : undefined,
-      external: externalAccess(this.source.file),
-    });
+    const rewriteFrom = (ctx: Context): Rewrite | undefined =>
+      holdsAddresses(datatype)
+        ? { elementSize, elements: (bytes) => this.rewrite(datatype, bytes, ctx, copy.ctx) }
+        : undefined;
+    const rewrite = rewriteFrom(source.ctx);
+    if (dataset.layout.kind !== "virtual") {
+      await copyDatasetStorage(source, copy, { rewrite, external: externalAccess(this.move.from) });
+      return 0;
+    }
+    const { value } = dataset.fill;
+    const fill = { ...dataset.fill, value: value && rewrite ? await rewrite.elements(value) : value };
+    try {
+      if (this.materializes) {
+        const onMissing = (name: string): void => void (this.missingSource ??= `${name}, of ${path},`);
+        const store = (whole: StoredDataset): Promise<void> =>
+          materialize(whole, copy, fill, rewriteFrom(whole.ctx));
+        await withSources(this.move.from, dataset, store, { streams: true, onMissing });
+        return 0;
+      }
+      const mappings = await movedMappings(this.move, source.ctx, await readMappings(dataset));
+      for (const message of await storeMappings(copy.ctx, mappings, fill)) await copy.add(message);
+      return mappings.length * LINK_BYTES;
+    } catch (error) {
+      if (!(error instanceof H5CoordError)) throw error;
+      throw new H5CoordError(error.code, `The virtual dataset ${path}: ${error.message}`, { cause: error });
+    }
   }
 
   private async copyAttribute(

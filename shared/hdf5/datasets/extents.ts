@@ -3,6 +3,7 @@ import { hasCode } from "../../errors.ts";
 import type { Extent } from "../context.ts";
 import type { ObjectHeader } from "../structures/object-header.ts";
 import { usesHeap } from "../types/datatype.ts";
+import { HeapReader } from "../types/global-heap.ts";
 import { ChunkStore } from "./chunk-store.ts";
 import { externalExtents } from "./external-files.ts";
 import { releaseElements } from "./heap-values.ts";
@@ -61,7 +62,12 @@ export async function forEachStoredBlock(
  */
 export async function freeDatasetStorage(header: ObjectHeader): Promise<void> {
   const dataset = await StoredDataset.load(header);
-  const { ctx, datatype } = dataset;
+  const { ctx, datatype, layout } = dataset;
+  if (layout.kind === "virtual" && layout.mappings) {
+    const heap = new HeapReader(ctx);
+    await heap.load([layout.mappings]);
+    heap.remove([layout.mappings]);
+  }
   if (usesHeap(datatype)) {
     try {
       await forEachStoredBlock(dataset, (elements) => releaseElements(dataset, elements));

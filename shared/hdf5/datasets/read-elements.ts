@@ -119,11 +119,15 @@ export async function readElements(
   into?: Uint8Array,
 ): Promise<Uint8Array> {
   const { datatype, shape } = dataset;
-  const layout = dataset.storage();
+  const layout = dataset.readSources ? undefined : dataset.storage();
   const result = into ?? allocateElements(slabSize(slab) * datatype.size);
   if (result.length === 0) return result;
   willFill?.(result);
   const memory = asBuffer(result);
+  if (!layout) {
+    await dataset.readSources?.(slab, memory);
+    return result;
+  }
   const narrow = last && memory.length >= NARROW_FROM;
   if (layout.kind === "chunked" && layout.address === undefined) {
     memory.fill(blankOf(dataset) ?? 0);

@@ -20,7 +20,7 @@ import {
   type Layout,
   type WritableLayout,
 } from "./messages/layout.ts";
-import { product, sameNumbers } from "./selection.ts";
+import { product, sameNumbers, type Slab } from "./selection.ts";
 
 /** What never changes in a dataset's life, apart from provisional chunks. */
 export interface Traits {
@@ -132,7 +132,7 @@ function sameBytes(a: Uint8Array | undefined, b: Uint8Array | undefined): boolea
 
 export class StoredDataset {
   readonly header: ObjectHeader;
-  readonly ctx: HeapContext;
+  ctx: HeapContext;
   description: Description;
   readonly datatype: Datatype;
   readonly maxShape: readonly (number | null)[];
@@ -142,6 +142,8 @@ export class StoredDataset {
   readonly nullSpace: boolean;
   shape: readonly number[];
   layout: Layout;
+  /** Fills in a slab of a virtual dataset, once a client has looked at its sources. */
+  readSources?: (slab: Slab, values: Buffer) => Promise<void>;
 
   constructor(
     header: ObjectHeader,
@@ -222,7 +224,9 @@ export class StoredDataset {
   storage(): WritableLayout {
     const { layout, shape, maxShape, byteLength } = this;
     if (layout.kind === "virtual") {
-      throw unsupported("The values of a virtual dataset are not supported. Read its source datasets.");
+      throw unsupported(
+        "A virtual dataset has no values, chunks or shape of its own to use or change. Its sources have them.",
+      );
     }
     if (layout.kind === "chunked") {
       const fits = shape.every((length, axis) => length <= (maxShape[axis] ?? length));

@@ -32,6 +32,7 @@ export function liesInFile({ isExternal, layout }: StoredDataset): boolean {
 function describeDataset(dataset: StoredDataset, path: string): object {
   const layout = describeLayout(dataset);
   layout.plain &&= liesInFile(dataset);
+  if (dataset.layout.kind === "virtual") layout.virtual = true;
   const shape = dataset.nullSpace ? null : dataset.shape;
   const signature = signatureOf(dataset.description);
   return Object.assign(layout, { kind: "dataset", address: dataset.address, path, shape, signature });

@@ -10,6 +10,7 @@ import * as objects from "./objects.ts";
 import type { OperationDefinition } from "./operation.ts";
 import * as references from "./references.ts";
 import * as scattered from "./scattered.ts";
+import * as virtual from "./virtual.ts";
 
 export const OPERATIONS = {
   ...groups,
@@ -22,6 +23,7 @@ export const OPERATIONS = {
   ...objects,
   ...references,
   ...scattered,
+  ...virtual,
 };
 
 export type OperationName = keyof typeof OPERATIONS;

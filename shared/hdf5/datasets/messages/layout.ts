@@ -3,6 +3,7 @@ import { corrupt } from "../../bytes/fields.ts";
 import { Reader } from "../../bytes/reader.ts";
 import type { Sizes } from "../../bytes/sizes.ts";
 import { Writer } from "../../bytes/writer.ts";
+import type { HeapId } from "../../types/global-heap.ts";
 
 const CLASS = { compact: 0, contiguous: 1, chunked: 2, virtual: 3 };
 const FLAG = { unfilteredEdges: 1, filteredSingle: 2 };
@@ -48,7 +49,8 @@ export type WritableLayout =
   | ContiguousLayout
   | ChunkedLayout;
 
-export type Layout = WritableLayout | { readonly kind: "virtual" };
+/** A virtual dataset with no mappings has no block for them. */
+export type Layout = WritableLayout | { readonly kind: "virtual"; readonly mappings: HeapId | undefined };
 
 /** Reads the chunk shape, whose last entry is the element size. */
 function readChunkShape(
@@ -109,11 +111,25 @@ export function decodeLayout(body: Uint8Array, sizes: Sizes): Layout {
       const provisional = reader.remaining >= length && PROVISIONAL_MARK.equals(reader.bytes(length));
       return { kind, chunks, elementSize, index: "btree1", address, provisional };
     }
-    case CLASS.virtual:
-      return { kind: "virtual" };
+    case CLASS.virtual: {
+      const collection = reader.address();
+      return {
+        kind: "virtual",
+        mappings: collection === undefined ? undefined : { collection, index: reader.u32() },
+      };
+    }
     default:
       throw corrupt(reader.what, `has the unknown class ${layoutClass}`);
   }
+}
+
+/** Version 4, which came with virtual datasets in HDF5 1.10. */
+export function encodeVirtualLayout(mappings: HeapId | undefined, sizes: Sizes): Buffer {
+  const writer = new Writer(sizes).u8(4).u8(CLASS.virtual);
+  return writer
+    .address(mappings?.collection)
+    .u32(mappings?.index ?? 0)
+    .finish();
 }
 
 /** A chunked layout's index must be a version 1 B-tree. */
