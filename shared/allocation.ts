@@ -14,6 +14,12 @@ export interface AllocatorSettings {
   maxAddress: number;
 }
 
+/** The settings, with what the file itself fixes. */
+export interface SpaceSettings extends AllocatorSettings {
+  /** Only for a file that allocates in pages. Those take the place of the two blocks and of the alignment. */
+  pageSize?: number;
+}
+
 export const DEFAULT_ALLOCATOR_SETTINGS: Readonly<AllocatorSettings> = {
   metaBlockSize: 2048,
   smallDataBlockSize: 2048,

@@ -61,6 +61,8 @@ export interface DiskFile {
   write(buffers: readonly Uint8Array[], position: number): Promise<number>;
   status(): Promise<FileStat>;
   truncate(size: number): Promise<void>;
+  /** Makes the range zeros that take no room, and keeps the length. Gives false where the file system cannot. */
+  punch(position: number, length: number): Promise<boolean>;
   sync(): Promise<void>;
   /**
    * `flock(2)` and a record lock, without waiting. As on Linux, a failed change of mode drops the lock that was held.

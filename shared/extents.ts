@@ -7,6 +7,10 @@ export function alignUp(address: number, alignment: number): number {
   return Math.ceil(address / alignment) * alignment;
 }
 
+export function alignDown(address: number, alignment: number): number {
+  return address - (address % alignment);
+}
+
 /** What the parts, which are in order and inside the range, leave of it. */
 export function gapsBetween(
   parts: readonly (readonly [address: number, size: number, ...unknown[]])[],
@@ -181,15 +185,22 @@ export class FreeList extends ExtentSet {
   }
 
   /** Removes `size` bytes from the smallest extent that has room for them, and gives their address. */
-  take(size: number, alignment: number): number | undefined {
+  take(size: number, alignment: number, pageSize?: number): number | undefined {
+    const address = this.find(size, alignment, pageSize)?.[0];
+    if (address !== undefined) this.remove(address, size);
+    return address;
+  }
+
+  /** That extent, from where the bytes can start. With `pageSize`, which is larger, they lie within one page. */
+  find(size: number, alignment: number, pageSize?: number): ExtentTuple | undefined {
     let extent = this.smallest(size);
     for (let tried = 1; extent; tried++) {
-      const address = alignUp(extent[0], alignment);
-      if (address + size <= extent[0] + extent[1]) {
-        this.remove(address, size);
-        return address;
-      }
-      extent = tried < MISFITS_TRIED ? this.nextBySize(extent) : this.smallest(size + alignment - 1);
+      let address = alignUp(extent[0], alignment);
+      if (pageSize && (address % pageSize) + size > pageSize) address = alignUp(address, pageSize);
+      const room = extent[0] + extent[1] - address;
+      if (size <= room) return [address, room];
+      extent =
+        tried < MISFITS_TRIED ? this.nextBySize(extent) : this.smallest(size + (pageSize ? size : alignment) - 1);
     }
     return undefined;
   }

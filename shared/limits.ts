@@ -24,6 +24,8 @@ export const LIMITS = {
   dirtyBytes: 96 * MIB,
   /** Separate ranges of one file that wait on the disk for a stock reader to leave. */
   parkedRanges: 2 ** 20,
+  /** Separate pieces of free space that a closed file keeps. The smallest beyond those stay unused. */
+  storedPieces: 2 ** 16,
   /** Snapshots of one file. */
   snapshots: 4096,
   /** How long a snapshot's holder may be silent. */

@@ -18,7 +18,7 @@ const RETRY_MS = 50;
 /** After this long without a snapshot, the last dump is checked. */
 const OWNER_PATIENCE_MS = 10_000;
 
-type Examined = Omit<DataFile, "anchor">;
+type Examined = Omit<DataFile, "anchor" | "punch">;
 
 async function assertStripesAsStored(path: string, { storage, stripes }: Examined): Promise<void> {
   const stored = stripes && (await readStoredStripes(storage, path));

@@ -19,10 +19,11 @@ import { counted, print, withProgress } from "./output.ts";
 
 /** A file that was cut off at its stored end has lost its stamp, but not its guard. */
 async function removeGuard(copy: Storage, path: string): Promise<void> {
-  const { writes } = await hdf5Format.guard!.remove(copy);
+  const stored = await hdf5Format.end!.peek(copy, path);
+  const { writes, end } = await hdf5Format.guard!.remove(copy, stored!);
   if (writes.length === 0) return;
-  const end = await hdf5Format.end!.peek(copy, path);
-  for (const write of writes) await copy.write([write]);
+  await copy.write(writes);
+  if (end > (await copy.size())) await copy.truncate(end);
   await hdf5Format.end!.write(copy, end);
 }
 

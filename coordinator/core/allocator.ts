@@ -1,6 +1,7 @@
-import { alignmentFor, type AllocatorSettings, type SpaceKind } from "../../shared/allocation.ts";
+import { alignmentFor, type SpaceKind, type SpaceSettings } from "../../shared/allocation.ts";
 import { H5CoordError } from "../../shared/errors.ts";
-import { alignUp, type ExtentTuple, FreeList } from "../../shared/extents.ts";
+import { alignUp, type ExtentTuple } from "../../shared/extents.ts";
+import { type FreePiece, FreeSpace } from "../../shared/free-space.ts";
 
 /** The end of allocated space, and what is left of the metadata block and of the small-data block. */
 export type Frontier = [
@@ -19,17 +20,18 @@ const MAX_EXTENTS_AHEAD = 64;
  * Journals store what it decided (the extents and the frontier), so that replay does not depend on its policy.
  */
 export class Allocator {
-  readonly settings: AllocatorSettings;
-  private readonly freeList = new FreeList();
+  readonly settings: SpaceSettings;
+  private readonly freeList: FreeSpace;
   private readonly blocks: Record<SpaceKind, ExtentTuple> = { metadata: [0, 0], raw: [0, 0] };
   private end = 0;
 
   constructor(
-    settings: AllocatorSettings,
+    settings: SpaceSettings,
     frontier: Frontier = [0, 0, 0, 0, 0],
     free: readonly ExtentTuple[] = [],
   ) {
     this.settings = settings;
+    this.freeList = new FreeSpace(settings.pageSize);
     this.setFrontier(frontier);
     for (const extent of free) this.freeList.add(...extent);
   }
@@ -55,8 +57,19 @@ export class Allocator {
     return this.freeList.toArray();
   }
 
+  /** Cuts an extent where the kind of its pages changes. Journals do not have the kinds, so a replay knows none. */
+  piecesOf(address: number, size: number): FreePiece[] {
+    return this.freeList.piecesOf(address, size);
+  }
+
+  /** For what an earlier open period has left free. */
+  inherit(pieces: readonly FreePiece[]): void {
+    this.freeList.addPieces(pieces);
+  }
+
   /** Changes nothing when it fails with `OUT_OF_SPACE`. */
   allocate(size: number, kind: SpaceKind): number {
+    if (this.settings.pageSize) return this.allocateInPages(size, size, kind)[0];
     const alignment = alignmentFor(this.settings, size);
     const reused = this.freeList.take(size, alignment);
     if (reused !== undefined) return reused;
@@ -72,18 +85,18 @@ export class Allocator {
   /** Up to `total` bytes for requests still to come, in extents of at least `least`. Never fails. */
   allocateAhead(total: number, least: number, kind: SpaceKind): ExtentTuple[] {
     const extents: ExtentTuple[] = [];
+    const { pageSize } = this.settings;
     let wanted = total;
     while (wanted >= least && extents.length < MAX_EXTENTS_AHEAD) {
-      const free = this.freeList.smallest(least + alignmentFor(this.settings, least) - 1);
-      if (!free) break;
-      const extent: ExtentTuple = [free[0], Math.min(free[1], wanted)];
-      this.freeList.remove(...extent);
+      const extent = this.takeFree(least, wanted, kind);
+      if (!extent) break;
       extents.push(extent);
       wanted -= extent[1];
     }
     // Near the limit, what is left stays for requests that are certain.
-    const room = this.settings.maxAddress - this.end - this.settings.alignment;
-    if (wanted >= least && wanted <= room / 16) extents.push([this.allocate(wanted, kind), wanted]);
+    const room = this.settings.maxAddress - this.end - 2 * (pageSize ?? 0) - this.settings.alignment;
+    if (wanted >= least && wanted <= room / 16)
+      extents.push(pageSize ? this.allocateInPages(least, wanted, kind) : [this.allocate(wanted, kind), wanted]);
     return extents;
   }
 
@@ -140,6 +153,27 @@ export class Allocator {
     for (const extent of [...taken, this.blocks.metadata, this.blocks.raw]) this.freeList.remove(...extent);
   }
 
+  /** From `least` to `most` bytes of the free list. */
+  private takeFree(least: number, most: number, kind: SpaceKind): ExtentTuple | undefined {
+    if (this.settings.pageSize) return this.freeList.takeInPages(least, most, kind);
+    const free = this.freeList.smallest(least + alignmentFor(this.settings, least) - 1);
+    if (!free) return undefined;
+    const extent: ExtentTuple = [free[0], Math.min(free[1], most)];
+    this.freeList.remove(...extent);
+    return extent;
+  }
+
+  private allocateInPages(least: number, most: number, kind: SpaceKind): ExtentTuple {
+    const reused = this.freeList.takeInPages(least, most, kind);
+    if (reused) return reused;
+    const pageSize = this.settings.pageSize!;
+    // The rest of a large block's last page is left for a stamp, which would else take a page of its own.
+    if (least >= pageSize) return [this.extend(most, pageSize), most];
+    const size = alignUp(most, pageSize);
+    this.freeList.add(this.extend(size, pageSize), size);
+    return this.freeList.takeInPages(least, most, kind)!;
+  }
+
   private setFrontier([eoa, eoma, metadataLeft, eosda, smallDataLeft]: Frontier): void {
     this.end = eoa;
     this.blocks.metadata = [eoma, metadataLeft];
@@ -168,7 +202,8 @@ export class Allocator {
   private trim(): void {
     const last = this.freeList.before(this.end);
     if (!last || last[0] + last[1] !== this.end) return;
-    this.freeList.remove(...last);
-    this.end = last[0];
+    const end = Math.min(alignUp(last[0], this.settings.pageSize ?? 1), this.end);
+    this.freeList.remove(end, this.end - end);
+    this.end = end;
   }
 }

@@ -284,7 +284,8 @@ export class EngineService implements Service {
     });
     const file = await describeFile(data, sharing).finally(() => data.storage.close());
     if (file.inode !== joined.inode) throw epochEnded(path);
-    return { ...common, ...file, durability, life: openPeriod, resumed, aligned: settings.alignment > 1 };
+    const aligned = settings.alignment > 1 || settings.pageSize !== undefined;
+    return { ...common, ...file, durability, life: openPeriod, resumed, aligned };
   }
 
   private join(peer: Peer, terms: OpenRequest): Promise<FileCalls["open"]["reply"]> {

@@ -39,6 +39,8 @@ export interface Member extends TicketOwner {
   readonly id: string;
   readonly peer: Peer;
   readonly writable: boolean;
+  /** A Node client that does not is of a release that knows no pages. */
+  readonly statesMount: boolean;
   /** Its requests that are under way. */
   readonly unanswered: Set<Reply<never>>;
 }
@@ -165,6 +167,11 @@ export class LoadedFile {
       throw new H5CoordError(
         "UNSUPPORTED",
         "This client is too old to overwrite so much. Upgrade it to the coordinator's release.",
+      );
+    if (this.state.facts.settings.pageSize && !member.statesMount)
+      throw new H5CoordError(
+        "UNSUPPORTED",
+        "This client is too old to write a paged file. Upgrade it to the coordinator's release.",
       );
     if (!this.passes(member, request, entries, reply)) return;
     const ticket = member.tickets.get(request.ticket ?? -1);

@@ -1,5 +1,5 @@
 // One path, from the first open to the last close: who waits to join, who dumps, and whether its journal is loaded.
-import { DEFAULT_ALLOCATOR_SETTINGS } from "../../shared/allocation.ts";
+import { DEFAULT_ALLOCATOR_SETTINGS, type SpaceSettings } from "../../shared/allocation.ts";
 import type { ProcessId } from "../../shared/environment.ts";
 import { H5CoordError, hasCode, messageOf, toWireError } from "../../shared/errors.ts";
 import type { Mount } from "../../shared/hosts.ts";
@@ -10,6 +10,7 @@ import { ignore } from "../../shared/wait.ts";
 import type { Peer, Reply } from "../core/service.ts";
 import type { Journal } from "../journal/journal.ts";
 import { makesFile } from "./admission.ts";
+import { type ClosingOffer, closingSpace, stillHolds } from "./closing-space.ts";
 import type { FilesContext } from "./context.ts";
 import { DumperLease } from "./dumper-lease.ts";
 import { DumperView } from "./dumper-view.ts";
@@ -35,6 +36,8 @@ export class OwnedFile {
   private readonly openers: Openers;
   /** The open that the dumper is working on. */
   private intent?: Opener;
+  /** The free space from which the dumper works out its seal. */
+  private offer?: ClosingOffer;
 
   constructor(context: FilesContext, path: string) {
     this.context = context;
@@ -151,7 +154,8 @@ export class OwnedFile {
   ): void {
     const { life: openPeriod, format, inode, eoa, stamped, bytes, maker } = request;
     const intent = this.intent?.request;
-    const settings = { ...DEFAULT_ALLOCATOR_SETTINGS, ...intent?.settings };
+    const settings: SpaceSettings = { ...DEFAULT_ALLOCATOR_SETTINGS, ...intent?.settings };
+    if (request.pageSize) settings.pageSize = request.pageSize;
     settings.maxAddress = Math.min(settings.maxAddress, request.maxAddress);
     const durability = intent?.durability ?? "power";
     this.journals.step(reply, async () => {
@@ -192,13 +196,18 @@ export class OwnedFile {
     epoch.file.snapshots.releaseUnused();
   }
 
+  offerClosingSpace(): ClosingOffer {
+    return (this.offer = closingSpace(this.loaded().file.state));
+  }
+
   /** Gives the file's final length and its last writes, unless it is still needed. */
-  seal(bytes: Uint8Array | undefined): DumpCalls["seal"]["reply"] {
+  seal({ bytes, end }: DumpCalls["seal"]["request"]): DumpCalls["seal"]["reply"] {
     const { file, roster, verified } = this.loaded();
     this.dumps.blocker = undefined;
     if (file.state.end === undefined) {
       if (!verified || roster.keepsOpen || this.dumps.task(file, true, true) !== "finish") return {};
-      file.record({ type: "seal", bytes });
+      if (end !== undefined && !stillHolds(this.offer, file.state)) return {};
+      file.record({ type: "seal", bytes, end });
     }
     this.detachAll(roster);
     return { end: file.state.end, bytes: file.state.active.dirty.encode() };
@@ -271,7 +280,7 @@ export class OwnedFile {
 
   private release(fault?: unknown): Epoch | undefined {
     const { epoch } = this;
-    this.epoch = undefined;
+    this.epoch = this.offer = undefined;
     this.dumperView.forget();
     this.dumps.abandon();
     if (epoch) this.detachAll(epoch.roster, fault);

@@ -1,5 +1,5 @@
 // The records of a file's journal. Each is one frame with one message, as on the wire.
-import type { AllocatorSettings } from "../../shared/allocation.ts";
+import type { SpaceSettings } from "../../shared/allocation.ts";
 import type { ProcessId } from "../../shared/environment.ts";
 import type { ExtentTuple } from "../../shared/extents.ts";
 import type { Stamp } from "../../shared/protocol/dumps.ts";
@@ -7,7 +7,7 @@ import type { FormatName, Receipt } from "../../shared/protocol/files.ts";
 import { decodeFrame, encodeFrame, type Message } from "../../shared/protocol/frame.ts";
 import type { Frontier } from "../core/allocator.ts";
 
-/** Version 1 is the same without `opening`, redirects, write-backs and held space, and without the bytes of `seal`. */
+/** Version 1 is the same without `opening`, redirects, write-backs, held space and pages, and with a bare `seal`. */
 export const FILE_JOURNAL_VERSION = 2;
 
 /** What is fixed for a file's open period, but that its durability can be raised. */
@@ -17,7 +17,7 @@ export interface FileFacts {
   format: FormatName;
   inode: string;
   durability: "power" | "process";
-  settings: AllocatorSettings;
+  settings: SpaceSettings;
 }
 
 /** The first record. In a checkpoint, `part` and `receipt` records complete it. */
@@ -74,7 +74,8 @@ export type StateRecord =
   | { type: "dumped" | "writtenBack"; bytes?: Uint8Array }
   /** Held space that no snapshot uses any more. */
   | { type: "release"; bytes: Uint8Array }
-  | { type: "seal"; bytes?: Uint8Array };
+  /** With `end`, the last writes may go to free space, and that is the length that they leave. */
+  | { type: "seal"; bytes?: Uint8Array; end?: number };
 
 export function encodeRecord(record: FileRecord | StateRecord): Uint8Array {
   return encodeFrame([record as Message]);

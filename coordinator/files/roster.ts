@@ -63,7 +63,7 @@ export class Roster {
     if (file.state.writers.has(file.engineId)) file.removeWriter(file.engineId);
   }
 
-  join(peer: Peer, { member: id, mode }: OpenRequest): Omit<Joined, "recovered"> {
+  join(peer: Peer, { member: id, mode, mount }: OpenRequest): Omit<Joined, "recovered"> {
     const { file } = this;
     const { facts, writers } = file.state;
     const writable = mode !== "r";
@@ -74,7 +74,8 @@ export class Roster {
     if (writable && !resumed) file.record({ type: "join", member: id, name, process });
     this.absent.delete(id);
     this.writtenOff.delete(id);
-    this.members.set(id, { id, peer, name, writable, tickets: new Map(), unanswered: new Set() });
+    const statesMount = mount !== undefined;
+    this.members.set(id, { id, peer, name, writable, statesMount, tickets: new Map(), unanswered: new Set() });
     const { life: openPeriod, inode, durability, settings } = facts;
     return {
       joined: true,

@@ -17,6 +17,7 @@ import { type FilesContext } from "./context.ts";
 import { BLOCKED_PATIENCE_MS } from "./dumps.ts";
 import { type Epoch, epochEnded } from "./epoch.ts";
 import type { Member } from "./loaded-file.ts";
+import { holesFrom } from "./closing-space.ts";
 import { OwnedFile } from "./owned-file.ts";
 import { fileStatus } from "./status.ts";
 
@@ -407,8 +408,10 @@ export class FileService implements Service {
     on("dumpFailed", (owned, { error, canWriteBack }, reply) =>
       reply.ok(owned.blocked(fromWireError(error), canWriteBack)),
     );
-    on("seal", (owned, { bytes }, reply) => {
-      const sealed = owned.seal(bytes);
+    on("closingSpace", (owned, _request, reply) => reply.ok(owned.offerClosingSpace()));
+    on("holes", (owned, { from }, reply) => reply.ok(holesFrom(owned.loaded().file.state, from)));
+    on("seal", (owned, request, reply) => {
+      const sealed = owned.seal(request);
       owned.loaded().file.answerWhenDurable(reply, sealed);
     });
     on("resign", (owned, { error }, reply) => {

@@ -30,11 +30,11 @@ export class Image {
   private readonly live: ExtentSet;
   private readonly sources = new ExtentSet();
 
-  constructor({ seq, live }: Pick<FileState, "seq" | "live">) {
+  constructor({ seq, live, facts }: Pick<FileState, "seq" | "live" | "facts">) {
     this.seq = seq;
     this.live = new ExtentSet(live.toArray());
     const [address, size] = live.before(Infinity) ?? [0, 0];
-    this.end = address + size;
+    this.end = alignUp(address + size, facts.settings.pageSize ?? 1);
   }
 
   redirect(...[address, length, source]: Redirect): void {

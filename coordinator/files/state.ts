@@ -11,6 +11,7 @@
 import type { ProcessId } from "../../shared/environment.ts";
 import { H5CoordError, invariant } from "../../shared/errors.ts";
 import { alignUp, ExtentSet, type ExtentTuple } from "../../shared/extents.ts";
+import { piecesIn } from "../../shared/free-space.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import { Overlay } from "../../shared/overlay.ts";
 import {
@@ -78,6 +79,8 @@ export class FileState {
   readonly held = new ExtentSet();
   /** Taken since the last dump began, so that no stock reader can come upon it. */
   hidden = new ExtentSet();
+  /** Free since before the open period, and so in no need of a hole. It is not in the journal. */
+  readonly untouched = new ExtentSet();
   readonly writers = new Map<string, WriterState>();
   /** When objects were deleted, oldest first. */
   readonly retired = new Map<number, number>();
@@ -132,7 +135,16 @@ export class FileState {
 
   /** Only before the first checkpoint is taken. */
   open(list: Uint8Array): void {
-    this.edit(list);
+    const entries = decodeChanges(list);
+    const pieces = piecesIn(entries);
+    for (const [address, size] of pieces) {
+      if (size === 0 || !this.live.contains(address, size)) throw malformedChanges("its free space is not the file's");
+      this.live.remove(address, size);
+      this.untouched.add(address, size);
+    }
+    this.allocator.inherit(pieces);
+    const edits = entries.filter(({ kind }) => kind !== Change.giveBack);
+    this.edit(list, edits, edits);
     this.opening = true;
     this.seq++;
   }
@@ -208,12 +220,7 @@ export class FileState {
         }
         return;
       case "seal":
-        if (record.bytes) this.edit(record.bytes);
-        for (const set of [this.active.freed, this.frozen.freed, this.held, this.stamps])
-          for (const extent of set.subtract(0, Infinity)) this.allocator.free(...extent);
-        this.allocator.releaseBlocks();
-        this.end = this.allocator.eoa;
-        return;
+        return this.seal(record.bytes ?? new Uint8Array(), record.end);
       case "part":
         invariant(false, "parts come only in a checkpoint");
     }
@@ -222,13 +229,17 @@ export class FileState {
   /** For extents that the allocator has just handed out. */
   reserve(member: string, taken: readonly ExtentTuple[]): void {
     const { reserved } = this.writer(member);
-    for (const extent of taken) reserved.add(...extent);
+    for (const extent of taken) {
+      reserved.add(...extent);
+      this.untouched.subtract(...extent);
+    }
   }
 
   /** Likewise. */
   addScratch(taken: ExtentTuple): void {
     this.frozen.freed.add(...taken);
     this.hidden.add(...taken);
+    this.untouched.subtract(...taken);
   }
 
   /** Changes nothing when it fails. */
@@ -259,12 +270,20 @@ export class FileState {
     });
   }
 
-  /** The dumper's own writes and frees, made while there is no writer. Changes nothing when it fails. */
-  private edit(list: Uint8Array): void {
+  private seal(list: Uint8Array, end: number | undefined): void {
     const entries = decodeChanges(list);
+    this.edit(list, entries, end === undefined ? entries : entries.filter(({ kind }) => kind === Change.free));
+    for (const set of [this.active.freed, this.frozen.freed, this.held, this.stamps])
+      for (const extent of set.subtract(0, Infinity)) this.allocator.free(...extent);
+    this.allocator.releaseBlocks();
+    this.end = end ?? this.allocator.eoa;
+  }
+
+  /** The dumper's own writes and frees, made while there is no writer. Changes nothing when it fails. */
+  private edit(list: Uint8Array, entries: readonly ChangeEntry[], inLiveSpace: readonly ChangeEntry[]): void {
     if (entries.some(({ kind }) => kind !== Change.write && kind !== Change.free))
       throw malformedChanges("a dumper may only write and free");
-    this.moveSpace([], list, entries);
+    this.moveSpace([], list, inLiveSpace);
     for (const entry of entries) this.active.take(list, entry);
   }
 

@@ -10,7 +10,7 @@ import { type Owner, STAMP_BYTES } from "../protocol/owner.ts";
 import { createDataFile, type DataFile, openDataFile } from "../storage/data-file.ts";
 import { FileStorage } from "../storage/file-storage.ts";
 import { ignore } from "../wait.ts";
-import { opening } from "./edits.ts";
+import { type AddressSpace, opening } from "./edits.ts";
 import type { FileFormat } from "./file-format.ts";
 import { fileChanged, HeldFile } from "./held-file.ts";
 import type { HeldLease } from "./held-lease.ts";
@@ -354,12 +354,12 @@ export class Claim {
     { storage, assertComplete }: DataFile,
     { end, writerMark }: FileFormat,
     marked: boolean,
-  ): Promise<{ eoa: number; maxAddress: number }> {
+  ): Promise<AddressSpace> {
     const { path } = this.lease;
     const size = await storage.size();
     if (!end) {
       await assertComplete?.();
-      return { eoa: size, maxAddress: Number.MAX_SAFE_INTEGER };
+      return { eoa: size, maxAddress: Number.MAX_SAFE_INTEGER, wasClosed: true };
     }
     const { address, maxAddress } = await end.read(storage, path);
     const unfinished = await isUnfinished(storage, address);
@@ -368,7 +368,7 @@ export class Claim {
     await end.assertEditable(storage, path);
     if (!unfinished) await assertComplete?.(address);
     assertNotTruncated(path, size, address);
-    return { eoa: size, maxAddress: maxAddress - 2 * STAMP_BYTES };
+    return { eoa: size, maxAddress: maxAddress - 2 * STAMP_BYTES, wasClosed: !unfinished };
   }
 
   private isUnfinishedFile(): Promise<boolean> {

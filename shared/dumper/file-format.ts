@@ -1,5 +1,6 @@
 // What the dumper and recovery need of a file format.
 import type { ExtentTuple } from "../extents.ts";
+import type { FreePiece } from "../free-space.ts";
 import type { Storage, Stripes, WriteRequest } from "../storage/storage.ts";
 
 export interface FileFormat {
@@ -18,24 +19,39 @@ export interface WriterMark {
   isSet(storage: Storage, path: string): Promise<boolean>;
   /** For a marked file whose writer is gone: whether the header shows that more than the mark was left unfinished. */
   needsRepair(storage: Storage, path: string): Promise<boolean>;
-  /** In one write. */
+  /** It first spoils the stored free space, which that writer may have made wrong. The mark goes in one write. */
   clear(storage: Storage): Promise<void>;
 }
 
-/** A change to a file at rest, yet to be made. Its writes apply in order, and the stored end is to be set after them. */
+/** A change to a file at rest, yet to be made. Its writes do not overlap, and the stored end is to be set after them. */
 export interface FileEdit {
   writes: WriteRequest[];
   freed: ExtentTuple[];
-  /** Where the space that it took ends. */
+  /** Where the file ends after it. */
   end: number;
+}
+
+export interface OpeningEdit extends FileEdit {
+  /** The free space that the file had stored, and has no longer after this edit. */
+  pieces: FreePiece[];
+  /** Only for a file that allocates in pages. */
+  pageSize?: number;
+}
+
+/** What is free in a file whose open period ends. */
+export interface ClosingSpace {
+  pieces: FreePiece[];
+  /** The stamp's address. It is free once the file is closed. */
+  stamp: number;
 }
 
 /** A mark that makes other programs refuse to write the file, even when no process is left to hold a lock. */
 export interface Guard {
   isIn(storage: Storage): Promise<boolean>;
-  /** Takes any space that it needs from `end` on. Has no writes if the mark is there already. */
-  add(storage: Storage, end: number): Promise<FileEdit>;
-  remove(storage: Storage): Promise<Omit<FileEdit, "end">>;
+  /** Takes any space that it needs from `end` on. Stored free space counts only if the file `wasClosed`. */
+  add(storage: Storage, end: number, wasClosed: boolean): Promise<OpeningEdit>;
+  /** For a file that is in use up to `end`. With `closing`, it stores that free space, and cuts off what it can. */
+  remove(storage: Storage, end: number, closing?: ClosingSpace): Promise<FileEdit>;
 }
 
 /** The end-of-file address that a format keeps in its header. Transactions never write that header. */

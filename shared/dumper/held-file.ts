@@ -1,7 +1,8 @@
 // A data file as its dumper holds it: the flock, the stamp, and the order of writes.
 import type { Environment } from "../environment.ts";
 import { H5CoordError, hasCode, messageOf } from "../errors.ts";
-import { alignUp } from "../extents.ts";
+import { alignUp, type ExtentTuple } from "../extents.ts";
+import type { FreePiece } from "../free-space.ts";
 import type { Overlay } from "../overlay.ts";
 import type { JournalFacts, Stamp } from "../protocol/dumps.ts";
 import { ownerFolder, STAMP_BYTES } from "../protocol/owner.ts";
@@ -106,8 +107,8 @@ export class HeldFile {
     if (used > 0) await copy();
   }
 
-  closingWrites(end: number, askDirty: AskDirty): Promise<Overlay> {
-    return closingWrites(this.format, this.data.storage, end, askDirty);
+  async closingWrites(end: number, askDirty: AskDirty): Promise<Overlay> {
+    return (await closingWrites(this.format, this.data.storage, end, askDirty)).writes;
   }
 
   /** Other programs refuse the file from the first write until the last. */
@@ -118,18 +119,24 @@ export class HeldFile {
     await this.format.end?.write(this.data.storage, stamp?.address);
   }
 
-  /** The change list that takes the guard out. */
-  async guardRemoval(): Promise<Uint8Array | undefined> {
-    const edit = await this.format.guard?.remove(this.data.storage);
-    return edit && encodeEdit(edit);
+  get hasGuard(): boolean {
+    return this.format.guard !== undefined;
+  }
+
+  /** The change list that takes the guard out and stores the free space, and the length that it leaves. */
+  async closingEdit(end: number, pieces: FreePiece[]): Promise<{ bytes: Uint8Array; end: number }> {
+    const closing = { pieces, stamp: this.journal.stamp!.address };
+    const edit = await this.format.guard!.remove(this.data.storage, end, closing);
+    return { bytes: encodeEdit(edit), end: edit.end };
   }
 
   /** Makes it a plain file of that length. An earlier try may have got halfway, and others may have edited it since. */
-  async trim(length: number, last: PlannedWrites): Promise<void> {
+  async trim(length: number, last: PlannedWrites, holes: readonly ExtentTuple[]): Promise<void> {
     const { storage } = this.data;
     try {
       await this.verify();
-      if (last.writes.length > 0) await this.writeBehindNoEnd(last, !this.isInFirstSector(last.writes));
+      if (last.writes.length > 0 && (await this.keepsWritersOut()))
+        await this.writeBehindNoEnd(last, holes.length > 0 || !this.isInFirstSector(last.writes), holes);
       if (this.format.end && (await this.storedEnd()) !== length) {
         await this.format.end.write(storage, length);
         await this.sync();
@@ -148,12 +155,18 @@ export class HeldFile {
   }
 
   /** Leaves the stored end to be set. With `ordered`, not even a power cut shows a part of the writes to others. */
-  private async writeBehindNoEnd(writes: PlannedWrites, ordered: boolean): Promise<void> {
+  private async writeBehindNoEnd(writes: PlannedWrites, ordered: boolean, holes: readonly ExtentTuple[] = []): Promise<void> {
     const { storage } = this.data;
     await this.format.end?.write(storage, undefined);
     if (ordered) await this.sync();
+    for (const hole of holes) if (!(await this.data.punch(...hole))) break;
     await this.write(writes);
     if (ordered) await this.sync();
+  }
+
+  /** If not, the last writes are done, and libhdf5 may since have used the free space. */
+  private async keepsWritersOut(): Promise<boolean> {
+    return (await this.storedEnd()) === undefined || (await this.format.guard?.isIn(this.data.storage)) === true;
   }
 
   /** That sector has the stored end too, so a power cut keeps these writes in order with it. */

@@ -2,6 +2,9 @@
 import { permissionFollower } from "../companions.ts";
 import { sleep } from "../environment.ts";
 import { hasCode } from "../errors.ts";
+import type { ExtentTuple } from "../extents.ts";
+import { piecesIn } from "../free-space.ts";
+import { decodeChanges } from "../protocol/changes.ts";
 import { ownerRecordPath } from "../protocol/owner.ts";
 import { ignore } from "../wait.ts";
 import { dump, exclude, writeBack } from "./dump.ts";
@@ -12,6 +15,16 @@ import { restoreFolder } from "./restore-folder.ts";
 
 const RETRY_MS = 1000;
 
+async function fetchHoles({ call, path }: HeldLease): Promise<ExtentTuple[]> {
+  const holes: ExtentTuple[] = [];
+  for (let from: number | undefined = 0; from !== undefined;) {
+    const page: { bytes: Uint8Array; next?: number } = await call("holes", { path, from });
+    for (const { address, length } of decodeChanges(page.bytes)) holes.push([address, length]);
+    from = page.next;
+  }
+  return holes;
+}
+
 /** Gives whether the file is plain now. If so, the folder's lock is held. */
 async function trim(lease: HeldLease, held: HeldFile): Promise<boolean> {
   const { call, path } = lease;
@@ -19,16 +32,17 @@ async function trim(lease: HeldLease, held: HeldFile): Promise<boolean> {
   await lease.lockFolder();
   held.isReaderExpected = !(await exclude(lease, held));
   if (held.isReaderExpected) return false;
-  let lastEdit: Uint8Array | undefined;
+  let lastEdit: { bytes: Uint8Array; end: number } | undefined;
   if (journal.end === undefined) {
     await held.verify();
-    lastEdit = await held.guardRemoval();
+    const space = held.hasGuard ? await call("closingSpace", { path }) : undefined;
+    lastEdit = space && (await held.closingEdit(space.end, piecesIn(decodeChanges(space.bytes))));
   }
   // The journal has the writes before the file does, so that a successor can repeat them.
-  const { end, bytes } = await call("seal", { path, bytes: lastEdit });
+  const { end, bytes } = await call("seal", { path, ...lastEdit });
   if (end === undefined) return false;
   journal.end = end;
-  await held.trim(end, decodeWrites(bytes ?? new Uint8Array()));
+  await held.trim(end, decodeWrites(bytes ?? new Uint8Array()), held.hasGuard ? await fetchHoles(lease) : []);
   return true;
 }
 

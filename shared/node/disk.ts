@@ -11,6 +11,7 @@ import { FileLock } from "./file-lock.ts";
 import { fileSystemOf } from "./file-system.ts";
 import { flockHolders } from "./flock.ts";
 import { createFile, createFolder, permissionsOf, permissionsOfNew, setPermissions } from "./permissions.ts";
+import { punchHole } from "./punch.ts";
 import { writersOf } from "./writers.ts";
 
 /** Writes get more: those to one file queue in the kernel anyway, so threads gain them nothing. */
@@ -147,6 +148,10 @@ class NodeFile implements DiskFile {
 
   truncate(size: number): Promise<void> {
     return this.#inPool("resize", (fd) => pooled.ftruncate(fd, size));
+  }
+
+  punch(position: number, length: number): Promise<boolean> {
+    return this.#inPool("punch a hole in", (fd) => punchHole(fd, position, length));
   }
 
   sync(): Promise<void> {

@@ -21,10 +21,15 @@ export const dumpRequests = {
     inode: name,
     eoa: count,
     maxAddress: count,
+    /** Only for a file that allocates in pages. */
+    pageSize: count.min(1).optional(),
     stamped: z.boolean(),
     /** Who has made the file in mode "w" or "x". It stays open for that member, whose `open` may have to be answered again. */
     maker: z.object({ member: randomId, name, process: processId }).optional(),
-    /** A change list of writes and frees below `eoa`. It is dumped before writers are let in, unless the dump is blocked. */
+    /**
+     * A change list of writes and frees below `eoa`, which is dumped before writers are let in, unless the dump is blocked.
+     * What it gives back is the free space that the file had stored.
+     */
     bytes: bytes.optional(),
   }),
   /** The file carries the journal's stamp, so clients may join. `creator` is the member that made it. A dumper with no `mount` is too old. */
@@ -46,11 +51,16 @@ export const dumpRequests = {
   confirmDump: z.object({ path, exclusiveMs: z.number().nonnegative() }),
   /** With `canWriteBack`, only the exclusive lock is missing. */
   dumpFailed: z.object({ path, error: wireError, canWriteBack: z.boolean().optional() }),
+  /** Asked before `seal`: where the file would end, and what would be free in it. */
+  closingSpace: z.object({ path }),
   /**
    * Asked with the exclusive lock held: ends the file's open period, unless a writer has joined. `bytes` is a change list of
-   * the last writes and frees. Once the file is sealed, each answer is the first one again.
+   * the last writes and frees, which may use the closing space and leave the file with the length `end`. Once the file is
+   * sealed, each answer is the first one again.
    */
-  seal: z.object({ path, bytes: bytes.optional() }),
+  seal: z.object({ path, bytes: bytes.optional(), end: count.optional() }),
+  /** What is to be punched out of a sealed file, from that address on. */
+  holes: z.object({ path, from: count }),
   /** The dumper leaves: the file is plain, or cannot be opened. */
   resign: z.object({ path, error: wireError.optional() }),
 };
@@ -111,6 +121,9 @@ interface DumpReplies {
   dumpFailed: { giveWay: boolean };
   /** With `end` come the last writes, as a change list. */
   seal: { end?: number; bytes?: Uint8Array };
+  /** A change list of free pieces. */
+  closingSpace: { end: number; bytes: Uint8Array };
+  holes: { bytes: Uint8Array; next?: number };
   resign: object;
 }
 

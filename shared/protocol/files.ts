@@ -1,6 +1,6 @@
 // The messages of clients that have a file open. Clients import only the types.
 import * as z from "zod";
-import type { AllocatorSettings } from "../allocation.ts";
+import type { SpaceSettings } from "../allocation.ts";
 import type { ExtentTuple } from "../extents.ts";
 import { LIMITS } from "../limits.ts";
 import { bytes, type Calls, count, name, randomId } from "./session.ts";
@@ -107,7 +107,7 @@ export const fileRequests = {
   validate: z.object({ member, ...checked }),
   commit: z.object({
     receipts: z.tuple([receipt]),
-    ahead: z.array(ahead).max(2).optional(),
+    ahead: z.array(ahead).max(3).optional(),
     ...checked,
   }),
   /** Asked on a new connection, where the change can no longer happen if it has not. */
@@ -141,7 +141,7 @@ export interface Joined extends Progress {
   run: string;
   inode: string;
   durability: z.output<typeof durability>;
-  settings: AllocatorSettings;
+  settings: SpaceSettings;
   /** Whether the member was known, so that its reserved space and its receipts still hold. */
   resumed: boolean;
   /** Whether the file had been left open by processes that are gone. */

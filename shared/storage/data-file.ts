@@ -2,7 +2,9 @@
 import type { DiskFile } from "../environment.ts";
 import { H5CoordError, hasCode } from "../errors.ts";
 import { assertIsFile, FileStorage } from "./file-storage.ts";
+import { allDone } from "./requests.ts";
 import type { Storage, Stripes } from "./storage.ts";
+import { subfileLength } from "./striped/address-map.ts";
 import { findSet, ownName } from "./striped/find-set.ts";
 import { adopt, openSubfiles } from "./striped/set-files.ts";
 import { assertStripesAgree, checkStripes, type StorageEnvironment } from "./striped/settings.ts";
@@ -16,6 +18,8 @@ export interface DataFile {
   /** The file at the path itself, which takes the `flock`: the stub of a striped set. `storage` closes it. */
   anchor: DiskFile;
   stripes?: Stripes;
+  /** Makes the range zeros that take no room. Gives false where the file system cannot. */
+  punch(address: number, size: number): Promise<boolean>;
   /**
    * For a striped set that nobody is writing: fails if a subfile lacks a byte below `end`, by default the
    * storage's size. While a set is written, space that is allocated but not yet filled leaves subfiles short.
@@ -44,7 +48,7 @@ async function openOnce(
   const contents = await readStub(file, size);
   if (!contents) {
     assertStripesAgree(env, path, options.stripes, undefined);
-    return { storage: file, anchor };
+    return { storage: file, anchor, punch: (address, length) => file.punch(address, length) };
   }
   const stub = { ...contents, path, inode, storage: file };
   const set = await findSet(env, stub);
@@ -62,7 +66,14 @@ async function openOnce(
     await storage.close();
     throw error;
   }
-  return { storage, anchor, stripes, assertComplete: (end) => storage.assertComplete(end) };
+  const punch = async (address: number, length: number): Promise<boolean> => {
+    const punching = subfiles.map(async (subfile, index) => {
+      const [from, to] = [address, address + length].map((at) => subfileLength(stripes, index, at));
+      return from === to || subfile.storage.punch(from, to - from);
+    });
+    return !(await allDone(punching)).includes(false);
+  };
+  return { storage, anchor, stripes, punch, assertComplete: (end) => storage.assertComplete(end) };
 }
 
 /** `path` is a real path. A striped set is known by its stub, with no options. */

@@ -108,6 +108,10 @@ export class FileStorage implements Storage {
     await this.#file.truncate(size);
   }
 
+  punch(address: number, size: number): Promise<boolean> {
+    return this.#file.punch(address, size);
+  }
+
   sync(): Promise<void> {
     return this.#file.sync();
   }

@@ -86,9 +86,10 @@ export class DataReader {
           stored !== undefined &&
           ((await format.guard?.isIn(storage)) || (await isUnfinished(storage, stored)));
         // A file that libhdf5 has not closed goes on past its stored end.
-        const end = isOpen ? stored : await storage.size();
-        const closing = isOpen ? await closingWrites(format, storage, end) : new Overlay();
-        return new RestingSnapshot(storage, end, closing, this.lock.keep());
+        const { writes, end } = isOpen
+          ? await closingWrites(format, storage, stored)
+          : { writes: new Overlay(), end: await storage.size() };
+        return new RestingSnapshot(storage, end, writes, this.lock.keep());
       },
     );
   }

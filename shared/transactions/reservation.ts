@@ -1,7 +1,7 @@
 // Space that the coordinator has reserved for this handle, so that most allocations take no round trip.
-import { alignmentFor, type AllocatorSettings, type SpaceKind } from "../allocation.ts";
+import { alignmentFor, type SpaceKind, type SpaceSettings } from "../allocation.ts";
 import { H5CoordError } from "../errors.ts";
-import { type ExtentTuple, FreeList } from "../extents.ts";
+import { alignUp, type ExtentTuple, FreeList } from "../extents.ts";
 import type { Ahead, FileCalls } from "../protocol/files.ts";
 
 const MAX_AHEAD = { metadata: 2 ** 20, raw: 16 * 2 ** 20 };
@@ -27,14 +27,15 @@ class Stock {
 }
 
 export class Reservation {
-  private readonly settings: AllocatorSettings;
+  private readonly settings: SpaceSettings;
   private readonly reserve: Reserve;
-  private readonly stocks = { metadata: new Stock(), raw: new Stock() };
+  /** In a paged file, blocks of a page or more have pages of their own, of whichever kind they are. */
+  private readonly stocks = { metadata: new Stock(), raw: new Stock(), pages: new Stock() };
   private closed = false;
   /** The end of the furthest piece that was taken. Where freed space is used again, `used` grows and this does not. */
   private reach = 0;
 
-  constructor(settings: AllocatorSettings, reserve: Reserve) {
+  constructor(settings: SpaceSettings, reserve: Reserve) {
     this.settings = settings;
     this.reserve = reserve;
   }
@@ -49,29 +50,37 @@ export class Reservation {
       throw new H5CoordError("INVALID_ARGUMENT", `A size must be a whole number from 1 up, not ${size}`);
     }
     this.assertOpen();
-    const stock = this.stocks[kind];
-    stock.isSteady = size === stock.lastSize;
-    stock.lastSize = size;
-    const address = stock.free.take(size, alignmentFor(this.settings, size)) ?? this.fetch(size, kind);
+    const stock = this.stockFor(size, kind);
+    const { pageSize } = this.settings;
+    const isWhole = stock === this.stocks.pages;
+    const needed = isWhole ? alignUp(size, pageSize!) : size;
+    stock.isSteady = needed === stock.lastSize;
+    stock.lastSize = needed;
+    const alignment = isWhole ? pageSize! : pageSize ? 1 : alignmentFor(this.settings, size);
+    const found = stock.free.take(needed, alignment, isWhole ? undefined : pageSize);
+    const address = found ?? this.fetch(stock, needed, size, kind);
     stock.used += size;
-    if (typeof address === "number") this.reach = Math.max(this.reach, address + size);
+    if (found !== undefined) this.taken(stock, found, needed, size);
     return address;
   }
 
   give(address: number, size: number, kind: SpaceKind): void {
-    const stock = this.stocks[kind];
+    const stock = this.stockFor(size, kind);
     stock.free.add(address, size);
     stock.used -= size;
   }
 
   /** What the next commit should bring back. Each order must be passed to `receive`. */
   order(): Ahead[] | undefined {
-    const orders = [this.orderOf("metadata"), this.orderOf("raw")].filter((order) => order !== undefined);
+    const { metadata, raw, pages } = this.stocks;
+    const orders = [this.orderOf(metadata, "metadata"), this.orderOf(raw, "raw"), this.orderOf(pages, "raw")].filter(
+      (order) => order !== undefined,
+    );
     return orders.length > 0 ? orders : undefined;
   }
 
-  receive({ kind }: Ahead, extents: readonly ExtentTuple[] = []): void {
-    const stock = this.stocks[kind];
+  receive({ kind, least }: Ahead, extents: readonly ExtentTuple[] = []): void {
+    const stock = this.stockFor(least, kind);
     stock.ordered = false;
     for (const extent of extents) stock.free.add(...extent);
   }
@@ -88,28 +97,37 @@ export class Reservation {
     if (this.closed) throw new H5CoordError("CONNECTION_LOST", "The reserved space has lapsed");
   }
 
-  private orderOf(kind: SpaceKind): Ahead | undefined {
-    const stock = this.stocks[kind];
+  private stockFor(size: number, kind: SpaceKind): Stock {
+    return this.stocks[size >= (this.settings.pageSize ?? Infinity) ? "pages" : kind];
+  }
+
+  /** The rest of a last page stays in stock, so that the pages are whole again if the block is given back. */
+  private taken(stock: Stock, address: number, needed: number, size: number): void {
+    stock.free.add(address + size, needed - size);
+    this.reach = Math.max(this.reach, address + size);
+  }
+
+  private orderOf(stock: Stock, kind: SpaceKind): Ahead | undefined {
     const { lastSize: least } = stock;
     const used = Math.min(stock.used, this.reach);
     const isLarge = least >= LARGE_BYTES;
     if (stock.ordered || least === 0 || (isLarge && !stock.isSteady)) return undefined;
     const share = used / (isLarge ? LARGE_AHEAD_SHARE : AHEAD_SHARE);
     let total = Math.floor(Math.min(Math.max(Math.min(used, EARLY_BYTES), share), MAX_AHEAD[kind]));
-    if (stock.isSteady) total -= total % least;
+    if (stock.isSteady || stock === this.stocks.pages) total -= total % least;
     if (total < (isLarge ? least : 2 * least) || stock.free.offers(total / 2, least)) return undefined;
     stock.ordered = true;
     return { kind, total, least };
   }
 
-  private async fetch(size: number, kind: SpaceKind): Promise<number> {
-    const ahead = this.orderOf(kind);
+  private async fetch(stock: Stock, needed: number, size: number, kind: SpaceKind): Promise<number> {
+    const ahead = this.orderOf(stock, kind);
     let extents: ExtentTuple[] | undefined;
     try {
-      const reply = await this.reserve({ size, kind, ahead });
+      const reply = await this.reserve({ size: needed, kind, ahead });
       this.assertOpen();
       extents = reply.ahead;
-      this.reach = Math.max(this.reach, reply.address + size);
+      this.taken(stock, reply.address, needed, size);
       return reply.address;
     } finally {
       if (ahead) this.receive(ahead, extents);

@@ -49,17 +49,18 @@ class Draft extends StorageLayer {
   }
 }
 
-/** The writes that would make an open file a plain one that ends at `end`. */
+/** The writes that would make a plain file of an open one that is in use up to `used`, and that file's length. */
 export async function closingWrites(
   format: FileFormat,
   storage: Storage,
-  end: number,
+  used: number,
   askDirty?: AskDirty,
-): Promise<Overlay> {
+): Promise<{ writes: Overlay; end: number }> {
   const draft = new Draft(storage, askDirty);
-  await draft.write((await format.guard?.remove(draft))?.writes ?? []);
+  const { writes = [], end = used } = (await format.guard?.remove(draft, used)) ?? {};
+  await draft.write(writes);
   await format.end?.write(draft, end);
-  return draft.written;
+  return { writes: draft.written, end };
 }
 
 abstract class ReadOnlyImage implements Snapshot {

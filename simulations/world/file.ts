@@ -90,6 +90,14 @@ export class SimFile implements DiskFile {
     });
   }
 
+  punch(position: number, length: number): Promise<boolean> {
+    return this.call("punch", position, "slow", () => {
+      const count = Math.min(length, this.inode.size - position);
+      if (count > 0) this.inode.write([new Uint8Array(count)], position, count);
+      return true;
+    });
+  }
+
   sync(): Promise<void> {
     const { inode, process } = this;
     const { changes } = inode;

@@ -6,7 +6,8 @@ import { datasetExtents } from "../datasets/extents.ts";
 import { referencesIn, UnlinkedObjects } from "../objects/unlinked.ts";
 import { listLinks } from "../structures/links.ts";
 import { ObjectHeader } from "../structures/object-header.ts";
-import { fileExtents, readFileStart } from "../structures/superblock.ts";
+import { readStoredSpace } from "../structures/space/stored-space.ts";
+import { type FileStart, fileExtents, readFileStart } from "../structures/superblock.ts";
 import { structureExtents, usedTypes } from "../structures/unlink.ts";
 import { checkNetcdf } from "./check-netcdf.ts";
 import { checkValues } from "./check-values.ts";
@@ -26,6 +27,8 @@ export interface CheckResult {
   readonly notes: string[];
   /** In address order. */
   readonly extents: OwnedExtent[];
+  /** The free space that the file has stored. */
+  readonly free: OwnedExtent[];
   /** The stored end of the file, or its true end where libhdf5 has not closed it. */
   end: number;
   /** Whether libhdf5 has not closed it, and would refuse it or miss a part of it. That is not among the faults. */
@@ -74,6 +77,7 @@ export async function checkFile(storage: Storage, path: string): Promise<CheckRe
     check.claim(ctx, "the superblock", await fileExtents(start)),
   );
   await check.visitAll(ctx);
+  if (!superblock.marked) await check.visitFreeSpace(start);
   if (superblock.marked) {
     const stored = result.end;
     // Its writer may have added to it meanwhile.
@@ -95,7 +99,7 @@ function trueEnd(extents: readonly Extent[], stored: number, length: number): nu
 }
 
 class Check {
-  readonly result: CheckResult = { faults: [], notes: [], extents: [], end: 0, unclosed: false, objects: 0 };
+  readonly result: CheckResult = { faults: [], notes: [], extents: [], free: [], end: 0, unclosed: false, objects: 0 };
   private readonly reached = new Map<number, Reached>();
   private readonly unvisited = new Map<number, Reached>();
   /** For each address that a reference has, the object that holds one. */
@@ -142,9 +146,25 @@ class Check {
     }
   }
 
+  /** Damage here is no fault, since the space then only stays unused. Space that is listed and in use is one. */
+  async visitFreeSpace({ ctx, superblock, extension }: FileStart): Promise<void> {
+    try {
+      const header = superblock.superblockVersion < 2 ? await ObjectHeader.load(ctx, ctx.root) : extension;
+      const { pieces, blocks } = await readStoredSpace({ ctx, superblock, extension, header });
+      const lists = blocks.map(([address, size]) => ({ address, size }));
+      this.claim(ctx, "the list of free space", lists);
+      for (const [address, size] of pieces)
+        this.result.free.push({ address: address + ctx.base, size, owner: "the free space" });
+    } catch (error) {
+      if (!hasCode(error, "CORRUPT", "UNSUPPORTED")) throw error;
+      this.result.notes.push(`The stored free space will not be used. ${messageOf(error)}`);
+    }
+  }
+
   compareExtents(): void {
-    const { extents, faults, end } = this.result;
-    extents.sort((a, b) => a.address - b.address);
+    const { faults, free, end } = this.result;
+    const byAddress = (a: Extent, b: Extent): number => a.address - b.address;
+    const extents = this.result.extents.sort(byAddress).concat(free).sort(byAddress);
     const limit = faults.length + MAX_OVERLAPS;
     let furthest = { end: 0, owner: "" };
     for (const { address, size, owner } of extents) {

@@ -74,7 +74,7 @@ export class HeapFreeSpace {
       this.list = heap.freeSpaceManager = undefined;
       return;
     }
-    heap.freeSpaceManager ??= await ctx.tx.allocate(headerSize(ctx), "metadata");
+    heap.freeSpaceManager ??= await ctx.tx.allocate(managerHeaderSize(ctx), "metadata");
     const bytes = this.encodeList(heap.freeSpaceManager);
     if (this.list?.size !== bytes.length) {
       if (this.list) ctx.tx.free(object, this.list.address, this.list.size);
@@ -82,7 +82,7 @@ export class HeapFreeSpace {
     }
     ctx.tx.write(object, this.list.address, bytes);
 
-    const writer = new Writer(ctx, headerSize(ctx)).signature("FSHD").u8(0).u8(0);
+    const writer = new Writer(ctx, managerHeaderSize(ctx)).signature("FSHD").u8(0).u8(0);
     writer.length(this.sections.reduce((sum, { size }) => sum + size, 0));
     writer.length(count).length(count).length(0);
     writer.u16(SECTION_CLASSES).u16(80).u16(120).u16(heap.offsetBits).length(heap.maxDirectSize);
@@ -93,7 +93,7 @@ export class HeapFreeSpace {
   extents(): Extent[] {
     const address = this.heap.freeSpaceManager;
     if (address === undefined) return [];
-    return [{ address, size: headerSize(this.ctx) }, ...(this.list ? [this.list] : [])];
+    return [{ address, size: managerHeaderSize(this.ctx) }, ...(this.list ? [this.list] : [])];
   }
 
   private add(section: Section): void {
@@ -103,7 +103,7 @@ export class HeapFreeSpace {
 
   private async load(address: number): Promise<void> {
     const { ctx, object } = this;
-    const header = await readChecked(ctx, object, { address, size: headerSize(ctx) }, "FSHD", WHAT);
+    const header = await readChecked(ctx, object, { address, size: managerHeaderSize(ctx) }, "FSHD", WHAT);
     header.skip(1 + 2 * ctx.lengthSize);
     const count = header.length();
     header.skip(ctx.lengthSize + 6);
@@ -141,6 +141,7 @@ export class HeapFreeSpace {
   }
 }
 
-function headerSize({ offsetSize, lengthSize }: Context): number {
+/** The file's own managers have the same header. */
+export function managerHeaderSize({ offsetSize, lengthSize }: Context): number {
   return 18 + 7 * lengthSize + offsetSize;
 }

@@ -5,7 +5,7 @@ import { corrupt, hasSignature, roundUp, setUint } from "../bytes/fields.ts";
 import { Reader } from "../bytes/reader.ts";
 import type { Sizes } from "../bytes/sizes.ts";
 import { Writer } from "../bytes/writer.ts";
-import { DEFAULT_MAX_COMPACT, type HeaderMessage, MAX_MESSAGE_SIZE, MessageType } from "./messages.ts";
+import { DEFAULT_MAX_COMPACT, type HeaderMessage, MAX_MESSAGE_SIZE, MessageType, NOTE_SIGNATURE } from "./messages.ts";
 
 /** The flags of a version 2 header. The lowest two give the width of the first chunk's size. */
 export const HeaderFlag = { tracksOrder: 0x04, indexesOrder: 0x08, phaseChange: 0x10, times: 0x20 } as const;
@@ -36,6 +36,8 @@ export interface Chunk {
   link?: HeaderMessage;
   /** Whether the file holds a run of null messages here that is too long to be one, or what libhdf5 made of such a run. */
   hasBadNulls?: boolean;
+  /** The body of a null message that the file holds here, if that starts with a note of ours. */
+  note?: Buffer;
 }
 
 /**
@@ -129,6 +131,7 @@ export function decodeChunk(
   let stored = 0;
   let nullsFrom = prefixSize;
   let hasBadNulls = false;
+  let note: Buffer | undefined;
   for (let at = prefixSize; at + headerSize <= end; stored++) {
     const type = old ? bytes.readUInt16LE(at) : bytes[at];
     const fields = at + (old ? 2 : 1);
@@ -139,6 +142,7 @@ export function decodeChunk(
       // After a size that has wrapped around, stray bytes are taken for flags, or end in a gap.
       const isMisread = !old && (bytes[fields + 2] !== 0 || (at < end && at + headerSize > end));
       hasBadNulls ||= isMisread || at - nullsFrom - headerSize > 0xffff;
+      if (hasSignature(bytes, NOTE_SIGNATURE, start)) note = bytes.subarray(start, at);
       continue;
     }
     nullsFrom = at;
@@ -152,6 +156,7 @@ export function decodeChunk(
     messages,
     stored,
     hasBadNulls,
+    note,
   };
 }
 
@@ -174,10 +179,16 @@ export function encodeChunk(style: HeaderStyle, chunk: Chunk): Buffer {
   }
   chunk.stored = chunk.messages.length;
   chunk.hasBadNulls = false;
+  chunk.note = undefined;
   const room = chunk.size - (old ? 0 : 4) - at;
   invariant(room <= MAX_ROOM, "a chunk's room fits one null message");
   // libhdf5 allows a gap, shorter than a message header, only in a chunk with no null message.
-  if (room >= headerSize) {
+  const last = chunk.messages.at(-1);
+  if (last?.type === MessageType.nil) {
+    // A note is the start of that null message.
+    const size = messageSize(style, last.body.length);
+    setUint(bytes, at - size + typeWidth, 2, size + room - headerSize);
+  } else if (room >= headerSize) {
     setUint(bytes, at + typeWidth, 2, room - headerSize);
     chunk.stored++;
   }

@@ -74,6 +74,9 @@ export const GUARD_MESSAGE = {
   body: Buffer.from("h5coord\x01", "latin1"),
 } as const;
 
+/** What the body of a null message starts with, if it says where the record of free space is. */
+export const NOTE_SIGNATURE = "h5coordF";
+
 export function isGuard({ type, body }: HeaderMessage): boolean {
   return type === GUARD_MESSAGE.type && body.equals(GUARD_MESSAGE.body);
 }

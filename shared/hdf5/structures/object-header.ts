@@ -163,6 +163,11 @@ export class ObjectHeader {
     if (chunk) this.save(chunk);
   }
 
+  /** The bodies of the null messages that have a note of ours. Any change to its chunk drops a note. */
+  get notes(): Buffer[] {
+    return this.chunks.flatMap(({ note }) => note ?? []);
+  }
+
   find(type: number): HeaderMessage | undefined {
     for (const { messages } of this.chunks) {
       for (const message of messages) if (message.type === type) return message;
@@ -270,6 +275,14 @@ export class ObjectHeader {
     this.chunks.splice(this.chunks.indexOf(chunk), 1);
     this.ctx.tx.free(this.address, chunk.address, chunk.size);
     this.save(parent);
+  }
+
+  withdrawNotes(): void {
+    for (let chunk; (chunk = this.chunks.findLast(({ note }) => note));) {
+      const message = toMessage({ type: MessageType.nil, body: Buffer.alloc(0) });
+      chunk.messages.push(message);
+      this.withdraw(message);
+    }
   }
 
   async setLinkCount(count: number): Promise<void> {

@@ -35,6 +35,11 @@ export function superblockSize(start: Buffer): number {
   return version < 2 ? 48 + 4 * version + 5 * offsetSize + lengthSize : 16 + 4 * offsetSize;
 }
 
+/** The last address that a file with these sizes can have. */
+export function highestAddress({ offsetSize, lengthSize }: Sizes): number {
+  return Math.min(256 ** Math.min(offsetSize, lengthSize) - 2, Number.MAX_SAFE_INTEGER);
+}
+
 /** Whether the checksum holds, where there is one. */
 export function isIntact(bytes: Buffer): boolean {
   return bytes[8] < 2 || hasChecksum(bytes);

@@ -9,8 +9,11 @@ import { Reader } from "../bytes/reader.ts";
 import { type Sizes } from "../bytes/sizes.ts";
 import { Writer } from "../bytes/writer.ts";
 import { type Context, type Extent, type Geometry, makeContext } from "../context.ts";
+import { Draft } from "./space/draft.ts";
+import { hdf5Guard } from "./space/guard.ts";
+import { readSpaceInfo } from "./space/space-info.ts";
+import { spoilStoredSpace } from "./space/stored-space.ts";
 import { readBlock } from "./blocks.ts";
-import { hdf5Guard } from "./guard.ts";
 import { encodeChunk } from "./header-chunks.ts";
 import { GROUP_SPARE, groupMessages } from "./links.ts";
 import { forbidsWriting, MessageFlag, MessageType, type NewMessage } from "./messages.ts";
@@ -21,6 +24,7 @@ import { decodeSubfilingInfo, encodeSubfilingInfo, SUBFILING_DRIVER } from "./su
 import {
   decodeSuperblock,
   encodeSuperblock,
+  highestAddress,
   isIntact,
   SIGNATURE,
   type Superblock,
@@ -54,11 +58,11 @@ export const hdf5Format: FileFormat = {
   initialBytes,
   end: {
     async read(storage, path) {
-      const { end, offsetSize, lengthSize } = await readSuperblock(storage, path);
+      const superblock = await readSuperblock(storage, path);
+      const { end } = superblock;
       // In the middle of a dump, the extension may be half written.
       if (end !== undefined) await assertWhole(await readFileStart(storage, path), path);
-      const maxAddress = Math.min(256 ** Math.min(offsetSize, lengthSize) - 2, Number.MAX_SAFE_INTEGER);
-      return { address: end, maxAddress };
+      return { address: end, maxAddress: highestAddress(superblock) };
     },
     peek: async (storage, path) => (await readSuperblock(storage, path)).end,
     async write(storage, address) {
@@ -67,7 +71,7 @@ export const hdf5Format: FileFormat = {
     },
     assertEditable,
   },
-  guard: hdf5Guard(readSuperblock),
+  guard: hdf5Guard(draftOf),
   writerMark: {
     isSet: async (storage, path) => (await readSuperblock(storage, path)).marked,
     async needsRepair(storage, path) {
@@ -75,7 +79,11 @@ export const hdf5Format: FileFormat = {
       return superblockVersion === 3 || end !== (await storage.size());
     },
     async clear(storage) {
-      const superblock = await readSuperblock(storage);
+      const draft = await draftOf(storage);
+      const { superblock } = draft;
+      await spoilStoredSpace(draft);
+      const { writes } = draft.finish(0);
+      if (writes.length > 0) await storage.write(writes).then(() => storage.sync());
       await storage.write([{ address: superblock.base, bytes: withoutMark(superblock) }]);
     },
   },
@@ -104,11 +112,7 @@ export async function readStoredStripes(storage: Storage, path: string): Promise
 
 /** What the file's end must be a multiple of: 1, unless it allocates its space in pages. */
 export async function readPageSize(storage: Storage, path: string): Promise<number> {
-  const space = messageReader((await readFileStart(storage, path)).extension, MessageType.fileSpaceInfo);
-  if (space?.version(0, 1) !== 1 || space.u8() !== 1) return 1;
-  space.skip(1);
-  space.length();
-  return space.length() || 1;
+  return readSpaceInfo((await readFileStart(storage, path)).extension)?.pageSize ?? 1;
 }
 
 /** The superblock, the driver block, the extension and the shared message table. */
@@ -143,6 +147,10 @@ function subfilingMessage(stripes: Stripes): NewMessage {
 
 function readSuperblock(storage: Storage, path = "The file"): Promise<Superblock> {
   return findSuperblock(readOnlyTransaction(storage), path);
+}
+
+async function draftOf(storage: Storage): Promise<Draft> {
+  return Draft.of(storage, await readSuperblock(storage));
 }
 
 async function findSuperblock(tx: Transaction, path: string): Promise<Superblock> {
@@ -224,16 +232,10 @@ async function assertWhole(start: FileStart, path: string): Promise<void> {
 }
 
 async function assertEditable(storage: Storage, path: string): Promise<void> {
-  const { extension } = await readFileStart(storage, path);
-  const space = messageReader(extension, MessageType.fileSpaceInfo);
-  if (space) {
-    const version = space.version(0, 1);
-    const strategy = space.u8();
-    if (version === 1 && strategy === 1) throw unsupported(`${path} allocates its space in pages, ${REPACK}`);
-    if (version === 0 ? strategy === 1 : space.u8() !== 0) {
-      throw unsupported(`${path} keeps persistent lists of its free space, ${REPACK}`);
-    }
-  }
+  const { extension, superblock } = await readFileStart(storage, path);
+  const { pageSize, pageEndThreshold } = readSpaceInfo(extension) ?? {};
+  if (pageSize && (superblock.base % pageSize !== 0 || pageEndThreshold !== 0))
+    throw unsupported(`${path} has pages that libhdf5 does not lay out so, ${REPACK}`);
   if (extension?.messages.some(forbidsWriting)) {
     throw unsupported(`${path} has a superblock extension of a kind that writers must know, ${REPACK}`);
   }

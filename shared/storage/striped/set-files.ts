@@ -36,11 +36,11 @@ export async function openSubfiles(
   newName: SetName,
   flag: OpenFlag,
   permissions?: Permissions,
-): Promise<Subfile[]> {
+): Promise<(Subfile & { storage: FileStorage })[]> {
   const open = (path: string): Promise<DiskFile | undefined> =>
     unlessMissing(disk.open(path, flag, permissions));
   const renamed = subfilePaths(set, newName);
-  const subfiles: Subfile[] = [];
+  const subfiles: (Subfile & { storage: FileStorage })[] = [];
   try {
     for (const [index, path] of subfilePaths(set).entries()) {
       const file = (await open(path)) ?? (await open(renamed[index]));

@@ -1,0 +1,44 @@
+// The free space of a file whose open period ends. What a vanished client has reserved or pinned is not a part of it.
+import { alignUp, type ExtentTuple, gapsBetween } from "../../shared/extents.ts";
+import { byAddress, encodePieces, largest } from "../../shared/free-space.ts";
+import { LIMITS } from "../../shared/limits.ts";
+import { encodeExtents } from "../../shared/protocol/changes.ts";
+import type { DumpCalls } from "../../shared/protocol/dumps.ts";
+import { STAMP_BYTES } from "../../shared/protocol/owner.ts";
+import type { FileState } from "./state.ts";
+
+const HOLES_PER_ANSWER = 2 ** 17;
+
+export type ClosingOffer = DumpCalls["closingSpace"]["reply"];
+
+/** As the seal would leave it. */
+export function closingSpace({ live, pinnedFreed, writers, allocator }: FileState): ClosingOffer {
+  const sets = [live, pinnedFreed, ...Array.from(writers.values(), ({ reserved }) => reserved)];
+  const used = sets.flatMap((set) => set.toArray()).sort(byAddress);
+  const [address, size] = used.at(-1) ?? [0, 0];
+  const end = alignUp(address + size, allocator.settings.pageSize ?? 1);
+  const pieces = gapsBetween(used, 0, end).flatMap((gap) => allocator.piecesOf(...gap));
+  return { end, bytes: encodePieces(largest(pieces, LIMITS.storedPieces)) };
+}
+
+/** Whether a seal that was worked out from the offer still fits. A writer may have come and vanished since. */
+export function stillHolds(offer: ClosingOffer | undefined, state: FileState): boolean {
+  const { end, bytes } = closingSpace(state);
+  return offer?.end === end && Buffer.compare(offer.bytes, bytes) === 0;
+}
+
+/** The free space of a sealed file that this open period may have written to. A successor must still find the stamp. */
+export function holesFrom(
+  { allocator, untouched, stamp, end = 0 }: FileState,
+  from: number,
+): DumpCalls["holes"]["reply"] {
+  const free: ExtentTuple[] = [...allocator.freeExtents(), [allocator.eoa, Infinity]];
+  const cuts = stamp ? [stamp.address, stamp.address + STAMP_BYTES] : [end, end];
+  const holes = free.flatMap(([address, size]) =>
+    [
+      [Math.max(address, from), Math.min(address + size, end, cuts[0])],
+      [Math.max(address, from, cuts[1]), Math.min(address + size, end)],
+    ].flatMap(([start, stop]) => (start < stop ? untouched.outside(start, stop - start) : [])),
+  );
+  return { bytes: encodeExtents(holes.slice(0, HOLES_PER_ANSWER)), next: holes[HOLES_PER_ANSWER]?.[0] };
+}
