@@ -200,7 +200,9 @@ export class FreeList extends ExtentSet {
       const room = extent[0] + extent[1] - address;
       if (size <= room) return [address, room];
       extent =
-        tried < MISFITS_TRIED ? this.nextBySize(extent) : this.smallest(size + (pageSize ? size : alignment) - 1);
+        tried < MISFITS_TRIED
+          ? this.nextBySize(extent)
+          : this.smallest(size + (pageSize ? size : alignment) - 1);
     }
     return undefined;
   }

@@ -56,7 +56,9 @@ export class FreeSpace extends FreeList {
     const known = KINDS.flatMap((kind) =>
       this.pages[kind].within(address, size).map((part): FreePiece => [...part, kind]),
     ).sort(byAddress);
-    return known.length === 0 ? [[address, size]] : known.concat(gapsBetween(known, address, size)).sort(byAddress);
+    return known.length === 0
+      ? [[address, size]]
+      : known.concat(gapsBetween(known, address, size)).sort(byAddress);
   }
 
   /**
@@ -88,19 +90,24 @@ export class FreeSpace extends FreeList {
   }
 }
 
-export function byAddress(one: readonly [number, ...unknown[]], other: readonly [number, ...unknown[]]): number {
+export function byAddress(
+  one: readonly [number, ...unknown[]],
+  other: readonly [number, ...unknown[]],
+): number {
   return one[0] - other[0];
 }
 
 /** The `count` largest, in address order. */
 export function largest(pieces: readonly FreePiece[], count: number): FreePiece[] {
-  const kept = pieces.length > count ? pieces.toSorted((one, other) => other[1] - one[1]).slice(0, count) : pieces;
+  const kept =
+    pieces.length > count ? pieces.toSorted((one, other) => other[1] - one[1]).slice(0, count) : pieces;
   return kept.toSorted(byAddress);
 }
 
 /** In a change list, pieces are given back, and the object is the number of their kind. */
 export function encodePieces(pieces: readonly FreePiece[], out = new ChangeWriter()): Buffer {
-  for (const [address, size, kind] of pieces) out.add(Change.giveBack, PIECE_KINDS.indexOf(kind), address, size);
+  for (const [address, size, kind] of pieces)
+    out.add(Change.giveBack, PIECE_KINDS.indexOf(kind), address, size);
   return out.finish();
 }
 

@@ -2,6 +2,7 @@ import { runBlocksWorkload } from "./blocks/workload.ts";
 import { deploy } from "./deployment.ts";
 import { deployGroup } from "./failover/group.ts";
 import { failoverScenario } from "./failover/scenario.ts";
+import { runReopening } from "./hdf5/reopening.ts";
 import { runStockWriter } from "./hdf5/stock-writer.ts";
 import { runHdf5Workload } from "./hdf5/workload.ts";
 import { hostsScenario } from "./hosts/scenario.ts";
@@ -65,6 +66,12 @@ export const scenarios: readonly Scenario[] = [
     name: "stock-writer",
     description: "A file is opened and closed through crashes, and after each libhdf5 tries to write it",
     run: runStockWriter,
+  },
+  {
+    name: "reopening",
+    description:
+      "Open periods and libhdf5 take turns at a file, paged or not, and use the space that was freed before",
+    run: runReopening,
   },
   hostsScenario,
   failoverScenario,

@@ -96,7 +96,9 @@ export class Allocator {
     // Near the limit, what is left stays for requests that are certain.
     const room = this.settings.maxAddress - this.end - 2 * (pageSize ?? 0) - this.settings.alignment;
     if (wanted >= least && wanted <= room / 16)
-      extents.push(pageSize ? this.allocateInPages(least, wanted, kind) : [this.allocate(wanted, kind), wanted]);
+      extents.push(
+        pageSize ? this.allocateInPages(least, wanted, kind) : [this.allocate(wanted, kind), wanted],
+      );
     return extents;
   }
 

@@ -75,7 +75,15 @@ export class Roster {
     this.absent.delete(id);
     this.writtenOff.delete(id);
     const statesMount = mount !== undefined;
-    this.members.set(id, { id, peer, name, writable, statesMount, tickets: new Map(), unanswered: new Set() });
+    this.members.set(id, {
+      id,
+      peer,
+      name,
+      writable,
+      statesMount,
+      tickets: new Map(),
+      unanswered: new Set(),
+    });
     const { life: openPeriod, inode, durability, settings } = facts;
     return {
       joined: true,

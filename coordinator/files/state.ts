@@ -138,7 +138,8 @@ export class FileState {
     const entries = decodeChanges(list);
     const pieces = piecesIn(entries);
     for (const [address, size] of pieces) {
-      if (size === 0 || !this.live.contains(address, size)) throw malformedChanges("its free space is not the file's");
+      if (size === 0 || !this.live.contains(address, size))
+        throw malformedChanges("its free space is not the file's");
       this.live.remove(address, size);
       this.untouched.add(address, size);
     }
@@ -272,7 +273,11 @@ export class FileState {
 
   private seal(list: Uint8Array, end: number | undefined): void {
     const entries = decodeChanges(list);
-    this.edit(list, entries, end === undefined ? entries : entries.filter(({ kind }) => kind === Change.free));
+    this.edit(
+      list,
+      entries,
+      end === undefined ? entries : entries.filter(({ kind }) => kind === Change.free),
+    );
     for (const set of [this.active.freed, this.frozen.freed, this.held, this.stamps])
       for (const extent of set.subtract(0, Infinity)) this.allocator.free(...extent);
     this.allocator.releaseBlocks();

@@ -155,7 +155,11 @@ export class HeldFile {
   }
 
   /** Leaves the stored end to be set. With `ordered`, not even a power cut shows a part of the writes to others. */
-  private async writeBehindNoEnd(writes: PlannedWrites, ordered: boolean, holes: readonly ExtentTuple[] = []): Promise<void> {
+  private async writeBehindNoEnd(
+    writes: PlannedWrites,
+    ordered: boolean,
+    holes: readonly ExtentTuple[] = [],
+  ): Promise<void> {
     const { storage } = this.data;
     await this.format.end?.write(storage, undefined);
     if (ordered) await this.sync();
@@ -166,7 +170,9 @@ export class HeldFile {
 
   /** If not, the last writes are done, and libhdf5 may since have used the free space. */
   private async keepsWritersOut(): Promise<boolean> {
-    return (await this.storedEnd()) === undefined || (await this.format.guard?.isIn(this.data.storage)) === true;
+    return (
+      (await this.storedEnd()) === undefined || (await this.format.guard?.isIn(this.data.storage)) === true
+    );
   }
 
   /** That sector has the stored end too, so a power cut keeps these writes in order with it. */

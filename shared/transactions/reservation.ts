@@ -73,9 +73,11 @@ export class Reservation {
   /** What the next commit should bring back. Each order must be passed to `receive`. */
   order(): Ahead[] | undefined {
     const { metadata, raw, pages } = this.stocks;
-    const orders = [this.orderOf(metadata, "metadata"), this.orderOf(raw, "raw"), this.orderOf(pages, "raw")].filter(
-      (order) => order !== undefined,
-    );
+    const orders = [
+      this.orderOf(metadata, "metadata"),
+      this.orderOf(raw, "raw"),
+      this.orderOf(pages, "raw"),
+    ].filter((order) => order !== undefined);
     return orders.length > 0 ? orders : undefined;
   }
 

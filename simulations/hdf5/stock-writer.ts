@@ -15,9 +15,9 @@ import type { SimProcess } from "../world/process.ts";
 import type { World } from "../world/world.ts";
 import { useLibhdf5 } from "./libhdf5.ts";
 
-const PATH = "/data/run.h5";
+export const PATH = "/data/run.h5";
 const CRASHES: readonly FaultKind[] = ["kill", "powerCut"];
-const DISK_FAULTS: readonly FaultKind[] = ["diskFull", "ioError", "failedSync"];
+export const DISK_FAULTS: readonly FaultKind[] = ["diskFull", "ioError", "failedSync"];
 const STEPS_PER_OPEN_PERIOD = 130;
 const WORK_MS = 900_000;
 /** Few writes add, move or remove the guard. */
@@ -68,7 +68,7 @@ class Scene {
 
   async write(process: SimProcess): Promise<void> {
     for (; this.openPeriodsLeft > 0; this.openPeriodsLeft--) {
-      await this.despiteDisk(process, async () => {
+      await despiteDisk(process, async () => {
         const file = await openHdf5(process.env, PATH, "a");
         try {
           for (let left = this.world.random.int(0, 4); left > 0; left--) {
@@ -97,14 +97,6 @@ class Scene {
     world.count(refusal ? "stock writes refused" : "stock writes");
     if (refusal && !PLANNED_REFUSAL.test(refusal)) world.fail(`Only damage keeps libhdf5 out: ${refusal}`);
     if (!bytes.equals(before)) world.files.writeFile(PATH, bytes);
-  }
-
-  /** No crash may have made force necessary. */
-  async finish(process: SimProcess): Promise<void> {
-    while (this.world.files.exists(ownerFolder(PATH))) {
-      await this.despiteDisk(process, () => recoverFile(process.env, PATH, hdf5Format, {}));
-      await process.sleep(5000);
-    }
   }
 
   async judge(): Promise<void> {
@@ -149,16 +141,24 @@ class Scene {
     if (!refusal || !bytes.equals(before))
       this.world.fail("libhdf5 writes a file that has just had a commit");
   }
+}
 
-  private async despiteDisk(process: SimProcess, work: () => Promise<unknown>): Promise<void> {
-    try {
-      await work();
-    } catch (error) {
-      const { faults, random } = this.world;
-      const isOfDisk = hasCode(error, "DISK_FULL", "IO_ERROR", "OUTCOME_UNKNOWN", "UNREACHABLE");
-      if (!isOfDisk || !faults.seen(...DISK_FAULTS)) throw error;
-      await process.sleep(random.scale(1, 2000));
-    }
+export async function despiteDisk(process: SimProcess, work: () => Promise<unknown>): Promise<void> {
+  try {
+    await work();
+  } catch (error) {
+    const { faults, random } = process.world;
+    const isOfDisk = hasCode(error, "DISK_FULL", "IO_ERROR", "OUTCOME_UNKNOWN", "UNREACHABLE");
+    if (!isOfDisk || !faults.seen(...DISK_FAULTS)) throw error;
+    await process.sleep(random.scale(1, 2000));
+  }
+}
+
+/** No crash may have made force necessary. */
+export async function finishFile(process: SimProcess): Promise<void> {
+  while (process.world.files.exists(ownerFolder(PATH))) {
+    await despiteDisk(process, () => recoverFile(process.env, PATH, hdf5Format, {}));
+    await process.sleep(5000);
   }
 }
 
@@ -191,7 +191,7 @@ export async function runStockWriter(world: World): Promise<void> {
   await world.within(WORK_MS, "the client's work", done);
   faults.stop();
   stopCuts();
-  const recovery = world.run("operator", (process) => scene.finish(process), { variables });
+  const recovery = world.run("operator", finishFile, { variables });
   await world.within(WORK_MS, "the recovery", recovery);
   if (world.files.exists(PATH)) await scene.judge();
 }

@@ -2,7 +2,9 @@
 import { readFileSync, statSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { describe, expect, test } from "vitest";
+import { repairUnclosed } from "../../cli/file-commands/unclosed.ts";
 import { open } from "../../client/index.ts";
+import { nodeEnvironment } from "../../client/session/node-environment.ts";
 import { checkFile } from "../../shared/hdf5/check/check-file.ts";
 import { MemoryStorage } from "../../shared/storage/memory-storage.ts";
 import { SeededRandom } from "../../simulations/world/random.ts";
@@ -13,7 +15,13 @@ import { judges, runPython, runTool } from "../support/tools.ts";
 
 const SCRIPT = fileURLToPath(new URL("free-space.py", import.meta.url));
 const ROUNDS = 2;
-const COUNTS = { plain: [5, 900, 1024, 30_000], chunked: [9000], gzip: [20_000], text: [3, 700], group: [2, 40] };
+const COUNTS = {
+  plain: [5, 900, 1024, 30_000],
+  chunked: [9000],
+  gzip: [20_000],
+  text: [3, 700],
+  group: [2, 40],
+};
 
 const paged = (size, persist) => `fs_strategy="page", fs_page_size=${size}, fs_persist=${persist}`;
 const PERSISTENT = 'fs_strategy="fsm", fs_persist=True';
@@ -91,7 +99,10 @@ function misplaced({ extents, end }, bytes, page) {
   expect(end % page).toBe(0);
   return extents.filter(({ address, size }, index) => {
     const before = extents[index - 1];
-    if (before?.address + before?.size === address && bytes.toString("latin1", before.address, before.address + 4) === "HEAP")
+    if (
+      before?.address + before?.size === address &&
+      bytes.toString("latin1", before.address, before.address + 4) === "HEAP"
+    )
       return false;
     if (size < page) return (address % page) + size > page;
     return address % page !== 0 || extents[index + 1]?.address < Math.ceil((address + size) / page) * page;
@@ -144,7 +155,7 @@ f.flush()
 os._exit(0)`;
     await runPython(judge, program, turns.path);
     turns.names.push("plain-900-0");
-    await output("recover", turns.path, "--force");
+    await repairUnclosed(nodeEnvironment(), turns.path, true);
     expect((await turns.check()).free).toEqual([]);
     await turns.ours();
     await turns.theirs("r+");

@@ -21,8 +21,6 @@ ${last}`;
 }
 
 test.each([
-  ["pages", "UNSUPPORTED", 'fs_strategy="page"', undefined],
-  ["persistent", "UNSUPPORTED", 'fs_strategy="fsm", fs_persist=True', undefined],
   ["h5coord recover", "NEEDS_RECOVERY", 'libver="latest"', "f.swmr_mode = True\nf.flush()\nos._exit(0)"],
 ])(
   "a file that is refused with %j is unchanged, and can be read and copied",

@@ -1,4 +1,5 @@
 // Bugs that the simulator must catch. Each replaces a method of the shipping code.
+import { Allocator } from "../../coordinator/core/allocator.ts";
 import { LockTable } from "../../coordinator/core/lock-table.ts";
 import { ChangeQueue } from "../../coordinator/engine/change-queue.ts";
 import { Engine } from "../../coordinator/engine/engine.ts";
@@ -8,12 +9,15 @@ import { DumpPlan } from "../../coordinator/files/dump-plan.ts";
 import { Dumps } from "../../coordinator/files/dumps.ts";
 import { LoadedFile } from "../../coordinator/files/loaded-file.ts";
 import { ObjectLocks } from "../../coordinator/files/object-locks.ts";
+import { OwnedFile } from "../../coordinator/files/owned-file.ts";
 import { Roster } from "../../coordinator/files/roster.ts";
 import { Image } from "../../coordinator/files/snapshots.ts";
 import { FileState } from "../../coordinator/files/state.ts";
 import { ExtentSet } from "../../shared/extents.ts";
 import { HeldFile } from "../../shared/dumper/held-file.ts";
 import { HostPin } from "../../shared/dumper/host-pin.ts";
+import { encodePieces } from "../../shared/free-space.ts";
+import { ENTRY_BYTES } from "../../shared/protocol/changes.ts";
 import { BufferedTransaction } from "../../shared/transactions/buffered-transaction.ts";
 import { DataIo } from "../../shared/transactions/data-io.ts";
 
@@ -377,6 +381,43 @@ export const plantedBugs = [
         ChangeQueue,
         "add",
         (add, change) => add({ ...change, request: { ...change.request, after: undefined } }),
+      ],
+    ],
+  },
+  {
+    bug: "the record of free space is the one that the open period began with",
+    scenario: "reopening",
+    faults: [],
+    verdict: /the free space/,
+    replacements: [
+      [
+        Allocator,
+        "inherit",
+        function (inherit, pieces) {
+          inherit((this.inherited = pieces));
+        },
+      ],
+      [
+        OwnedFile,
+        "offerClosingSpace",
+        function (offer) {
+          const { end, bytes } = offer();
+          const stale = this.epoch.file.state.allocator.inherited.filter(([at, size]) => at + size <= end);
+          return { end, bytes: stale.length > 0 ? encodePieces(stale) : bytes };
+        },
+      ],
+    ],
+  },
+  {
+    bug: "the record of free space lacks a piece",
+    scenario: "reopening",
+    faults: [],
+    verdict: /bytes were lost/,
+    replacements: [
+      [
+        OwnedFile,
+        "offerClosingSpace",
+        (offer) => ({ ...offer(), bytes: offer().bytes.subarray(ENTRY_BYTES) }),
       ],
     ],
   },

@@ -47,6 +47,13 @@ test("stock-writer passes 60 seeds", { timeout: 600_000 }, async () => {
   );
 });
 
+test("reopening passes 30 seeds", { timeout: 600_000 }, async () => {
+  const results = await runSeeds("reopening", Array(30).keys());
+  expect(results.flatMap(({ counts }) => Object.keys(counts))).toEqual(
+    expect.arrayContaining(["stock writes", "files with free space", "leak checks", "power cuts near dumps"]),
+  );
+});
+
 test("hosts passes 60 seeds", { timeout: 600_000 }, async () => {
   const results = await runSeeds("hosts", Array(60).keys());
   expect(results.flatMap(({ counts }) => Object.keys(counts))).toEqual(

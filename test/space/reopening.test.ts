@@ -5,6 +5,7 @@ import { expect, test } from "vitest";
 import { open } from "../../client/index.ts";
 import { scratchFile } from "../blocks/support.ts";
 import { output } from "../commands/support.ts";
+import { check } from "../structures/support.ts";
 import { checkedPath } from "../support/checked-file.ts";
 import { readTree, withLibhdf5 } from "../support/libhdf5.ts";
 
@@ -22,7 +23,11 @@ const filesOf = (path) => readdirSync(dirname(path)).map((name) => join(dirname(
 const sizeOf = (path) => filesOf(path).reduce((sum, each) => sum + statSync(each).size, 0);
 
 async function appending(file, name, data) {
-  const dataset = await file.createDataset(name, { dtype: "uint8", shape: [0, MIB / 16], maxShape: [null, MIB / 16] });
+  const dataset = await file.createDataset(name, {
+    dtype: "uint8",
+    shape: [0, MIB / 16],
+    maxShape: [null, MIB / 16],
+  });
   for (let at = 0; at < data.length; at += MIB / 4) await dataset.append(data.subarray(at, at + MIB / 4));
 }
 
@@ -30,23 +35,30 @@ test.each([
   ["contiguous values", (file, name, data) => file.createDataset(name, { data })],
   ["chunks", (file, name, data) => file.createDataset(name, { data, chunks: [100_000] })],
   ["appended rows", appending],
-  ["a striped file", (file, name, data) => file.createDataset(name, { data }), { stripes: { count: 2, size: MIB } }],
-])("runs that each add 2 MiB and delete the last run's stay within 3 times that, with %s", async (_, add, options) => {
-  const path = scratchFile();
-  const sizes = [];
-  for (let run = 0; run < 10; run++) {
-    const change = async (file) => {
-      await add(file, `run ${run}`, new Uint8Array(2 * MIB).fill(run));
-      if (run > 0) await file.delete(`run ${run - 1}`);
-    };
-    await edit(path, change, options);
-    sizes.push(sizeOf(path) / (2 * MIB));
-  }
-  expect(Math.max(...sizes), sizes.join()).toBeLessThan(3);
-  await output("check", path);
-  await using file = await open(path);
-  expect((await (await file.dataset("run 9")).read()).data.every((value) => value === 9)).toBe(true);
-});
+  [
+    "a striped file",
+    (file, name, data) => file.createDataset(name, { data }),
+    { stripes: { count: 2, size: MIB } },
+  ],
+])(
+  "runs that each add 2 MiB and delete the last run's stay within 3 times that, with %s",
+  async (_, add, options) => {
+    const path = scratchFile();
+    const sizes = [];
+    for (let run = 0; run < 10; run++) {
+      const change = async (file) => {
+        await add(file, `run ${run}`, new Uint8Array(2 * MIB).fill(run));
+        if (run > 0) await file.delete(`run ${run - 1}`);
+      };
+      await edit(path, change, options);
+      sizes.push(sizeOf(path) / (2 * MIB));
+    }
+    expect(Math.max(...sizes), sizes.join()).toBeLessThan(3);
+    await output("check", path);
+    await using file = await open(path);
+    expect((await (await file.dataset("run 9")).read()).data.every((value) => value === 9)).toBe(true);
+  },
+);
 
 test("opening and closing, again and again, neither loses free space nor makes the file grow", async () => {
   const path = scratchFile();
@@ -77,40 +89,43 @@ test("the scratch space of a snapshot and of a large overwrite comes back", asyn
   await checkedPath(path);
 });
 
-test.each([{}, { stripes: STRIPES }])("a closed file has no bytes of what was deleted, with %j", async (options) => {
-  const path = scratchFile();
-  const texts = (count) => Array.from({ length: count }, (_, index) => `${SECRET} ${index}`);
-  const bytes = (count) => Buffer.from(SECRET.repeat(count));
-  const create = async (file) => {
-    await file.createDataset("kept text", { data: ["kept"] });
-    await file.createDataset("gone/small", { data: bytes(2) });
-    await file.createDataset("gone/large", { data: bytes(MIB / 16) });
-    await file.createDataset("gone/chunks", { data: bytes(1000), chunks: [300] });
-    await file.createDataset("gone/text", { data: texts(20) });
-    await (await file.group("gone")).attrs.set(SECRET, SECRET);
-    const many = await file.createGroup("many");
-    for (const name of ["kept", ...texts(20)]) {
-      await many.attrs.set(name, bytes(name === "kept" ? 0 : 1));
-      await many.createGroup(name);
-    }
-    await file.createDataset("kept", { data: new Uint8Array(20_000).fill(7) });
-  };
-  await edit(path, create, options);
-  const held = () => filesOf(path).reduce((sum, each) => sum + statSync(each).blocks * 512, 0);
-  const before = held();
-  await edit(path, async (file) => {
-    await file.delete("gone");
-    const many = await file.group("many");
-    for (const name of texts(20)) await Promise.all([many.attrs.delete(name), many.delete(name)]);
-  });
-  for (const each of filesOf(path)) expect(readFileSync(each).indexOf(SECRET), each).toBe(-1);
-  expect(held()).toBeLessThan(before - MIB / 2);
-  await output("check", path);
-  await using file = await open(path);
-  expect((await (await file.dataset("kept")).read()).data.every((value) => value === 7)).toBe(true);
-});
+test.each([{}, { stripes: STRIPES }])(
+  "a closed file has no bytes of what was deleted, with %j",
+  async (options) => {
+    const path = scratchFile();
+    const texts = (count) => Array.from({ length: count }, (_, index) => `${SECRET} ${index}`);
+    const bytes = (count) => Buffer.from(SECRET.repeat(count));
+    const create = async (file) => {
+      await file.createDataset("kept text", { data: ["kept"] });
+      await file.createDataset("gone/small", { data: bytes(2) });
+      await file.createDataset("gone/large", { data: bytes(MIB / 16) });
+      await file.createDataset("gone/chunks", { data: bytes(1000), chunks: [300] });
+      await file.createDataset("gone/text", { data: texts(20) });
+      await (await file.group("gone")).attrs.set(SECRET, SECRET);
+      const many = await file.createGroup("many");
+      for (const name of ["kept", ...texts(20)]) {
+        await many.attrs.set(name, bytes(name === "kept" ? 0 : 1));
+        await many.createGroup(name);
+      }
+      await file.createDataset("kept", { data: new Uint8Array(20_000).fill(7) });
+    };
+    await edit(path, create, options);
+    const held = () => filesOf(path).reduce((sum, each) => sum + statSync(each).blocks * 512, 0);
+    const before = held();
+    await edit(path, async (file) => {
+      await file.delete("gone");
+      const many = await file.group("many");
+      for (const name of texts(20)) await Promise.all([many.attrs.delete(name), many.delete(name)]);
+    });
+    for (const each of filesOf(path)) expect(readFileSync(each).indexOf(SECRET), each).toBe(-1);
+    expect(held()).toBeLessThan(before - MIB / 2);
+    await output("check", path);
+    await using file = await open(path);
+    expect((await (await file.dataset("kept")).read()).data.every((value) => value === 7)).toBe(true);
+  },
+);
 
-test("a record whose note libhdf5 has written over is never used", async () => {
+test("the space of a record whose note libhdf5 has written over stays unused", async () => {
   const path = scratchFile();
   const { bytes } = await withLibhdf5(undefined, "w", (file) => void file.create_group("first"));
   writeFileSync(path, bytes);
@@ -118,10 +133,12 @@ test("a record whose note libhdf5 has written over is never used", async () => {
     for (const name of "abc") await file.createDataset(name, { data: new Uint8Array(20_000).fill(1) });
     await file.delete("b");
   });
+  expect((await check(readFileSync(path))).free).not.toEqual([]);
   const annotate = (file) => {
     for (let index = 0; index < 8; index++) file.create_attribute(`${index}`, index);
   };
   writeFileSync(path, (await withLibhdf5(path, "a", annotate)).bytes);
+  expect((await check(readFileSync(path))).free).toEqual([]);
   await edit(path, (file) => file.createDataset("d", { data: new Uint8Array(20_000).fill(2) }));
   await checkedPath(path);
   const { attrs, members } = await readTree(path);

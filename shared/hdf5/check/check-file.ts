@@ -99,7 +99,15 @@ function trueEnd(extents: readonly Extent[], stored: number, length: number): nu
 }
 
 class Check {
-  readonly result: CheckResult = { faults: [], notes: [], extents: [], free: [], end: 0, unclosed: false, objects: 0 };
+  readonly result: CheckResult = {
+    faults: [],
+    notes: [],
+    extents: [],
+    free: [],
+    end: 0,
+    unclosed: false,
+    objects: 0,
+  };
   private readonly reached = new Map<number, Reached>();
   private readonly unvisited = new Map<number, Reached>();
   /** For each address that a reference has, the object that holds one. */

@@ -90,8 +90,11 @@ export class FractalHeap {
     const { header } = this;
     if (id[0] === IdKind.managed) {
       const { offset, size } = this.sectionOf(id);
+      await this.blocks.locate({ offset, size });
       const space = await this.freeSpace();
       space.give(offset, size);
+      // No hole is punched inside a heap, and what was deleted is not to linger.
+      await this.blocks.write(offset, new Uint8Array(size));
       header.freeSpace += size;
       header.managedCount--;
     } else if (id[0] === IdKind.huge) {

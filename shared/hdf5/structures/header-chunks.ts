@@ -5,7 +5,13 @@ import { corrupt, hasSignature, roundUp, setUint } from "../bytes/fields.ts";
 import { Reader } from "../bytes/reader.ts";
 import type { Sizes } from "../bytes/sizes.ts";
 import { Writer } from "../bytes/writer.ts";
-import { DEFAULT_MAX_COMPACT, type HeaderMessage, MAX_MESSAGE_SIZE, MessageType, NOTE_SIGNATURE } from "./messages.ts";
+import {
+  DEFAULT_MAX_COMPACT,
+  type HeaderMessage,
+  MAX_MESSAGE_SIZE,
+  MessageType,
+  NOTE_SIGNATURE,
+} from "./messages.ts";
 
 /** The flags of a version 2 header. The lowest two give the width of the first chunk's size. */
 export const HeaderFlag = { tracksOrder: 0x04, indexesOrder: 0x08, phaseChange: 0x10, times: 0x20 } as const;

@@ -77,6 +77,8 @@ export class LocalHeap {
 
   async remove(offset: number): Promise<void> {
     const end = offset + roundUp((await this.get(offset)).length + 1, 8);
+    // No hole is punched inside a heap, and what was deleted is not to linger.
+    this.ctx.tx.write(this.object, this.data + offset, new Uint8Array(Math.min(end, this.size) - offset));
     const before = await this.takeHole((hole) => hole.offset + hole.size === offset, MERGE_REACH);
     const after = await this.takeHole((hole) => hole.offset === end, MERGE_REACH);
     const start = before?.offset ?? offset;

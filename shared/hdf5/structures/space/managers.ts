@@ -100,7 +100,9 @@ export function sectionsOf(pieces: readonly FreePiece[], pageSize?: number): Map
 
 export function listSize({ offsetSize }: Sizes, sections: readonly ExtentTuple[]): number {
   const sizes = new Set(sections.map(([, size]) => size)).size;
-  return 9 + offsetSize + sizes * (widthFor(sections.length) + FIELD_BYTES) + sections.length * (FIELD_BYTES + 1);
+  return (
+    9 + offsetSize + sizes * (widthFor(sections.length) + FIELD_BYTES) + sections.length * (FIELD_BYTES + 1)
+  );
 }
 
 /** Where a manager's two blocks lie. */
@@ -132,7 +134,8 @@ export function writeManager(
   ctx.tx.write(FILE_OBJECT, list, bytes);
 
   const fields = new Writer(ctx).signature("FSHD").u8(0).u8(FILE_CLIENT);
-  for (const sum of [sections.reduce((total, [, size]) => total + size, 0), count, count, 0]) fields.length(sum);
+  for (const sum of [sections.reduce((total, [, size]) => total + size, 0), count, count, 0])
+    fields.length(sum);
   fields.u16(Object.keys(SectionClass).length).u16(80).u16(120).u16(ADDRESS_BITS);
   fields.bytes(LARGEST_SECTION).zeros(ctx.lengthSize - FIELD_BYTES);
   fields.address(list).length(bytes.length).length(bytes.length);

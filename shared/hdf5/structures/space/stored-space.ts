@@ -11,7 +11,14 @@ import { highestAddress } from "../superblock-fields.ts";
 import type { Draft } from "./draft.ts";
 import type { SpaceAtClose } from "./draft-space.ts";
 import { noteFor, readRecord, recordSize, type StoredSpace, writeRecord } from "./free-record.ts";
-import { listSize, type ManagerPlace, readManagers, sectionsOf, takesManagers, writeManager } from "./managers.ts";
+import {
+  listSize,
+  type ManagerPlace,
+  readManagers,
+  sectionsOf,
+  takesManagers,
+  writeManager,
+} from "./managers.ts";
 import { readSpaceInfo, setManagers, type SpaceInfo } from "./space-info.ts";
 
 /** Less is not worth a record. */
@@ -28,7 +35,12 @@ function shifted(pieces: readonly FreePiece[], by: number): FreePiece[] {
 }
 
 /** Fails with `CORRUPT` if what is stored is damaged, or does not fit the file. */
-export async function readStoredSpace({ ctx, superblock, header, extension }: Pick<Draft, "ctx" | "superblock" | "header" | "extension">): Promise<StoredSpace> {
+export async function readStoredSpace({
+  ctx,
+  superblock,
+  header,
+  extension,
+}: Pick<Draft, "ctx" | "superblock" | "header" | "extension">): Promise<StoredSpace> {
   const info = readSpaceInfo(extension);
   const end = (superblock.end ?? 0) - ctx.base;
   const parts = info ? [await readManagers(ctx, info, end)] : [];
@@ -123,7 +135,12 @@ async function storeManagers(
     if (fits && (tries > EXACT_TRIES || [...sizes].every(([slot, size]) => size === needed.get(slot)))) {
       const used = places.filter(({ slot }) => managers.has(slot));
       for (const place of used) writeManager(ctx, place, managers.get(place.slot)!, !!info.pageSize);
-      await setManagers(extension!, info, new Map(used.map(({ slot, header }) => [slot, header])), end - base);
+      await setManagers(
+        extension!,
+        info,
+        new Map(used.map(({ slot, header }) => [slot, header])),
+        end - base,
+      );
       return end;
     }
     for (const { slot, header, list } of places) {

@@ -1,0 +1,188 @@
+// A file goes through many open periods, each of which hands out the space that earlier ones have freed. libhdf5 adds to
+// it between them, and tries to after crashes. Each closed file must list as free just what is.
+import type * as h5 from "h5wasm";
+import { openHdf5 } from "../../client/api/open.ts";
+import { hasCode } from "../../shared/errors.ts";
+import { checkFile, type CheckResult } from "../../shared/hdf5/check/check-file.ts";
+import { MemoryStorage } from "../../shared/storage/memory-storage.ts";
+import { deploy } from "../deployment.ts";
+import { idOf, pattern } from "../files/workload.ts";
+import type { Inode } from "../world/inode.ts";
+import type { SimProcess } from "../world/process.ts";
+import type { World } from "../world/world.ts";
+import { useLibhdf5 } from "./libhdf5.ts";
+import { spacedFile, type SpaceStyle } from "./spaced-file.ts";
+import { cutPowerInDumps, despiteDisk, DISK_FAULTS, finishFile, PATH } from "./stock-writer.ts";
+
+type File = Awaited<ReturnType<typeof openHdf5>>;
+
+const STEPS_PER_OPEN_PERIOD = 250;
+const WORK_MS = 900_000;
+/** The last open periods have no faults, so that no space may be lost in them. */
+const CALM_PERIODS = 2;
+/** A closed file with less free space than this has no record. */
+const UNRECORDED_BYTES = 1024;
+const LENGTHS = [3, 100, 128, 1500, 3000, 6000];
+const STAMP = /h5coord[^]{25}/g;
+const STYLES: readonly (SpaceStyle | h5.FileOptions)[] = [
+  { libver: ["earliest", "latest"] },
+  { libver: ["v108", "latest"] },
+  { libver: ["latest", "latest"] },
+  { persists: true },
+  { persists: false, pageSize: 512 },
+  { persists: true, pageSize: 512 },
+  { persists: true, pageSize: 8192 },
+];
+
+interface Item {
+  /** The one client that changes it. */
+  readonly owner: number;
+  readonly length: number;
+  /** The patterns that it may have, with 0 for none. There are several after a call with no known outcome. */
+  ids: number[];
+}
+
+function total(extents: CheckResult["free"]): number {
+  return extents.reduce((sum, { size }) => sum + size, 0);
+}
+
+class Scene {
+  private readonly world: World;
+  private readonly style: Partial<SpaceStyle> & h5.FileOptions;
+  private readonly items = new Map<string, Item>();
+  private lastId = 0;
+
+  constructor(world: World) {
+    this.world = world;
+    const style = world.random.pick(STYLES);
+    this.style = style;
+    world.trace("note", `the file: ${JSON.stringify(style)}`);
+    const bytes =
+      "persists" in style ? spacedFile(style) : useLibhdf5(Buffer.alloc(0), "w", () => {}, style).bytes;
+    world.files.writeFile(PATH, bytes);
+  }
+
+  write(process: SimProcess, owner: number): Promise<void> {
+    const { random } = this.world;
+    return despiteDisk(process, async () => {
+      const file = await openHdf5(process.env, PATH, "r+");
+      try {
+        // It is left to the close to end it.
+        if (random.chance(0.2)) await file.snapshot().catch(unlessPassing);
+        for (let left = random.int(0, 5); left > 0; left--) await this.change(file, owner);
+      } finally {
+        await file.close();
+      }
+    });
+  }
+
+  /** Gives whether libhdf5 got in. */
+  addWithLibhdf5(): boolean {
+    const { files, random } = this.world;
+    if ((files.find(PATH) as Inode).locks.size > 0) return false;
+    const before = files.readFile(PATH);
+    const { refusal, bytes } = useLibhdf5(before, "a", (file) => {
+      const [id, length] = [++this.lastId, random.pick(LENGTHS)];
+      file.create_dataset({ name: `${id}`, data: pattern(id, length) });
+      if (random.chance(0.2)) file.create_attribute(`${id}`, id);
+      this.items.set(`${id}`, { owner: 0, length, ids: [id] });
+      this.world.count("stock writes");
+    });
+    if (!bytes.equals(before)) files.writeFile(PATH, bytes);
+    return !refusal;
+  }
+
+  /** For a closed file. Gives how many of its bytes are neither in use nor listed, and whether any are listed. */
+  async judge(): Promise<{ lost: number; hasFree: boolean }> {
+    const world: World = this.world;
+    const bytes = world.files.readFile(PATH);
+    const { faults, notes, extents, free, end } = await checkFile(new MemoryStorage(bytes), PATH);
+    const findings = [...faults, ...notes];
+    world.check(findings.length === 0, `The closed file fails its check: ${findings.join(" ")}`);
+    world.check(end === bytes.length && end % (this.style.pageSize ?? 1) === 0, `The file ends at ${end}`);
+    const { refusal } = useLibhdf5(bytes, "a", (file) => {
+      const names = file.keys();
+      for (const [name, item] of this.items) {
+        const id = names.includes(name) ? idOf((file.get(name) as h5.Dataset).value as Int32Array) : 0;
+        world.check(item.ids.includes(id), `The dataset ${name} has ${id}, and not ${item.ids.join(" or ")}`);
+        item.ids = [id];
+      }
+    });
+    world.check(!refusal, `libhdf5 refuses to write the closed file: ${refusal}`);
+    // libhdf5 leaves its own bytes in what it frees.
+    for (const { address, size } of this.style.persists || world.faults.seen("failedSync") ? [] : free) {
+      const left = bytes.toString("latin1", address, address + size).replace(STAMP, "");
+      world.check(left === "\0".repeat(left.length), `Deleted bytes linger in the ${size} at ${address}`);
+    }
+    if (free.length > 0) world.count("files with free space");
+    return { lost: end - total(extents) - total(free), hasFree: free.length > 0 };
+  }
+
+  /** libhdf5's managers cannot list every part of a page. */
+  get losesNothing(): boolean {
+    return !(this.style.persists && this.style.pageSize);
+  }
+
+  private async change(file: File, owner: number): Promise<void> {
+    const { random } = this.world;
+    const id = ++this.lastId;
+    const present = [...this.items].filter(
+      ([, item]) => item.owner === owner && item.ids.length === 1 && item.ids[0] > 0,
+    );
+    const isNew = present.length === 0 || random.chance(0.5);
+    const [name, item] = isNew
+      ? [`${id}`, { owner, length: random.pick(LENGTHS), ids: [0] }]
+      : random.pick(present);
+    const outcome = isNew || random.chance(0.3) ? id : 0;
+    const data = pattern(id, item.length);
+    this.items.set(name, item);
+    item.ids.push(outcome);
+    if (isNew)
+      await file.createDataset(
+        name,
+        random.chance(0.7) ? { data } : { data, chunks: [Math.min(700, item.length)] },
+      );
+    else if (outcome === 0) await file.delete(name);
+    else await (await file.dataset(name)).write(null, data);
+    item.ids = [outcome];
+    this.world.count("commits");
+  }
+}
+
+function unlessPassing(error: unknown): void {
+  if (!hasCode(error, "TIMEOUT", "SNAPSHOT_ENDED")) throw error;
+}
+
+export async function runReopening(world: World): Promise<void> {
+  const { random, faults } = world;
+  const { variables, hosts } = deploy(world);
+  const scene = new Scene(world);
+  const periods = random.int(2, 4);
+  world.crashObservers.push(() => void world.after(0, () => random.chance(0.5) && scene.addWithLibhdf5()));
+  const only = (["kill", "powerCut", "cut", ...DISK_FAULTS] as const).filter((kind) => faults.has(kind));
+  faults.start({ count: random.int(1, 5), steps: periods * STEPS_PER_OPEN_PERIOD, only });
+  const stopCuts = faults.has("powerCut") ? cutPowerInDumps(world) : undefined;
+  for (let period = 0; period < periods + CALM_PERIODS; period++) {
+    if (period === periods) {
+      faults.stop();
+      stopCuts?.();
+      await world.sleep(1000);
+    }
+    const before = await scene.judge();
+    const clients = Array.from({ length: random.int(1, 2) }, (_, owner) => {
+      const where = { host: random.pick(hosts), variables };
+      return world.supervise(`client-${owner + 1}`, where, (process) => scene.write(process, owner)).done;
+    });
+    await world.within(WORK_MS, "the clients' work", Promise.all(clients));
+    const operator = world.supervise("operator", { variables }, finishFile);
+    await world.within(WORK_MS, "the recovery", operator.done);
+    const { lost, hasFree } = await scene.judge();
+    if (period >= periods && scene.losesNothing) {
+      const isKept = hasFree ? lost === before.lost : lost - before.lost < UNRECORDED_BYTES;
+      world.check(isKept, `${lost - before.lost} bytes were lost in an open period with no fault`);
+      world.count("leak checks");
+    }
+    if (random.chance(0.4)) scene.addWithLibhdf5();
+  }
+  await scene.judge();
+}
