@@ -16,7 +16,7 @@ import { judges, runPython, runTool } from "../support/tools.ts";
 const SCRIPT = fileURLToPath(new URL("free-space.py", import.meta.url));
 const ROUNDS = 2;
 const COUNTS = {
-  plain: [5, 900, 1024, 30_000],
+  plain: [5, 900, 4096, 30_000],
   chunked: [9000],
   gzip: [20_000],
   text: [3, 700],
@@ -25,12 +25,13 @@ const COUNTS = {
 
 const paged = (size, persist) => `fs_strategy="page", fs_page_size=${size}, fs_persist=${persist}`;
 const PERSISTENT = 'fs_strategy="fsm", fs_persist=True';
+// HDF5 2 can loop for ever when it closes a file with small pages and persistent free space, one of its own too.
 const STYLES = [
   { style: 'libver="earliest"' },
   { style: 'libver="latest", userblock_size=512' },
   { style: PERSISTENT, isShared: true },
   { style: paged(512, "False"), page: 512 },
-  { style: paged(4096, "True"), page: 4096, isShared: true },
+  { style: paged(16384, "True"), page: 16384, isShared: true },
   { style: `${paged(65536, "True")}, libver="latest", userblock_size=65536`, page: 65536, isShared: true },
 ];
 
@@ -75,7 +76,7 @@ class Turns {
   /** Gives how much free space libhdf5 found. */
   async theirs(mode, options = "", changes = 8, path = this.path) {
     const turn = JSON.stringify(this.plan(changes));
-    return Number(await runTool(this.judge.python, [SCRIPT, path, mode, options, turn]));
+    return Number(await runTool(this.judge.python, [SCRIPT, path, mode, options, turn], { timeout: 60_000 }));
   }
 
   async ours(beforeClose) {
@@ -134,11 +135,11 @@ describe.each(judges)("$name", (judge) => {
   test("libhdf5 edits the backup of a paged file that is open", async () => {
     const turns = new Turns(judge, 1);
     const copy = `${turns.path}.copy`;
-    await turns.theirs("w", paged(4096, "True"));
+    await turns.theirs("w", paged(16384, "True"));
     await turns.ours();
     await turns.ours(() => output("backup", turns.path, copy));
-    expect(misplaced(await turns.check(copy), readFileSync(copy), 4096)).toEqual([]);
-    await turns.theirs("r+", "page_buf_size=16384", 8, copy);
+    expect(misplaced(await turns.check(copy), readFileSync(copy), 16384)).toEqual([]);
+    await turns.theirs("r+", "page_buf_size=65536", 8, copy);
     await turns.check(copy);
   });
 

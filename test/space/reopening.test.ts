@@ -3,6 +3,7 @@ import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { open } from "../../client/index.ts";
+import { useLibhdf5 } from "../../simulations/hdf5/libhdf5.ts";
 import { scratchFile } from "../blocks/support.ts";
 import { output } from "../commands/support.ts";
 import { check } from "../structures/support.ts";
@@ -127,8 +128,7 @@ test.each([{}, { stripes: STRIPES }])(
 
 test("the space of a record whose note libhdf5 has written over stays unused", async () => {
   const path = scratchFile();
-  const { bytes } = await withLibhdf5(undefined, "w", (file) => void file.create_group("first"));
-  writeFileSync(path, bytes);
+  writeFileSync(path, useLibhdf5(Buffer.alloc(0), "w", () => {}, { libver: ["earliest", "latest"] }).bytes);
   await edit(path, async (file) => {
     for (const name of "abc") await file.createDataset(name, { data: new Uint8Array(20_000).fill(1) });
     await file.delete("b");

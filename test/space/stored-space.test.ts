@@ -33,8 +33,8 @@ async function fileWithHole(style) {
   for (const name of "abc") await file.createDataset(name, { data: new Uint8Array(9000).fill(1) });
   await file.delete("b");
   await file.close();
-  // Now the managers are libhdf5's own work.
-  const add = (edited) => void edited.create_group("d");
+  // Now the managers are libhdf5's own work. It drops that of large sections unless it has used it.
+  const add = (edited) => void edited.create_dataset({ name: "d", data: new Uint8Array(8192) });
   if (style) writeFileSync(path, (await withLibhdf5(path, "a", add)).bytes);
   return path;
 }
@@ -49,7 +49,7 @@ async function inherited(bytes, wasClosed = true) {
 describe.each([
   ["our record", undefined],
   ["libhdf5's managers", { persists: true }],
-  ["libhdf5's managers of pages", { persists: true, pageSize: 512 }],
+  ["libhdf5's managers of pages", { persists: true, pageSize: 8192 }],
 ])("%s", (_, style) => {
   test("is ignored when any byte is damaged, and gives only typed errors when the checksum hides that", async () => {
     const bytes = readFileSync(await fileWithHole(style));
