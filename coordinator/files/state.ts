@@ -26,6 +26,7 @@ import type { Receipt } from "../../shared/protocol/files.ts";
 import { STAMP_BYTES } from "../../shared/protocol/owner.ts";
 import { PIECE_OVERHEAD } from "../../shared/range-map.ts";
 import { Allocator } from "../core/allocator.ts";
+import { Layer } from "./layer.ts";
 import type { FileFacts, FileRecord, StateRecord } from "./records.ts";
 
 const MAX_RETIRED = 32_768;
@@ -51,21 +52,6 @@ export interface WriterState {
   readonly receipts: Map<number, { seq: number; value?: string }>;
   /** It has seen the answers to all its numbers below this, so none of them may be committed for it now. */
   ack: number;
-}
-
-/** What has happened since some dump began. */
-export class Layer {
-  readonly dirty = new Overlay();
-  readonly freed = new ExtentSet();
-
-  get isEmpty(): boolean {
-    return this.dirty.isEmpty && this.freed.total === 0;
-  }
-
-  take(list: Uint8Array, entry: ChangeEntry): void {
-    this.dirty.take(list, entry);
-    if (entry.kind === Change.free) this.freed.add(entry.address, entry.length);
-  }
 }
 
 export class FileState {
