@@ -8,11 +8,12 @@ import { MemoryStorage } from "../../shared/storage/memory-storage.ts";
 import { deploy } from "../deployment.ts";
 import { idOf, pattern } from "../files/workload.ts";
 import type { Inode } from "../world/inode.ts";
+import { cutPowerInDumps } from "../world/power-cuts.ts";
 import type { SimProcess } from "../world/process.ts";
 import type { World } from "../world/world.ts";
 import { useLibhdf5 } from "./libhdf5.ts";
 import { spacedFile, type SpaceStyle } from "./spaced-file.ts";
-import { cutPowerInDumps, despiteDisk, DISK_FAULTS, finishFile, PATH } from "./stock-writer.ts";
+import { despiteDisk, DISK_FAULTS, finishFile, PATH } from "./stock-writer.ts";
 
 type File = Awaited<ReturnType<typeof openHdf5>>;
 
@@ -20,6 +21,8 @@ const STEPS_PER_OPEN_PERIOD = 250;
 const WORK_MS = 900_000;
 /** The last open periods have no faults, so that no space may be lost in them. */
 const CALM_PERIODS = 2;
+/** About how many holes and writes a close makes. */
+const CLOSING_WRITES = 10;
 /** A closed file with less free space than this has no record. */
 const UNRECORDED_BYTES = 1024;
 const LENGTHS = [3, 100, 128, 1500, 3000, 6000];
@@ -161,7 +164,9 @@ export async function runReopening(world: World): Promise<void> {
   world.crashObservers.push(() => void world.after(0, () => random.chance(0.5) && scene.addWithLibhdf5()));
   const only = (["kill", "powerCut", "cut", ...DISK_FAULTS] as const).filter((kind) => faults.has(kind));
   faults.start({ count: random.int(1, 5), steps: periods * STEPS_PER_OPEN_PERIOD, only });
-  const stopCuts = faults.has("powerCut") ? cutPowerInDumps(world) : undefined;
+  const stopCuts = faults.has("powerCut")
+    ? cutPowerInDumps(world, random.int(0, 6), CLOSING_WRITES)
+    : undefined;
   for (let period = 0; period < periods + CALM_PERIODS; period++) {
     if (period === periods) {
       faults.stop();
