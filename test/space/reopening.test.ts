@@ -143,5 +143,5 @@ test("the space of a record whose note libhdf5 has written over stays unused", a
   await checkedPath(path);
   const { attrs, members } = await readTree(path);
   expect(Object.keys(attrs)).toHaveLength(8);
-  expect([..."acd"].map((name) => [...new Set(members[name].value)])).toEqual([[1], [1], [2]]);
+  expect(["a", "c", "d"].map((name) => [...new Set(members[name].value)])).toEqual([[1], [1], [2]]);
 });
