@@ -30,7 +30,7 @@ async function fileWithHole(style) {
   const path = scratchFile();
   if (style) writeFileSync(path, spacedFile(style));
   const file = await open(path, "a", { durability: "process" });
-  for (const name of "abc") await file.createDataset(name, { data: new Uint8Array(9000).fill(1) });
+  for (const name of "abc") await file.createDataset(name, { data: new Uint8Array(20_000).fill(1) });
   await file.delete("b");
   await file.close();
   // Now the managers are libhdf5's own work. It drops that of large sections unless it has used it.
@@ -103,8 +103,8 @@ test("check finds a record that lists space which is in use", async () => {
   const field = record.indexOf(
     Buffer.from(BigUint64Array.of(BigInt(hole.address), BigInt(hole.size)).buffer),
   );
-  record.writeUInt32LE(extents.find((each) => each.owner === "/c" && each.size === 9000).address, field);
-  record.writeUInt32LE(9000, field + 8);
+  record.writeUInt32LE(extents.find((each) => each.owner === "/c" && each.size === 20_000).address, field);
+  record.writeUInt32LE(20_000, field + 8);
   storeChecksum(record);
   expect((await check(bytes)).faults).toEqual([expect.stringContaining("the free space")]);
 });
@@ -136,7 +136,7 @@ test("a successor repeats no write and no hole once libhdf5 could have used the 
   const data = await openDataFile(env, path, { writable: true });
   const journal = { life: LIFE, inode: (await data.anchor.status()).inode, stamp };
   const last = { writes: [{ address: 600, bytes: Buffer.from("stale") }], copies: [] };
-  await new HeldFile(env, path, data, hdf5Format, journal).trim(closed.length, last, [[1000, 9000]]);
+  await new HeldFile(env, path, data, hdf5Format, journal).trim(closed.length, last, [[1000, 20_000]]);
   await data.storage.close();
   expect(readFileSync(path).equals(closed)).toBe(true);
 });
