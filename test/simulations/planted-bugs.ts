@@ -259,7 +259,7 @@ export const plantedBugs = [
     scenario: "stock-writer",
     faults: [],
     verdict: /Only damage keeps libhdf5 out/,
-    replacements: [[HeldFile, "writeBehindNoEnd", (write, writes) => write(writes, false)]],
+    replacements: [[HeldFile, "writeBehindNoEnd", (write, writes, _, holes) => write(writes, false, holes)]],
   },
   {
     bug: "a successor does not repeat the guard's removal",
@@ -269,17 +269,17 @@ export const plantedBugs = [
     replacements: [
       [
         HeldFile,
-        "guardRemoval",
-        function (guardRemoval) {
+        "closingEdit",
+        function (closingEdit, ...space) {
           this.isFirst = true;
-          return guardRemoval();
+          return closingEdit(...space);
         },
       ],
       [
         HeldFile,
         "trim",
-        function (trim, length, writes) {
-          return trim(length, this.isFirst ? writes : { writes: [], copies: [] });
+        function (trim, length, writes, holes) {
+          return trim(length, this.isFirst ? writes : { writes: [], copies: [] }, holes);
         },
       ],
     ],
