@@ -58,7 +58,7 @@ export class Tidier {
     const { allocator, facts } = this.engine.file.state;
     const mayGain = Math.min(allocator.freeBytes, rewrites.freedBytes) >= this.leastGain;
     // A hole may not suit a chunk where addresses have rules.
-    const fitsAnywhere = facts.settings.alignment === 1 && !("pageSize" in facts.settings);
+    const fitsAnywhere = facts.settings.alignment === 1 && facts.settings.pageSize === undefined;
     if (rewrites.openBytes > 0) this.start(() => this.compressDownTo(0));
     else if (mayGain && fitsAnywhere && this.rounds < MAX_ROUNDS) {
       this.rounds++;
