@@ -13,7 +13,8 @@ os.chdir(sys.argv[1])
 with h5py.File("odd.h5", "w", libver="latest") as f:
     values = np.arange(64, dtype="i4")
     f["plain"] = values
-    f.create_dataset("filter", data=values, compression=33000, allow_unknown_filter=True, chunks=(48,), maxshape=(None,))
+    unknown = f.create_dataset("filter", (64,), "i4", compression=33000, allow_unknown_filter=True, chunks=(96,), maxshape=(None,))
+    unknown.id.write_direct_chunk((0,), values.tobytes())
     layout = h5py.VirtualLayout((64,), "i4")
     layout[:] = h5py.VirtualSource(f["plain"])
     f.create_virtual_dataset("virtual", layout)
@@ -32,7 +33,7 @@ with h5py.File("odd.h5", "w", libver="latest") as f:
       await expect(dataset.read()).rejects.toMatchObject(refusal);
       await expect(dataset.write([0], 1)).rejects.toMatchObject(refusal);
       await expect(dataset.append([1])).rejects.toMatchObject(refusal);
-      await expect(dataset.resize([50])).rejects.toMatchObject(refusal);
+      await expect(dataset.resize([50], { shrink: true })).rejects.toMatchObject(refusal);
     }
     const empty = await file.dataset("empty");
     expect([empty.nullSpace, await empty.read()]).toEqual([true, { data: new Float32Array(), shape: [0] }]);
@@ -49,8 +50,10 @@ with h5py.File("odd.h5", "w", libver="latest") as f:
     await file.copy(external, "external copied");
     for (const name of ["external", "virtual", "empty"]) await file.delete(name);
   }
-  const list =
-    "import h5py, json, sys; print(json.dumps({k: d[:].tolist() for k, d in h5py.File(sys.argv[1]).items()}))";
+  const list = `
+import h5py, json, numpy as np, sys
+read = lambda d: np.frombuffer(d.id.read_direct_chunk((0,))[1], "i4") if d.chunks else d[:]
+print(json.dumps({k: read(d).tolist() for k, d in h5py.File(sys.argv[1]).items()}))`;
   const judged = JSON.parse(await runPython(hdf5New, list, path));
   expect(judged).toEqual({
     plain: values,
