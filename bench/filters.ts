@@ -5,7 +5,7 @@ import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { type Compression, open } from "h5coord";
-import { inProject, inScratchFolder, median, runTool } from "./support.ts";
+import { inProject, median, runTool, withPythonPackage } from "./support.ts";
 
 /** The least ratio to h5py's speed. */
 const TARGET = 0.5;
@@ -62,7 +62,7 @@ export async function run(args: string[]): Promise<void> {
   });
   const mebibytes = (Number(values.frames) * 4 * SIDE ** 2) / 2 ** 20;
   const table: Record<string, object> = {};
-  await inScratchFolder(async (folder) => {
+  await withPythonPackage(async (folder) => {
     const [path, source] = [join(folder, "frames.h5"), join(folder, "values")];
     for (const kind of Object.keys(FRAMES) as Kind[]) {
       await peer("make", source, kind, values.frames);
