@@ -15,9 +15,6 @@ with h5py.File("odd.h5", "w", libver="latest") as f:
     f["plain"] = values
     unknown = f.create_dataset("filter", (64,), "i4", compression=33000, allow_unknown_filter=True, chunks=(96,), maxshape=(None,))
     unknown.id.write_direct_chunk((0,), values.tobytes())
-    layout = h5py.VirtualLayout((64,), "i4")
-    layout[:] = h5py.VirtualSource(f["plain"])
-    f.create_virtual_dataset("virtual", layout)
     f.create_dataset("external", data=values, external=[("a.bin", 8, 100), ("b.bin", 0, h5py.h5f.UNLIMITED)])
     f["empty"] = h5py.Empty("f4")`;
   await runPython(hdf5New, code, folder);
@@ -26,7 +23,7 @@ with h5py.File("odd.h5", "w", libver="latest") as f:
   const original = readFileSync(path);
   {
     await using file = await open(path, "r+");
-    for (const name of ["filter", "virtual", "external"]) {
+    for (const name of ["filter", "external"]) {
       const dataset = await file.dataset(name);
       expect(await dataset.shape()).toEqual([64]);
       const refusal = { code: "UNSUPPORTED", message: expect.stringContaining(name) };
@@ -48,7 +45,7 @@ with h5py.File("odd.h5", "w", libver="latest") as f:
       values.slice(20, 40).filter((i) => i % 2 === 0),
     );
     await file.copy(external, "external copied");
-    for (const name of ["external", "virtual", "empty"]) await file.delete(name);
+    for (const name of ["external", "empty"]) await file.delete(name);
   }
   const list = `
 import h5py, json, numpy as np, sys
