@@ -197,3 +197,18 @@ test("a damaged region gives a typed error, or values", async () => {
   expect(codes).toEqual(new Set([true, "CORRUPT", "OUT_OF_BOUNDS"]));
   await checked(blocks);
 });
+
+test("a virtual dataset is read by lists and fields, and not written", async () => {
+  const folder = scratchFolder();
+  const rows = upTo(6).map((n) => ({ n, text: `row ${n}`, x: 0 }));
+  {
+    await using source = await open(`${folder}/source.h5`, "w", { durability: "process" });
+    await source.createDataset("rows", { dtype: RECORD, data: rows });
+  }
+  await using file = await open(`${folder}/virtual.h5`, "w", { durability: "process" });
+  const sources = [0, 90_000].map((at) => ({ file: "source.h5", path: "rows", to: [slice(at, at + 6)] }));
+  const virtual = await file.createVirtualDataset("v", { dtype: RECORD, shape: [100_000], sources });
+  const { data } = await virtual.read([[90_004, 1, 50_000]], { fields: "text" });
+  expect(data).toEqual(["row 4", "row 1", ""]);
+  await fails(virtual.write([[1, 2]], 5, { fields: "n" }), "UNSUPPORTED");
+});
