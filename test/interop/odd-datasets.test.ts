@@ -32,7 +32,7 @@ with h5py.File("odd.h5", "w", libver="latest") as f:
       await expect(dataset.read()).rejects.toMatchObject(refusal);
       await expect(dataset.write([0], 1)).rejects.toMatchObject(refusal);
       await expect(dataset.append([1])).rejects.toMatchObject(refusal);
-      await expect(dataset.resize([50])).rejects.toMatchObject(refusal);
+      await expect(dataset.resize([50], { shrink: true })).rejects.toMatchObject(refusal);
     }
     const empty = await file.dataset("empty");
     expect([empty.nullSpace, await empty.read()]).toEqual([true, { data: new Float32Array(), shape: [0] }]);
