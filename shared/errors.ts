@@ -5,7 +5,7 @@ export const ERROR_CODES = {
   EXISTS: "The name is already taken.",
   WRONG_KIND: "The object is a group where a dataset is needed, or the reverse.",
   SHAPE_MISMATCH: "The data does not have the shape that the call needs.",
-  SHAPE_CHANGED: "Another writer has changed the shape that a resize, or the write after it, relied on.",
+  SHAPE_CHANGED: "Another writer has changed the shape or the default chunks that the call relied on.",
   TYPE_MISMATCH: "The data is of a kind that the dtype cannot hold.",
   VALUE_OUT_OF_RANGE: "A value does not fit its dtype.",
   OUT_OF_BOUNDS: "An index, selection or new shape lies outside the dataset's extent or limit.",

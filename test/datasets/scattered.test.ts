@@ -161,7 +161,7 @@ test("a write of more parts of chunks than a commit holds is one commit all the 
     chunks: [1, 40_000],
   });
   await dataset.write([null, [5, 30_000]], 9);
-  expect((await dataset.read([null, [4, 5, 30_000]])).data.join()).toBe(
+  expect(Array.from((await dataset.read([null, [4, 5, 30_000]])).data).join()).toBe(
     upTo(rows)
       .map(() => "0,9,9")
       .join(),
