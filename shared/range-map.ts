@@ -6,11 +6,28 @@ export const PIECE_OVERHEAD = 128;
 
 export type ByteRange = [address: number, bytes: Uint8Array];
 
+const SLAB_BYTES = 8192;
+let slab = Buffer.alloc(0);
+
+/** In Node's own pool, a small piece that stays for long would keep a whole slab of garbage alive. */
+export function allocateLasting(length: number): Buffer {
+  if (length > SLAB_BYTES / 4) return Buffer.allocUnsafeSlow(length);
+  if (length > slab.length) slab = Buffer.allocUnsafeSlow(SLAB_BYTES);
+  const piece = slab.subarray(0, length);
+  slab = slab.subarray(length);
+  return piece;
+}
+
 /** Bytes at addresses, with gaps. It keeps copies, and the newest write wins. */
 export class RangeMap {
   private pieces = new SortedMap<Uint8Array>();
   /** How many bytes it holds. */
   size = 0;
+  private readonly allocate: (length: number) => Buffer;
+
+  constructor(allocate: (length: number) => Buffer = Buffer.allocUnsafe) {
+    this.allocate = allocate;
+  }
 
   /** The memory that it takes, roughly. */
   get weight(): number {
@@ -88,7 +105,7 @@ export class RangeMap {
   }
 
   private insert(address: number, bytes: Uint8Array): void {
-    const copy = Buffer.allocUnsafe(bytes.length);
+    const copy = this.allocate(bytes.length);
     copy.set(bytes);
     this.pieces.set(address, copy);
     this.size += bytes.length;

@@ -8,7 +8,7 @@ import {
   writtenBytes,
 } from "../../shared/protocol/changes.ts";
 import type { Joined, Progress, Refresh } from "../../shared/protocol/files.ts";
-import { RangeMap } from "../../shared/range-map.ts";
+import { allocateLasting, RangeMap } from "../../shared/range-map.ts";
 
 const CACHE_BYTES = 64 * 2 ** 20;
 /** Room for the heap and the index of a group with half a million members. */
@@ -20,7 +20,7 @@ const MAX_NEW_KEPT = 8;
 export class CacheEntry {
   readonly object: number;
   /** The object as it was after commit `asOf`. They hold all that was written to it after commit `since`. */
-  bytes = new RangeMap();
+  bytes = new RangeMap(allocateLasting);
   asOf: number;
   since: number;
   /** No change that it knows of is later. */
@@ -37,7 +37,7 @@ export class CacheEntry {
   }
 
   clear(since: number): void {
-    if (this.bytes.size > 0) this.bytes = new RangeMap();
+    if (this.bytes.size > 0) this.bytes = new RangeMap(allocateLasting);
     this.since = since;
   }
 

@@ -1,6 +1,6 @@
 // The metadata that the engine has read of a file, by object. An entry holds until its object gets a new version.
 import { Change, type ChangeEntry, changesObject, writtenBytes } from "../../shared/protocol/changes.ts";
-import { RangeMap } from "../../shared/range-map.ts";
+import { allocateLasting, RangeMap } from "../../shared/range-map.ts";
 import type { LoadedFile } from "../files/loaded-file.ts";
 
 /** Room for the heap and the index of a group with half a million members. */
@@ -26,7 +26,7 @@ export class ObjectCache {
   current(object: number): CachedObject {
     const known = this.objects.get(object);
     if (known && !this.file.isStale(object, known.asOf)) return known;
-    const fresh = { bytes: new RangeMap(), asOf: this.file.state.seq };
+    const fresh = { bytes: new RangeMap(allocateLasting), asOf: this.file.state.seq };
     this.grow(known ? -known.bytes.weight : ENTRY_OVERHEAD);
     this.objects.set(object, fresh);
     return fresh;

@@ -161,11 +161,8 @@ test("a write of more parts of chunks than a commit holds is one commit all the 
     chunks: [1, 40_000],
   });
   await dataset.write([null, [5, 30_000]], 9);
-  expect(Array.from((await dataset.read([null, [4, 5, 30_000]])).data).join()).toBe(
-    upTo(rows)
-      .map(() => "0,9,9")
-      .join(),
-  );
+  const { data } = await dataset.read([null, [4, 5, 30_000]]);
+  expect(Array.from(data)).toEqual(upTo(rows).flatMap(() => [0, 9, 9]));
 });
 
 test("a damaged region gives a typed error, or values", async () => {
