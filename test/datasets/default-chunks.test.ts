@@ -76,6 +76,22 @@ test("writeChunk keeps the chunks as they are, and refuses one that was cut for 
   expect((await changed.read([1, slice(2, 5)])).data).toEqual(Int32Array.of(0, 1, 0));
 });
 
+test("readChunk gives no chunk of another shape than the program has been told", async () => {
+  await using file = (await newFile()).file;
+  const dataset = await file.createDataset("x", TABLE);
+  expect(dataset.chunks).toEqual([1024, 40]);
+  await dataset.write([null, 3], ramp(6000));
+  for (const offset of [
+    [0, 0],
+    [1024, 0],
+  ])
+    await expect(dataset.readChunk(offset)).rejects.toMatchObject({ code: "SHAPE_CHANGED" });
+  await dataset.read([0]);
+  await expect(dataset.readChunk([0, 0])).rejects.toMatchObject({ code: "SHAPE_CHANGED" });
+  expect(dataset.chunks).toEqual([6000, 1]);
+  expect(Buffer.from(ramp(6000).buffer).equals((await dataset.readChunk([0, 3])).bytes)).toBe(true);
+});
+
 test("a transaction that fails leaves the chunks open to another first write", async () => {
   await using file = (await newFile()).file;
   const dataset = await file.createDataset("x", TABLE);

@@ -3,6 +3,7 @@ import { unsupported } from "../../../shared/hdf5/bytes/fields.ts";
 import { type Filter, FILTER } from "../../../shared/hdf5/datasets/filters/codec.ts";
 import { FILL_TIME_NAMES, type FillTime } from "../../../shared/hdf5/datasets/messages/fill-value.ts";
 import { readValues } from "../../../shared/hdf5/datasets/read.ts";
+import { assertChunksAsTold } from "../../../shared/hdf5/datasets/provisional-chunks.ts";
 import { readElements } from "../../../shared/hdf5/datasets/read-elements.ts";
 import { type Fields, project } from "../../../shared/hdf5/datasets/scattered/fields.ts";
 import { type ElementSelection, isScattered } from "../../../shared/hdf5/datasets/scattered/picks.ts";
@@ -88,7 +89,7 @@ export class Dataset extends Handle {
   readonly nullSpace: boolean;
   readonly #access: DatasetAccess;
   readonly #appender: Appender;
-  /** The chunk shape that the program has last been told, for which it cuts what it gives `writeChunk`. */
+  /** The chunk shape that the program has last been told, which it counts on in `readChunk` and `writeChunk`. */
   #toldChunks: readonly number[] | null;
 
   /** @internal */
@@ -249,7 +250,12 @@ export class Dataset extends Handle {
   async readChunk(offset: readonly number[], options?: WaitOptions): Promise<StoredChunk | null> {
     checkWaitOptions(options);
     const { chunkBytes } = this.#access.description.pipeline;
-    return this.#view(chunkBytes, (dataset) => readStoredChunk(dataset, offset), options);
+    const told = this.#toldChunks;
+    const read: DatasetStep<StoredChunk | null> = async (dataset) => {
+      assertChunksAsTold(dataset, this.path, told);
+      return readStoredChunk(dataset, offset);
+    };
+    return this.#view(chunkBytes, read, options);
   }
 
   /** Stores bytes that have passed the dataset's filters already as the chunk at `offset`. */

@@ -2,13 +2,28 @@
 //
 // 1. Their shape changes only while at most the first chunk is stored, so the change is a small part of that write.
 // 2. Settled chunks never change. A client cuts chunks ahead of an operation only for those.
+import { H5CoordError } from "../../errors.ts";
 import { ChunkStore } from "./chunk-store.ts";
 import { chunksAcross, fullChunks, shortChunk } from "./default-chunks.ts";
 import { ownFillValues } from "./heap-values.ts";
 import type { ChunkedLayout } from "./messages/layout.ts";
 import { repeated } from "./runs.ts";
-import { product, type Slab } from "./selection.ts";
+import { product, sameNumbers, showShape, type Slab } from "./selection.ts";
 import { blankOf, type StoredDataset } from "./stored-dataset.ts";
+
+/** A stored chunk does not say what shape it has, so a program that moves one must know the present shape. */
+export function assertChunksAsTold(
+  { chunks }: StoredDataset,
+  path: string,
+  told: readonly number[] | null | undefined,
+): void {
+  if (!told || !chunks || sameNumbers(told, chunks)) return;
+  throw new H5CoordError(
+    "SHAPE_CHANGED",
+    `A write has changed the default chunks of ${path} from ${showShape(told)} to ${showShape(chunks)}. ` +
+      "Get the dataset again, or create it with the chunks that you will read and write.",
+  );
+}
 
 /** Keeps the chunks as they are from now on. */
 export async function settleAsTheyAre(dataset: StoredDataset, layout: ChunkedLayout): Promise<ChunkedLayout> {

@@ -1,7 +1,7 @@
 // The operations that change a dataset's values.
 import { H5CoordError } from "../../errors.ts";
 import { appendToLastChunk } from "../datasets/last-chunk.ts";
-import { fitChunks } from "../datasets/provisional-chunks.ts";
+import { assertChunksAsTold, fitChunks } from "../datasets/provisional-chunks.ts";
 import { beyondMaxShape, resizableLayout, resize as setShape } from "../datasets/resize.ts";
 import { product, resolveSelection, rowSlab, sameNumbers, showShape } from "../datasets/selection.ts";
 import { writeStoredChunk } from "../datasets/stored-chunks.ts";
@@ -96,13 +96,7 @@ export const writeChunk = change({
   args: ({ z, shape, count }) => z.object({ offset: shape, filterMask: count, cutFor: shape.nullish() }),
   async run({ ctx, at, payload }, { offset, filterMask, cutFor }) {
     const dataset = await loadDataset(ctx, at);
-    if (cutFor && dataset.chunks && !sameNumbers(cutFor, dataset.chunks)) {
-      throw new H5CoordError(
-        "SHAPE_CHANGED",
-        `A write has changed the default chunks of ${at.path} from ${showShape(cutFor)} to ${showShape(dataset.chunks)}. ` +
-          "Get the dataset again, or create it with the chunks that you will write.",
-      );
-    }
+    assertChunksAsTold(dataset, at.path, cutFor);
     await writeStoredChunk(dataset, offset, filterMask, () => payload.piece(at.address));
     return {};
   },
