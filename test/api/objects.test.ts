@@ -12,9 +12,8 @@ const linkCount = ({ binding }) =>
   binding.read(async (ctx, address) => (await ObjectHeader.load(ctx, address)).linkCount);
 
 describe.each(BACKENDS)("%s", (_, newFile) => {
-  test("a named type counts its users, and is freed with the last of them", async () => {
-    const { file, checked, allocatedBytes } = await newFile();
-    const before = await allocatedBytes();
+  test("a named type counts its users, and outlasts them", async () => {
+    const { file, checked } = await newFile();
     const type = await file.createDatatype("point", POINT, { attrs: { note: "in the heap" } });
     const points = await file.createDataset("points", { dtype: type, shape: [0], maxShape: [null] });
     await points.append({ x: 1, label: "one" });
@@ -27,9 +26,9 @@ describe.each(BACKENDS)("%s", (_, newFile) => {
     await file.delete("points");
     expect([await linkCount(type), await file.attrs.get("origin")]).toEqual([1, { x: 2, label: "two" }]);
     await file.attrs.delete("origin");
-    await fails(file.createDataset("late", { dtype: type, shape: [1] }), "NOT_FOUND");
+    expect([await linkCount(type), await type.attrs.get("note")]).toEqual([1, "in the heap"]);
+    await file.link("again", { hard: type });
     await checked();
-    expect(await allocatedBytes()).toBe(before);
   });
 
   test("requireDatatype gives the same type or refuses, and another file's type is a plain dtype", async () => {

@@ -1,4 +1,5 @@
 // Committed datatypes, anonymous objects, times, fill times and scales, judged by libhdf5 and netCDF-C.
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { open } from "../../client/index.ts";
@@ -47,6 +48,33 @@ del f["d"], f["e"], f["ours"]`;
     }
     expect(await inH5py(judge, path, `result = [list(f), info(f["theirs"]).rc]`)).toEqual([["theirs"], 1]);
     await checkedPath(path);
+  });
+
+  test("a committed datatype whose uses are not counted, as in JLD2, outlives every deletion", async () => {
+    const path = newPath();
+    const make = `f["types/t"] = np.dtype([("a", "i4")])
+for name in "abcd": f.create_dataset(name, data=np.array([(7,)], f["types/t"].dtype), dtype=f["types/t"])
+for name in "xy": f.attrs.create(name, f["a"][()], dtype=f["types/t"])
+result = info(f["types/t"]).addr`;
+    const address = await inH5py(judge, path, make);
+    const bytes = readFileSync(path);
+    // The header is of version 1, which has no checksum.
+    expect([bytes[address], bytes[address + 4]]).toEqual([1, 7]);
+    writeFileSync(path, bytes.fill(1, address + 4, address + 5));
+    {
+      await using file = await open(path, "a", QUICK);
+      await file.createDataset("ours", { dtype: await file.datatype("types/t"), shape: [1] });
+      for (const name of ["a", "b", "ours", "types"]) await file.delete(name);
+      await file.attrs.delete("x");
+      await file.attrs.set("y", 1);
+      await file.delete("c");
+    }
+    {
+      await using file = await open(path, "a", QUICK);
+      for (let index = 0; index < 20; index++) await file.createDataset(`new/${index}`, { data: [index] });
+    }
+    expect(await inH5py(judge, path, `result = f["d"]["a"].tolist()`)).toEqual([7]);
+    await output("check", path);
   });
 
   test("it sees linked anonymous objects, fill times and times", async () => {

@@ -168,12 +168,12 @@ export async function releaseAttributes(header: ObjectHeader): Promise<void> {
 
 /** Tells whether there was such an attribute. */
 export async function eraseAttribute(header: ObjectHeader, name: string): Promise<boolean> {
-  const removed = await removeAttribute(header, name, releaseAttributes);
+  const removed = await removeAttribute(header, name);
   if (removed) await releaseAttribute(header.ctx, removed);
   return removed !== undefined;
 }
 
 export async function writeAttribute(header: ObjectHeader, plan: AttributePlan): Promise<void> {
-  const replaced = await setAttribute(header, await realize(header.ctx, plan), releaseAttributes);
+  const replaced = await setAttribute(header, await realize(header.ctx, plan));
   if (replaced) await releaseAttribute(header.ctx, replaced);
 }

@@ -10,6 +10,9 @@ import { committedTypeOf } from "./shared-messages.ts";
  * Lowers the objects' link counts. At zero an object is deleted, and all that it links to is unlinked in
  * turn. `releaseValues` frees what each one has beyond its header, links and attribute storage. It stops at an
  * object that `mayDelete` refuses, and gives the addresses that are still to be unlinked.
+ *
+ * A committed datatype is never deleted. JLD2 does not count its uses, and nothing in a file says whether they are
+ * counted. No walk could find them all either, since JLD2's values are objects that no link leads to.
  */
 export async function unlinkObjects(
   ctx: Context,
@@ -21,6 +24,7 @@ export async function unlinkObjects(
   const pending = [...addresses];
   for (const [index, next] of pending.entries()) {
     const header = deleted.has(next) ? undefined : await ObjectHeader.load(ctx, next);
+    if (header?.kind === "datatype" && header.linkCount <= 1) continue;
     if (!header || header.linkCount === 0 || (next === ctx.root && header.linkCount === 1)) {
       throw corrupt(`the object at ${next}`, "has more links than it counts");
     }
