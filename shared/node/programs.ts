@@ -1,12 +1,13 @@
 import { extname } from "node:path";
 import { fileURLToPath } from "node:url";
 
-/** The modules that run as processes of their own. The build gives each a file at this path. */
+/** The modules that run as processes or threads of their own. The build gives each a file at this path. */
 export const PROGRAMS = [
   "cli/main",
   "processes/local-coordinator",
   "processes/dumper",
   "processes/closer",
+  "processes/codec-thread",
   "cli/file-commands/merge-worker",
   "simulations/simulate",
   "simulations/worker",

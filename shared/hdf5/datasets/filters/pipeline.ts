@@ -1,30 +1,10 @@
-// Runs chunks through a dataset's filters, whose code is loaded when it is first needed.
+// Runs chunks through a dataset's filters.
 import { H5CoordError, hasCode, messageOf } from "../../../errors.ts";
-import { type Codec, type CodecSettings, type Filter, FILTER } from "./codec.ts";
-import * as fletcher32 from "./fletcher32.ts";
-import * as gzip from "./gzip.ts";
+import { type Codec, type Filter, FILTER } from "./codec.ts";
+import { needsThread, runOnThread } from "./codec-threads.ts";
+import { REGISTRY } from "./registry.ts";
 import { isSkipped } from "./set-local.ts";
-import * as shuffle from "./shuffle.ts";
 import { isLossyZfp } from "./zfp-header.ts";
-
-type CodecModule = { createCodec: (settings: CodecSettings) => Codec };
-
-const REGISTRY = new Map<number, () => Promise<CodecModule> | CodecModule>([
-  [FILTER.gzip, () => gzip],
-  [FILTER.shuffle, () => shuffle],
-  [FILTER.fletcher32, () => fletcher32],
-  [FILTER.szip, () => import("./szip.ts")],
-  [FILTER.nbit, () => import("./nbit.ts")],
-  [FILTER.scaleoffset, () => import("./scale-offset.ts")],
-  [FILTER.bzip2, () => import("./bzip2.ts")],
-  [FILTER.lzf, () => import("./lzf.ts")],
-  [FILTER.blosc, () => import("./blosc.ts")],
-  [FILTER.lz4, () => import("./lz4.ts")],
-  [FILTER.bitshuffle, () => import("./bitshuffle.ts")],
-  [FILTER.zfp, () => import("./zfp.ts")],
-  [FILTER.zstd, () => import("./zstd.ts")],
-  [FILTER.blosc2, () => import("./blosc2.ts")],
-]);
 
 /** Those that round values. */
 const LOSSY: readonly number[] = [FILTER.scaleoffset, FILTER.zfp];
@@ -134,16 +114,21 @@ export class Pipeline {
           "readChunk, writeChunk and copy work on the stored bytes.",
       );
     }
-    const module = this.#codecs[index] ? undefined : await load();
-    const { chunkBytes } = this;
+    const { chunkBytes, threads } = this;
+    const isOnThread = threads && needsThread(this.filters[index], direction, chunkBytes);
+    const module = isOnThread || this.#codecs[index] ? undefined : await load();
     // Filters earlier in the pipeline may have made the chunk somewhat larger.
     const limit = chunkBytes + Math.ceil(chunkBytes / 8) + 1024;
+    const settings = { parameters, chunkBytes, limit, threads };
     try {
-      if (module)
-        this.#codecs[index] ??= module.createCodec({ parameters, chunkBytes, limit, threads: this.threads });
+      if (isOnThread) {
+        const before = direction === "encode" ? second : undefined;
+        return await runOnThread({ id, settings, direction, bytes, before });
+      }
+      if (module) this.#codecs[index] ??= module.createCodec(settings);
       return await this.#codecs[index][direction](bytes, second);
     } catch (error) {
-      if (hasCode(error, "UNSUPPORTED")) throw error;
+      if (hasCode(error, "UNSUPPORTED", "INTERNAL")) throw error;
       throw new H5CoordError(
         "CORRUPT",
         `The ${name} filter cannot ${direction} a chunk: ${messageOf(error)}`,

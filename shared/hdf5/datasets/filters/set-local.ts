@@ -21,7 +21,7 @@ const BLOSC_MAX_TYPE_SIZE = 255;
 const BLOSC2_DEFAULTS = [5, 1, 0];
 const BLOSC2_MAX_RANK = 8;
 const BITSHUFFLE_VERSION = [0, 4];
-const BITSHUFFLE_ZSTD = 3;
+export const BITSHUFFLE_ZSTD = 3;
 /** None, LZ4 and Zstandard. */
 const BITSHUFFLE_COMPRESSORS = [0, 2, BITSHUFFLE_ZSTD];
 
