@@ -25,7 +25,7 @@ export class RangeMap {
   size = 0;
   private readonly allocate: (length: number) => Buffer;
 
-  constructor(allocate: (length: number) => Buffer = Buffer.allocUnsafe) {
+  constructor(allocate = (length: number): Buffer => Buffer.allocUnsafe(length)) {
     this.allocate = allocate;
   }
 
