@@ -25,6 +25,8 @@ const CALM_PERIODS = 2;
 const CLOSING_WRITES = 10;
 /** A closed file with less free space than this has no record. */
 const UNRECORDED_BYTES = 1024;
+/** Taking the space for libhdf5's list changes its length, so there may be no block that it fills exactly. */
+const LIST_SLACK_BYTES = 32;
 const LENGTHS = [3, 100, 128, 1500, 3000, 6000];
 const STAMP = /h5coord[^]{25}/g;
 const STYLES: readonly (SpaceStyle | h5.FileOptions)[] = [
@@ -126,6 +128,10 @@ class Scene {
     return !(this.style.persists && this.style.pageSize);
   }
 
+  get slack(): number {
+    return this.style.persists ? LIST_SLACK_BYTES : 0;
+  }
+
   private async change(file: File, owner: number): Promise<void> {
     const { random } = this.world;
     const id = ++this.lastId;
@@ -183,7 +189,9 @@ export async function runReopening(world: World): Promise<void> {
     await world.within(WORK_MS, "the recovery", operator.done);
     const { lost, hasFree } = await scene.judge();
     if (period >= periods && scene.losesNothing) {
-      const isKept = hasFree ? lost === before.lost : lost - before.lost < UNRECORDED_BYTES;
+      const isKept = hasFree
+        ? lost >= before.lost && lost <= before.lost + scene.slack
+        : lost - before.lost < UNRECORDED_BYTES;
       world.check(isKept, `${lost - before.lost} bytes were lost in an open period with no fault`);
       world.count("leak checks");
     }

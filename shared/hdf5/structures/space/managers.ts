@@ -138,6 +138,7 @@ export function writeManager(
     fields.length(sum);
   fields.u16(Object.keys(SectionClass).length).u16(80).u16(120).u16(ADDRESS_BITS);
   fields.bytes(LARGEST_SECTION).zeros(ctx.lengthSize - FIELD_BYTES);
+  // libhdf5 fails on a list that is smaller than its block, so the rest of a larger block stays unused.
   fields.address(list).length(bytes.length).length(bytes.length);
   ctx.tx.write(FILE_OBJECT, header, fields.checksum().finish());
 }
