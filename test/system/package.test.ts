@@ -1,6 +1,6 @@
 // The package as users get it: installed outside the checkout, with no loader for TypeScript.
 import { execFile } from "node:child_process";
-import { cpSync, existsSync, readdirSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
@@ -81,8 +81,10 @@ async function freshCopy() {
 
 const sources = {
   "npm pack's tarball": async () => {
-    const folder = scratchFolder();
-    await run(checkout, "npm", "pack", "--pack-destination", folder);
+    // Packing builds anew, which would take dist/ away from the tests that run meanwhile.
+    const [copy, folder] = [await freshCopy(), scratchFolder()];
+    symlinkSync(join(checkout, "node_modules"), join(copy, "node_modules"));
+    await run(copy, "npm", "pack", "--pack-destination", folder);
     return join(folder, readdirSync(folder)[0]);
   },
   "a git+file:// URL": async () => {
