@@ -16,13 +16,19 @@ const dump = async (judge, path) => JSON.parse(await h5py(judge, "dump", path));
 const openUnsynced = (path, mode) => open(path, mode, { durability: "process" });
 const plain = (value) => (typeof value === "bigint" ? Number(value) : value);
 
+/** The lossy datasets keep three decimals. A chunk that is written again is rounded again, from its new minimum. */
+const LOSSY_ERROR = 2e-3;
+
 /** Compared as text, which is much faster for long arrays. */
-function expectSame(found, expected) {
+function expectSame(found, expected, { areRounded = false } = {}) {
   expect(Object.keys(found).sort()).toEqual(Object.keys(expected).sort());
   for (const [name, { shape, values }] of Object.entries(expected)) {
     const text = (array) => JSON.stringify(array);
     expect(found[name].shape, name).toEqual(shape);
-    expect(text(found[name].values) === text(values), `the values of ${name}`).toBe(true);
+    if (areRounded && /^lossy\S+$/.test(name)) {
+      const errors = values.map((value, at) => Math.abs(found[name].values[at] - value));
+      expect(Math.max(...errors), `the error in ${name}`).toBeLessThan(LOSSY_ERROR);
+    } else expect(text(found[name].values) === text(values), `the values of ${name}`).toBe(true);
   }
 }
 
@@ -121,7 +127,7 @@ async function takeTurns(judge, path, turn = 0) {
   }
   await file.close();
   await checkedPath(path);
-  expectSame(await dump(judge, path), models);
+  expectSame(await dump(judge, path), models, { areRounded: true });
 
   await h5py(judge, "edit", path);
   const edited = await dump(judge, path);

@@ -1,9 +1,11 @@
 // The parameters that we store for each filter of hdf5plugin are those that libhdf5 stores.
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
 import { open } from "../../client/index.ts";
-import { checkedPath } from "../support/checked-file.ts";
+import { checkFile } from "../../shared/hdf5/check/check-file.ts";
+import { MemoryStorage } from "../../shared/storage/memory-storage.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { hdf5Middle, runTool } from "../support/tools.ts";
 
@@ -35,5 +37,6 @@ test("a new dataset has libhdf5's parameters or is refused, and h5py then writes
   // Blosc2's plugin fails on these in libhdf5's own datasets too.
   const beyondBlosc2 = ["blosc2-bare <f4 (600,)", "blosc2 S300 (4, 5)", "blosc2-bare S300 (4, 5)"];
   expect(JSON.parse(await h5py("fill", ourPath))).toEqual(beyondBlosc2);
-  await checkedPath(ourPath);
+  const { faults } = await checkFile(new MemoryStorage(readFileSync(ourPath)), ourPath);
+  expect(faults.map((fault) => fault.slice(1, fault.indexOf(":")))).toEqual(beyondBlosc2.slice(1));
 });
