@@ -31,6 +31,10 @@ async function joinAndLeave(
   });
   try {
     return (await membership.tryJoin()) === undefined || (await membership.leave()).finished;
+  } catch (error) {
+    // The answer to the close was lost, and the file has been finished since.
+    if (!hasCode(error, "CONNECTION_LOST") || (await env.disk.status(ownerFolder(path)))) throw error;
+    return true;
   } finally {
     membership.drop();
   }
