@@ -1,7 +1,7 @@
 // Clients take snapshots, keep them while others write, and read them piece by piece. All that one snapshot shows is
 // read by one call of the history, which ends when the snapshot has been taken.
 import { hasCode } from "../../shared/errors.ts";
-import { checkFile } from "../../shared/hdf5/check/check-file.ts";
+import { checkFile, type CheckResult } from "../../shared/hdf5/check/check-file.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import { MemoryStorage } from "../../shared/storage/memory-storage.ts";
 import type { Call } from "../check/history.ts";
@@ -23,6 +23,8 @@ class Holder {
   private readonly snapshot: WorkloadSnapshot;
   private readonly call: Call;
   private readonly pieces: [address: number, bytes: Buffer][] = [];
+  /** The addresses at which two reads have differed. */
+  private readonly changed: number[] = [];
 
   constructor(world: World, layout: FileLayout, snapshot: WorkloadSnapshot, call: Call) {
     this.world = world;
@@ -46,13 +48,22 @@ class Holder {
     const world: World = this.world;
     const { label } = this.call;
     const bytes = await this.readBytes(0, this.snapshot.size);
-    const { faults, end } = await checkFile(new MemoryStorage(bytes), "the image");
+    const { faults, end, free } = await checkFile(new MemoryStorage(bytes), "the image");
     world.check(faults.length === 0, `The image of ${label} fails its check: ${faults.join(" ")}`);
+    // Only a file at rest lists free space. Writers who come later use it, and nothing in the image leads there.
+    this.assertUnchanged(free);
     world.check(end === bytes.length, `The image of ${label} has ${bytes.length} bytes, and says ${end}`);
     const { refusal } = useLibhdf5(bytes, "a", () => {});
     world.check(!refusal, `libhdf5 refuses to write the image of ${label}: ${refusal}`);
     world.check(readWithLibhdf5(bytes, this.layout, this.call), `libhdf5 refuses the image of ${label}`);
     world.count("snapshot images");
+  }
+
+  private assertUnchanged(free: CheckResult["free"]): void {
+    const at = this.changed.find(
+      (at) => !free.some(({ address, size }) => at >= address && at < address + size),
+    );
+    if (at !== undefined) this.world.fail(`The image of ${this.call.label} has changed at ${at}`);
   }
 
   private async readObject(root: WorkloadGroup): Promise<unknown> {
@@ -72,9 +83,12 @@ class Holder {
     await this.snapshot.read(address, bytes);
     for (const [start, earlier] of this.pieces) {
       const [from, to] = [Math.max(start, address), Math.min(start + earlier.length, address + length)];
-      if (from < to && bytes.compare(earlier, from - start, to - start, from - address, to - address) !== 0)
-        this.world.fail(`The image of ${this.call.label} has changed between ${from} and ${to}`);
+      if (from >= to || bytes.compare(earlier, from - start, to - start, from - address, to - address) === 0)
+        continue;
+      for (let at = from; at < to; at++)
+        if (bytes[at - address] !== earlier[at - start]) this.changed.push(at);
     }
+    if (this.snapshot.isAtRest === false) this.assertUnchanged([]);
     this.pieces.push([address, bytes]);
     return bytes;
   }

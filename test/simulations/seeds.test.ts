@@ -72,8 +72,9 @@ test.each([
   ],
   ["hdf5", [35, 3127, 4429, 50717]],
   ["python", [1710, 2643, 2823, 5526]],
-  ["snapshots", [36, 1169, 1589, 2556, 2899]],
-  ["reopening", [100536]],
+  ["snapshots", [36, 390, 825, 1169, 1589, 2556, 2899]],
+  ["reopening", [581, 100536]],
+  ["chunks", [4536]],
   ["takeover", [3514, 4261, 46783]],
   ["failover", [32125, 45205]],
 ])("the seeds of %s that once failed pass", async (name, seeds) => {
