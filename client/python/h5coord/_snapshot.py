@@ -4,6 +4,7 @@
    whose callback may want that lock.
 2. Bytes from the disk count only once the coordinator, asked afterwards, has said which of them to replace.
 3. One thread renews the lease, and in the end gives the snapshot up. So `end` is safe in a finalizer.
+4. That thread collects no garbage while a reader may wait for it, since h5py's finalizers want the reader's lock.
 """
 
 import contextlib
@@ -17,6 +18,7 @@ from dataclasses import replace
 from ._channel import Again, Channel, Settings
 from ._disk import Disk
 from ._errors import failure
+from ._garbage import uncollected
 from ._link import Message
 from ._signals import defers_signals
 
@@ -167,9 +169,9 @@ class Snapshot:
     def _keep(self) -> None:
         # The next read reports a failure that lasts, and the lease makes up for a failure to end it.
         while not self._ending.wait(RENEWAL_SECONDS):
-            with self._mutex, contextlib.suppress(Exception):
+            with uncollected(), self._mutex, contextlib.suppress(Exception):
                 self._renew()
-        with self._mutex:
+        with uncollected(), self._mutex:
             # The first try may only find that the connection is gone.
             for _ in range(2):
                 with contextlib.suppress(Again, Exception):

@@ -201,10 +201,7 @@ def test_a_dataset_at_the_address_of_a_deleted_one_has_no_history(f, other, shap
     for i in range(20):
         del theirs[f"old{i}"]
     theirs.flush()
-    made = (
-        theirs.create_dataset(f"new{i}", data=np.ones(shape, "i8"), maxshape=(None, *shape[1:]))
-        for i in range(2000)
-    )
+    made = (theirs.create_dataset(f"new{i}", shape, "i8", maxshape=(None, *shape[1:])) for i in range(2000))
     new = f[next(d for d in made if d._place.address in known).name]
     with pytest.raises(ValueError, match="cut off"):
         new.resize(1, axis=0)

@@ -313,6 +313,31 @@ threading.Thread(target=hold, args=(f.snapshot(), f.snapshot()["x"]), daemon=Tru
     assert is_free(path)
 
 
+def test_garbage_of_h5py_does_not_lock_a_reader_and_the_renewal_together(file, path):
+    program = """
+import gc, sys, threading, time, h5coord, h5py
+from h5coord import _snapshot
+renew, renewing = _snapshot.Snapshot._renew, threading.Event()
+def slow_renew(self):
+    if not renewing.is_set():
+        garbage.append(garbage)
+        globals().pop("garbage")
+        renewing.set()
+        time.sleep(0.5)
+        [[] for _ in range(500_000)]
+    renew(self)
+garbage = [h5py.File("other", "w", driver="core", backing_store=False)]
+_snapshot.Snapshot._renew, _snapshot.RENEWAL_SECONDS = slow_renew, 0.5
+with h5coord.File(sys.argv[1]) as f, f.snapshot() as h5:
+    x = h5["x"]
+    renewing.wait()
+    print(len(x[:]))
+print(gc.isenabled())
+"""
+    done = subprocess.run([sys.executable, "-c", program, path], capture_output=True, text=True, timeout=60)
+    assert (done.stdout.split(), done.stderr) == ([str(len(VALUES)), "True"], "")
+
+
 def test_a_signal_handler_may_close_the_file_during_a_read(file, monkeypatch):
     read = Disk.read
 
