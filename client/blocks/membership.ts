@@ -138,6 +138,10 @@ export class Membership {
       if (this.writable) return await this.call("close", { timeoutMs });
       await this.current?.call("close", { member: this.id }).catch(ignore);
       return { flushed: true, finished: false };
+    } catch (error) {
+      // After a crash in the last close, a stock reader can keep the successor from finishing. The commits are safe.
+      if (!hasCode(error, "FILE_IN_USE")) throw error;
+      return { flushed: false, finished: false, blocker: messageOf(error) };
     } finally {
       this.drop();
     }

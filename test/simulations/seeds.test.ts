@@ -75,6 +75,7 @@ test.each([
   ["snapshots", [36, 390, 825, 1169, 1589, 2556, 2899]],
   ["reopening", [581, 100536]],
   ["chunks", [4536]],
+  ["blocks", [10432]],
   ["takeover", [3514, 4261, 46783]],
   ["failover", [32125, 45205]],
 ])("the seeds of %s that once failed pass", async (name, seeds) => {
