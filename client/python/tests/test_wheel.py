@@ -98,13 +98,14 @@ pixels, now, results = [3, 4], 1.5, [0.25, 0.5]
 def recalibrate(fencing_token):
     f.attrs["token"] = fencing_token
 """
-    _, batch, transaction, snapshot, lock = examples("docs/python.md")
-    program = f"{setting}{batch}{transaction}{lock}f.attrs['row'] = row\nf.close()"
+    _, anonymous, batch, transaction, snapshot, lock = examples("docs/python.md")
+    program = f"{setting}{anonymous}{batch}{transaction}{lock}f.attrs['row'] = row\nf.close()"
     run(python, "-c", program, cwd=tmp_path)
     with h5py.File(tmp_path / "run.h5") as f:
         assert (f["frames"][:].tolist(), f["times"][:].tolist()) == ([[3, 4]], [1.5])
         assert (f.attrs["count"], f.attrs["row"]) == (1, 0)
         assert f.attrs["token"] > 0
+        assert f["runs/17/frames"][:].tolist() == [3, 4]
         assert (f["log"][:].tolist(), f["run1"].attrs["seed"]) == ([0.25, 0.5], 1)
     # A snapshot needs h5py, which only this interpreter has.
     names = {"h5coord": h5coord}
