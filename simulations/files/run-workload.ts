@@ -153,7 +153,13 @@ async function readBack<File extends WorkloadHandle>(
   const unlessSyncFailed = (error: unknown): void => {
     if (!hasCode(error, "IO_ERROR") || !process.world.faults.seen("failedSync")) throw error;
   };
-  await file.flush().catch(unlessSyncFailed);
+  // The engine holds Python's snapshot of a file at rest until its lease ends, if the request to end it was lost.
+  const afterLease = async (error: unknown): Promise<void> => {
+    if (!hasCode(error, "DUMP_BLOCKED") || !process.world.faults.seen()) throw error;
+    await process.sleep(LIMITS.snapshotLeaseMs);
+    await file.flush();
+  };
+  await file.flush().catch(afterLease).catch(unlessSyncFailed);
   await checkSpace(process, workload.path, {
     used: isFirstOpenPeriod() ? used : undefined,
     mayBePinned: stage.pins > 0,
