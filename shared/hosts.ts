@@ -14,6 +14,7 @@ export interface Mount {
   host: Host;
   fileSystem: string;
   coherent: boolean;
+  local?: boolean;
 }
 
 export function hostOf({ host, realm }: ProcessId): Host {
@@ -25,8 +26,8 @@ export function isSameHost(one: Host, other: Host): boolean {
 }
 
 export async function mountOf(env: Environment, path: string): Promise<Mount> {
-  const { name, coherent } = await env.disk.fileSystem(dirname(path));
-  return { host: hostOf(env.processes.self), fileSystem: name, coherent };
+  const { name, coherent, local } = await env.disk.fileSystem(dirname(path));
+  return { host: hostOf(env.processes.self), fileSystem: name, coherent, local };
 }
 
 /** Where another process must have the file, to see what this one writes and never to undo it. */

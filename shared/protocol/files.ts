@@ -42,6 +42,7 @@ export const mount = z.object({
   host: z.object({ name, boot: name }),
   fileSystem: name,
   coherent: z.boolean(),
+  local: z.boolean().optional(),
 });
 
 /** Space for requests still to come: up to `total` bytes, in extents of at least `least`. */
