@@ -76,7 +76,11 @@ test("a file's folder names the group, so a client with no URL follows a failove
     expect(record).toContain(part);
   await active.end();
   const copied = await runCli(["cp", `${path}:/rows`, `${path}:/copy`], { env: { H5COORD_TOKEN: TOKEN } });
-  expect(copied).toMatchObject({ status: 0, stderr: "" });
+  // The command says that it waits if the standby is slow to take over.
+  expect(copied).toMatchObject({
+    status: 0,
+    stderr: expect.stringMatching(/^(h5coord: warning: Waiting up to 60 s .*\n)?$/),
+  });
   expect([...(await (await file.dataset("copy")).read()).data]).toEqual([1]);
   await file.close();
 });
@@ -116,9 +120,11 @@ test("a deposed coordinator that wakes acknowledges, shows and dumps nothing sta
 test("without a quorum commits wait, then fail with the cause, and resume when it is back", async () => {
   const { members, url, data } = await startGroup(etcd);
   const path = `${data}/a.h5`;
-  const join = async (reconnectTimeoutMs) =>
-    open(path, "a", { coordinator: await clientOf(url, { reconnectTimeoutMs }) });
-  const [patient, hasty] = [await join(100_000), await join(5000)];
+  const patient = await open(path, "a", {
+    coordinator: await clientOf(url, { reconnectTimeoutMs: 100_000 }),
+  });
+  const hastyClient = await clientOf(url, { reconnectTimeoutMs: 5000 });
+  const hasty = await open(path, "a", { coordinator: hastyClient });
   const rows = await patient.createDataset("rows", ROWS);
   const hastyRows = await hasty.dataset("rows");
   await rows.append([1]);
@@ -133,6 +139,8 @@ test("without a quorum commits wait, then fail with the cause, and resume when i
     });
     await eventually(async () => (await member.get("/healthz")).status).toBe(503);
   }
+  // A change that went out on the old connection would have an unknown outcome.
+  await eventually(async () => hastyClient.connection.connected).toBe(false);
   await expect(hastyRows.append([99])).rejects.toMatchObject({
     code: "UNREACHABLE",
     message: expect.stringContaining("has no quorum"),
