@@ -85,6 +85,8 @@ class Scene {
   addWithLibhdf5(): boolean {
     const { files, random } = this.world;
     if ((files.find(PATH) as Inode).locks.size > 0) return false;
+    // With persistent space in such small pages, libhdf5's close can loop for ever, on files of its own too.
+    if (this.style.persists && this.style.pageSize === 512) return false;
     const before = files.readFile(PATH);
     const { refusal, bytes } = useLibhdf5(before, "a", (file) => {
       const [id, length] = [++this.lastId, random.pick(LENGTHS)];
