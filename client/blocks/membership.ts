@@ -139,7 +139,7 @@ export class Membership {
       await this.current?.call("close", { member: this.id }).catch(ignore);
       return { flushed: true, finished: false };
     } catch (error) {
-      // After a crash in the last close, a stock reader can keep the successor from finishing. The commits are safe.
+      // The answer to the last close was lost, and a stock writer has the file by now. The commits are safe.
       if (!hasCode(error, "FILE_IN_USE")) throw error;
       return { flushed: false, finished: false, blocker: messageOf(error) };
     } finally {

@@ -51,8 +51,21 @@ function overlays({ active, frozen }: FileState): Partial<Record<PartName, Overl
 }
 
 export function checkpointOf(state: FileState): Uint8Array[] {
-  const { facts, allocator, ready, opening, seq, dumped, forgotten, dumpNumber, stamp, dumping, end } = state;
-  const progress = { ready, opening, seq, dumped, forgotten, dumpNumber, stamp, dumping, end };
+  const {
+    facts,
+    allocator,
+    ready,
+    opening,
+    seq,
+    dumped,
+    forgotten,
+    dumpNumber,
+    stamp,
+    dumping,
+    end,
+    lastEdit,
+  } = state;
+  const progress = { ready, opening, seq, dumped, forgotten, dumpNumber, stamp, dumping };
   const records = [
     encodeRecord({
       type: "file",
@@ -100,6 +113,7 @@ export function checkpointOf(state: FileState): Uint8Array[] {
     for (const [number, receipt] of receipts)
       records.push(encodeRecord({ type: "receipt", member, number, ...receipt }));
   }
+  if (end !== undefined) records.push(encodeRecord({ type: "seal", bytes: lastEdit, end }));
   return records;
 }
 

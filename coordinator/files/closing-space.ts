@@ -1,8 +1,8 @@
 // The free space of a file whose open period ends. What a vanished client has reserved or pinned is not a part of it.
-import { alignUp, type ExtentTuple, gapsBetween } from "../../shared/extents.ts";
-import { byAddress, encodePieces, largest } from "../../shared/free-space.ts";
+import { ExtentSet, gapsBetween } from "../../shared/extents.ts";
+import { encodePieces, largest } from "../../shared/free-space.ts";
 import { LIMITS } from "../../shared/limits.ts";
-import { encodeExtents } from "../../shared/protocol/changes.ts";
+import { Change, decodeChanges, encodeExtents } from "../../shared/protocol/changes.ts";
 import type { DumpCalls } from "../../shared/protocol/dumps.ts";
 import { STAMP_BYTES } from "../../shared/protocol/owner.ts";
 import type { FileState } from "./state.ts";
@@ -12,12 +12,10 @@ const HOLES_PER_ANSWER = 2 ** 17;
 export type ClosingOffer = DumpCalls["closingSpace"]["reply"];
 
 /** As the seal would leave it. */
-export function closingSpace({ live, pinnedFreed, writers, allocator }: FileState): ClosingOffer {
-  const sets = [live, pinnedFreed, ...Array.from(writers.values(), ({ reserved }) => reserved)];
-  const used = sets.flatMap((set) => set.toArray()).sort(byAddress);
-  const [address, size] = used.at(-1) ?? [0, 0];
-  const end = alignUp(address + size, allocator.settings.pageSize ?? 1);
-  const pieces = gapsBetween(used, 0, end).flatMap((gap) => allocator.piecesOf(...gap));
+export function closingSpace(state: FileState): ClosingOffer {
+  const used = state.usedExtents();
+  const end = state.endOf(used);
+  const pieces = gapsBetween(used, 0, end).flatMap((gap) => state.allocator.piecesOf(...gap));
   return { end, bytes: encodePieces(largest(pieces, LIMITS.storedPieces)) };
 }
 
@@ -28,11 +26,12 @@ export function stillHolds(offer: ClosingOffer | undefined, state: FileState): b
 }
 
 /** The free space of a sealed file that this open period may have written to. A successor must still find the stamp. */
-export function holesFrom(
-  { allocator, untouched, stamp, end = 0 }: FileState,
-  from: number,
-): DumpCalls["holes"]["reply"] {
-  const free: ExtentTuple[] = [...allocator.freeExtents(), [allocator.eoa, Infinity]];
+export function holesFrom(state: FileState, from: number): DumpCalls["holes"]["reply"] {
+  const { untouched, stamp, lastEdit, end = 0 } = state;
+  const used = new ExtentSet(state.usedExtents());
+  for (const { kind, address, length } of decodeChanges(lastEdit))
+    if (kind === Change.free) used.subtract(address, length);
+  const free = used.outside(0, end);
   const cuts = stamp ? [stamp.address, stamp.address + STAMP_BYTES] : [end, end];
   const holes = free.flatMap(([address, size]) =>
     [

@@ -185,8 +185,8 @@ export class OwnedFile {
 
   ready(inode: string, creator: string | undefined, mount: Mount): void {
     const epoch = this.loaded();
-    const { ready, facts } = epoch.file.state;
-    if (!ready || facts.inode !== inode) epoch.file.record({ type: "ready", inode });
+    const { ready, facts, end } = epoch.file.state;
+    if (!ready || facts.inode !== inode || end !== undefined) epoch.file.record({ type: "ready", inode });
     epoch.verified = true;
     if (this.intent) this.dumperView.vouchFor(this.intent.request);
     epoch.creator = creator;
@@ -210,7 +210,7 @@ export class OwnedFile {
       file.record({ type: "seal", bytes, end });
     }
     this.detachAll(roster);
-    return { end: file.state.end, bytes: file.state.active.dirty.encode() };
+    return { end: file.state.end, bytes: file.state.lastEdit };
   }
 
   resign(given: H5CoordError | undefined): void {

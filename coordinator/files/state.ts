@@ -7,11 +7,11 @@
 //    own place or not. What either has begun with is frozen.
 // 4. Reserved space comes back only when its member leaves, which one that vanished does only when proven dead.
 // 5. The newest stamp is the last thing in the file as it is dumped.
-// 6. Once it is sealed, the only dirty bytes are the seal's own. No dump confirms them: they stay with the journal.
+// 6. A seal changes nothing else, so `ready` can take it back while none of its writes has reached the file.
 import type { ProcessId } from "../../shared/environment.ts";
 import { H5CoordError, invariant } from "../../shared/errors.ts";
 import { alignUp, ExtentSet, type ExtentTuple } from "../../shared/extents.ts";
-import { piecesIn } from "../../shared/free-space.ts";
+import { byAddress, piecesIn } from "../../shared/free-space.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import { Overlay } from "../../shared/overlay.ts";
 import {
@@ -40,6 +40,11 @@ export function engineIdOf(epochId: string): string {
 
 export function isEngine(id: string): boolean {
   return id.startsWith(ENGINE_PREFIX);
+}
+
+function assertDumpersEdit(entries: readonly ChangeEntry[]): void {
+  if (entries.some(({ kind }) => kind !== Change.write && kind !== Change.free))
+    throw malformedChanges("a dumper may only write and free");
 }
 
 /** A handle that may write. */
@@ -82,6 +87,8 @@ export class FileState {
   dumping?: { seq: number; stamp?: Stamp };
   /** The file's final length, once sealed. */
   end?: number;
+  /** The change list that the seal brought: the last writes, and what they free. */
+  lastEdit: Uint8Array = new Uint8Array();
 
   constructor(record: FileRecord, free: readonly ExtentTuple[] = []) {
     const { life: openPeriod, format, inode, durability, settings } = record;
@@ -131,7 +138,9 @@ export class FileState {
     }
     this.allocator.inherit(pieces);
     const edits = entries.filter(({ kind }) => kind !== Change.giveBack);
-    this.edit(list, edits, edits);
+    assertDumpersEdit(edits);
+    this.moveSpace([], list, edits);
+    for (const entry of edits) this.active.take(list, entry);
     this.opening = true;
     this.seq++;
   }
@@ -155,6 +164,8 @@ export class FileState {
       case "ready":
         this.ready = true;
         this.facts.inode = record.inode;
+        this.end = undefined;
+        this.lastEdit = new Uint8Array();
         return;
       case "join": {
         const { member, name, process, ack = 0 } = record;
@@ -257,25 +268,32 @@ export class FileState {
     });
   }
 
-  private seal(list: Uint8Array, end: number | undefined): void {
-    const entries = decodeChanges(list);
-    this.edit(
-      list,
-      entries,
-      end === undefined ? entries : entries.filter(({ kind }) => kind === Change.free),
-    );
-    for (const set of [this.active.freed, this.frozen.freed, this.held, this.stamps])
-      for (const extent of set.subtract(0, Infinity)) this.allocator.free(...extent);
-    this.allocator.releaseBlocks();
-    this.end = end ?? this.allocator.eoa;
+  /** What is live, or may yet be written by a client that has vanished, in order. */
+  usedExtents(): ExtentTuple[] {
+    const sets = [
+      this.live,
+      this.pinnedFreed,
+      ...Array.from(this.writers.values(), ({ reserved }) => reserved),
+    ];
+    return sets.flatMap((set) => set.toArray()).sort(byAddress);
   }
 
-  /** The dumper's own writes and frees, made while there is no writer. Changes nothing when it fails. */
-  private edit(list: Uint8Array, entries: readonly ChangeEntry[], inLiveSpace: readonly ChangeEntry[]): void {
-    if (entries.some(({ kind }) => kind !== Change.write && kind !== Change.free))
-      throw malformedChanges("a dumper may only write and free");
-    this.moveSpace([], list, inLiveSpace);
-    for (const entry of entries) this.active.take(list, entry);
+  /** Where the file ends without the free space at its end. */
+  endOf(used: readonly ExtentTuple[]): number {
+    const [address, size] = used.at(-1) ?? [0, 0];
+    return alignUp(address + size, this.allocator.settings.pageSize ?? 1);
+  }
+
+  private seal(list: Uint8Array, end: number | undefined): void {
+    const entries = decodeChanges(list);
+    assertDumpersEdit(entries);
+    for (const { kind, address, length } of entries) {
+      // With an end of its own, the edit also stores the free space, in a part of that.
+      if ((kind === Change.free || end === undefined) && !this.live.contains(address, length))
+        throw new H5CoordError("INVALID_EXTENT", `The ${length} bytes at ${address} are not all allocated`);
+    }
+    this.lastEdit = list;
+    this.end = end ?? this.endOf(this.usedExtents());
   }
 
   private moveSpace(

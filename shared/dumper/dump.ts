@@ -10,7 +10,7 @@ import type { HeldLease } from "./held-lease.ts";
 import { readOwnerRecord } from "./owner-record.ts";
 import { restoreFolder } from "./restore-folder.ts";
 
-async function heldBy({ path }: HeldLease, held: HeldFile): Promise<string> {
+export async function heldBy({ path }: HeldLease, held: HeldFile): Promise<string> {
   return `${path} is held open by ${(await held.lockHolders()).join(", ") || "another program"}`;
 }
 
@@ -27,7 +27,7 @@ export function exclude(lease: HeldLease, held: HeldFile): Promise<boolean> {
   return lease.until(
     () => held.exclude(),
     () => heldBy(lease, held),
-    { canWriteBack: held.journal.end === undefined },
+    { canWriteBack: true },
   );
 }
 

@@ -37,7 +37,7 @@ export function decodeWrites(
   for (const entry of decodeChanges(list)) {
     const { kind, address, length } = entry;
     if (kind === Change.redirect) into.copies.push([address, length, sourceOf(list, entry)]);
-    else into.writes.push({ address, bytes: writtenBytes(list, entry) });
+    else if (kind === Change.write) into.writes.push({ address, bytes: writtenBytes(list, entry) });
   }
   return into;
 }

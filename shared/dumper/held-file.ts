@@ -150,6 +150,25 @@ export class HeldFile {
     await this.sync();
   }
 
+  /**
+   * How far the writes of a sealed journal have got, while the lock is shared. Other programs refuse the file only in
+   * the state `halfway`.
+   */
+  async closingProgress(length: number): Promise<"untouched" | "halfway" | "written"> {
+    if (!this.format.end) return "untouched";
+    try {
+      const end = await this.storedEnd();
+      if (end === undefined) return "halfway";
+      const isGuarded = await this.format.guard?.isIn(this.data.storage);
+      if (end === length && !isGuarded) return "written";
+      await this.verify();
+      return end === this.journal.stamp?.address && isGuarded !== false ? "untouched" : "halfway";
+    } catch (error) {
+      if (!hasCode(error, "FILE_CHANGED")) throw error;
+      return "written";
+    }
+  }
+
   async sync(): Promise<void> {
     if (this.journal.sync) await this.data.storage.sync();
   }

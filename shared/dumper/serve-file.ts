@@ -4,13 +4,15 @@ import { sleep } from "../environment.ts";
 import { hasCode } from "../errors.ts";
 import type { ExtentTuple } from "../extents.ts";
 import { piecesIn } from "../free-space.ts";
+import { mountOf } from "../hosts.ts";
 import { decodeChanges } from "../protocol/changes.ts";
 import { ownerRecordPath } from "../protocol/owner.ts";
 import { ignore } from "../wait.ts";
-import { dump, exclude, writeBack } from "./dump.ts";
+import { dump, exclude, heldBy, writeBack } from "./dump.ts";
 import { decodeWrites } from "./edits.ts";
 import type { HeldFile } from "./held-file.ts";
 import type { HeldLease } from "./held-lease.ts";
+import { readOwnerRecord } from "./owner-record.ts";
 import { restoreFolder } from "./restore-folder.ts";
 
 const RETRY_MS = 1000;
@@ -25,12 +27,35 @@ async function fetchHoles({ call, path }: HeldLease): Promise<ExtentTuple[]> {
   return holes;
 }
 
+/**
+ * After a close that was cut short, a stock reader may be in, for hours. Gives true when the close can go on, and false
+ * when the file is served again as the last dump left it.
+ */
+async function resumeClosing(lease: HeldLease, held: HeldFile, length: number): Promise<boolean> {
+  const { env, call, path } = lease;
+  let isUntouched = false;
+  const attempt = async (): Promise<boolean> => {
+    if (held.exclude()) return true;
+    const progress = held.share() ? await held.closingProgress(length) : "halfway";
+    isUntouched = progress === "untouched";
+    return progress !== "halfway";
+  };
+  await lease.until(attempt, () => heldBy(lease, held));
+  if (!isUntouched) return true;
+  const creator = (await readOwnerRecord(env.disk, path))?.creator;
+  await call("ready", { path, inode: held.journal.inode, creator, mount: await mountOf(env, path) });
+  held.journal.end = undefined;
+  return false;
+}
+
 /** Gives whether the file is plain now. If so, the folder's lock is held. */
 async function trim(lease: HeldLease, held: HeldFile): Promise<boolean> {
   const { call, path } = lease;
   const { journal } = held;
   await lease.lockFolder();
-  held.isReaderExpected = !(await exclude(lease, held));
+  held.isReaderExpected = !(await (journal.end === undefined
+    ? exclude(lease, held)
+    : resumeClosing(lease, held, journal.end)));
   if (held.isReaderExpected) return false;
   let lastEdit: { bytes: Uint8Array; end: number } | undefined;
   if (journal.end === undefined) {

@@ -77,7 +77,7 @@ export class DataReader {
 
   /** At rest it holds the shared flock, so that writers who come later take it for a stock reader. */
   snapshot(): Promise<Snapshot> {
-    const { storage, path, format } = this;
+    const { env, storage, path, format } = this;
     return this.keepTrying(
       () => this.writers.snapshot(),
       async () => {
@@ -85,10 +85,11 @@ export class DataReader {
         const isOpen =
           stored !== undefined &&
           ((await format.guard?.isIn(storage)) || (await isUnfinished(storage, stored)));
-        // A file that libhdf5 has not closed goes on past its stored end.
+        // A file that libhdf5 has not closed goes on past its stored end. What our own close has left there is cut off.
+        const isClosing = stored !== undefined && (await env.disk.status(ownerFolder(path))) !== undefined;
         const { writes, end } = isOpen
           ? await closingWrites(format, storage, stored)
-          : { writes: new Overlay(), end: await storage.size() };
+          : { writes: new Overlay(), end: isClosing ? stored : await storage.size() };
         return new RestingSnapshot(storage, end, writes, this.lock.keep());
       },
     );

@@ -48,16 +48,18 @@ export class StockReaders {
       const leave = this.enter(process);
       const reading = process.trace("lock", `reads ${path}`);
       const first = views.look();
+      // libhdf5 lets go of a file that it refuses.
+      const isRefused = !first && views.format.marksHalfDumps;
       const stayMs = staysLong ? random.scale(3000, 40_000) : random.scale(1, 4000);
       // Most commits come early in a long stay, so the looks begin close together.
-      for (let looks = LOOKS_PER_STAY; looks > 0; looks--) {
+      for (let looks = LOOKS_PER_STAY; looks > 0 && !isRefused; looks--) {
         await process.sleep(stayMs / 2 ** looks);
         if (first && !isDeepStrictEqual(first, views.look() ?? first))
           world.fail("The file changed under a stock reader that had it open");
       }
       reading.until = world.now;
       leave();
-      if (staysLong) world.count("long stock reads");
+      if (staysLong && !isRefused) world.count("long stock reads");
     };
     return world.run(STOCK_READER, async (process) => {
       while (left-- > 0) {

@@ -21,7 +21,7 @@ export interface StockFormat {
 export class StockViews {
   private readonly world: World;
   private readonly history: History;
-  private readonly format: StockFormat;
+  readonly format: StockFormat;
   private readonly stripes: Stripes | undefined;
   private flushed: Call[] = [];
   private last: { bytes: Buffer; flushed: Call[]; seen?: Values } | undefined;

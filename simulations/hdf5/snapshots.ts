@@ -52,7 +52,12 @@ class Holder {
     world.check(faults.length === 0, `The image of ${label} fails its check: ${faults.join(" ")}`);
     // Only a file at rest lists free space. Writers who come later use it, and nothing in the image leads there.
     this.assertUnchanged(free);
-    world.check(end === bytes.length, `The image of ${label} has ${bytes.length} bytes, and says ${end}`);
+    // A power cut in a first open can leave zeros past the stored end, and a file at rest is shown with all its bytes.
+    const isPadded = this.snapshot.isAtRest && world.faults.seen("powerCut") && end < bytes.length;
+    world.check(
+      isPadded ? bytes.subarray(end).every((byte) => byte === 0) : end === bytes.length,
+      `The image of ${label} has ${bytes.length} bytes, and says ${end}`,
+    );
     const { refusal } = useLibhdf5(bytes, "a", () => {});
     world.check(!refusal, `libhdf5 refuses to write the image of ${label}: ${refusal}`);
     world.check(readWithLibhdf5(bytes, this.layout, this.call), `libhdf5 refuses the image of ${label}`);

@@ -191,3 +191,59 @@ test("a power cut that keeps only the superblock never leaves it pointing at a g
   });
   expect(new Set(refusals)).toEqual(new Set([undefined, "no end"]));
 });
+
+test("wherever the last close is cut short, a stock reader who then comes keeps no writer out", async () => {
+  const call = Reflect.get(SimDisk.prototype, "call");
+  let countdown = Infinity;
+  const spy = vi.spyOn(SimDisk.prototype, "call").mockImplementation(function (...args) {
+    if (this.process.name === "coordinator" && countdown-- === 0)
+      for (const process of [writer, this.process]) process.kill();
+    return call.apply(this, args);
+  });
+  onTestFinished(() => spy.mockRestore());
+  const found = new Set();
+  let writer;
+  for (let step = 0, struck = true; struck; step++) {
+    await passes(async (world) => {
+      const { variables } = deploy(world, "local");
+      const look = (mode) => useLibhdf5(world.files.readFile(PATH), mode, () => {}).refusal === undefined;
+      const close = async (process) => {
+        writer = process;
+        const file = await open(process, PATH, "a");
+        await file.createDataset("gone", { data: new Int32Array(3000) });
+        await file.createDataset("kept", { data: new Int32Array(3000).fill(7) });
+        await file.flush();
+        await file.delete("gone");
+        await file.flush();
+        countdown = step;
+        await file.close();
+      };
+      await new Promise((resolve) => world.spawn("writer", { variables }, close).onEnd(resolve));
+      struck = countdown < 0;
+      countdown = Infinity;
+      found.add(!look("r") ? "refused" : look("a") ? "plain" : "guarded");
+      if (!look("r")) return;
+      await world.run("stock reader", async (process) => {
+        const held = await process.env.disk.open(PATH, "read");
+        expect(held.tryLock("shared")).toBe(true);
+        await world.within(
+          5000,
+          `the next writer at step ${step}`,
+          world.run("next", setAnswer, { variables }),
+        );
+      });
+      await world.sleep(5000);
+      expect(world.files.list("/data")).toEqual(["run.h5"]);
+      const { refusal } = useLibhdf5(world.files.readFile(PATH), "a", (file) => {
+        expect([file.keys(), file.attrs.answer.value, file.get("kept").value[2999]]).toEqual([
+          ["kept"],
+          42,
+          7,
+        ]);
+      });
+      expect(refusal).toBeUndefined();
+    });
+    spy.mockClear();
+  }
+  expect(found).toEqual(new Set(["guarded", "refused", "plain"]));
+});
