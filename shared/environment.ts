@@ -82,6 +82,11 @@ export interface FileSystemTraits {
   local: boolean;
   /** Whether hosts see each other's writes, and never undo them by writing nearby. */
   coherent: boolean;
+  /**
+   * Whether that holds only past the hosts' caches, which a `Disk` then goes past by itself: with `O_DIRECT`, and by
+   * asking the server for names and sizes. Whoever else writes such a file must do so too, on every host.
+   */
+  bypassesCache: boolean;
   /** Whether a lock that is taken here holds on every host. */
   sharesLocks: boolean;
 }

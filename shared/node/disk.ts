@@ -10,6 +10,7 @@ import { viewOf } from "./account.ts";
 import { FileLock } from "./file-lock.ts";
 import { fileSystemOf } from "./file-system.ts";
 import { flockHolders } from "./flock.ts";
+import { refreshAttributes, refreshName } from "./past-cache.ts";
 import { createFile, createFolder, permissionsOf, permissionsOfNew, setPermissions } from "./permissions.ts";
 import { punchHole } from "./punch.ts";
 import { writersOf } from "./writers.ts";
@@ -19,7 +20,7 @@ const MAX_SYNCHRONOUS_BYTES = { read: 128 * 1024, write: 2 * 2 ** 20 };
 /** Node reports a transfer's length in 31 bits. */
 const MAX_TRANSFER_BYTES = 2 ** 30;
 
-const { O_RDONLY, O_RDWR, O_CREAT, O_TRUNC, O_NONBLOCK } = fs.constants;
+const { O_RDONLY, O_RDWR, O_CREAT, O_TRUNC, O_NONBLOCK, O_DIRECT } = fs.constants;
 const FLAGS: Record<OpenFlag, number> = {
   read: O_RDONLY,
   write: O_RDWR,
@@ -118,14 +119,36 @@ function clipped(buffers: readonly Uint8Array[]): Uint8Array[] {
   });
 }
 
+/** Gives whether the host's cache is to be bypassed there. If so, the path now leads to what the server has. */
+function lookPastCache(path: string): boolean {
+  // Another host may have made a file's `.coord` folder anew, so the look starts above that.
+  const [, start = dirname(path), names = basename(path)] = /^(.+)\/([^/]+\.coord\/.+)$/.exec(path) ?? [];
+  try {
+    if (!fileSystemOf(start).bypassesCache) return false;
+  } catch {
+    // The call on the path itself says what is wrong with its folder.
+    return false;
+  }
+  let reached = start;
+  for (const name of names.split("/")) refreshName((reached = join(reached, name)));
+  return true;
+}
+
+function pastCache<T>(action: string, path: string, call: () => T | Promise<T>): Promise<T> {
+  lookPastCache(path);
+  return attempt(action, path, call);
+}
+
 class NodeFile implements DiskFile {
   readonly #fd: number;
   readonly #path: string;
   readonly #inFlight = new Set<Promise<unknown>>();
   readonly #lock: FileLock;
+  readonly #bypassesCache: boolean;
   #closing: Promise<void> | undefined;
 
-  constructor(fd: number, path: string, writable: boolean) {
+  constructor(fd: number, path: string, writable: boolean, bypassesCache: boolean) {
+    this.#bypassesCache = bypassesCache;
     this.#lock = new FileLock(fd, writable);
     this.#fd = fd;
     this.#path = path;
@@ -133,6 +156,14 @@ class NodeFile implements DiskFile {
 
   async read(buffers: readonly Uint8Array[], position: number): Promise<number> {
     if (buffers.length === 0) return 0;
+    const count = await this.#read(buffers, position);
+    if (count > 0 || !this.#bypassesCache) return count;
+    // Even O_DIRECT may stop at the size that this host remembers.
+    this.#now("read", refreshAttributes);
+    return this.#read(buffers, position);
+  }
+
+  async #read(buffers: readonly Uint8Array[], position: number): Promise<number> {
     if (isSmall(buffers, "read")) return this.#now("read", (fd) => fs.readvSync(fd, buffers, position));
     return (await this.#inPool("read", (fd) => pooled.readv(fd, clipped(buffers), position))).bytesRead;
   }
@@ -183,6 +214,7 @@ class NodeFile implements DiskFile {
   }
 
   #stats(): fs.BigIntStats {
+    if (this.#bypassesCache) this.#now("examine", refreshAttributes);
     return this.#now("examine", (fd) => fs.fstatSync(fd, { bigint: true }));
   }
 
@@ -227,31 +259,35 @@ export const nodeDisk: Disk = {
   // Without O_NONBLOCK, opening a named pipe would stop the thread.
   open: (path, flag, permissions) =>
     attempt("open", path, () => {
-      const flags = FLAGS[flag] | O_NONBLOCK;
+      const bypassesCache = lookPastCache(path);
+      const flags = FLAGS[flag] | O_NONBLOCK | (bypassesCache ? O_DIRECT : 0);
       const fd =
         permissions && flags & O_CREAT ? createFile(path, flags, permissions) : fs.openSync(path, flags);
-      return new NodeFile(fd, path, flag !== "read");
+      return new NodeFile(fd, path, flag !== "read", bypassesCache);
     }),
   status: (path) =>
-    attempt("examine", path, async () => {
+    pastCache("examine", path, async () => {
       const stats = await unless(["ENOTDIR"], () =>
         fs.statSync(path, { bigint: true, throwIfNoEntry: false }),
       );
       return stats && toStatus(stats);
     }),
   realPath: (path) => attempt("open", path, () => realPath(path)),
-  view: (path) => attempt("examine", path, () => unless(["ENOTDIR"], () => viewOf(path))),
-  list: (folder) => attempt("list", folder, () => fs.readdirSync(folder)),
+  view: (path) => pastCache("examine", path, () => unless(["ENOTDIR"], () => viewOf(path))),
+  list: (folder) => pastCache("list", folder, () => fs.readdirSync(folder)),
   fileSystem: (folder) => attempt("examine", folder, () => fileSystemOf(folder)),
   writers: (path) => attempt("examine", path, () => writersOf(path)),
   makeFolder: (path, permissions) =>
-    attempt("make the folder", path, () =>
+    pastCache("make the folder", path, () =>
       unless(["EEXIST"], () => (permissions ? createFolder(path, permissions) : fs.mkdirSync(path))),
     ),
-  rename: (from, to) => attempt(`rename ${from} to`, to, () => fs.promises.rename(from, to)),
-  remove: (path) => attempt("remove", path, () => unless(["ENOENT"], () => fs.promises.unlink(path))),
+  rename(from, to) {
+    lookPastCache(from);
+    return pastCache(`rename ${from} to`, to, () => fs.promises.rename(from, to));
+  },
+  remove: (path) => pastCache("remove", path, () => unless(["ENOENT"], () => fs.promises.unlink(path))),
   removeFolder: (path) =>
-    attempt("remove the folder", path, () =>
+    pastCache("remove the folder", path, () =>
       unless(["ENOENT", "ENOTEMPTY", "EEXIST", "EACCES", "EPERM"], () => fs.rmdirSync(path)),
     ),
   syncFolder: (path) =>

@@ -1,97 +1,68 @@
-// What kind of file system holds a path, from statfs(2) and the options of its mount.
-import { readFileSync, statfsSync, statSync } from "node:fs";
+// What is known of the file system at a path, and why: from its kind, the options of its mount, and a recorded test.
 import type { FileSystemTraits } from "../environment.ts";
+import { isLocal, isSmb, type Kind, kindOf, type LockReach } from "./file-system-kinds.ts";
+import { findHostTest, type FoundHostTest, type HostTest } from "./host-test.ts";
+import { magicOf, type MountEntry, mountEntryOf } from "./mounts.ts";
 
-/** Those that one kernel has to itself, by their magic numbers. */
-const LOCAL = new Map([
-  [0xef53, "ext4"],
-  [0x58465342, "XFS"],
-  [0x9123683e, "Btrfs"],
-  [0x2fc12fc1, "ZFS"],
-  [0xca451a4e, "bcachefs"],
-  [0xf2f52010, "F2FS"],
-  [0x3153464a, "JFS"],
-  [0x52654973, "ReiserFS"],
-  [0x3434, "NILFS"],
-  [0x01021994, "tmpfs"],
-  [0x858458f6, "ramfs"],
-  [0x794c7630, "overlayfs"],
-  [0x4d44, "FAT"],
-  [0x2011bab0, "exFAT"],
-  [0x5346544e, "NTFS"],
-  [0x7366746e, "NTFS"],
-]);
+/** For how long an answer is used again. A statfs(2) may ask every server of a cluster. */
+const REMEMBERED_MS = 2000;
+const MAX_REMEMBERED = 256;
 
-interface Shared {
-  name: string;
-  coherent: boolean;
-  sharesLocks: (path: string) => boolean;
+export interface FileSystemFacts extends FileSystemTraits, Pick<Kind, "locks" | "cache"> {
+  mount?: MountEntry;
+  hostTest?: FoundHostTest;
 }
 
-const always = (): boolean => true;
-const never = (): boolean => false;
-const SMB: Shared = { name: "SMB", coherent: false, sharesLocks: never };
-
-const SHARED = new Map<number, Shared>([
-  // Its flock is local to a host, but its fcntl locks are not.
-  [0x47504653, { name: "GPFS", coherent: true, sharesLocks: always }],
-  [0x00c36400, { name: "CephFS", coherent: true, sharesLocks: always }],
-  [
-    0x0bd00bd0,
-    { name: "Lustre", coherent: true, sharesLocks: (path) => mountOptions(path)?.includes("flock") === true },
-  ],
-  [
-    0x01161970,
-    {
-      name: "GFS2",
-      coherent: true,
-      sharesLocks: (path) => mountOptions(path)?.includes("localflocks") === false,
-    },
-  ],
-  [0x7461636f, { name: "OCFS2", coherent: true, sharesLocks: never }],
-  // Linux widens a write to the whole page that it has cached, and so puts back what another host has replaced.
-  [0x6969, { name: "NFS", coherent: false, sharesLocks: never }],
-  [0x19830326, { name: "BeeGFS", coherent: false, sharesLocks: never }],
-  [0x65735546, { name: "FUSE", coherent: false, sharesLocks: never }],
-  [0x01021997, { name: "9P", coherent: false, sharesLocks: never }],
-  [0xff534d42, SMB],
-  [0xfe534d42, SMB],
-]);
-
-/** Other systems number their file systems in their own ways. */
-function magicOf(path: string): number | undefined {
-  if (process.platform !== "linux") return undefined;
-  return Number(BigInt.asUintN(32, statfsSync(path, { bigint: true }).type));
+/** What two hosts have seen goes before what the documents say. A short test may miss a stale cache, though. */
+function tested(kind: Kind, test: HostTest): Kind {
+  const why = `${test.hosts.map(({ name }) => name).join(" and ")} found so on ${test.testedAt.slice(0, 10)}.`;
+  const reach = (lock: "flock" | "fcntl"): LockReach => {
+    if (test[lock]) return "hosts";
+    return kind.locks[lock] === "none" ? "none" : "host";
+  };
+  const locks = { flock: reach("flock"), fcntl: reach("fcntl"), why };
+  if (test.coherent && (kind.cache.is === "coherent" || !test.bypassed) && kind.cache.is !== "bypassed")
+    return { ...kind, locks, cache: { is: "coherent", why } };
+  return { ...kind, locks, cache: { is: test.bypassed ? "bypassed" : "stale", why } };
 }
 
-/** Undefined where /proc does not show them. */
-function mountOptions(path: string): string[] | undefined {
-  const { dev } = statSync(path, { bigint: true });
-  const device = `${(dev >> 8n) & 0xfffn}:${(dev & 0xffn) | ((dev >> 12n) & 0xfff00n)}`;
-  try {
-    const mounts = readFileSync("/proc/self/mountinfo", "utf8").split("\n");
-    const fields = mounts.map((line) => line.split(" ")).find((mount) => mount[2] === device);
-    return fields?.at(-1)?.split(",");
-  } catch {
-    return undefined;
-  }
+export function factsFrom(magic: number, mount?: MountEntry, hostTest?: FoundHostTest): FileSystemFacts {
+  const documented = kindOf(magic, mount?.options);
+  const kind = hostTest?.test ? tested(documented, hostTest.test) : documented;
+  return {
+    ...kind,
+    coherent: kind.cache.is === "coherent",
+    bypassesCache: kind.cache.is === "bypassed",
+    // Each of h5coord's locks is one of both kinds.
+    sharesLocks: kind.locks.flock === "hosts" || kind.locks.fcntl === "hosts",
+    mount,
+    hostTest,
+  };
 }
 
-/** A kind that is not known here is trusted with nothing. */
-export function fileSystemOf(path: string): FileSystemTraits {
-  const magic = magicOf(path) ?? 0;
-  const local = LOCAL.get(magic);
-  if (local !== undefined) return { name: local, local: true, coherent: true, sharesLocks: true };
-  const unknown = magic === 0 ? "an unknown file system" : `a file system of type 0x${magic.toString(16)}`;
-  const { name = unknown, coherent = false, sharesLocks = never } = SHARED.get(magic) ?? {};
-  return { name, local: false, coherent, sharesLocks: sharesLocks(path) };
+/** All that is known, looked up afresh. */
+export function examineFileSystem(folder: string): FileSystemFacts {
+  const [magic, mount] = [magicOf(folder), mountEntryOf(folder)];
+  return factsFrom(magic, mount, mount && !isLocal(magic) ? findHostTest(folder, mount) : undefined);
+}
+
+const remembered = new Map<string, { at: number; traits: FileSystemTraits }>();
+
+export function fileSystemOf(folder: string): FileSystemTraits {
+  const [known, now] = [remembered.get(folder), performance.now()];
+  if (known && now - known.at < REMEMBERED_MS) return known.traits;
+  const magic = magicOf(folder);
+  const traits = isLocal(magic) ? factsFrom(magic) : examineFileSystem(folder);
+  if (remembered.size >= MAX_REMEMBERED) remembered.clear();
+  remembered.set(folder, { at: now, traits });
+  return traits;
 }
 
 /** Where a `flock` is a record lock already, so that a second one would be in its own way. */
 export function flockIsRecordLock(fd: number): boolean {
   if (process.platform !== "linux") return true;
   try {
-    return SHARED.get(magicOf(`/proc/self/fd/${fd}`) ?? 0) === SMB;
+    return isSmb(magicOf(`/proc/self/fd/${fd}`));
   } catch {
     return false;
   }

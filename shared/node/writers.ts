@@ -2,8 +2,9 @@
 import fs from "node:fs";
 import { constants } from "node:os";
 import { fcntl } from "./file-lock.ts";
-import { fileSystemOf } from "./file-system.ts";
+import { isLocal } from "./file-system-kinds.ts";
 import { describeProcess, readProc } from "./flock.ts";
+import { magicOf } from "./mounts.ts";
 
 const F_SETSIG = 10;
 const F_SETLEASE = 1024;
@@ -16,7 +17,7 @@ const O_ACCMODE = 3;
  * for another user's file, and where other hosts may have it open.
  */
 function leaseShowsWriter(path: string): boolean | undefined {
-  if (!fileSystemOf(path).local) return undefined;
+  if (!isLocal(magicOf(path))) return undefined;
   const fd = fs.openSync(path, fs.constants.O_RDONLY | fs.constants.O_NONBLOCK);
   try {
     // A writer that comes meanwhile is announced by a signal. The usual one, SIGIO, would end the process.

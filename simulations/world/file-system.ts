@@ -43,6 +43,7 @@ export class FileSystem {
     name: "the simulated file system",
     local: false,
     coherent: true,
+    bypassesCache: false,
     sharesLocks: true,
   };
   /** Each is called when a process has taken a data file's exclusive `flock`, before it writes. */

@@ -67,7 +67,8 @@ int open64(const char *path, int flags, ...) {
   int mode = va_arg(rest, int);
   va_end(rest);
   if (strcmp(path, "/proc/sys/kernel/random/boot_id") == 0) path = getenv("MOCK_BOOT");
-  return REAL("open64")(path, flags, mode);
+  // The disk below would ask for aligned transfers, as NFS does not.
+  return REAL("open64")(path, flags & ~O_DIRECT, mode);
 }
 
 int gethostname(char *name, size_t length) {
