@@ -6,6 +6,34 @@ function wholeNumber(text: string): number {
   throw new InvalidArgumentError("Give a whole number.");
 }
 
+function addSpaceCommands(program: Command): void {
+  const space = program
+    .command("space")
+    .description("hand out ranges of whole numbers, such as ids, once each");
+  const add = (name: string, description: string): Command =>
+    space
+      .command(name)
+      .description(description)
+      .argument("<space>", "its name")
+      .option("--url <url>", 'the coordinator, or "local" (default: H5COORD_URL)');
+  const load = (): Promise<typeof import("./space.ts")> => import("./space.ts");
+  add("allocate", "print the first of some consecutive numbers that nobody else gets")
+    .argument("[count]", "how many", wholeNumber, 1)
+    .action(async (name, count, flags) => (await load()).inSpace(name, flags, (it) => it.allocate(count)));
+  add("free", "give a range back, to be handed out again")
+    .argument("<start>", "its first number", wholeNumber)
+    .argument("<count>", "how many", wholeNumber)
+    .action(async (name, start, count, flags) =>
+      (await load()).inSpace(name, flags, (it) => it.free(start, count)),
+    );
+  add("eoa", "print the end of what is allocated").action(async (name, flags) =>
+    (await load()).inSpace(name, flags, (it) => it.getEoa()),
+  );
+  add("delete", "remove the space, so that it starts at 0 again").action(async (name, flags) =>
+    (await load()).inSpace(name, flags, (it) => it.delete()),
+  );
+}
+
 export function addCoordinatorCommands(program: Command): void {
   program
     .command("serve")
@@ -39,6 +67,7 @@ export function addCoordinatorCommands(program: Command): void {
 Clients need its token: H5COORD_TOKEN if that is set here, else the file "token" in the state folder.
 H5COORD_READ_TOKEN, or the file "read-token", allows reading only.
 The same port serves a status page at /, and /status, /metrics and /healthz.
+SIGHUP makes it read its certificate again.
 
 Examples:
   h5coord serve --root /data
@@ -53,6 +82,8 @@ Examples:
     .option("--url <url>", "the coordinator (default: H5COORD_URL, else the local one, else your own serve)")
     .option("--json", "print one JSON object")
     .action(async (file, flags) => (await import("./status.ts")).status(file, flags));
+
+  addSpaceCommands(program);
 
   program
     .command("recover")

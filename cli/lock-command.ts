@@ -8,11 +8,14 @@ import type { Lock } from "../client/services/lock.ts";
 import { nodeEnvironment } from "../client/session/node-environment.ts";
 import { configuredUrl } from "../client/session/route.ts";
 import { H5CoordError, hasCode, messageOf } from "../shared/errors.ts";
-import { DEFAULT_LEASE_MS } from "../shared/service-limits.ts";
 import { ignore } from "../shared/wait.ts";
+import { STATUS_USAGE } from "./lock.ts";
 
 const PASSED_ON = ["SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGWINCH"] as const;
-/** EX_TEMPFAIL. The other two are a shell's. */
+/** Longer than a client's own, so that a command that runs for hours outlasts a restart of `serve`. */
+const LEASE_MS = 30_000;
+/** EX_UNAVAILABLE and EX_TEMPFAIL. The other two are a shell's. */
+const STATUS_FAILED = 69;
 const STATUS_LOST = 75;
 const STATUS_CANNOT_RUN = 126;
 const STATUS_NOT_FOUND = 127;
@@ -38,14 +41,7 @@ async function connectWithin(options: ConnectOptions, flags: LockFlags): Promise
   const { url = configuredUrl(env), timeout } = flags;
   if (flags.nonblock || timeout === 0) return connectClient(env, url, options, 0);
   if (timeout === undefined || url?.trim() === "local") return connectClient(env, url, options);
-  const began = performance.now();
-  try {
-    return await connectClient(env, url, { ...options, timeoutMs: timeout + LAST_DIAL_MS }, timeout);
-  } catch (error) {
-    if (!hasCode(error, "UNREACHABLE", "TIMEOUT") || performance.now() - began < timeout) throw error;
-    process.exitCode = flags.conflictExitCode;
-    throw new H5CoordError("TIMEOUT", messageOf(error), { cause: error });
-  }
+  return connectClient(env, url, { ...options, timeoutMs: timeout + LAST_DIAL_MS }, timeout);
 }
 
 async function take(client: Client, name: string, flags: LockFlags): Promise<Lock> {
@@ -56,7 +52,9 @@ async function take(client: Client, name: string, flags: LockFlags): Promise<Loc
     if (lock) return lock;
     throw new H5CoordError("LOCK_BUSY", `The lock ${JSON.stringify(name)} is not free`);
   } catch (error) {
-    if (hasCode(error, "LOCK_BUSY", "TIMEOUT")) process.exitCode = flags.conflictExitCode;
+    // A wait that ends while the coordinator is down says nothing of the lock.
+    if (hasCode(error, "LOCK_BUSY") || (hasCode(error, "TIMEOUT") && client.connection.connected))
+      process.exitCode = flags.conflictExitCode;
     throw error;
   }
 }
@@ -119,9 +117,9 @@ async function run(lock: Lock, [program, ...args]: string[], graceMs: number): P
   return status ?? 128 + constants.signals[signal];
 }
 
-export async function lockCommand(name: string, command: string[], flags: LockFlags): Promise<void> {
+async function runLocked(name: string, command: string[], flags: LockFlags): Promise<void> {
   if (command[0] === "") throw new H5CoordError("INVALID_ARGUMENT", "The command is empty");
-  const leaseMs = flags.lease ?? DEFAULT_LEASE_MS;
+  const leaseMs = flags.lease ?? LEASE_MS;
   const clientName = `${basename(command[0]).slice(0, 64)} on ${hostname()}:${process.pid}`;
   const began = performance.now();
   const client = await connectWithin({ name: clientName, leaseMs }, flags);
@@ -134,10 +132,17 @@ export async function lockCommand(name: string, command: string[], flags: LockFl
       command,
       flags.killAfter ?? leaseMs * GRACE_PER_LEASE,
     );
-  } catch (error) {
-    if (hasCode(error, "LOCK_LOST")) process.exitCode = STATUS_LOST;
-    throw error;
   } finally {
     await client.close();
+  }
+}
+
+export async function lockCommand(name: string, command: string[], flags: LockFlags): Promise<void> {
+  try {
+    await runLocked(name, command, flags);
+  } catch (error) {
+    if (hasCode(error, "LOCK_LOST")) process.exitCode = STATUS_LOST;
+    process.exitCode ??= hasCode(error, "INVALID_ARGUMENT") ? STATUS_USAGE : STATUS_FAILED;
+    throw error;
   }
 }

@@ -1,5 +1,8 @@
 import { type Command, InvalidArgumentError } from "commander";
 
+/** EX_USAGE. Commander's own is 1, which means that the lock is not free. */
+export const STATUS_USAGE = 64;
+
 function milliseconds(seconds: string): number {
   if (/^(\d+\.?\d*|\.\d+)$/.test(seconds.trim())) return Math.round(Number(seconds) * 1000);
   throw new InvalidArgumentError("Give a number of seconds, such as 30 or 0.5.");
@@ -21,10 +24,10 @@ export function addLockCommand(program: Command): void {
     .option("-s, --shared", "take a read lock")
     .option("-n, --nonblock", "fail if the lock is not free")
     .option("-w, --timeout <seconds>", "fail after waiting this long", milliseconds)
-    .option("-E, --conflict-exit-code <status>", "the exit status of those two failures", exitStatus, 1)
+    .option("-E, --conflict-exit-code <status>", "the exit status when the lock is not free", exitStatus, 1)
     .option(
       "--lease <seconds>",
-      "how long the lock outlasts a pause or a partition (default: 4)",
+      "how long the lock outlasts a pause, a partition or a restart of serve (default: 30)",
       milliseconds,
     )
     .option(
@@ -37,10 +40,12 @@ export function addLockCommand(program: Command): void {
       `
 The command finds its fencing token in H5COORD_LOCK_TOKEN. Signals are passed on to it, and its exit status
 is passed back. If the lock may be lost, the command and its children are stopped, and the status is 75.
+It is 69 if the coordinator cannot be asked, and 64 for wrong arguments.
 
 Example:
   h5coord lock calibration -- python calibrate.py --run 7`,
     )
+    .exitOverride(({ exitCode }) => process.exit(exitCode && STATUS_USAGE))
     .action(async (name, command, flags) =>
       (await import("./lock-command.ts")).lockCommand(name, command, flags),
     );

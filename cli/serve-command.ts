@@ -50,6 +50,13 @@ export async function serveCommand(flags: Flags): Promise<void> {
     server.close().catch((error: unknown) => giveUp(`on a fault (${String(error)})`));
   };
   process.on("SIGTERM", stop).on("SIGINT", stop);
+  process.on("SIGHUP", () => {
+    try {
+      server.reloadCertificate();
+    } catch {
+      // The log has the reason.
+    }
+  });
   console.log(server.url);
   await server.closed;
 }

@@ -12,6 +12,7 @@ import { ownerFolder } from "../shared/protocol/owner.ts";
 import type { Table } from "../shared/status/table.ts";
 import { type FullStatus, viewOf } from "../shared/status/view.ts";
 import { printable, printableLines } from "../shared/terminal.ts";
+import { UntrustedServer } from "../shared/untrusted-server.ts";
 import { ignore } from "../shared/wait.ts";
 import { print } from "./file-commands/output.ts";
 
@@ -57,7 +58,9 @@ async function ask(env: ClientEnvironment, route: Route): Promise<FullStatus> {
   }
   if (ofStandby) return ofStandby;
   const answer = errors.find((error) => !hasCode(error, "UNREACHABLE", "CONNECTION_LOST"));
-  throw answer ?? route.unreachable(errors.map(messageOf).join("; "));
+  const cause = errors.map(messageOf).join("; ");
+  const isUntrusted = errors.some((error) => error instanceof UntrustedServer);
+  throw answer ?? (isUntrusted ? UntrustedServer.refusal(cause) : route.unreachable(cause));
 }
 
 async function defaultUrl({ launcher }: ClientEnvironment): Promise<string> {

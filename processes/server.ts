@@ -10,7 +10,7 @@ import { type Observed, operatorSite } from "../coordinator/server/operator-site
 import { openRoot } from "../coordinator/server/root.ts";
 import { StateFolder } from "../coordinator/server/state-folder.ts";
 import { authorizer, cleanToken, readTokenFor } from "../coordinator/server/tokens.ts";
-import { H5CoordError } from "../shared/errors.ts";
+import { H5CoordError, messageOf } from "../shared/errors.ts";
 import { defaultStateFolder } from "../shared/node/serve-state.ts";
 import { reserveTokens } from "../shared/node/token-marks.ts";
 import { checkSettings, type OptionTypes } from "../shared/options.ts";
@@ -48,6 +48,8 @@ export interface Server extends AsyncDisposable {
   readonly readToken: string;
   /** Resolves when it has been closed. Rejects if it stopped on a fault; start it again then, on the same state. */
   readonly closed: Promise<void>;
+  /** Reads `tlsCert` and `tlsKey` again, for new connections. If it fails, the old ones stay in use. */
+  reloadCertificate(): void;
   /** Dumps what it can, then stops. Clients wait for its return, and keep their locks. */
   close(): Promise<void>;
 }
@@ -216,7 +218,23 @@ export async function serve(options: ServeOptions = {}): Promise<Server> {
     };
     const tokenFile = givenToken === undefined ? state.tokenFile : undefined;
     log.info({ url, state: state.path, root: options.root, tokenFile }, "listening");
-    return { url, token, readToken, closed: closed.promise, close, [Symbol.asyncDispose]: close };
+    const reloadCertificate = (): void => {
+      try {
+        log.info({}, listener.reloadCertificate() ? "certificate reloaded" : "no certificate to reload");
+      } catch (error) {
+        log.warn({ reason: messageOf(error) }, "the old certificate stays in use");
+        throw error;
+      }
+    };
+    return {
+      url,
+      token,
+      readToken,
+      closed: closed.promise,
+      reloadCertificate,
+      close,
+      [Symbol.asyncDispose]: close,
+    };
   } catch (error) {
     await unwind({ graceful: false });
     throw error;

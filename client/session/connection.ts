@@ -168,7 +168,9 @@ export class Connection implements Requester {
       const cause = messageOf(failure.error);
       const error = hasCode(failure.error, "NOT_ACTIVE")
         ? new H5CoordError("UNREACHABLE", `No coordinator is active: ${cause}`)
-        : this.route.unreachable(cause);
+        : failure.error instanceof UntrustedServer
+          ? UntrustedServer.refusal(cause)
+          : this.route.unreachable(cause);
       this.settle((waiter) => waiter.leftMs <= 0, error);
       if (this.waiters.length === 0 || clock.now() < noticeAt) continue;
       noticeAt = Infinity;
@@ -200,7 +202,7 @@ export class Connection implements Requester {
     if (this.env.clock.now() - began > this.dialMs / 2) this.slowRounds++;
     if (this.wasConnected || !errors.every((error) => error instanceof UntrustedServer))
       return { error: errors[0], passing: true };
-    return { error: this.route.unreachable(errors.map(messageOf).join("; ")), passing: false };
+    return { error: UntrustedServer.refusal(errors.map(messageOf).join("; ")), passing: false };
   }
 
   private async greet(urlIndex: number): Promise<void> {

@@ -7,8 +7,8 @@ import { hostname } from "node:os";
 import type { Channel } from "../../shared/environment.ts";
 import { H5CoordError, messageOf } from "../../shared/errors.ts";
 import { diskError } from "../../shared/node/disk.ts";
-import { readSetting } from "../../shared/node/settings.ts";
 import type { Log } from "../core/service.ts";
+import { certifiedName, type Identity, readIdentity } from "./certificate.ts";
 import { Gateway, HTTP_OPTIONS } from "./gateway.ts";
 
 export const DEFAULT_HOST = "127.0.0.1";
@@ -34,6 +34,8 @@ export interface Listener {
   url: string;
   /** Further URLs by which this host reaches it. */
   aliases: string[];
+  /** Reads the certificate and its key again, and gives false if there are none. On a failure, the old ones stay. */
+  reloadCertificate(): boolean;
   close(): void;
 }
 
@@ -41,19 +43,14 @@ function invalid(message: string): H5CoordError {
   return new H5CoordError("INVALID_ARGUMENT", message);
 }
 
-function createServer({ tlsCert, tlsKey }: ListenOptions): http.Server {
-  if (tlsCert === undefined && tlsKey === undefined) return http.createServer(HTTP_OPTIONS);
+function identityOf({ tlsCert, tlsKey }: ListenOptions): Identity | undefined {
+  if (tlsCert === undefined && tlsKey === undefined) return undefined;
   if (tlsCert === undefined || tlsKey === undefined) throw invalid("--tls-cert and --tls-key go together");
-  const [cert, key] = [readSetting(tlsCert, "--tls-cert"), readSetting(tlsKey, "--tls-key")];
-  try {
-    // Node would take an empty file for none, and then fail every handshake.
-    if (cert === "" || key === "") throw new Error("one is empty");
-    return https.createServer({ ...HTTP_OPTIONS, cert, key });
-  } catch (error) {
-    throw invalid(
-      `--tls-cert and --tls-key must be PEM files that fit together, with no passphrase: ${messageOf(error)}`,
-    );
-  }
+  return readIdentity(tlsCert, tlsKey);
+}
+
+function withoutBrackets(host: string): string {
+  return host.replace(/^\[(.*)\]$/, "$1");
 }
 
 function isLoopback(address: string): boolean {
@@ -88,20 +85,31 @@ export async function listen(
   onChannel: (channel: Channel) => void,
 ): Promise<Listener> {
   const { port = DEFAULT_PORT, advertise } = options;
-  const host = (options.host ?? DEFAULT_HOST).trim().replace(/^\[(.*)\]$/, "$1");
+  const host = withoutBrackets((options.host ?? DEFAULT_HOST).trim());
   if (!Number.isInteger(port) || port < 0 || port > 65_535)
     throw invalid(`--port must be from 0 to 65535, not ${port}`);
   if (advertise !== undefined && !(/^wss?:\/\/[^,@]+$/i.test(advertise) && URL.canParse(advertise))) {
     throw invalid(`--advertise needs one URL such as wss://head-node:7455, not ${JSON.stringify(advertise)}`);
   }
-  const server = createServer(options).on("request", onRequest);
-  const secure = server instanceof https.Server;
+  const identity = identityOf(options);
+  const secure = identity && https.createServer({ ...HTTP_OPTIONS, ...identity });
+  const server = (secure ?? http.createServer(HTTP_OPTIONS)).on("request", onRequest);
   const address = await addressOf(host);
   if (!secure && !options.insecure && !isLoopback(address)) {
     throw invalid(
       `Plain ws:// on ${host} would show the token to the network. Give --tls-cert and --tls-key, or --insecure on a network that you trust.`,
     );
   }
+  const everywhere = address === "0.0.0.0" || address === "::";
+  const names = everywhere ? [hostname(), DEFAULT_HOST] : [host, address];
+  if (names.includes(DEFAULT_HOST)) names.push("localhost");
+  // A name for loopback would lead the clients of other hosts astray.
+  const offered = advertise
+    ? [withoutBrackets(new URL(advertise).hostname)]
+    : everywhere
+      ? [names[0]]
+      : names;
+  const advertised = identity ? certifiedName(identity, offered) : offered[0];
   const gateway = new Gateway(server, onChannel);
   const bound = await gateway
     .listen({ host: address, port }, (error) => log.warn({ error: error.message }, "cannot accept"))
@@ -109,8 +117,16 @@ export async function listen(
 
   const urlOf = (name: string): string =>
     `${secure ? "wss" : "ws"}://${isIPv6(name) ? `[${name}]` : name}:${bound.port}`;
-  const everywhere = bound.address === "0.0.0.0" || bound.address === "::";
-  const names = everywhere ? [hostname(), DEFAULT_HOST] : [host, address];
-  if (names.includes(DEFAULT_HOST)) names.push("localhost");
-  return { url: advertise ?? urlOf(names[0]), aliases: names.map(urlOf), close: () => gateway.close() };
+  return {
+    url: advertise ?? urlOf(advertised),
+    aliases: names.map(urlOf),
+    reloadCertificate() {
+      const renewed = identityOf(options);
+      if (!renewed) return false;
+      certifiedName(renewed, [advertised]);
+      secure?.setSecureContext(renewed);
+      return true;
+    },
+    close: () => gateway.close(),
+  };
 }

@@ -35,12 +35,18 @@ test("commands that start while serve is down say that they wait, and then do th
 
 test("status and lock -n do not wait, and lock -w waits for its own time", async () => {
   const { env } = await stoppedServe();
-  for (const line of [["status"], ["lock", "-n", "name", "--", "true"]]) {
+  for (const [failed, ...line] of [
+    [1, "status"],
+    [69, "lock", "-n", "name", "--", "true"],
+  ]) {
     const { status, stderr } = await runCli(line, { env });
-    expect([status, stderr]).toEqual([1, expect.stringMatching(/^h5coord: No coordinator.*UNREACHABLE]\n$/)]);
+    expect([status, stderr]).toEqual([
+      failed,
+      expect.stringMatching(/^h5coord: No coordinator.*UNREACHABLE]\n$/),
+    ]);
   }
   const { status, stderr } = await runCli(["lock", "-w", "0.3", "-E", "9", "name", "--", "true"], { env });
-  expect([status, stderr]).toEqual([9, expect.stringMatching(/No coordinator answers.*TIMEOUT]\n$/)]);
+  expect([status, stderr]).toEqual([69, expect.stringMatching(/No coordinator answers.*UNREACHABLE]\n$/)]);
 });
 
 test("a wrong token and a bad certificate are not waited out", async () => {
@@ -57,8 +63,8 @@ test("a wrong token and a bad certificate are not waited out", async () => {
     const { status, stderr } = await runCli(["lock", "name", "--", "true"], {
       env: { ...server.env, ...env },
     });
-    expect([status, stderr]).toEqual([1, expect.stringContaining(cause)]);
-    expect(stderr).not.toContain(WAITING);
+    expect([status, stderr]).toEqual([69, expect.stringContaining(cause)]);
+    expect(stderr).not.toMatch(new RegExp(`${WAITING}|Start it`));
   }
 });
 

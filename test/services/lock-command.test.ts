@@ -1,8 +1,10 @@
 import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { nodeProcesses } from "../../shared/node/processes.ts";
+import { DEFAULT_LEASE_MS } from "../../shared/service-limits.ts";
 import { cliPath, runCli, startNode } from "../support/serve.ts";
-import { clientOf, faultyLink, SLOW, startServer } from "./support.ts";
+import { clientOf, faultyLink, restartableServer, SLOW, startServer } from "./support.ts";
 
 const processes = nodeProcesses();
 const isGone = (pid) => processes.isDead({ ...processes.self, pid, started: "unknown" });
@@ -56,6 +58,17 @@ test("a lost lock stops the command and its children, even those that ignore SIG
   expect(await exited).toMatchObject({ status: 75, stderr: expect.stringContaining("[LOCK_LOST]") });
 });
 
+test("by default, the command outlasts a serve that is down for longer than a client's lease", async () => {
+  const server = await restartableServer();
+  const { child, exited } = await underLock(server, "echo ready; read go; echo done");
+  await server.stop("SIGTERM");
+  await sleep(DEFAULT_LEASE_MS);
+  await server.start();
+  expect(await (await clientOf(server)).tryLock("x")).toBeNull();
+  child.stdin.end("\n");
+  expect(await exited).toMatchObject({ status: 0, stdout: "ready\ndone\n" });
+});
+
 test("killing h5coord kills the command", async () => {
   const { child, line } = await underLock(
     await startServer(),
@@ -75,6 +88,7 @@ test("a busy lock, a missing program and a missing coordinator each get a status
     [["-s", "-n", "busy", "--", "true"], 0, /^$/],
     [["-n", "busy", "--", "echo", "ran"], 1, /^h5coord: .*\[LOCK_BUSY\]\n$/],
     [["-w", "0.05", "-E", "9", "busy", "--", "echo", "ran"], 9, /^h5coord: .*\[TIMEOUT\]\n$/],
+    [["-w", "soon", "x", "--", "echo", "ran"], 64, /Give a number of seconds/],
     [["x", "--", "no-such-program"], 127, /^h5coord: .*no such program.*\n$/],
   ];
   for (const [args, status, stderr] of cases) {
@@ -82,5 +96,5 @@ test("a busy lock, a missing program and a missing coordinator each get a status
     expect(await runCli(["lock", ...args], variables(server))).toMatchObject(expected);
   }
   const stderr = expect.stringContaining("No coordinator is named");
-  expect(await runCli(["lock", "x", "--", "echo", "ran"])).toMatchObject({ status: 1, stdout: "", stderr });
+  expect(await runCli(["lock", "x", "--", "echo", "ran"])).toMatchObject({ status: 64, stdout: "", stderr });
 });

@@ -15,6 +15,7 @@ from ._file import File
 from ._group import Datatype, ExternalLink, Group, HardLink, SoftLink
 from ._locks import Lock, lock
 from ._references import Reference, RegionReference, check_ref_dtype, ref_dtype, regionref_dtype
+from ._spaces import Space, space
 
 __all__ = [
     "AttributeManager",
@@ -29,6 +30,7 @@ __all__ = [
     "Reference",
     "RegionReference",
     "SoftLink",
+    "Space",
     "check_enum_dtype",
     "check_ref_dtype",
     "check_string_dtype",
@@ -37,6 +39,7 @@ __all__ = [
     "lock",
     "ref_dtype",
     "regionref_dtype",
+    "space",
     "string_dtype",
     "vlen_dtype",
 ]

@@ -12,7 +12,7 @@ from typing import Literal, Self
 from ._batch import settle_batches
 from ._errors import failure
 from ._link import BEAT_SECONDS, PATIENCE_BEATS, Link, Lost, Message
-from ._route import Dialer, Route
+from ._route import Dialer, Route, service_route
 from ._signals import defers_signals
 
 LockNames = str | Iterable[str] | Mapping[str, Literal["read", "write"]]
@@ -315,8 +315,4 @@ def lock(
     `coordinator` is a URL or "local", and by default `H5COORD_URL`. A process that is silent for `lease`
     seconds loses its locks.
     """
-    route = Route.configured(coordinator, token)
-    if route is None:
-        message = 'Locks need a coordinator: set H5COORD_URL, or pass coordinator="local" for this host alone'
-        raise failure("INVALID_ARGUMENT", message)
-    return acquire(route, names, timeout, lease)
+    return acquire(service_route("Locks", coordinator, token), names, timeout, lease)

@@ -28,6 +28,10 @@ RECONNECT_SECONDS = 60.0
 #: After this long, the user is told why a first connection takes its time.
 _NOTICE_SECONDS = 1.0
 _MAX_PAUSE_SECONDS = 0.4
+_CERTIFICATE_ADVICE = (
+    "The URL must have a name that its certificate has, and H5COORD_CA must name that certificate or its "
+    "issuer. A coordinator with no certificate is at ws://."
+)
 
 
 def process_identity() -> Message:
@@ -134,6 +138,15 @@ class Route:
         return Route(tuple(endpoint["urls"]), endpoint.get("token"))
 
 
+def service_route(what: str, coordinator: str | None, token: str | None) -> Route:
+    """There is no default, since locks and ids must not silently hold on one host only."""
+    route = Route.configured(coordinator, token)
+    if route is None:
+        advice = 'set H5COORD_URL, or pass coordinator="local" for this host alone'
+        raise failure("INVALID_ARGUMENT", f"{what} need a coordinator: {advice}")
+    return route
+
+
 class Dialer:
     """The connections of one session, one after the other."""
 
@@ -150,6 +163,7 @@ class Dialer:
         pause = 0.01
         while True:
             causes = []
+            advice = 'Start it with "h5coord serve", on the state that it had.' if route.urls else ""
             expected = self._was_connected
             for _ in route.urls or ("local",):
                 try:
@@ -157,6 +171,7 @@ class Dialer:
                 except Lost as lost:
                     causes.append(str(lost))
                     expected |= not isinstance(lost, Untrusted)
+                    advice = _CERTIFICATE_ADVICE if isinstance(lost, Untrusted) else advice
                     continue
                 if answer["type"] == "ok":
                     self._was_connected = True
@@ -167,7 +182,6 @@ class Dialer:
                 causes.append(answer["message"])
                 expected = True
             cause, waited = "; ".join(causes), time.monotonic() - began
-            advice = 'Start it with "h5coord serve", on the state that it had.' if route.urls else ""
             error = failure("UNREACHABLE", f"No coordinator answers ({cause}). {advice}".strip())
             if not expected or waited > RECONNECT_SECONDS:
                 raise error

@@ -42,8 +42,10 @@ def test_a_lock_waits_no_longer_than_it_was_told(serve, caplog, timeout, code):
 def test_a_bad_certificate_is_not_waited_out(path, serve, caplog):
     cert, key = path.parent / "cert.pem", path.parent / "key.pem"
     request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=test"
+    request += " -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*request.split(), "-out", cert, "-keyout", key], check=True, capture_output=True)
     server = serve("--tls-cert", cert, "--tls-key", key)
-    with pytest.raises(OSError, match="certificate"):
+    with pytest.raises(OSError, match=r"certificate.*H5COORD_CA") as caught:
         h5coord.File(path, "a", **server.options)
+    assert "Start it" not in str(caught.value)
     assert server.url not in caplog.text
