@@ -6,6 +6,7 @@ import { Coordinator, type CoordinatorOptions } from "../coordinator/core/coordi
 import type { Service, ServiceContext } from "../coordinator/core/service.ts";
 import { EngineService } from "../coordinator/engine/service.ts";
 import { FileService } from "../coordinator/files/service.ts";
+import { GuestService, type ListenForGuests } from "../coordinator/guests/service.ts";
 import { clusterServices } from "../coordinator/services/index.ts";
 import { channelPair } from "../shared/channel-pair.ts";
 import { dumpFile } from "../shared/dumper/dumper.ts";
@@ -19,6 +20,8 @@ export interface Assembly extends ServiceContext, Pick<CoordinatorOptions, "auth
   owner: () => Owner;
   /** Present where the coordinator can reach data files. `confine` throws for a real path that it must not touch. */
   files?: { confine: (path: string) => void; journalBesideFile: boolean };
+  /** Present where it takes guests. `ownerId` is the one that `owner` gives. */
+  guests?: { ownerId: string; listen: ListenForGuests };
   smallJournalBytes?: number;
   dirtyThreshold?: number;
   extraServices?: Service[];
@@ -36,7 +39,7 @@ export async function startCoordinator(assembly: Assembly): Promise<Running> {
   const context: ServiceContext = { env, journals, log, onFatal, reserveTokens: assembly.reserveTokens };
   const route = internalRoute(() => {
     const [near, far] = channelPair(env.clock);
-    coordinator.accept(far, true);
+    coordinator.accept(far, "internal");
     return near;
   });
   const dumpers = new Map<Connection, Promise<void>>();
@@ -68,8 +71,27 @@ export async function startCoordinator(assembly: Assembly): Promise<Running> {
     },
   });
   const engine = new EngineService({ env, files, reachesFiles: assembly.files !== undefined, onFatal });
-  const services = [...clusterServices(context), files, engine, ...(assembly.extraServices ?? [])];
-  const coordinator: Coordinator = new Coordinator({ ...context, authorize: assembly.authorize, services });
+  const listen = assembly.guests?.listen;
+  const guests: GuestService | undefined =
+    listen &&
+    new GuestService({
+      ...context,
+      files,
+      ownerId: assembly.guests!.ownerId,
+      listen: (reach) => listen(reach, (channel) => coordinator.accept(channel, "guests")),
+    });
+  const coordinator: Coordinator = new Coordinator({
+    ...context,
+    authorize: assembly.authorize,
+    authorizeGuest: (token) => guests?.authorize(token),
+    services: [
+      ...clusterServices(context),
+      files,
+      engine,
+      ...(guests ? [guests] : []),
+      ...(assembly.extraServices ?? []),
+    ],
+  });
   await coordinator.start();
   return {
     coordinator,

@@ -7,7 +7,7 @@ import type { Log } from "../coordinator/core/service.ts";
 import { Gateway, HTTP_OPTIONS } from "../coordinator/server/gateway.ts";
 import { type DiskFile, sleep } from "../shared/environment.ts";
 import { H5CoordError, toWireError } from "../shared/errors.ts";
-import { liftSoftLimits } from "../shared/node/account.ts";
+import { liftSoftLimits, networkId } from "../shared/node/account.ts";
 import { diskError } from "../shared/node/disk.ts";
 import { inHome, isListening, READY, REPORT_FD } from "../shared/node/local-home.ts";
 import { PRIVATE_FOLDER, writePrivateFile } from "../shared/node/own-folder.ts";
@@ -78,9 +78,15 @@ async function run(): Promise<void> {
     String(statSync(inHome(home, "lock"), { bigint: true, throwIfNoEntry: false })?.ino) === inode;
   writePrivateFile(inHome(home, "pid"), `${process.pid}\n`, { sync: false });
   mkdirSync(inHome(home, "journals"), { recursive: true, mode: PRIVATE_FOLDER });
+  const guests = { id: env.random.hex(8), network: networkId() };
   const running = await startCoordinator({
     env,
-    owner: () => ({ kind: "local", home, process: env.processes.self }),
+    owner: () => ({ kind: "local", home, process: env.processes.self, guests }),
+    guests: {
+      ownerId: guests.id,
+      listen: async (reach, accept) =>
+        (await import("../coordinator/guests/listener.ts")).listenForGuests(reach, accept, log),
+    },
     journals: localJournals(env, home, log),
     reserveTokens,
     // Only this user can reach the socket.

@@ -1,5 +1,6 @@
 // Whole reads and writes, on files whose own may be short.
 import type { Disk, DiskFile, OpenFlag } from "./environment.ts";
+import { H5CoordError, hasCode } from "./errors.ts";
 import type { Permissions } from "./permissions.ts";
 
 /** The most buffers that one system call takes. */
@@ -52,4 +53,24 @@ export async function withFile<T>(
 export async function readWhole(file: DiskFile): Promise<Buffer> {
   const bytes = Buffer.alloc((await file.status()).size);
   return bytes.subarray(0, await readFully(file, [bytes], 0));
+}
+
+/** For a path at which others can put anything. Fails with `INVALID_ARGUMENT` for what is no such file. */
+export function readSmallFile(disk: Disk, path: string, maxBytes: number): Promise<Buffer> {
+  return withFile(disk, path, "read", async (file) => {
+    const { kind, size } = await file.status();
+    if (kind !== "file" || size > maxBytes)
+      throw new H5CoordError("INVALID_ARGUMENT", `${path} is not a file of at most ${maxBytes} bytes`);
+    const bytes = Buffer.alloc(size);
+    return bytes.subarray(0, await readFully(file, [bytes], 0));
+  });
+}
+
+/** NFS remembers for up to a minute which names a folder has and lacks, unless the folder is opened. */
+export async function refreshFolder(disk: Disk, folder: string): Promise<void> {
+  try {
+    await withFile(disk, folder, "read", async () => {});
+  } catch (error) {
+    if (!hasCode(error, "NOT_FOUND", "PERMISSION_DENIED", "INVALID_ARGUMENT")) throw error;
+  }
 }

@@ -37,8 +37,10 @@ export interface Channel {
 }
 
 export interface Network {
-  /** Fails with `UNREACHABLE`. `ca` is a PEM certificate to trust. */
-  connect(url: string, options: { ca?: string; timeoutMs: number }): Promise<Channel>;
+  /** Fails with `UNREACHABLE`. `ca` is a PEM certificate to trust, and one that is `pinned` need not name the host. */
+  connect(url: string, options: { ca?: string; pinned?: boolean; timeoutMs: number }): Promise<Channel>;
+  /** Equal for processes that have the same loopback interface. Absent on a network that has no guests. */
+  id?(): string;
 }
 
 export interface FileStat {

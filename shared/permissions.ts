@@ -55,6 +55,20 @@ export function underOwner(wanted: Permissions, uid: number, gid: number): Permi
   return result;
 }
 
+/** Whether `actual` lets nobody read whom `wanted` does not, apart from its own owner. */
+export function isNoWider(actual: Permissions, wanted: Permissions): boolean {
+  const allowed = underOwner(wanted, actual.uid, actual.gid);
+  const isWithin = (rights: number, limit = 0): boolean => (rights & READ & ~limit) === 0;
+  const areWithin = (kind: "users" | "groups"): boolean =>
+    actual[kind].every(([id, rights]) => isWithin(rights, new Map(allowed[kind]).get(id)));
+  return (
+    isWithin(actual.group, allowed.group) &&
+    isWithin(actual.others, allowed.others) &&
+    areWithin("users") &&
+    areWithin("groups")
+  );
+}
+
 /** The mode bits alone. They never let in somebody whom the whole list keeps out. */
 export function modeOf({ owner, group, others, users, groups }: Permissions): number {
   const least = [...users, ...groups].reduce((shared, [, rights]) => shared & rights, 7);

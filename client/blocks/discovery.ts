@@ -1,10 +1,14 @@
 // Which coordinator a file is opened through, and the connections that a process's files share.
-import { readOwnerRecord } from "../../shared/dumper/owner-record.ts";
+import { type OwnerRecord, readOwnerRecord } from "../../shared/dumper/owner-record.ts";
 import { hasCode } from "../../shared/errors.ts";
+import { hostOf } from "../../shared/hosts.ts";
+import type { Owner } from "../../shared/protocol/owner.ts";
+import { ignore } from "../../shared/wait.ts";
 import { Connection } from "../session/connection.ts";
 import type { ClientEnvironment } from "../session/environment.ts";
 import { configuredUrl, localRoute, type Route, routeTo } from "../session/route.ts";
 import { LocalChoice, mainHome } from "./local-choice.ts";
+import { Visit } from "./visit.ts";
 
 export type CoordinatorChoice = string | { readonly connection: Connection };
 
@@ -19,6 +23,8 @@ export interface ConnectionUse {
 export interface Finder {
   /** Whether the user named the coordinator, so that looking again finds the same. */
   readonly fixed: boolean;
+  /** Present where an owner of another host, user or container is joined. */
+  readonly visit?: Visit;
   find(): Promise<ConnectionUse>;
 }
 
@@ -41,22 +47,36 @@ function lineTo(env: ClientEnvironment, route: Route): ConnectionUse {
   };
 }
 
-/** Undefined if nobody owns the file. A local owner that is not running here is succeeded by our own. */
-export async function routeToOwner(env: ClientEnvironment, path: string): Promise<Route | undefined> {
-  const owner = (await readOwnerRecord(env.disk, path))?.owner;
-  if (!owner) return undefined;
-  if (owner.kind === "serve") return routeTo(env, owner.urls, { stateFolder: owner.stateFolder });
-  const home = env.launcher.localHome();
+/** Whether a local owner is one of this user's on this host, as far as its record tells. */
+export async function seemsOurs(env: ClientEnvironment, owner: Owner): Promise<boolean> {
+  if (owner.kind !== "local") return false;
+  const { disk, processes, launcher } = env;
   // Containers that share a home need not see each other's processes.
   const isInReach =
-    owner.process.realm === env.processes.self.realm ||
-    (mainHome(owner.home) === home && (await env.disk.status(owner.home)) !== undefined);
-  return localRoute(env, isInReach && !env.processes.isDead(owner.process) ? owner.home : home);
+    owner.process.realm === processes.self.realm ||
+    (mainHome(owner.home) === launcher.localHome() &&
+      (!owner.guests || hostOf(owner.process).boot === hostOf(processes.self).boot) &&
+      (await disk.status(owner.home)) !== undefined);
+  if (!isInReach || !disk.permissions) return isInReach;
+  return (await disk.permissions.of(owner.home).catch(ignore))?.uid === processes.account?.().uid;
+}
+
+/** A local owner that is not running here is succeeded by our own. */
+async function routeFor(env: ClientEnvironment, owner: Owner): Promise<Route> {
+  if (owner.kind === "serve") return routeTo(env, owner.urls, { stateFolder: owner.stateFolder });
+  const isRunning = (await seemsOurs(env, owner)) && !env.processes.isDead(owner.process);
+  return localRoute(env, isRunning ? owner.home : env.launcher.localHome());
+}
+
+/** Undefined if nobody owns the file. */
+export async function routeToOwner(env: ClientEnvironment, path: string): Promise<Route | undefined> {
+  const owner = (await readOwnerRecord(env.disk, path))?.owner;
+  return owner && routeFor(env, owner);
 }
 
 /** The dumper reports a damaged record, or sets it aside. */
-function ownerIfKnown(env: ClientEnvironment, path: string): Promise<Route | undefined> {
-  return routeToOwner(env, path).catch((error: unknown) => {
+function recordIfKnown(env: ClientEnvironment, path: string): Promise<OwnerRecord | undefined> {
+  return readOwnerRecord(env.disk, path).catch((error: unknown) => {
     if (!hasCode(error, "JOURNAL_DAMAGED")) throw error;
     return undefined;
   });
@@ -79,12 +99,17 @@ export function finderFor(
   const { home } = named;
   if (home === undefined) return { fixed: true, find: async () => lineFor(named) };
   const local = new LocalChoice(env, home);
+  const visit = choice === undefined && env.network.id ? new Visit(env, path) : undefined;
   return {
+    visit,
     get fixed() {
       return choice !== undefined && !local.hasMoved;
     },
     async find() {
-      const owner = await ownerIfKnown(env, path);
+      const record = await recordIfKnown(env, path);
+      const invited = await visit?.next(record, record !== undefined && (await seemsOurs(env, record.owner)));
+      if (invited) return lineTo(env, invited);
+      const owner = record && (await routeFor(env, record.owner));
       // The auxiliary coordinators count as parts of the local one.
       const mayFollow = choice === undefined || (owner?.home !== undefined && mainHome(owner.home) === home);
       const { route, moveOn } = local.next(mayFollow ? owner : undefined);

@@ -155,7 +155,7 @@ export class Membership {
     // A write that is under way may land after a close, in space that is no longer ours.
     const file = { path, inode: session.joined.inode, member: isWriting ? undefined : this.id };
     const { route, connected } = connection;
-    if (route.starts) return file;
+    if (route.starts || route.isInvited) return file;
     const endpoint = route.endpoint();
     return connected && endpoint.urls.length > 0 ? { ...file, endpoint } : undefined;
   }
@@ -202,7 +202,10 @@ export class Membership {
       if (this.writable && this.session) this.tryJoin(() => false).catch(ignore);
     };
     return [
-      connection.on("lost", () => this.session?.end()),
+      connection.on("lost", () => {
+        this.session?.end();
+        if (connection.route.isInvited && !this.closed) rejoin();
+      }),
       connection.on("connected", rejoin),
       connection.on("detached", ({ member, error }) => {
         if (member !== this.id) return;
@@ -211,7 +214,8 @@ export class Membership {
         rejoin();
       }),
       connection.on("needDumper", ({ path }) => {
-        if (path === this.path) this.env.launcher.startDumper(connection.route.endpoint(), this.path);
+        if (path === this.path && !connection.route.isInvited)
+          this.env.launcher.startDumper(connection.route.endpoint(), this.path);
       }),
     ];
   }

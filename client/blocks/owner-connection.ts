@@ -51,6 +51,8 @@ export class OwnerConnection {
     terms: JoinTerms,
     begin: (connection: Connection, joined: Joined) => T,
   ): Promise<T | undefined> {
+    const { visit } = this.finder;
+    visit?.begin();
     const { clock } = this.member.env;
     let refusedView: string | undefined;
     for (let round = 0, waitedMs = 0; ; round++) {
@@ -73,10 +75,12 @@ export class OwnerConnection {
         if (this.closed && reply.joined) this.dismiss(use.connection);
         this.assertOpen();
         if (!reply.joined) return undefined;
+        if (visit) visit.hasJoined = true;
         if (use.connection.connected) return begin(use.connection, reply);
       } catch (error) {
         const isContested =
-          !this.finder.fixed && hasCode(error, "OWNED_ELSEWHERE") && waitedMs < OWNER_PATIENCE_MS;
+          (await visit?.goesOn(error, terms.mode !== "r" && terms.format !== undefined)) ||
+          (!this.finder.fixed && hasCode(error, "OWNED_ELSEWHERE") && waitedMs < OWNER_PATIENCE_MS);
         if (hasCode(error, "PATH_MISMATCH")) {
           // The file may have been replaced after we looked, so a refusal counts when it is repeated.
           const view = JSON.stringify(origin?.view);

@@ -68,7 +68,7 @@ export class Connection implements Requester {
     return this.link !== undefined;
   }
 
-  /** Resolves when connected. Once it has been, it connects again by itself until it is closed. */
+  /** Resolves when connected. Once it has been, it connects again by itself until it is closed, unless it was invited. */
   ready(): Promise<void> {
     if (this.closed) return Promise.reject(new H5CoordError("CLOSED", "The client is closed"));
     if (this.link) return Promise.resolve();
@@ -159,6 +159,12 @@ export class Connection implements Requester {
       const began = clock.now();
       const failure = await this.tryEachUrl();
       if (failure === undefined) continue;
+      if (this.route.isInvited) {
+        const { error, passing } = failure;
+        const isOutOfReach = passing || hasCode(error, "UNAUTHORIZED");
+        this.settle(() => true, isOutOfReach ? this.route.unreachable(messageOf(error)) : error);
+        break;
+      }
       if (!failure.passing) this.settle(() => true, failure.error);
       if (!this.wasConnected && this.waiters.length === 0) break;
       await sleep(clock, Math.min(MAX_PAUSE_MS, 10 * 2 ** round) * (0.5 + random.fraction()), true);
@@ -251,6 +257,6 @@ export class Connection implements Requester {
     // A silent member of a group may be paused, so the others are asked first.
     if (silent) this.nextUrl = (this.nextUrl + 1) % this.route.size;
     this.emit({ type: "lost" });
-    if (!this.closed) this.env.clock.after(0, () => void this.connect(), true);
+    if (!this.closed && !this.route.isInvited) this.env.clock.after(0, () => void this.connect(), true);
   }
 }

@@ -8,6 +8,8 @@ export interface Route {
   readonly size: number;
   /** Whether connecting starts the coordinator, so that a failure is worth another try. */
   readonly starts: boolean;
+  /** Whether it comes from an invitation. Then one failure ends it, since the file's folder may name another by now. */
+  readonly isInvited?: boolean;
   /** For a local coordinator, its folder. */
   readonly home?: string;
   /** What another process needs to take the same route. */

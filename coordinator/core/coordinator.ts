@@ -4,28 +4,50 @@ import { H5CoordError, invariant } from "../../shared/errors.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import { decodeFrame, type Message, PROTOCOL_VERSION } from "../../shared/protocol/frame.ts";
 import { type Access, hello, type Status, type Welcome } from "../../shared/protocol/session.ts";
-import { PeerConnection } from "./peer.ts";
-import { type Handler, parser, type Service, type ServiceContext } from "./service.ts";
+import { type Entrance, PeerConnection } from "./peer.ts";
+import {
+  type GuestPass,
+  type Handler,
+  parser,
+  type Scope,
+  type Service,
+  type ServiceContext,
+} from "./service.ts";
 
 const TICK_MS = 100;
 /** A longer gap between ticks is a pause of our own, which is nobody else's fault. */
 const MAX_TICK_MS = 500;
 const HANDSHAKE_MS = 10_000;
+/** The connections that guests leave to the coordinator's own user. */
+const RESERVED_CONNECTIONS = 1024;
 
 export interface CoordinatorOptions extends Pick<ServiceContext, "env" | "log" | "onFatal"> {
   services: readonly Service[];
   /** What a token allows. Undefined refuses it. */
   authorize: (token: string | undefined) => Access | undefined;
+  /** The same on the port for guests. */
+  authorizeGuest?: (token: string | undefined) => GuestPass | undefined;
   /** Makes it refuse with `NOT_ACTIVE` every client that wants more than its status, and says why. */
   standby?: () => string;
 }
 
 const parseHello = parser(hello);
 
+/** A guest that names another's session must not end that one's connection. */
+function sessionKey({
+  session,
+  access,
+  scope,
+}: Pick<PeerConnection, "session" | "access" | "scope">): string {
+  return scope ? `${session} ${access} ${scope.path}` : session;
+}
+
 export class Coordinator {
   private readonly options: CoordinatorOptions;
   private readonly handlers = new Map<string, Handler>();
+  private readonly guestRequests: Set<string>;
   private readonly strangers = new Set<PeerConnection>();
+  /** By `sessionKey`. */
   private readonly sessions = new Map<string, PeerConnection>();
   private readonly startedAt: number;
   private phase: "new" | "serving" | "draining" | "stopped" = "new";
@@ -34,11 +56,14 @@ export class Coordinator {
   constructor(options: CoordinatorOptions) {
     this.options = options;
     this.startedAt = options.env.clock.now();
+    const forGuests = options.services.flatMap((service) => service.servesGuests ?? []);
+    this.guestRequests = new Set(["ping", "status", ...forGuests]);
     this.handlers.set("ping", { access: "read", handle: (_peer, _message, reply) => reply.ok({}) });
     this.handlers.set("status", {
       access: "read",
       // As JSON in the bulk part, since it can outgrow the MessagePack part.
-      handle: (_peer, _message, reply) => reply.ok({ bytes: Buffer.from(JSON.stringify(this.status())) }),
+      handle: ({ scope }, _message, reply) =>
+        reply.ok({ bytes: Buffer.from(JSON.stringify(this.status(scope))) }),
     });
     for (const service of options.services) {
       for (const [type, handler] of Object.entries(service.handlers)) {
@@ -55,9 +80,9 @@ export class Coordinator {
     this.scheduleTick();
   }
 
-  /** An `internal` channel comes from this process, and needs no token. */
-  accept(channel: Channel, internal = false): void {
-    const peer: PeerConnection = new PeerConnection(this.options.env.clock, channel, internal, (reason) =>
+  /** An internal channel needs no token. */
+  accept(channel: Channel, entrance: Entrance = "main"): void {
+    const peer: PeerConnection = new PeerConnection(this.options.env.clock, channel, entrance, (reason) =>
       this.guard(() => this.ended(peer, reason)),
     );
     channel.onFrame = (frame) => this.guard(() => this.receive(peer, frame));
@@ -74,17 +99,21 @@ export class Coordinator {
 
   /** Whether no other process is connected and no service has work left. */
   idle(): boolean {
-    const peers = [...this.strangers, ...this.sessions.values()];
+    // Anybody can connect to the port for guests.
+    const strangers = [...this.strangers].filter(({ entrance }) => entrance !== "guests");
+    const peers = [...strangers, ...this.sessions.values()];
     return peers.every((peer) => peer.internal) && this.options.services.every((service) => service.idle());
   }
 
-  status(): Status {
+  /** With a `scope`, only what bears on that file. */
+  status(scope?: Scope): Status {
     const { env, services } = this.options;
+    const peers = [...this.sessions.values()].filter((peer) => !scope || peer.scope === scope);
     return {
       pid: env.processes.self.pid,
       host: env.processes.self.host,
       uptimeMs: Math.round(env.clock.now() - this.startedAt),
-      clients: Array.from(this.sessions.values(), ({ name, process, access, ageMs, silentMs }) => ({
+      clients: peers.map(({ name, process, access, ageMs, silentMs }) => ({
         name,
         host: process.host,
         pid: process.pid,
@@ -92,7 +121,9 @@ export class Coordinator {
         connectedMs: Math.round(ageMs),
         silentMs: Math.round(silentMs),
       })),
-      ...Object.fromEntries(services.map((service) => [service.name, service.status()])),
+      ...Object.fromEntries(
+        services.map((service) => [service.name, scope ? service.statusFor?.(scope) : service.status()]),
+      ),
     };
   }
 
@@ -135,6 +166,8 @@ export class Coordinator {
     for (const peer of this.sessions.values()) {
       peer.ageMs += elapsedMs;
       if ((peer.silentMs += elapsedMs) > LIMITS.silenceMs) peer.drop("silence");
+      // The answer to a last close comes after the epoch has ended.
+      if (peer.scope?.isCurrent() === false && peer.pendingRequests === 0) peer.drop("its file was let go");
     }
     for (const service of this.options.services) service.tick(elapsedMs);
   }
@@ -167,10 +200,10 @@ export class Coordinator {
     } catch (error) {
       return peer.refuse(error, message.id);
     }
-    this.sessions.get(identity.session)?.drop("it connected again");
+    this.sessions.get(sessionKey(identity))?.drop("it connected again");
     Object.assign(peer, identity);
     this.strangers.delete(peer);
-    this.sessions.set(peer.session, peer);
+    this.sessions.set(sessionKey(peer), peer);
     this.options.log.info(
       { client: peer.name, host: peer.process.host, clientPid: peer.process.pid },
       "client connected",
@@ -181,7 +214,7 @@ export class Coordinator {
   private identify(
     peer: PeerConnection,
     message: Message,
-  ): Pick<PeerConnection, "session" | "attempt" | "name" | "process" | "access"> {
+  ): Pick<PeerConnection, "session" | "attempt" | "name" | "process" | "access" | "scope"> {
     if (message.type !== "hello") throw new H5CoordError("PROTOCOL", 'The first message must be "hello"');
     if (message.protocol !== PROTOCOL_VERSION) {
       const theirs = typeof message.protocol === "number" ? message.protocol : "none";
@@ -191,23 +224,30 @@ export class Coordinator {
       );
     }
     const { token, session, attempt, name, process, statusOnly } = parseHello(message);
-    const access = peer.internal ? "write" : this.options.authorize(token);
-    if (access === undefined) {
-      const what =
-        token === undefined ? "The coordinator needs a token" : "The coordinator refused the token";
-      throw new H5CoordError("UNAUTHORIZED", `${what}. Set H5COORD_TOKEN, or pass the option "token".`);
-    }
+    const { access, scope } = this.authorize(peer, token);
     if (this.options.standby && !statusOnly) throw new H5CoordError("NOT_ACTIVE", this.options.standby());
     if (this.phase !== "serving")
       throw new H5CoordError("NOT_ACTIVE", "The coordinator is starting or stopping");
-    const older = this.sessions.get(session);
+    const older = this.sessions.get(sessionKey({ session, access, scope }));
     if (older && (older.attempt >= attempt || older.access !== access)) {
       throw new H5CoordError("CONNECTION_LOST", "The session has a newer connection");
     }
-    if (!older && !peer.internal && this.sessions.size >= LIMITS.connections) {
-      throw new H5CoordError("LIMIT_EXCEEDED", `The coordinator has ${LIMITS.connections} clients already`);
+    const limit = LIMITS.connections - (scope ? RESERVED_CONNECTIONS : 0);
+    if (!older && !peer.internal && this.sessions.size >= limit)
+      throw new H5CoordError("LIMIT_EXCEEDED", `The coordinator has ${limit} clients already`);
+    return { session, attempt, name, process, access, scope };
+  }
+
+  private authorize({ entrance }: PeerConnection, token?: string): { access: Access; scope?: Scope } {
+    if (entrance === "guests") {
+      const pass = this.options.authorizeGuest?.(token);
+      if (pass) return pass;
+      throw new H5CoordError("UNAUTHORIZED", "The coordinator knows no such invitation");
     }
-    return { session, attempt, name, process, access };
+    const access = entrance === "internal" ? "write" : this.options.authorize(token);
+    if (access) return { access };
+    const what = token === undefined ? "The coordinator needs a token" : "The coordinator refused the token";
+    throw new H5CoordError("UNAUTHORIZED", `${what}. Set H5COORD_TOKEN, or pass the option "token".`);
   }
 
   private dispatch(peer: PeerConnection, message: Message): void {
@@ -223,8 +263,10 @@ export class Coordinator {
           `This coordinator does not know the message ${JSON.stringify(type.slice(0, 80))}`,
         );
       }
+      if (peer.scope) this.assertInScope(peer.scope, type);
       if (handler.access === "write" && peer.access !== "write") {
-        throw new H5CoordError("READ_ONLY", `The token allows reading only, not "${type}"`);
+        const what = peer.scope ? "The file's permissions allow" : "The token allows";
+        throw new H5CoordError("READ_ONLY", `${what} reading only, not "${type}"`);
       }
       if (peer.pendingRequests > LIMITS.pendingRequests) {
         throw new H5CoordError(
@@ -239,6 +281,13 @@ export class Coordinator {
     }
   }
 
+  private assertInScope(scope: Scope, type: string): void {
+    if (!this.guestRequests.has(type))
+      throw new H5CoordError("UNAUTHORIZED", `An invitation opens one file, and does not allow "${type}"`);
+    if (!scope.isCurrent())
+      throw new H5CoordError("CONNECTION_LOST", "The coordinator has let go of the file");
+  }
+
   private servedWhileDraining(type: string): boolean {
     if (type === "ping" || type === "status") return true;
     return this.options.services.some((service) => service.servesWhileDraining?.includes(type));
@@ -247,11 +296,12 @@ export class Coordinator {
   private ended(peer: PeerConnection, reason: string): void {
     if (this.strangers.delete(peer)) {
       // During a failover every client asks a standby several times a second.
-      if (!peer.toldToWait && this.phase !== "stopped")
+      // A guest tries several addresses at once, and uses the first.
+      if (!peer.toldToWait && peer.entrance !== "guests" && this.phase !== "stopped")
         this.options.log.warn({ reason }, "connection ended before its handshake");
       return;
     }
-    this.sessions.delete(peer.session);
+    this.sessions.delete(sessionKey(peer));
     this.options.log.info({ client: peer.name, reason }, "client disconnected");
     if (this.phase !== "stopped") for (const service of this.options.services) service.disconnected(peer);
   }

@@ -4,7 +4,10 @@ import { LIMITS } from "../../shared/limits.ts";
 import type { Message } from "../../shared/protocol/frame.ts";
 import { Outbox } from "../../shared/protocol/outbox.ts";
 import type { Access } from "../../shared/protocol/session.ts";
-import type { Peer, Reply } from "./service.ts";
+import type { Peer, Reply, Scope } from "./service.ts";
+
+/** By which way a connection has come: from this process, by the coordinator's own socket, or by the port for guests. */
+export type Entrance = "internal" | "main" | "guests";
 
 /** The coordinator's end of one connection. Who it is gets filled in by the handshake. */
 export class PeerConnection implements Peer {
@@ -13,26 +16,31 @@ export class PeerConnection implements Peer {
   name = "";
   process: ProcessId = { host: "", realm: "", pid: 0, started: "" };
   access: Access = "read";
+  scope?: Scope;
   connected = true;
   silentMs = 0;
   toldToWait = false;
   ageMs = 0;
   pendingRequests = 0;
-  readonly internal: boolean;
+  readonly entrance: Entrance;
   private readonly channel: Channel;
   private readonly outbox: Outbox;
   private readonly onEnd: (reason: string) => void;
   private readonly clock: Clock;
 
-  constructor(clock: Clock, channel: Channel, internal: boolean, onEnd: (reason: string) => void) {
+  constructor(clock: Clock, channel: Channel, entrance: Entrance, onEnd: (reason: string) => void) {
     this.clock = clock;
     this.channel = channel;
-    this.internal = internal;
+    this.entrance = entrance;
     this.onEnd = onEnd;
     this.outbox = new Outbox(clock, channel, ({ id }, error) =>
       this.notify({ type: "error", id, ...toWireError(error) }),
     );
     channel.onClose = (reason) => this.drop(reason);
+  }
+
+  get internal(): boolean {
+    return this.entrance === "internal";
   }
 
   notify(message: Message): void {

@@ -6,6 +6,20 @@ import type { Message } from "../../shared/protocol/frame.ts";
 import type { Access } from "../../shared/protocol/session.ts";
 import type { JournalStore } from "../journal/journal.ts";
 
+/** The one file that a guest may use, for one epoch. */
+export interface Scope {
+  /** The coordinator's path for it. The guest may have it at another. */
+  readonly path: string;
+  readonly inode: string;
+  isCurrent(): boolean;
+}
+
+/** What the token of an invitation allows. */
+export interface GuestPass {
+  readonly access: Access;
+  readonly scope: Scope;
+}
+
 /** One authenticated connection. */
 export interface Peer {
   /** Outlives the connection. A session has one connection at a time: the older one ends first. */
@@ -13,6 +27,8 @@ export interface Peer {
   readonly name: string;
   readonly process: ProcessId;
   readonly access: Access;
+  /** Present for a guest, which has come through a file's folder and may be another user. */
+  readonly scope?: Scope;
   /** Whether it runs in the coordinator's own process. */
   readonly internal: boolean;
   readonly connected: boolean;
@@ -104,6 +120,10 @@ export interface Service {
   tick(elapsedMs: number): void;
   /** Plain data. */
   status(): unknown;
+  /** What a guest may know. Without this, nothing. */
+  statusFor?(scope: Scope): unknown;
+  /** The requests that guests may send. Each handler keeps them to their scope. */
+  readonly servesGuests?: readonly string[];
   /** Whether the process could exit now and leave no work undone. */
   idle(): boolean;
   /** First step of a graceful stop. From here on, only the requests that `servesWhileDraining` names arrive. */

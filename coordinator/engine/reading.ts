@@ -5,6 +5,7 @@ import { type DataFile, openDataFile } from "../../shared/storage/data-file.ts";
 import type { Storage } from "../../shared/storage/storage.ts";
 import { DataReader, type Writers } from "../../shared/transactions/reader.ts";
 import { ignore } from "../../shared/wait.ts";
+import { epochEnded } from "../files/epoch.ts";
 import type { EngineEnvironment } from "./engine.ts";
 
 /** Its descriptors stay open until the connection, its views and its snapshot have all released it. */
@@ -35,14 +36,17 @@ export class Reading {
   }
 }
 
+/** With `expected`, no file of another inode is read. */
 export async function openReading(
   env: EngineEnvironment,
   path: string,
   writersOf: (storage: Storage) => Writers,
+  expected?: string,
 ): Promise<Reading> {
   const data = await openDataFile(env, path, { writable: false });
   try {
     const { inode } = await data.anchor.status();
+    if (expected !== undefined && inode !== expected) throw epochEnded(path);
     const reader = new DataReader(
       { env, path, data, storage: data.storage, inode, format: hdf5Format },
       writersOf(data.storage),

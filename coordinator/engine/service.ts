@@ -107,6 +107,11 @@ export class EngineService implements Service {
     }
   }
 
+  /** Each works on the file that its connection has open. None follows a link or a mapping into another. */
+  get servesGuests(): string[] {
+    return Object.keys(this.handlers);
+  }
+
   disconnected(peer: Peer): void {
     const client = this.clients.get(peer);
     this.clients.delete(peer);
@@ -146,7 +151,7 @@ export class EngineService implements Service {
     handlers["hdf5.endSnapshot"] = handler(
       engineRequests.snapshot,
       "read",
-      (_peer, { member }, reply) => void snapshots.end(member).then(() => reply.ok({}), reply.fail),
+      (peer, { member }, reply) => void snapshots.end(peer, member).then(() => reply.ok({}), reply.fail),
     );
   }
 
@@ -258,8 +263,13 @@ export class EngineService implements Service {
     }
     const client = this.clientOf(peer);
     // For a writer, the dumper asks again if it is to take the file over.
-    await assertStandsIn(env, request, { takeOver: request.mode === "r" });
-    const path = await env.disk.realPath(request.path);
+    const { scope } = peer;
+    const named = scope?.path ?? request.path;
+    await assertStandsIn(env, { ...request, path: named }, { takeOver: request.mode === "r" && !scope });
+    const path = await env.disk.realPath(named);
+    // Whoever may write the file's folder can put a link at its name, to a file that only this user may read.
+    if (scope && (path !== named || (await env.disk.status(path))?.inode !== scope.inode))
+      throw epochEnded(named);
     // A client that has no such folder means whatever is there now.
     const origin = { ...request.origin, view: request.origin?.view ?? (await env.disk.view(path)) };
     const terms: OpenRequest = { ...request, path, origin, format: "hdf5", settings: {} };
@@ -268,7 +278,12 @@ export class EngineService implements Service {
     const sharing = await sharingWith(env, path, peer.process).catch(() => "nowhere");
     const common = { path, coordinator: `${realm} ${pid} ${started}`, onClusterOnly: sharing === "cluster" };
     if (request.mode === "r") {
-      const reading = await openReading(env, path, (storage) => this.writersFor(peer, terms, storage));
+      const reading = await openReading(
+        env,
+        path,
+        (storage) => this.writersFor(peer, terms, storage),
+        scope?.inode,
+      );
       const file = await describeFile(reading.data, sharing).finally(() => {
         if (!peer.connected) return reading.release();
         client.reading?.release();

@@ -17,6 +17,11 @@ interface Held {
   silentMs: number;
 }
 
+/** A guest reaches no snapshot of another file, whichever member it names. */
+function keyOf({ scope }: Peer, member: string): string {
+  return scope ? `${member} ${scope.path}` : member;
+}
+
 export class HeldSnapshots {
   private readonly byMember = new Map<string, Held>();
 
@@ -26,22 +31,24 @@ export class HeldSnapshots {
 
   /** A request that is sent again takes the first one's place. */
   async take(peer: Peer, member: string, reading: Reading): Promise<{ end: number }> {
+    const key = keyOf(peer, member);
     const snapshot = await reading.use(async () => {
-      await this.end(member);
+      await this.drop(key);
       const taken = await reading.reader.snapshot();
-      const refusal = this.refusal(peer, member);
+      const refusal = this.refusal(peer, key);
       if (refusal) {
         await taken.close();
         throw refusal;
       }
-      this.byMember.set(member, { snapshot: taken, reading: reading.retain(), peer, silentMs: 0 });
+      this.byMember.set(key, { snapshot: taken, reading: reading.retain(), peer, silentMs: 0 });
       return taken;
     });
     return { end: await snapshot.size() };
   }
 
   async read(peer: Peer, { member, address, length, direct }: SnapshotRead): Promise<{ bytes: Uint8Array }> {
-    const held = this.byMember.get(member);
+    const key = keyOf(peer, member);
+    const held = this.byMember.get(key);
     if (!held) throw snapshotEnded();
     Object.assign(held, { peer, silentMs: 0 });
     const { snapshot, reading } = held;
@@ -51,32 +58,36 @@ export class HeldSnapshots {
       await reading.use(() => snapshot.read([{ address, into }]));
       return { bytes: into };
     } catch (error) {
-      throw this.byMember.get(member) === held ? error : snapshotEnded();
+      throw this.byMember.get(key) === held ? error : snapshotEnded();
     }
   }
 
-  async end(member: string): Promise<void> {
-    const held = this.byMember.get(member);
-    this.byMember.delete(member);
-    await held?.snapshot.close().finally(() => held.reading.release());
+  end(peer: Peer, member: string): Promise<void> {
+    return this.drop(keyOf(peer, member));
   }
 
   async endAll(): Promise<void> {
-    await Promise.all(Array.from(this.byMember.keys(), (member) => this.end(member).catch(ignore)));
+    await Promise.all(Array.from(this.byMember.keys(), (key) => this.drop(key).catch(ignore)));
   }
 
   tick(elapsedMs: number, processes: Processes): void {
-    for (const [member, held] of this.byMember) {
+    for (const [key, held] of this.byMember) {
       held.silentMs += elapsedMs;
       const { connected, process } = held.peer;
       if (held.silentMs > LIMITS.snapshotLeaseMs || (!connected && processes.isDead(process)))
-        this.end(member).catch(ignore);
+        this.drop(key).catch(ignore);
     }
   }
 
+  private async drop(key: string): Promise<void> {
+    const held = this.byMember.get(key);
+    this.byMember.delete(key);
+    await held?.snapshot.close().finally(() => held.reading.release());
+  }
+
   /** A late snapshot must never replace one that its holder reads already. */
-  private refusal(peer: Peer, member: string): H5CoordError | undefined {
-    if (!peer.connected || this.byMember.has(member)) return snapshotEnded();
+  private refusal(peer: Peer, key: string): H5CoordError | undefined {
+    if (!peer.connected || this.byMember.has(key)) return snapshotEnded();
     if (this.count < LIMITS.snapshots) return undefined;
     return new H5CoordError("LIMIT_EXCEEDED", `A coordinator holds ${LIMITS.snapshots} snapshots for Python`);
   }

@@ -57,6 +57,11 @@ export class Openers {
     for (const opener of this.waiting) if (opener.peer === peer) this.waiting.delete(opener);
   }
 
+  /** They would otherwise be the ones for whom the dumper takes the file next. */
+  refuseGuests(error: H5CoordError): void {
+    for (const opener of this.waiting) if (opener.peer.scope) this.refuse(opener, error);
+  }
+
   failJoining(error: unknown): void {
     for (const { reply } of this.joining) reply.fail(error);
     this.joining.clear();

@@ -52,6 +52,11 @@ export class OwnedFile {
     return !this.epoch && !this.lease.peer && this.openers.waiting.size === 0 && this.journals.isIdle;
   }
 
+  /** Whether members may use it. */
+  get isServing(): boolean {
+    return this.epoch?.verified === true && this.epoch.file.state.end === undefined;
+  }
+
   /** Resolves when no journal is being opened or closed. */
   get settled(): Promise<void> {
     return this.journals.settled;
@@ -257,8 +262,7 @@ export class OwnedFile {
   /** The epoch, while members may use it. */
   serving(): Epoch {
     const epoch = this.loaded();
-    if (!epoch.verified || epoch.file.state.end !== undefined)
-      throw new H5CoordError("PROTOCOL", "The file is not being served");
+    if (!this.isServing) throw new H5CoordError("PROTOCOL", "The file is not being served");
     return epoch;
   }
 
@@ -282,6 +286,7 @@ export class OwnedFile {
     const { epoch } = this;
     this.epoch = this.offer = undefined;
     this.dumperView.forget();
+    this.openers.refuseGuests(epochEnded(this.path));
     this.dumps.abandon();
     if (epoch) this.detachAll(epoch.roster, fault);
     epoch?.onRelease?.();

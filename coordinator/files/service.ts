@@ -12,7 +12,7 @@ import {
 } from "../../shared/protocol/files.ts";
 import type { Access } from "../../shared/protocol/session.ts";
 import { type Deferred, deferred } from "../../shared/wait.ts";
-import { type Handler, handler, type Peer, type Reply, type Service } from "../core/service.ts";
+import { type Handler, handler, type Peer, type Reply, type Scope, type Service } from "../core/service.ts";
 import { type FilesContext } from "./context.ts";
 import { BLOCKED_PATIENCE_MS } from "./dumps.ts";
 import { type Epoch, epochEnded } from "./epoch.ts";
@@ -34,6 +34,8 @@ export class FileService implements Service {
   readonly name = "files";
   readonly handlers: Record<string, Handler> = {};
   readonly servesWhileDraining = Object.keys(dumpRequests);
+  /** But for `open`, each names a member of its own connection. */
+  readonly servesGuests = Object.keys(fileRequests);
   private readonly context: FilesContext;
   private readonly files = new Map<string, OwnedFile>();
   /** The paths that each connection has opened, by member. */
@@ -58,6 +60,10 @@ export class FileService implements Service {
   /** Resolves when the journal of that file is not in the middle of being closed. */
   async settled(path: string): Promise<void> {
     await this.files.get(path)?.settled;
+  }
+
+  all(): OwnedFile[] {
+    return [...this.files.values()];
   }
 
   hasMember(peer: Peer, id: string): boolean {
@@ -105,6 +111,11 @@ export class FileService implements Service {
     return [...this.files.values()].flatMap((owned) => (owned.epoch ? [fileStatus(owned, owned.epoch)] : []));
   }
 
+  statusFor({ path }: Scope): FileStatus[] {
+    const owned = this.files.get(path);
+    return owned?.epoch ? [fileStatus(owned, owned.epoch)] : [];
+  }
+
   idle(): boolean {
     return [...this.files.values()].every((owned) => owned.unused);
   }
@@ -142,9 +153,18 @@ export class FileService implements Service {
     return owned;
   }
 
-  open(peer: Peer, request: OpenRequest, reply: Reply<FileCalls["open"]["reply"]>): void {
+  open(peer: Peer, asked: OpenRequest, reply: Reply<FileCalls["open"]["reply"]>): void {
+    const { scope } = peer;
+    // A guest only joins. It never has a file made, replaced or loaded with this user's rights.
+    if (scope && !scope.isCurrent()) throw epochEnded(asked.path);
+    const request = scope ? { ...asked, path: scope.path } : asked;
     const { path, member, mode, force } = request;
     if (peer.access !== "write" && (mode !== "r" || force)) {
+      if (scope)
+        throw new H5CoordError(
+          "PERMISSION_DENIED",
+          `Cannot open ${asked.path} for writing: permission denied`,
+        );
       throw new H5CoordError(
         "READ_ONLY",
         `The token allows reading only, so ${path} cannot be opened for writing`,

@@ -3,7 +3,9 @@ import { dirname } from "node:path";
 import { withFile, writeFully } from "../disk-io.ts";
 import type { Disk, DiskFile } from "../environment.ts";
 import { hasCode } from "../errors.ts";
+import { GUEST_ENTRIES } from "../protocol/invitation.ts";
 import { ownerFolder, ownerRecordPath } from "../protocol/owner.ts";
+import { ignore } from "../wait.ts";
 import type { HostPin } from "./host-pin.ts";
 import type { OwnerRecord } from "./owner-record.ts";
 
@@ -88,6 +90,9 @@ export class OwnerFolder {
     const { disk, recordPath } = this;
     for (const path of [recordPath, `${recordPath}.new`, this.temporary, this.lockPath])
       await disk.remove(path);
+    // After the record, so that a guest who knocks later finds that gone, and takes its knock back.
+    for (const name of (await disk.list(this.path).catch(ignore)) ?? [])
+      if (GUEST_ENTRIES.test(name)) await disk.remove(`${this.path}/${name}`).catch(ignore);
     await this.pin.remove();
     await disk.removeFolder(this.path);
     await this.unlock();

@@ -1,5 +1,5 @@
 // The record in a file's `.coord` folder that names its coordinator and its journal.
-import { readWhole, withFile } from "../disk-io.ts";
+import { readSmallFile } from "../disk-io.ts";
 import type { Disk } from "../environment.ts";
 import { H5CoordError, hasCode, newerFormat } from "../errors.ts";
 import type { Host } from "../hosts.ts";
@@ -7,6 +7,7 @@ import type { Adoption } from "../protocol/dumps.ts";
 import { type Owner, ownerFolder, RECORD_NAME } from "../protocol/owner.ts";
 
 export const OWNER_RECORD_VERSION = 1;
+const MAX_RECORD_BYTES = 2 ** 20;
 
 export interface OwnerRecord {
   version: typeof OWNER_RECORD_VERSION;
@@ -28,7 +29,12 @@ export interface OwnerRecord {
 
 function isOwner(owner: Owner | undefined): boolean {
   if (owner?.kind === "local")
-    return typeof owner.home === "string" && typeof owner.process?.pid === "number";
+    return (
+      typeof owner.home === "string" &&
+      typeof owner.process?.pid === "number" &&
+      // It becomes a part of file names.
+      (owner.guests === undefined || /^[0-9a-f]{16}$/.test(owner.guests?.id))
+    );
   return owner?.kind === "serve" && typeof owner.name === "string" && Array.isArray(owner.urls);
 }
 
@@ -50,10 +56,11 @@ export async function readOwnerRecordIn(disk: Disk, folder: string): Promise<Own
   let bytes: Buffer;
   try {
     if (!(await disk.status(recordPath))) return undefined;
-    bytes = await withFile(disk, recordPath, "read", readWhole);
+    bytes = await readSmallFile(disk, recordPath, MAX_RECORD_BYTES);
   } catch (error) {
     if (hasCode(error, "NOT_FOUND")) return undefined;
-    throw error;
+    if (!hasCode(error, "INVALID_ARGUMENT") || !(await disk.status(recordPath))) throw error;
+    bytes = Buffer.alloc(0);
   }
   const record = parse(bytes);
   const version = Number(record?.version);

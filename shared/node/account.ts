@@ -79,6 +79,14 @@ function isWritable(folder: string): boolean {
 
 let kernel: string | undefined;
 
+function kernelId(): string {
+  return (kernel ??= fromProc(readFileSync, "sys/kernel/random/boot_id").trim() || hostname());
+}
+
+export function networkId(): string {
+  return `${kernelId()} ${fromProc(readlinkSync, "self/ns/net")}`;
+}
+
 /** Undefined where the path has no folder. */
 export function viewOf(path: string): PathView | undefined {
   const options = { bigint: true, throwIfNoEntry: false } as const;
@@ -86,9 +94,8 @@ export function viewOf(path: string): PathView | undefined {
   if (!folder?.isDirectory()) return undefined;
   const file = statSync(path, options);
   const decimal = (value: bigint): string => String(BigInt.asUintN(64, value));
-  kernel ??= fromProc(readFileSync, "sys/kernel/random/boot_id").trim() || hostname();
   return {
-    kernel,
+    kernel: kernelId(),
     device: decimal(folder.dev),
     folder: decimal(folder.ino),
     file: file && decimal(file.ino),

@@ -5,6 +5,8 @@ import type { ClientOptions } from "ws";
 import type { Channel, Network } from "../environment.ts";
 import { H5CoordError } from "../errors.ts";
 import { UntrustedServer } from "../untrusted-server.ts";
+import { ignore } from "../wait.ts";
+import { networkId } from "./account.ts";
 import { diskError } from "./disk.ts";
 import { socketPathOf } from "./local-home.ts";
 import { SocketChannel, WEB_SOCKET_OPTIONS } from "./socket-channel.ts";
@@ -32,7 +34,10 @@ function explain(error: NodeJS.ErrnoException): string {
   return cause;
 }
 
-async function connect(url: string, { ca, timeoutMs }: { ca?: string; timeoutMs: number }): Promise<Channel> {
+async function connect(
+  url: string,
+  { ca, pinned, timeoutMs }: Parameters<Network["connect"]>[1],
+): Promise<Channel> {
   const socketPath = socketPathOf(url);
   // Before ws is loaded, which can then happen while a local coordinator starts.
   if (socketPath !== undefined && !existsSync(socketPath))
@@ -45,6 +50,8 @@ async function connect(url: string, { ca, timeoutMs }: { ca?: string; timeoutMs:
     // Masking guards proxies against web pages. With a key of zeros, neither end spends time on it.
     generateMask: (key) => void key.fill(0),
     ...(/^wss:/i.test(url) && { ca: ca ?? configuredCa() }),
+    // Whatever NODE_TLS_REJECT_UNAUTHORIZED says. The types of ws ask for a boolean, where Node wants no error.
+    ...(pinned && { rejectUnauthorized: true, checkServerIdentity: ignore as () => never }),
     ...(socketPath !== undefined && { createConnection: () => net.connect(socketPath) }),
     finishRequest: (request) => void request.once("socket", (dialed) => (socket = dialed.unref())).end(),
   };
@@ -60,9 +67,10 @@ async function connect(url: string, { ca, timeoutMs }: { ca?: string; timeoutMs:
       fail(`no answer from ${url} in ${timeoutMs} ms`);
       webSocket.terminate();
     }, timeoutMs / TIMEOUT_STEPS).unref();
-    webSocket.on("error", (error: NodeJS.ErrnoException) =>
-      fail(explain(error), error.code === "EPROTO" || Boolean(socket?.authorizationError)),
-    );
+    webSocket.on("error", (error: NodeJS.ErrnoException) => {
+      const untrusted = error.code === "EPROTO" || Boolean(socket?.authorizationError);
+      fail(pinned && untrusted ? `another program answers at ${url}` : explain(error), untrusted);
+    });
     webSocket.once("open", () => {
       clearInterval(timer);
       socket.ref();
@@ -71,4 +79,4 @@ async function connect(url: string, { ca, timeoutMs }: { ca?: string; timeoutMs:
   });
 }
 
-export const nodeNetwork: Network = { connect };
+export const nodeNetwork: Network = { connect, id: networkId };

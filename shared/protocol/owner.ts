@@ -2,7 +2,13 @@ import type { ProcessId } from "../environment.ts";
 
 /** How a coordinator is named in the folders of the files that it owns. */
 export type Owner =
-  | { kind: "local"; home: string; process: ProcessId }
+  | {
+      kind: "local";
+      home: string;
+      process: ProcessId;
+      /** Present if it answers knocks. `network` is its `Network.id`. */
+      guests?: { id: string; network: string };
+    }
   | {
       kind: "serve";
       /** The same after a restart, and for all members of a group on etcd. */

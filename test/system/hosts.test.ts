@@ -86,7 +86,9 @@ test.each([
   const { path, one, two } = cluster(mount);
   const writer = startWriter(path, one);
   await writer.append(1);
-  expect(await appendFrom(two, path, 9)).toMatchObject(refusal(/on one\b.*OWNED_ELSEWHERE/));
+  // It would otherwise join the first host.
+  const alone = { ...two, H5COORD_URL: "local" };
+  expect(await appendFrom(alone, path, 9)).toMatchObject(refusal(/on one\b.*OWNED_ELSEWHERE/));
   await writer.append(2);
   expect(await writer.close()).toMatchObject({ status: 0 });
   expect(await appendFrom(two, path, 3)).toMatchObject({ status: 0 });

@@ -1,0 +1,156 @@
+// One member's tries at joining a local coordinator of another host, user or container.
+//
+// A try at the owner alternates with one at the member's own coordinator, which takes the file over if the owner is
+// gone. So the member need not know which of the two is the case.
+import { refreshFolder, withFile } from "../../shared/disk-io.ts";
+import type { OwnerRecord } from "../../shared/dumper/owner-record.ts";
+import { H5CoordError, hasCode, isInterruption } from "../../shared/errors.ts";
+import { type Invitation, PORTS_VARIABLE, type Reach } from "../../shared/protocol/invitation.ts";
+import { ownerFolder } from "../../shared/protocol/owner.ts";
+import { DEFAULT_RECONNECT_MS } from "../session/connection.ts";
+import type { ClientEnvironment } from "../session/environment.ts";
+import { guestRoute, OwnerOutOfReach } from "../session/guest-route.ts";
+import type { Route } from "../session/route.ts";
+import { knock, readInvitation, urlOf } from "./invitation.ts";
+
+/** Short, since an owner that is gone is often silent. It doubles for one that is only busy. */
+const FIRST_DIAL_MS = 1000;
+const MAX_DIAL_MS = 8000;
+/** How long those wait who have another way, as a reader has in the last dump. A folder may lag as long behind a `chmod`. */
+const SHORT_PATIENCE_MS = 3000;
+/** How long a writer waits for an owner that it has never reached. It is longer than a take-over. */
+const FIRST_PATIENCE_MS = 20_000;
+
+/** What keeps the member from the present owner. */
+interface Obstacle {
+  readonly ownerId: string;
+  readonly host: string;
+  /** Whether it has answered our last knock, and so is running. */
+  isRunning?: boolean;
+  mayKnock?: boolean;
+  port?: number;
+  /** Why it takes no guests, in its own words. */
+  regrets?: string;
+  /** Why the last try at its addresses failed. */
+  cause?: string;
+  failedDials: number;
+}
+
+export class Visit {
+  /** A member that has been in waits longer for an owner that it cannot reach. */
+  hasJoined = false;
+  private readonly env: ClientEnvironment;
+  private readonly path: string;
+  private obstacle?: Obstacle;
+  private lastTry: "owner" | "own" | undefined;
+  /** Whether a coordinator of ours has said that the file is another's. */
+  private wasRefused = false;
+  private began = 0;
+
+  constructor(env: ClientEnvironment, path: string) {
+    this.env = env;
+    this.path = path;
+  }
+
+  /** Starts the tries of one `open`. */
+  begin(): void {
+    this.began = this.env.clock.now();
+    this.wasRefused = false;
+    this.obstacle = this.lastTry = undefined;
+  }
+
+  /** Undefined where the next try is at a coordinator of our own. `seemsOurs` is whether the record names one. */
+  async next(record: OwnerRecord | undefined, seemsOurs: boolean): Promise<Route | undefined> {
+    const isOwnersTurn = this.lastTry !== "owner" && (!seemsOurs || this.wasRefused);
+    if (record?.owner.kind !== "local" || record.owner.guests?.id !== this.obstacle?.ownerId)
+      this.obstacle = undefined;
+    const route = record && isOwnersTurn ? await this.routeTo(record) : undefined;
+    this.lastTry = route ? "owner" : "own";
+    return route;
+  }
+
+  /** Gives whether another try may succeed after that failure. Throws where it knows better why none will. */
+  async goesOn(error: unknown, writes: boolean): Promise<boolean> {
+    const { env, obstacle } = this;
+    const waitedMs = env.clock.now() - this.began;
+    if (this.lastTry === "owner") {
+      if (obstacle && error instanceof OwnerOutOfReach) {
+        obstacle.cause = error.message;
+        obstacle.failedDials++;
+      }
+      return isInterruption(error);
+    }
+    if (hasCode(error, "PERMISSION_DENIED"))
+      return waitedMs < SHORT_PATIENCE_MS && (await this.mayLagBehindFile());
+    if (!hasCode(error, "OWNED_ELSEWHERE")) return false;
+    this.wasRefused = true;
+    // So that the next look finds the present owner, and not one that this host has cached.
+    await refreshFolder(env.disk, ownerFolder(this.path));
+    if (!obstacle || (obstacle.mayKnock === false && obstacle.cause === undefined)) return false;
+    const problem = this.describe(obstacle);
+    const isHopeless = obstacle.regrets !== undefined && obstacle.isRunning;
+    const writersPatienceMs = this.hasJoined ? DEFAULT_RECONNECT_MS : FIRST_PATIENCE_MS;
+    const patienceMs = writes ? writersPatienceMs : SHORT_PATIENCE_MS;
+    if (!isHopeless && waitedMs < patienceMs) return true;
+    if (problem === undefined) return false;
+    throw new H5CoordError(writes ? "UNREACHABLE" : "OWNED_ELSEWHERE", problem);
+  }
+
+  /** Undefined unless the owner is known to run. */
+  private describe(obstacle: Obstacle): string | undefined {
+    if (!obstacle.isRunning) return undefined;
+    const { host, port, regrets, cause } = obstacle;
+    const owned = `${this.path} is open on ${host}, whose coordinator`;
+    if (regrets !== undefined) return `${owned} cannot let others join. ${regrets}`;
+    if (cause === undefined) return undefined;
+    const here = this.env.processes.self.host;
+    return (
+      `${owned} runs and listens on port ${port}, but ${here} cannot connect to it (${cause}). A firewall or a ` +
+      `container's network is probably in the way. Allow TCP from ${here} to ${host}; if only some ports are open, ` +
+      `set ${PORTS_VARIABLE}=FIRST-LAST for all jobs. Or run "h5coord serve" where all hosts reach it, and set H5COORD_URL.`
+    );
+  }
+
+  private async routeTo({ owner, folderInode }: OwnerRecord): Promise<Route | undefined> {
+    const { env, path } = this;
+    if (owner.kind !== "local" || !owner.guests || env.processes.isDead(owner.process)) return undefined;
+    // A copy of the folder would lead to the original's owner.
+    if ((await env.disk.status(ownerFolder(path)))?.inode !== folderInode) return undefined;
+    const door = { file: path, ownerId: owner.guests.id };
+    const obstacle = (this.obstacle ??= { ownerId: door.ownerId, host: owner.process.host, failedDials: 0 });
+    const reach: Reach = owner.guests.network === env.network.id?.() ? "loopback" : "network";
+    const fits = (found: typeof invitation): found is Invitation =>
+      found !== undefined && "token" in found && (reach === "loopback" || found.reach === reach);
+    let invitation = await readInvitation(env, door);
+    if (!fits(invitation) || obstacle.failedDials > 0) {
+      const answer = await knock(env, door, reach);
+      obstacle.mayKnock = answer !== "forbidden";
+      obstacle.isRunning = answer === "answered";
+      invitation = await readInvitation(env, door);
+    }
+    obstacle.regrets = invitation && "regrets" in invitation ? invitation.regrets : undefined;
+    if (!fits(invitation)) return undefined;
+    const { addresses, port, token, certificate } = invitation;
+    obstacle.port = port;
+    const urls = (reach === "loopback" ? ["127.0.0.1"] : addresses).map((address) => urlOf(address, port));
+    const dialMs = Math.min(
+      FIRST_DIAL_MS * 2 ** obstacle.failedDials,
+      obstacle.isRunning ? MAX_DIAL_MS : 2 * FIRST_DIAL_MS,
+    );
+    return guestRoute(env, { urls, token, certificate }, dialMs);
+  }
+
+  /** Whether the folder is another user's, who may not have given it the file's permissions yet. */
+  private async mayLagBehindFile(): Promise<boolean> {
+    const { disk, processes } = this.env;
+    try {
+      const folder = await disk.permissions?.of(ownerFolder(this.path));
+      if (!folder || folder.uid === processes.account?.().uid) return false;
+      if (await disk.status(this.path)) await withFile(disk, this.path, "write", async () => {});
+      return true;
+    } catch (error) {
+      if (hasCode(error, "PERMISSION_DENIED", "NOT_FOUND")) return false;
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,183 @@
+// Answers the knocks in the folders of a local coordinator's files, and knows what each invitation's token allows.
+import { refreshFolder } from "../../shared/disk-io.ts";
+import type { Channel } from "../../shared/environment.ts";
+import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
+import type { Permissions } from "../../shared/permissions.ts";
+import {
+  INVITATION_VERSION,
+  invitationPath,
+  knockPath,
+  type Reach,
+} from "../../shared/protocol/invitation.ts";
+import { ownerFolder } from "../../shared/protocol/owner.ts";
+import type { Access } from "../../shared/protocol/session.ts";
+import { ignore } from "../../shared/wait.ts";
+import type { GuestPass, Scope, Service, ServiceContext } from "../core/service.ts";
+import type { Epoch } from "../files/epoch.ts";
+import type { OwnedFile } from "../files/owned-file.ts";
+import type { FileService } from "../files/service.ts";
+import { type GuestListener, invitationTo, writeInvitation } from "./invitations.ts";
+
+/** Files take turns, since on a network file system each look is a round trip. */
+const LOOKS_PER_TICK = 16;
+/** The wider one first, since it serves both kinds of guest. */
+const REACHES = ["network", "loopback"] as const;
+const ACCESSES = ["read", "write"] as const;
+
+export type ListenForGuests = (reach: Reach, accept: (channel: Channel) => void) => Promise<GuestListener>;
+
+export interface GuestsContext extends ServiceContext {
+  readonly files: FileService;
+  /** The one in this coordinator's `Owner`. */
+  readonly ownerId: string;
+  readonly listen: (reach: Reach) => Promise<GuestListener>;
+}
+
+/** What is on offer for one epoch of one file. */
+interface Offer {
+  readonly scope: Scope;
+  reach: Reach;
+  tokens: string[];
+  /** Those of the data file when the tokens were made, as JSON. */
+  permissions?: string;
+}
+
+export class GuestService implements Service {
+  readonly name = "guests";
+  readonly handlers = {};
+  private readonly context: GuestsContext;
+  private readonly offers = new Map<Epoch, Offer>();
+  /** By token. A token has 256 random bits and a map compares hashes first, so the time of a miss tells nothing. */
+  private readonly passes = new Map<string, GuestPass>();
+  private readonly listeners = new Map<Reach, GuestListener>();
+  private turns: OwnedFile[] = [];
+  private looking?: Promise<void>;
+  private stopped = false;
+
+  constructor(context: GuestsContext) {
+    this.context = context;
+  }
+
+  /** Undefined for a token that is not, or no longer, in an invitation. */
+  authorize(token: string | undefined): GuestPass | undefined {
+    const pass = this.passes.get(token ?? "");
+    return pass?.scope.isCurrent() ? pass : undefined;
+  }
+
+  disconnected(): void {}
+
+  tick(): void {
+    this.looking ??= this.lookAround()
+      .catch(this.context.onFatal)
+      .finally(() => (this.looking = undefined));
+  }
+
+  status(): { ports: { reach: Reach; port: number }[] } {
+    return { ports: Array.from(this.listeners, ([reach, { port }]) => ({ reach, port })) };
+  }
+
+  idle(): boolean {
+    return true;
+  }
+
+  async stop(): Promise<void> {
+    this.stopped = true;
+    await this.looking;
+    this.closeListeners();
+  }
+
+  private async lookAround(): Promise<void> {
+    for (const [epoch, offer] of this.offers) {
+      if (offer.scope.isCurrent()) continue;
+      this.revoke(offer);
+      this.offers.delete(epoch);
+    }
+    if (this.offers.size === 0) this.closeListeners();
+    if (this.turns.length === 0) this.turns = this.context.files.all();
+    for (const owned of this.turns.splice(0, LOOKS_PER_TICK)) {
+      // A disk that fails, or a folder that is gone, is reported by the dumper. Guests knock again.
+      if (!this.stopped && owned.isServing) await this.look(owned, owned.loaded()).catch(unlessFault);
+    }
+  }
+
+  private async look(owned: OwnedFile, epoch: Epoch): Promise<void> {
+    const { env, ownerId } = this.context;
+    const { disk } = env;
+    const { path } = owned;
+    await refreshFolder(disk, ownerFolder(path));
+    const knocks: Reach[] = [];
+    for (const reach of REACHES) if (await disk.status(knockPath(path, ownerId, reach))) knocks.push(reach);
+    let offer = this.offers.get(epoch);
+    if (!offer && knocks.length === 0) return;
+    const data = await disk.permissions?.of(path);
+    const { inode } = epoch.file.state.facts;
+    // The permissions of another file at the path say nothing of ours.
+    if ((await disk.status(path))?.inode !== inode) return;
+    if (knocks.length === 0 && offer?.permissions === JSON.stringify(data)) return;
+    const scope = { path, inode, isCurrent: () => owned.epoch === epoch };
+    this.offers.set(epoch, (offer ??= { scope, reach: "loopback", tokens: [] }));
+    if (knocks.includes("network")) offer.reach = "network";
+    try {
+      await this.invite(offer, data);
+      for (const reach of knocks) await disk.remove(knockPath(path, ownerId, reach));
+    } finally {
+      if (owned.epoch !== epoch || !owned.isServing) await this.tidyAfterClose(path);
+    }
+  }
+
+  /** After a `chmod`, the old tokens open nothing more. Those who are in stay, as with an open descriptor. */
+  private async invite(offer: Offer, data: Permissions | undefined): Promise<void> {
+    const { env, ownerId, log } = this.context;
+    const { scope, reach } = offer;
+    if (offer.tokens.length === 0 || offer.permissions !== JSON.stringify(data)) {
+      this.revoke(offer);
+      offer.permissions = JSON.stringify(data);
+      offer.tokens = ACCESSES.map((access) => this.issue(scope, access));
+    }
+    const place = { file: scope.path, ownerId, data };
+    try {
+      const listener = await this.listenerFor(reach);
+      for (const [index, access] of ACCESSES.entries())
+        await writeInvitation(env, place, access, invitationTo(listener, reach, offer.tokens[index]));
+    } catch (error) {
+      unlessFault(error);
+      const regrets = messageOf(error);
+      log.warn({ file: scope.path, reason: regrets }, "cannot take guests");
+      await writeInvitation(env, place, "write", { version: INVITATION_VERSION, regrets });
+    }
+  }
+
+  private issue(scope: Scope, access: Access): string {
+    const token = this.context.env.random.hex(32);
+    this.passes.set(token, { scope, access });
+    return token;
+  }
+
+  private revoke({ tokens }: Offer): void {
+    for (const token of tokens) this.passes.delete(token);
+  }
+
+  private async listenerFor(reach: Reach): Promise<GuestListener> {
+    let listener = this.listeners.get(reach);
+    if (listener) return listener;
+    this.listeners.set(reach, (listener = await this.context.listen(reach)));
+    this.context.log.info({ reach, port: listener.port }, "listening for guests");
+    return listener;
+  }
+
+  private closeListeners(): void {
+    for (const listener of this.listeners.values()) listener.close();
+    this.listeners.clear();
+  }
+
+  /** The last close may have missed what was written meanwhile, and so have left the folder. */
+  private async tidyAfterClose(path: string): Promise<void> {
+    const { env, ownerId } = this.context;
+    for (const access of ACCESSES) await env.disk.remove(invitationPath(path, ownerId, access)).catch(ignore);
+    await env.disk.removeFolder(ownerFolder(path));
+  }
+}
+
+function unlessFault(error: unknown): void {
+  if (!(error instanceof H5CoordError) || hasCode(error, "INTERNAL")) throw error;
+}
