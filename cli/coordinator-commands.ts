@@ -100,6 +100,15 @@ Examples:
     .action(async (file, flags) => (await import("./recover.ts")).recover(file, flags));
 
   program
+    .command("doctor")
+    .description("say what a folder's file system gives; on two hosts at once, test them against each other")
+    .argument("[folder]", "where the data files are to be", ".")
+    .option("--wait <seconds>", "for your run on another host; 0 tests this one alone", wholeNumber, 5)
+    .option("--json", "print one JSON object")
+    .addHelpText("after", "\nExample:\n  srun --nodes 2 --ntasks-per-node 1 h5coord doctor /scratch/project")
+    .action(async (folder, flags) => (await import("./doctor/doctor.ts")).doctor(folder, flags));
+
+  program
     .command("endpoint")
     .description("print, as JSON, the URLs and the token by which a client would reach its coordinator")
     .argument("[file]", "find this file's owner")

@@ -30,7 +30,7 @@ function bind(): Fcntl {
 export const fcntl: Fcntl = (...args) => (systemCall ??= bind())(...args);
 
 /** Never waits: false when another holder is in the way. Where there are no such locks, nobody is. */
-function recordLock(fd: number, operation: keyof typeof TYPES): boolean {
+export function recordLock(fd: number, operation: keyof typeof TYPES): boolean {
   request[0] = TYPES[operation];
   const errno = fcntl(fd, F_OFD_SETLK, "void *", request);
   if (errno === EAGAIN || errno === EACCES) return false;

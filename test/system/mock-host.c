@@ -4,6 +4,7 @@
 //   MOCK_TYPE   what statfs gives as the type, in hexadecimal
 //   MOCK_FLOCK  "host" where no other host sees the lock, or "none" where the call fails
 //   MOCK_FCNTL  the same for record locks
+//   MOCK_SYNC   when set, fdatasync fails
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -35,6 +36,12 @@ static int mock_lock(const char *name, int fd, int *result) {
   if (!reach) return 0;
   *result = strcmp(reach, "none") == 0 ? (errno = ENOSYS, -1) : 0;
   return 1;
+}
+
+int fdatasync(int fd) {
+  char path[64];
+  snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+  return setting("MOCK_SYNC", path) ? (errno = EIO, -1) : REAL("fdatasync")(fd);
 }
 
 int flock(int fd, int operation) {
