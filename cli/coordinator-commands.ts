@@ -6,6 +6,26 @@ function wholeNumber(text: string): number {
   throw new InvalidArgumentError("Give a whole number.");
 }
 
+function addTakeAwayCommands(program: Command): void {
+  const add = (name: string, description: string, ...target: [string, string]): Command =>
+    program
+      .command(name)
+      .description(description)
+      .argument(...target)
+      .argument("[file]", "ask this file's owner")
+      .option("--url <url>", "the coordinator (default: as for status)")
+      .option("--now", "pass locks on at once, without waiting for the holder to let go or its lease to end");
+  add(
+    "evict",
+    "take a process's files and locks away, so that it changes nothing more",
+    "<client>",
+    "its name in the status, or host:pid",
+  ).action(async (client, file, flags) => (await import("./take-away.ts")).evict(client, file, flags));
+  add("break-lock", "take a named lock away from its holders", "<name>", "the lock").action(
+    async (name, file, flags) => (await import("./take-away.ts")).breakLock(name, file, flags),
+  );
+}
+
 function addSpaceCommands(program: Command): void {
   const space = program
     .command("space")
@@ -83,6 +103,7 @@ Examples:
     .option("--json", "print one JSON object")
     .action(async (file, flags) => (await import("./status.ts")).status(file, flags));
 
+  addTakeAwayCommands(program);
   addSpaceCommands(program);
 
   program

@@ -1,75 +1,13 @@
-import { existsSync } from "node:fs";
-import { routeToOwner } from "../client/blocks/discovery.ts";
-import type { ClientEnvironment } from "../client/session/environment.ts";
-import { Link } from "../client/session/link.ts";
 import { nodeEnvironment } from "../client/session/node-environment.ts";
-import { configuredUrl, type Route, routeTo } from "../client/session/route.ts";
-import { H5CoordError, hasCode, messageOf } from "../shared/errors.ts";
-import { isListening } from "../shared/node/local-home.ts";
-import { savedUrl } from "../shared/node/serve-state.ts";
-import { PROTOCOL_VERSION } from "../shared/protocol/frame.ts";
-import { ownerFolder } from "../shared/protocol/owner.ts";
+import type { Message } from "../shared/protocol/frame.ts";
 import type { Table } from "../shared/status/table.ts";
 import { type FullStatus, viewOf } from "../shared/status/view.ts";
 import { printable, printableLines } from "../shared/terminal.ts";
-import { UntrustedServer } from "../shared/untrusted-server.ts";
-import { ignore } from "../shared/wait.ts";
+import { ask } from "./ask.ts";
 import { print } from "./file-commands/output.ts";
 
-const PATIENCE_MS = 5000;
-
-/** Unlike a client's connection, it starts no coordinator, tries once, and waits for no standby to take over. */
-async function askOne(env: ClientEnvironment, route: Route, url: string): Promise<FullStatus> {
-  const channel = await env.network.connect(url, { timeoutMs: PATIENCE_MS });
-  const link = new Link(env.clock, channel, PATIENCE_MS, { onEvent: ignore, onEnd: ignore });
-  const identity = {
-    name: "h5coord status",
-    session: env.random.hex(16),
-    attempt: 1,
-    process: env.processes.self,
-  };
-  try {
-    await link.request(
-      "hello",
-      { ...identity, protocol: PROTOCOL_VERSION, token: route.token(), statusOnly: true },
-      false,
-    );
-    return JSON.parse(
-      new TextDecoder().decode((await link.request("status", {}, false)).bytes),
-    ) as FullStatus;
-  } finally {
-    link.end(undefined);
-  }
-}
-
-/** Of a group, the active member's answer if there is one. */
-async function ask(env: ClientEnvironment, route: Route): Promise<FullStatus> {
-  const errors: unknown[] = [];
-  let ofStandby: FullStatus | undefined;
-  const stopHolding = env.clock.after(Infinity, ignore);
-  try {
-    for (const url of route.endpoint().urls) {
-      const status = await askOne(env, route, url).catch((error: unknown) => void errors.push(error));
-      if (status?.group?.role === "standby") ofStandby ??= status;
-      else if (status) return status;
-    }
-  } finally {
-    stopHolding();
-  }
-  if (ofStandby) return ofStandby;
-  const answer = errors.find((error) => !hasCode(error, "UNREACHABLE", "CONNECTION_LOST"));
-  const cause = errors.map(messageOf).join("; ");
-  const isUntrusted = errors.some((error) => error instanceof UntrustedServer);
-  throw answer ?? (isUntrusted ? UntrustedServer.refusal(cause) : route.unreachable(cause));
-}
-
-async function defaultUrl({ launcher }: ClientEnvironment): Promise<string> {
-  const url = (await isListening(launcher.localHome())) ? "local" : savedUrl();
-  if (url !== undefined) return url;
-  throw new H5CoordError(
-    "UNREACHABLE",
-    "No coordinator is running for you on this host. Name one with --url or H5COORD_URL.",
-  );
+function statusIn({ bytes }: Message): FullStatus {
+  return JSON.parse(new TextDecoder().decode(bytes)) as FullStatus;
 }
 
 function tableLines({ title, columns, rows, more }: Table): string[] {
@@ -98,21 +36,9 @@ export async function status(
   const env = nodeEnvironment();
   const show = (value: object, text: () => string): Promise<void> =>
     print([`${flags.json ? printableLines(JSON.stringify(value, null, 2)) : text()}\n`]);
-  let route = flags.url === undefined ? undefined : routeTo(env, flags.url);
-  if (file !== undefined) {
-    const path = await env.disk.realPath(file);
-    if (!existsSync(path) && !existsSync(ownerFolder(path)))
-      throw new H5CoordError("NOT_FOUND", `${file} does not exist`);
-    route ??= await routeToOwner(env, path);
-    if (!route) return show({ file: path, owner: null }, () => `No coordinator owns ${printable(path)}`);
-  }
-  route ??= routeTo(env, configuredUrl(env) ?? (await defaultUrl(env)));
-  const answer = await ask(env, route).catch((error: unknown) => {
-    if (file === undefined || !route.starts || !hasCode(error, "UNREACHABLE")) throw error;
-    throw new H5CoordError(
-      "UNREACHABLE",
-      `${messageOf(error)}. Opening ${file}, or "h5coord recover", starts it again.`,
-    );
-  });
-  await show(answer, () => asText(answer));
+  const isFinal = (answer: Message): boolean => statusIn(answer).group?.role !== "standby";
+  const answer = await ask(env, { url: flags.url, file }, { type: "status", isFinal });
+  if (answer) return show(statusIn(answer), () => asText(statusIn(answer)));
+  const path = await env.disk.realPath(file!);
+  await show({ file: path, owner: null }, () => `No coordinator owns ${printable(path)}`);
 }

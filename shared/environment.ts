@@ -164,6 +164,15 @@ export interface ProcessId {
   started: string;
 }
 
+/** What tells an operator whose process it is. The process says so itself, and nothing relies on it. */
+export interface Description {
+  user: string;
+  /** The program and its script, without the arguments, which may hold secrets. */
+  command: string;
+  /** As `squeue` shows it. */
+  job?: string;
+}
+
 export interface Processes {
   readonly self: ProcessId;
   /** When this host started, in milliseconds since 1970. */
@@ -173,6 +182,8 @@ export interface Processes {
   /** Those of this process now. Absent on a system that has none. */
   account?(): Account;
   limits?(): Limits;
+  /** For the status. */
+  describe?(): Description;
 }
 
 export interface Environment {

@@ -35,6 +35,7 @@ export const ERROR_CODES = {
   CONNECTION_LOST: "The connection ended before the answer came.",
   NOT_ACTIVE: "The coordinator is a standby, or is stopping.",
   UNAUTHORIZED: "The token is missing or wrong.",
+  EVICTED: "An operator has evicted this client. It changes nothing more.",
   PROTOCOL: "A message is malformed, or the protocol versions differ.",
   TIMEOUT: "The call's time ran out. It changed nothing.",
   ABORTED: "The call's signal aborted. It changed nothing.",

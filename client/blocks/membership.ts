@@ -32,6 +32,8 @@ export class Membership {
   private session?: Session;
   private joining?: Promise<Session | undefined>;
   private joiningSince = 0;
+  /** Kept here too, since a later open period knows nothing of it. */
+  private eviction?: H5CoordError;
   private lastNumber = 0;
   /** In the order of their numbers. */
   private readonly unanswered = new Set<number>();
@@ -74,6 +76,7 @@ export class Membership {
   /** Undefined for a reader, or for recovery, where nobody writes the file. */
   async tryJoin(isAwaited = (): boolean => true): Promise<Session | undefined> {
     if (this.current) return this.current;
+    if (this.eviction) throw this.eviction;
     const now = this.env.clock.now();
     if (!this.joining) this.joiningSince = now;
     const isLate = now - this.joiningSince > SHARED_WAIT_MS;
@@ -209,8 +212,10 @@ export class Membership {
       connection.on("connected", rejoin),
       connection.on("detached", ({ member, error }) => {
         if (member !== this.id) return;
+        const fault = error ? fromWireError(error as WireError) : undefined;
+        if (hasCode(fault, "EVICTED")) this.eviction = fault;
         // In one frame with the answer to `open`, it comes before the session has begun. The next request then fails.
-        this.session?.end(error ? fromWireError(error as WireError) : undefined);
+        this.session?.end(fault);
         rejoin();
       }),
       connection.on("needDumper", ({ path }) => {

@@ -13,6 +13,8 @@ import type { Lock, LockName, LockNames, LockOptions } from "./lock.ts";
 import { AGAIN, closedError, type ServiceRequester } from "./requester.ts";
 
 const RENEWALS_PER_LEASE = 8;
+/** So that the holder of a long lease learns soon that an operator has broken its lock. */
+const LONGEST_RENEWAL_MS = 1000;
 const MAX_LATE_GRANTS = 16;
 
 type Acquire = Required<LockCalls["lock.acquire"]["request"]>;
@@ -49,6 +51,8 @@ export class LockClient {
   private readonly call: SendRequest<LockCalls>;
   private readonly callInBackground: SendRequest<LockCalls>;
   private readonly asking = new Set<number>();
+  /** Lost, and still in use by the program. The coordinator keeps a broken lock until it is released or runs out. */
+  private readonly unreleased = new Set<number>();
   private readonly leases = new Map<number, Lease>();
   /** The `withLock` requests whose callbacks the running code is in. */
   private readonly scope = new AsyncLocalStorage<readonly number[]>();
@@ -182,11 +186,12 @@ export class LockClient {
   }
 
   private async release(lease: Lease): Promise<void> {
+    const { request } = lease;
+    if (this.unreleased.delete(request))
+      this.requester.inBackground(() => this.callInBackground("lock.release", { request }));
     if (lease.ended) return;
     this.forget(lease);
-    await this.requester.giveUp(Math.min(lease.leaseMs, DEFAULT_LEASE_MS), "lock.release", {
-      request: lease.request,
-    });
+    await this.requester.giveUp(Math.min(lease.leaseMs, DEFAULT_LEASE_MS), "lock.release", { request });
   }
 
   private forget(lease: Lease, why?: string): void {
@@ -196,7 +201,7 @@ export class LockClient {
 
   private scheduleRenewal(leaseMs: number, usedMs = 0): void {
     const { clock, connection } = this.requester;
-    const ms = Math.max(0, leaseMs / RENEWALS_PER_LEASE - usedMs);
+    const ms = Math.max(0, Math.min(leaseMs / RENEWALS_PER_LEASE, LONGEST_RENEWAL_MS) - usedMs);
     const at = clock.now() + ms;
     if (this.renewal && this.renewal.at <= at) return;
     this.renewal?.cancel();
@@ -216,11 +221,17 @@ export class LockClient {
   /** With `only`, the coordinator drops whatever we gave up while it could not be told. */
   private async renew(leases: Lease[], only: boolean, call: SendRequest<LockCalls>): Promise<void> {
     const sentAt = momentOf(this.requester.clock);
-    const requests = [...leases.map(({ request }) => request), ...(only ? this.asking : [])];
+    const requests = [
+      ...leases.map(({ request }) => request),
+      ...(only ? [...this.asking, ...this.unreleased] : []),
+    ];
     const lost = new Set((await call("lock.renew", { requests, only })).lost);
     for (const lease of leases) {
-      if (lost.has(lease.request)) this.forget(lease, `is lost: its lease of ${lease.leaseMs} ms ran out`);
-      else lease.confirmed(sentAt);
+      if (!lost.has(lease.request)) lease.confirmed(sentAt);
+      else if (!lease.ended) {
+        this.unreleased.add(lease.request);
+        this.forget(lease, `is lost: its lease of ${lease.leaseMs} ms ran out, or an operator broke it`);
+      }
     }
   }
 }

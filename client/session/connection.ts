@@ -228,6 +228,7 @@ export class Connection implements Requester {
           session: this.session,
           attempt: ++this.attempt,
           process: processes.self,
+          description: processes.describe?.(),
         },
         true,
       );

@@ -3,11 +3,13 @@ import type { Cancel, Channel } from "../../shared/environment.ts";
 import { H5CoordError, invariant } from "../../shared/errors.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import { decodeFrame, type Message, PROTOCOL_VERSION } from "../../shared/protocol/frame.ts";
-import { type Access, hello, type Status, type Welcome } from "../../shared/protocol/session.ts";
+import { type Access, evict, hello, type Status, type Welcome } from "../../shared/protocol/session.ts";
+import { Evictions } from "./evictions.ts";
 import { type Entrance, PeerConnection } from "./peer.ts";
 import {
   type GuestPass,
   type Handler,
+  handler,
   parser,
   type Scope,
   type Service,
@@ -49,6 +51,7 @@ export class Coordinator {
   private readonly strangers = new Set<PeerConnection>();
   /** By `sessionKey`. */
   private readonly sessions = new Map<string, PeerConnection>();
+  private readonly evictions: Evictions;
   private readonly startedAt: number;
   private phase: "new" | "serving" | "draining" | "stopped" = "new";
   private stopTicking?: Cancel;
@@ -57,7 +60,7 @@ export class Coordinator {
     this.options = options;
     this.startedAt = options.env.clock.now();
     const forGuests = options.services.flatMap((service) => service.servesGuests ?? []);
-    this.guestRequests = new Set(["ping", "status", ...forGuests]);
+    this.guestRequests = new Set(["ping", "status", "evict", ...forGuests]);
     this.handlers.set("ping", { access: "read", handle: (_peer, _message, reply) => reply.ok({}) });
     this.handlers.set("status", {
       access: "read",
@@ -65,10 +68,17 @@ export class Coordinator {
       handle: ({ scope }, _message, reply) =>
         reply.ok({ bytes: Buffer.from(JSON.stringify(this.status(scope))) }),
     });
+    this.evictions = new Evictions(options.services, options.log);
+    this.handlers.set(
+      "evict",
+      handler(evict, "write", (peer, request, reply) => {
+        this.evictions.evict(peer, [...this.sessions.values()], request).then(reply.ok, reply.fail);
+      }),
+    );
     for (const service of options.services) {
-      for (const [type, handler] of Object.entries(service.handlers)) {
+      for (const [type, own] of Object.entries(service.handlers)) {
         invariant(!this.handlers.has(type), `one handler for "${type}"`);
-        this.handlers.set(type, handler);
+        this.handlers.set(type, own);
       }
     }
   }
@@ -214,7 +224,7 @@ export class Coordinator {
   private identify(
     peer: PeerConnection,
     message: Message,
-  ): Pick<PeerConnection, "session" | "attempt" | "name" | "process" | "access" | "scope"> {
+  ): Pick<PeerConnection, "session" | "attempt" | "name" | "process" | "description" | "access" | "scope"> {
     if (message.type !== "hello") throw new H5CoordError("PROTOCOL", 'The first message must be "hello"');
     if (message.protocol !== PROTOCOL_VERSION) {
       const theirs = typeof message.protocol === "number" ? message.protocol : "none";
@@ -223,7 +233,7 @@ export class Coordinator {
         `The coordinator speaks protocol version ${PROTOCOL_VERSION} and the client ${theirs}. Upgrade the older one.`,
       );
     }
-    const { token, session, attempt, name, process, statusOnly } = parseHello(message);
+    const { token, session, attempt, name, process, description, statusOnly } = parseHello(message);
     const { access, scope } = this.authorize(peer, token);
     if (this.options.standby && !statusOnly) throw new H5CoordError("NOT_ACTIVE", this.options.standby());
     if (this.phase !== "serving")
@@ -235,7 +245,7 @@ export class Coordinator {
     const limit = LIMITS.connections - (scope ? RESERVED_CONNECTIONS : 0);
     if (!older && !peer.internal && this.sessions.size >= limit)
       throw new H5CoordError("LIMIT_EXCEEDED", `The coordinator has ${limit} clients already`);
-    return { session, attempt, name, process, access, scope };
+    return { session, attempt, name, process, description, access, scope };
   }
 
   private authorize({ entrance }: PeerConnection, token?: string): { access: Access; scope?: Scope } {
@@ -256,15 +266,16 @@ export class Coordinator {
     if (this.phase === "draining" && !this.servedWhileDraining(type)) return;
     const reply = peer.replyTo(message.id);
     try {
-      const handler = this.handlers.get(type);
-      if (!handler) {
+      const found = this.handlers.get(type);
+      if (!found) {
         throw new H5CoordError(
           "PROTOCOL",
           `This coordinator does not know the message ${JSON.stringify(type.slice(0, 80))}`,
         );
       }
       if (peer.scope) this.assertInScope(peer.scope, type);
-      if (handler.access === "write" && peer.access !== "write") {
+      this.evictions.assertServed(peer, type);
+      if (found.access === "write" && peer.access !== "write") {
         const what = peer.scope ? "The file's permissions allow" : "The token allows";
         throw new H5CoordError("READ_ONLY", `${what} reading only, not "${type}"`);
       }
@@ -274,7 +285,7 @@ export class Coordinator {
           `A client may have ${LIMITS.pendingRequests} unanswered requests`,
         );
       }
-      handler.handle(peer, message, reply);
+      found.handle(peer, message, reply);
     } catch (error) {
       if (!(error instanceof H5CoordError) || error.code === "INTERNAL") throw error;
       reply.fail(error);

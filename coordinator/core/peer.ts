@@ -1,4 +1,4 @@
-import type { Channel, Clock, ProcessId } from "../../shared/environment.ts";
+import type { Channel, Clock, Description, ProcessId } from "../../shared/environment.ts";
 import { toWireError } from "../../shared/errors.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import type { Message } from "../../shared/protocol/frame.ts";
@@ -15,6 +15,7 @@ export class PeerConnection implements Peer {
   attempt = 0;
   name = "";
   process: ProcessId = { host: "", realm: "", pid: 0, started: "" };
+  description?: Description;
   access: Access = "read";
   scope?: Scope;
   connected = true;

@@ -1,9 +1,9 @@
 // The seam between the coordinator's sessions and the things that it serves.
 import * as z from "zod";
-import type { Environment, ProcessId } from "../../shared/environment.ts";
+import type { Description, Environment, ProcessId } from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import type { Message } from "../../shared/protocol/frame.ts";
-import type { Access } from "../../shared/protocol/session.ts";
+import type { Access, Evicted } from "../../shared/protocol/session.ts";
 import type { JournalStore } from "../journal/journal.ts";
 
 /** The one file that a guest may use, for one epoch. */
@@ -26,6 +26,7 @@ export interface Peer {
   readonly session: string;
   readonly name: string;
   readonly process: ProcessId;
+  readonly description?: Description;
   readonly access: Access;
   /** Present for a guest, which has come through a file's folder and may be another user. */
   readonly scope?: Scope;
@@ -38,6 +39,16 @@ export interface Peer {
   notify(event: Message): void;
   /** Ends the connection. A running client comes back. */
   drop(reason: string): void;
+}
+
+export type Party = Pick<Peer, "name" | "process">;
+
+export interface Eviction {
+  readonly isOf: (party: Party) => boolean;
+  /** Whether its locks pass on before their leases end. */
+  readonly now: boolean;
+  /** Present where a guest has asked. Then it is evicted from that file alone. */
+  readonly scope?: Scope;
 }
 
 /** Only the first call counts, and none does once the connection has ended. */
@@ -124,6 +135,10 @@ export interface Service {
   statusFor?(scope: Scope): unknown;
   /** The requests that guests may send. Each handler keeps them to their scope. */
   readonly servesGuests?: readonly string[];
+  /** The clients that it remembers, connected or not. */
+  parties?(scope?: Scope): Party[];
+  /** Takes away what that process has, and resolves with its names when that is durable. */
+  evict?(eviction: Eviction): Promise<Partial<Evicted>>;
   /** Whether the process could exit now and leave no work undone. */
   idle(): boolean;
   /** First step of a graceful stop. From here on, only the requests that `servesWhileDraining` names arrive. */

@@ -2,6 +2,7 @@
 import type { AllocatorSettings } from "../../shared/allocation.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import type { OpenRequest } from "../../shared/protocol/files.ts";
+import { evictedFrom } from "../core/evictions.ts";
 import type { Roster } from "./roster.ts";
 import { type FileState, isEngine } from "./state.ts";
 
@@ -38,6 +39,7 @@ export function admission(
   creator?: string,
 ): "now" | "later" | "synced" {
   const { path, member, mode } = request;
+  if (state.writers.get(member)?.evicted) throw evictedFrom(path);
   if (state.writers.has(member)) return "now";
   const lacksSyncs = needsSyncs(state, request);
   const conflict =

@@ -102,8 +102,13 @@ export function checkpointOf(state: FileState): Uint8Array[] {
     addParts({ of: of as PartName }, redirects.toArray(), (out, redirect) => out.redirect(0, ...redirect));
   }
   addParts({ of: "retired" }, state.retired, (out, [object, at]) => out.add(Change.retire, object, at));
-  for (const [member, { name, process, reserved, pins, receipts, ack }] of state.writers) {
+  for (const [
+    member,
+    { name, process, description, evicted, reserved, pins, receipts, ack },
+  ] of state.writers) {
     records.push(encodeRecord({ type: "join", member, name, process, ack }));
+    if (description) records.push(encodeRecord({ type: "describe", member, description }));
+    if (evicted) records.push(encodeRecord({ type: "evict", member }));
     addParts({ of: "reserved", member }, reserved.toArray(), addExtent);
     for (const [pin, ranges] of pins) {
       addParts({ of: "pins", member, pin }, ranges, (out, { object, address, length }) =>

@@ -93,6 +93,10 @@ export class Openers {
         this.joining.add(opener);
         file.journal.whenDurable(() => {
           if (!this.joining.delete(opener)) return;
+          this.context.log.info(
+            { file: path, mode: request.mode, client: peer.name, ...peer.description },
+            "file opened",
+          );
           const engine = this.context.access !== undefined && file.state.facts.format === "hdf5";
           // The maker of a file was entered with its journal, and has had no answer before.
           const resumed = joined.resumed && !makesFile(request);

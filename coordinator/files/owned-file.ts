@@ -6,8 +6,9 @@ import type { Mount } from "../../shared/hosts.ts";
 import type { Adoption, DumpCalls } from "../../shared/protocol/dumps.ts";
 import type { OpenRequest } from "../../shared/protocol/files.ts";
 import { journalName, ownerFolder } from "../../shared/protocol/owner.ts";
-import { ignore } from "../../shared/wait.ts";
-import type { Peer, Reply } from "../core/service.ts";
+import { type Deferred, deferred, ignore } from "../../shared/wait.ts";
+import { evictedFrom } from "../core/evictions.ts";
+import type { Eviction, Peer, Reply } from "../core/service.ts";
 import type { Journal } from "../journal/journal.ts";
 import { makesFile } from "./admission.ts";
 import { type ClosingOffer, closingSpace, stillHolds } from "./closing-space.ts";
@@ -34,6 +35,7 @@ export class OwnedFile {
   private readonly context: FilesContext;
   private readonly journals: FileJournals;
   private readonly openers: Openers;
+  private readonly evicting = new Set<Deferred<void>>();
   /** The open that the dumper is working on. */
   private intent?: Opener;
   /** The free space from which the dumper works out its seal. */
@@ -253,6 +255,24 @@ export class OwnedFile {
     };
   }
 
+  /** Gives whether the process had the file open, once the journal has its eviction. */
+  async evict(isOf: Eviction["isOf"]): Promise<boolean> {
+    const { epoch, path } = this;
+    const error = evictedFrom(path);
+    for (const opener of this.openers.waiting) if (isOf(opener.peer)) this.openers.refuse(opener, error);
+    const members = [...(epoch?.roster.parties() ?? [])].filter(([, party]) => isOf(party));
+    if (!epoch || members.length === 0) return false;
+    if (!this.isServing)
+      throw new H5CoordError("NOT_ACTIVE", `${path} is being recovered or closed. Try again.`);
+    for (const [id] of members) epoch.roster.evict(id, error);
+    const durable = deferred();
+    this.evicting.add(durable);
+    epoch.file.journal.whenDurable(durable.resolve);
+    this.advance();
+    await durable.promise.finally(() => this.evicting.delete(durable));
+    return true;
+  }
+
   stop(): Promise<void> {
     this.lease.vacate(false);
     this.unload(epochEnded(this.path));
@@ -285,6 +305,7 @@ export class OwnedFile {
   private release(fault?: unknown): Epoch | undefined {
     const { epoch } = this;
     this.epoch = this.offer = undefined;
+    for (const { reject } of this.evicting) reject(fault ?? epochEnded(this.path));
     this.dumperView.forget();
     this.openers.refuseGuests(epochEnded(this.path));
     this.dumps.abandon();

@@ -1,13 +1,13 @@
 // The records of a file's journal. Each is one frame with one message, as on the wire.
 import type { SpaceSettings } from "../../shared/allocation.ts";
-import type { ProcessId } from "../../shared/environment.ts";
+import type { Description, ProcessId } from "../../shared/environment.ts";
 import type { ExtentTuple } from "../../shared/extents.ts";
 import type { Stamp } from "../../shared/protocol/dumps.ts";
 import type { FormatName, Receipt } from "../../shared/protocol/files.ts";
 import { decodeFrame, encodeFrame, type Message } from "../../shared/protocol/frame.ts";
 import type { Frontier } from "../core/allocator.ts";
 
-/** Version 1 is the same without `opening`, redirects, write-backs, held space and pages, and with a bare `seal`. */
+/** Version 1 is the same without `opening`, redirects, write-backs, held space, pages, `describe` and `evict`, and with a bare `seal`. */
 export const FILE_JOURNAL_VERSION = 2;
 
 /** What is fixed for a file's open period, but that its durability can be raised. */
@@ -59,6 +59,9 @@ export type StateRecord =
   | { type: "receipt"; member: string; number: number; seq: number; value?: string }
   | { type: "ready"; inode: string }
   | { type: "join"; member: string; name: string; process: ProcessId; ack?: number }
+  | { type: "describe"; member: string; description: Description }
+  /** It is never admitted again. Its space stays reserved, since it may still write there. */
+  | { type: "evict"; member: string }
   | { type: "leave"; member: string }
   | { type: "reserve"; member: string; taken: ExtentTuple[]; frontier: Frontier }
   | { type: "commit"; receipts: Receipt[]; bytes: Uint8Array }

@@ -1,8 +1,8 @@
 // Who has a loaded file open, and what becomes of writers whose connection has ended.
 import type { Processes, ProcessId } from "../../shared/environment.ts";
-import { H5CoordError } from "../../shared/errors.ts";
+import { H5CoordError, toWireError } from "../../shared/errors.ts";
 import type { Joined, OpenRequest } from "../../shared/protocol/files.ts";
-import type { Peer } from "../core/service.ts";
+import type { Party, Peer } from "../core/service.ts";
 import type { LoadedFile, Member } from "./loaded-file.ts";
 import { isEngine } from "./state.ts";
 
@@ -28,8 +28,8 @@ export class Roster {
   constructor(file: LoadedFile, processes: Processes, isGone: (process: ProcessId) => boolean) {
     this.file = file;
     this.processes = processes;
-    for (const [id, { process }] of file.state.writers) {
-      this.absent.set(id, GRACE_MS);
+    for (const [id, { process, evicted }] of file.state.writers) {
+      this.absent.set(id, evicted ? 0 : GRACE_MS);
       if (isGone(process)) this.writtenOff.add(id);
     }
   }
@@ -69,9 +69,11 @@ export class Roster {
     const writable = mode !== "r";
     const resumed = writers.has(id);
     if (resumed && !writable) throw new H5CoordError("PROTOCOL", "The member was opened for writing");
-    const { name, process } = peer;
+    const { name, process, description } = peer;
     this.detach(id);
     if (writable && !resumed) file.record({ type: "join", member: id, name, process });
+    if (writable && description && !file.state.writer(id).description)
+      file.record({ type: "describe", member: id, description });
     this.absent.delete(id);
     this.writtenOff.delete(id);
     const statesMount = mount !== undefined;
@@ -111,6 +113,27 @@ export class Roster {
     this.file.snapshots.endWhere(({ member }) => member === id);
     this.writtenOff.delete(id);
     if (this.absent.delete(id)) this.file.removeWriter(id);
+  }
+
+  /** The clients behind its members and its absent writers, by member. */
+  parties(): Map<string, Party> {
+    const writers = [...this.file.state.writers].filter(([id, { evicted }]) => !isEngine(id) && !evicted);
+    const present = Array.from(this.members, ([id, { peer }]) => [id, peer] as const);
+    return new Map<string, Party>([...writers, ...present]);
+  }
+
+  /** A writer then counts as one whose grace is over, so only its pins keep the file open. */
+  evict(id: string, error: H5CoordError): void {
+    const member = this.members.get(id);
+    member?.peer.notify({ type: "detached", member: id, error: toWireError(error) });
+    this.detach(id);
+    // What became of them is not known yet, so they are not refused but interrupted.
+    for (const reply of member?.unanswered ?? [])
+      reply.fail(new H5CoordError("CONNECTION_LOST", error.message));
+    this.file.snapshots.endWhere((snapshot) => snapshot.member === id);
+    if (!this.absent.has(id)) return;
+    this.absent.set(id, 0);
+    this.file.record({ type: "evict", member: id });
   }
 
   removeDead(): void {

@@ -12,7 +12,16 @@ import {
 } from "../../shared/protocol/files.ts";
 import type { Access } from "../../shared/protocol/session.ts";
 import { type Deferred, deferred } from "../../shared/wait.ts";
-import { type Handler, handler, type Peer, type Reply, type Scope, type Service } from "../core/service.ts";
+import {
+  type Eviction,
+  type Handler,
+  handler,
+  type Party,
+  type Peer,
+  type Reply,
+  type Scope,
+  type Service,
+} from "../core/service.ts";
 import { type FilesContext } from "./context.ts";
 import { BLOCKED_PATIENCE_MS } from "./dumps.ts";
 import { type Epoch, epochEnded } from "./epoch.ts";
@@ -114,6 +123,19 @@ export class FileService implements Service {
   statusFor({ path }: Scope): FileStatus[] {
     const owned = this.files.get(path);
     return owned?.epoch ? [fileStatus(owned, owned.epoch)] : [];
+  }
+
+  parties(scope?: Scope): Party[] {
+    return this.within(scope).flatMap(({ epoch }) => [...(epoch?.roster.parties().values() ?? [])]);
+  }
+
+  async evict({ isOf, scope }: Eviction): Promise<{ files: string[] }> {
+    const paths = this.within(scope).map(async (owned) => ((await owned.evict(isOf)) ? [owned.path] : []));
+    return { files: (await Promise.all(paths)).flat() };
+  }
+
+  private within(scope: Scope | undefined): OwnedFile[] {
+    return this.all().filter(({ path }) => !scope || path === scope.path);
   }
 
   idle(): boolean {

@@ -8,7 +8,7 @@
 // 4. Reserved space comes back only when its member leaves, which one that vanished does only when proven dead.
 // 5. The newest stamp is the last thing in the file as it is dumped.
 // 6. A seal changes nothing else, so `ready` can take it back while none of its writes has reached the file.
-import type { ProcessId } from "../../shared/environment.ts";
+import type { Description, ProcessId } from "../../shared/environment.ts";
 import { H5CoordError, invariant } from "../../shared/errors.ts";
 import { alignUp, ExtentSet, type ExtentTuple } from "../../shared/extents.ts";
 import { byAddress, piecesIn } from "../../shared/free-space.ts";
@@ -51,6 +51,8 @@ function assertDumpersEdit(entries: readonly ChangeEntry[]): void {
 export interface WriterState {
   readonly name: string;
   readonly process: ProcessId;
+  description?: Description;
+  evicted?: boolean;
   readonly reserved: ExtentSet;
   /** By the number of the commit that made them. */
   readonly pins: Map<number, Pick<ChangeEntry, "object" | "address" | "length">[]>;
@@ -179,6 +181,12 @@ export class FileState {
         });
         return;
       }
+      case "describe":
+        this.writer(record.member).description = record.description;
+        return;
+      case "evict":
+        this.writer(record.member).evicted = true;
+        return;
       case "leave":
         for (const extent of this.writer(record.member).reserved.toArray()) this.allocator.free(...extent);
         this.writers.delete(record.member);

@@ -49,24 +49,27 @@ export function fileStatus({ path, dumps, lease }: OwnedFile, { file, roster }: 
   const { state } = file;
   const writers = [...state.writers]
     .filter(([id]) => !isEngine(id))
-    .map(([id, { name, process, reserved }]) => {
+    .map(([id, { name, process, description, evicted, reserved }]) => {
       const { host, pid } = process;
       return {
         client: name,
         host,
         pid,
+        ...description,
         writable: true,
+        evicted,
         connected: roster.members.has(id),
         reservedBytes: reserved.total,
       };
     });
   const readers = [...roster.members.values()]
     .filter((member) => !member.writable)
-    .map(({ name, peer: { process } }) => {
+    .map(({ name, peer: { process, description } }) => {
       return {
         client: name,
         host: process.host,
         pid: process.pid,
+        ...description,
         writable: false,
         connected: true,
         reservedBytes: 0,

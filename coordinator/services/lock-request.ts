@@ -1,5 +1,6 @@
 import type { ProcessId } from "../../shared/environment.ts";
 import type { AcquireReply, LocksStatus, NamedLockStatus } from "../../shared/protocol/locks.ts";
+import type { Deferred } from "../../shared/wait.ts";
 import type { LockMode, LockTable } from "../core/lock-table.ts";
 import type { Peer, Reply } from "../core/service.ts";
 import { LISTED } from "./wording.ts";
@@ -30,6 +31,8 @@ export interface LockRequest {
   leaseLeftMs: number;
   /** By the clock, since a tick also counts the time before a renewal. */
   leaseEndsAt: number;
+  /** Set by an operator. It is not renewed any more, and this resolves when it ends. */
+  broken?: Deferred<void>;
   /** While it waits. */
   waiting?: { reply: Reply<AcquireReply>; within: readonly number[]; after: number };
 }

@@ -11,8 +11,9 @@ import type { ProcessId } from "../../shared/environment.ts";
 import { H5CoordError, invariant, messageOf } from "../../shared/errors.ts";
 import { type AcquireReply, lockRequests, type LocksStatus } from "../../shared/protocol/locks.ts";
 import { DEFAULT_LEASE_MS, SERVICE_LIMITS } from "../../shared/service-limits.ts";
+import { deferred } from "../../shared/wait.ts";
 import { type LockMode, LockTable } from "../core/lock-table.ts";
-import type { Peer, Reply, Service, ServiceContext } from "../core/service.ts";
+import type { Eviction, Party, Peer, Reply, Scope, Service, ServiceContext } from "../core/service.ts";
 import { findDeadlock } from "./deadlock.ts";
 import { Ledger } from "./ledger.ts";
 import { listLocks, type LockOwner, type LockRequest, type NamedLocks } from "./lock-request.ts";
@@ -87,6 +88,7 @@ export class LockService implements Service {
       "lock.acquire": ledger.handler(lockRequests["lock.acquire"], "write", this.acquire.bind(this)),
       "lock.release": ledger.handler(lockRequests["lock.release"], "write", this.release.bind(this)),
       "lock.renew": ledger.handler(lockRequests["lock.renew"], "write", this.renew.bind(this)),
+      "lock.break": ledger.handler(lockRequests["lock.break"], "write", this.breakLock.bind(this)),
     };
   }
 
@@ -116,6 +118,16 @@ export class LockService implements Service {
     return { locks, held: held.size, waiting: queued.size, ...this.counters, ...this.ledger.status() };
   }
 
+  parties(scope?: Scope): Party[] {
+    return scope ? [] : [...this.owners.values()];
+  }
+
+  async evict({ isOf, now, scope }: Eviction): Promise<{ locks: string[] }> {
+    const grants = scope ? [] : [...this.table.held].filter(({ owner }) => isOf(owner));
+    if (grants.length > 0) await this.takeAway(grants, now);
+    return { locks: grants.flatMap(({ wants }) => [...wants.keys()]) };
+  }
+
   idle(): boolean {
     return this.owners.size === 0 && this.ledger.idle;
   }
@@ -128,6 +140,7 @@ export class LockService implements Service {
   private acquire(peer: Peer, fields: LockFields<"lock.acquire">, reply: Reply<AcquireReply>): void {
     const { leaseMs, scoped, within, after } = fields;
     const known = this.ownerOf(peer)?.requests.get(fields.request);
+    if (known?.broken) throw new H5CoordError("LOCK_LOST", "The lock was broken as it was granted");
     if (known?.token) return this.answerGrant(known, reply);
     if (known) this.end([known]);
 
@@ -168,10 +181,33 @@ export class LockService implements Service {
     const lost: number[] = [];
     for (const number of requests) {
       const request = mine.get(number);
-      if (request?.token) this.startLease(request);
+      if (request?.token && !request.broken) this.startLease(request);
       else lost.push(number);
     }
     this.ledger.answer(reply, { lost }, () => true);
+  }
+
+  private breakLock(
+    peer: Peer,
+    { name, now }: LockFields<"lock.break">,
+    reply: Reply<{ holders: string[] }>,
+  ): void {
+    const grants = [...this.table.held].filter(({ wants }) => wants.has(name));
+    if (grants.length === 0)
+      throw new H5CoordError("NOT_FOUND", `Nobody holds the lock ${JSON.stringify(name)}`);
+    const holders = grants.map(({ owner }) => owner.name);
+    this.context.log.warn({ lock: name, holders, by: peer.name }, "lock broken");
+    this.takeAway(grants, now).then(() => reply.ok({ holders }), reply.fail);
+  }
+
+  /** A holder trusts its lease, so unless `now`, the lock passes on only once it has let go or that has run out. */
+  private async takeAway(grants: LockRequest[], now: boolean): Promise<void> {
+    const ends = grants.map((grant) => (grant.broken ??= deferred()).promise);
+    if (now && this.ledger.ready) this.end(grants);
+    await Promise.all(ends);
+    if (!this.ledger.ready) throw this.ledger.unavailable();
+    this.journalEnded();
+    await new Promise<void>((ok, fail) => this.ledger.answer({ ok, fail }, undefined));
   }
 
   private ownerOf(peer: Peer): LockOwner | undefined {
@@ -204,6 +240,11 @@ export class LockService implements Service {
     request.token = this.nextToken();
     request.ageMs = 0;
     this.counters.grants++;
+    const { owner, wants, token } = request;
+    this.context.log.info(
+      { client: owner.name, locks: [...wants.keys()], fencingToken: token },
+      "lock granted",
+    );
     this.journalEnded();
     this.ledger.add(grantEntry(request));
     this.answerGrant(request, reply);
@@ -245,6 +286,7 @@ export class LockService implements Service {
       this.lockCount -= wants.size;
       if (owner.requests.size === 0) this.owners.delete(owner.session);
       if (token !== 0) this.ended.push(token);
+      request.broken?.resolve();
       request.waiting?.reply.ok({ outcome });
       request.waiting = undefined;
       for (const next of this.table.release(request)) turns.push(next);

@@ -2,6 +2,7 @@ import { existsSync, readFileSync, readlinkSync } from "node:fs";
 import { hostname, uptime } from "node:os";
 import type { Processes } from "../environment.ts";
 import { hardLimits, ownAccount } from "./account.ts";
+import { describeProcess } from "./description.ts";
 
 interface ProcStat {
   /** A zombie with other threads has only lost its first one. */
@@ -50,6 +51,7 @@ export function nodeProcesses(): Processes {
     },
     account: ownAccount,
     limits: hardLimits,
+    describe: describeProcess,
     isDead(other) {
       if (other.realm !== realm || other.pid < 1) return false;
       if (!pidExists(other.pid)) return true;

@@ -1,12 +1,14 @@
 // What `status` says of each open file.
+import type { Description } from "../environment.ts";
 
 /** One open handle of a client. */
-export interface MemberStatus {
+export interface MemberStatus extends Partial<Description> {
   client: string;
   host: string;
   pid: number;
   writable: boolean;
   connected: boolean;
+  evicted?: boolean;
   /** Space that it holds for later commits. */
   reservedBytes: number;
 }

@@ -24,6 +24,8 @@ export const lockRequests = {
   "lock.release": z.object({ request: count }),
   /** With `only`, all other requests of the session end, durably. */
   "lock.renew": z.object({ requests, only: z.boolean().default(false) }),
+  /** Answered when the holders have let go or their leases have ended, or with `now` at once. */
+  "lock.break": z.object({ name, now: z.boolean().default(false) }),
 };
 
 export type WantedLock = z.infer<typeof wanted>;
@@ -35,7 +37,12 @@ export type AcquireReply =
 
 export type LockCalls = Calls<
   typeof lockRequests,
-  { "lock.acquire": AcquireReply; "lock.release": object; "lock.renew": { lost: number[] } }
+  {
+    "lock.acquire": AcquireReply;
+    "lock.release": object;
+    "lock.renew": { lost: number[] };
+    "lock.break": { holders: string[] };
+  }
 >;
 
 export interface LockHolderStatus {

@@ -13,6 +13,8 @@ export const wireError = z.object({
   message: z.string().max(16 * LIMITS.pathLength),
 });
 
+const words = z.string().max(256);
+
 export const hello = z.object({
   protocol: count,
   token: z.string().max(LIMITS.nameLength).optional(),
@@ -22,9 +24,19 @@ export const hello = z.object({
   /** Grows with each connection of the session. */
   attempt: count,
   process: processId,
+  description: z.object({ user: words, command: words, job: words.optional() }).optional(),
   /** Set by a client that only asks for `status`, which a standby answers too. */
   statusOnly: z.boolean().optional(),
 });
+
+/** `client` is a name that the status shows, or `host:pid`. With `now`, its locks pass on before their leases end. */
+export const evict = z.object({ client: name, now: z.boolean().default(false) });
+
+/** What an evicted client had. */
+export interface Evicted {
+  files: string[];
+  locks: string[];
+}
 
 export type Access = "read" | "write";
 

@@ -39,6 +39,14 @@ export function fileTables(files: FileStatus[]): Table[] {
       bytes(file.space.free),
     ];
   });
+  const writerRows = files.flatMap(({ path, members }) =>
+    members
+      .filter(({ writable }) => writable)
+      .map(({ client, user = "", host, command = "", job = "", connected, evicted }) => {
+        const state = evicted ? "evicted" : connected ? "connected" : "away";
+        return [path, client, user, host, command, job, state];
+      }),
+  );
   const lockRows = files.flatMap(({ path, locks }) =>
     locks.map((lock) => {
       const state = lock.held ? "holds" : `waits for ${lock.waitsFor.join(", ")}`;
@@ -48,6 +56,7 @@ export function fileTables(files: FileStatus[]): Table[] {
   const columns = ["Path", "Durability", "#Handles", "#Commits", "#Dirty", "#Journal", "#Size", "#Free"];
   return [
     tableOf("Files", columns, fileRows),
+    tableOf("Writers", ["File", "Client", "User", "Host", "Command", "Job", "State"], writerRows),
     tableOf("Locks in files", ["File", "Objects", "Client", "State", "#For"], lockRows),
   ];
 }

@@ -18,11 +18,11 @@ const trusting = ({ tlsCert }) => ({ ca: readFileSync(tlsCert, "utf8") });
 
 test("serve advertises only a name that its certificate has", async () => {
   const named = certificateFor("DNS:*.cluster.test");
-  for (const [options, lacking] of [
-    [{}, "127.0.0.1"],
-    [{ host: "0.0.0.0" }, hostname()],
-    [{ advertise: "wss://head.other.test:1" }, "head.other.test"],
-    [{ advertise: "wss://[::1]:1" }, "::1"],
+  for (const { lacking, ...options } of [
+    { lacking: "127.0.0.1" },
+    { host: "0.0.0.0", lacking: hostname() },
+    { advertise: "wss://head.other.test:1", lacking: "head.other.test" },
+    { advertise: "wss://[::1]:1", lacking: "::1" },
   ]) {
     await expect(startServer({ ...named, ...options })).rejects.toMatchObject(
       refusal("INVALID_ARGUMENT", `is for DNS:*.cluster.test and not for ${lacking}.`),

@@ -61,16 +61,22 @@ class Channel:
         self._mode = mode
         self._dialer = Dialer()
         self._knows_birth = False
+        #: Kept here too, since a later open period knows nothing of it.
+        self._eviction: str | None = None
 
     def connected(self) -> Link:
         """Raises `Again` for an idle connection that has ended, before a commit is sent into it."""
         if link := self.link:
             try:
                 link.collect()
+                if link.fault and link.fault["code"] == "EVICTED":
+                    raise Lost
             except BaseException as error:
                 self.drop()
                 raise Again if isinstance(error, Lost) else error from None
             return link
+        if self._eviction:
+            raise failure("EVICTED", self._eviction)
         return self._open()
 
     def request(self, message: Message, bulk: Sequence[Buffer] | None = None) -> Message:
@@ -108,6 +114,8 @@ class Channel:
         link, disk, self.link, self.disk = self.link, self.disk, None, None
         if link:
             self.ended.add(self._coordinator)
+            if link.fault and link.fault["code"] == "EVICTED":
+                self._eviction = link.fault["message"]
         for resource in (link, disk):
             if resource:
                 resource.close()

@@ -21,6 +21,7 @@ _TYPES: Raises = {
     "IN_TRANSACTION": RuntimeError,
     "PERMISSION_DENIED": PermissionError,
     "UNAUTHORIZED": PermissionError,
+    "EVICTED": PermissionError,
     "UNREACHABLE": ConnectionError,
     "TIMEOUT": TimeoutError,
     "LOCK_BUSY": BlockingIOError,

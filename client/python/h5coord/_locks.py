@@ -203,7 +203,9 @@ class _Keeper:
             elif sent.kind == "renew":
                 request.confirmed = sent.at
                 if number in answer["lost"]:
-                    request.error = failure("LOCK_LOST", f"The lock {names} is lost: its lease ran out")
+                    request.error = failure(
+                        "LOCK_LOST", f"The lock {names} is lost: its lease ran out, or an operator broke it"
+                    )
             elif answer["outcome"] == "busy":
                 request.error = failure("LOCK_BUSY", f"The lock {names} is held by another")
             else:

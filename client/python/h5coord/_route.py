@@ -19,6 +19,7 @@ from urllib.parse import quote
 from websockets.exceptions import InvalidURI
 from websockets.uri import parse_uri
 
+from ._description import describe_process
 from ._errors import failure
 from ._link import UNIX_SCHEME, Link, Lost, Message, Untrusted
 
@@ -213,6 +214,7 @@ class Dialer:
             "session": self._session,
             "attempt": self._attempt,
             "process": process,
+            "description": describe_process(),
         }
         if route.token:
             hello["token"] = route.token
