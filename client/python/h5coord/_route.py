@@ -19,6 +19,8 @@ from urllib.parse import quote
 from websockets.exceptions import InvalidURI
 from websockets.uri import parse_uri
 
+from h5coord_runtime import command_line
+
 from ._errors import failure
 from ._link import UNIX_SCHEME, Link, Lost, Message, Untrusted
 
@@ -49,21 +51,33 @@ def local_home() -> str:
     return os.path.abspath(os.environ.get("H5COORD_HOME") or f"/tmp/h5coord-{os.geteuid()}")
 
 
+def _command_line() -> list[str] | None:
+    """The command that was installed with this package. Source that is run in place takes the one on the PATH."""
+    if installed := command_line():
+        return installed
+    return [found] if (found := shutil.which("h5coord")) else None
+
+
 def _run_command(*arguments: str, home: str | None = None) -> str:
-    command = shutil.which("h5coord")
-    if command is None:
+    line = _command_line()
+    if line is None:
         raise failure(
             "UNREACHABLE",
-            "The h5coord command, which starts the local coordinator, is not on the PATH. Install Node.js "
-            '20.19 or later and run "npm install && npm install --global ." in a checkout of h5coord, or set '
-            'H5COORD_URL and H5COORD_TOKEN to those of a running "h5coord serve --root FOLDER".',
+            'This h5coord is the source alone, with no coordinator. Run "pip install ." at the top of the clone, '
+            'or set H5COORD_URL and H5COORD_TOKEN to those of a running "h5coord serve --root FOLDER".',
         )
-    variables = {**os.environ, "H5COORD_HOME": home} if home else None
-    done = subprocess.run(
-        [command, *arguments], stdin=subprocess.DEVNULL, capture_output=True, text=True, env=variables
-    )
+    # The options may be meant for another Node, as in an editor's terminal.
+    variables = {name: value for name, value in os.environ.items() if name != "NODE_OPTIONS"}
+    if home:
+        variables["H5COORD_HOME"] = home
+    try:
+        done = subprocess.run(
+            [*line, *arguments], stdin=subprocess.DEVNULL, capture_output=True, text=True, env=variables
+        )
+    except OSError as error:
+        raise failure("UNREACHABLE", f"Cannot run {line[0]}, for the coordinator: {error.strerror}") from None
     if done.returncode != 0:
-        raise failure("UNREACHABLE", done.stderr.strip() or f"{command} ended with status {done.returncode}")
+        raise failure("UNREACHABLE", done.stderr.strip() or f"{line[0]} ended with status {done.returncode}")
     return done.stdout.strip()
 
 
@@ -117,7 +131,7 @@ class Route:
             return Route() if url else None
         token = (token or os.environ.get("H5COORD_TOKEN", "")).strip()
         urls = tuple(_checked(part.strip()) for part in url.strip(",").split(","))
-        if not token and shutil.which("h5coord"):
+        if not token and _command_line():
             return Route._from_command("--url", url)
         return Route(urls, token or None)
 

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from installation import Installation, wheel_of_checkout
 from support import PROJECT, Serve, kill_local_coordinator
 
 
@@ -45,3 +46,16 @@ def serve(tmp_path_factory):
     yield start
     for server in started:
         server.kill()
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory):
+    """CI has run `npm run wheel`, and names what it built."""
+    return Path(os.environ.get("H5COORD_WHEEL") or wheel_of_checkout(tmp_path_factory.mktemp("wheel")))
+
+
+@pytest.fixture(scope="session")
+def installed(wheel):
+    """The wheel in an environment of its own, which has no Node and is never activated."""
+    with Installation(wheel) as installation:
+        yield installation

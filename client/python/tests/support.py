@@ -41,15 +41,25 @@ def local_coordinator_pid():
     return None
 
 
-def kill_local_coordinator():
+def local_pids(home):
+    """Those of the coordinators that run in a home, the auxiliary ones too."""
+    pids = []
+    for file in Path(home).rglob("pid"):
+        with contextlib.suppress(ProcessLookupError, FileNotFoundError):
+            pid = int(file.read_text())
+            # After a kill its number stays in the file, and may be another process's by now.
+            if bytes(file.parent) in Path(f"/proc/{pid}/cmdline").read_bytes():
+                pids.append(pid)
+    return pids
+
+
+def kill_local_coordinator(home=None):
     """Gives whether there was one."""
-    pid = local_coordinator_pid()
-    with contextlib.suppress(ProcessLookupError, FileNotFoundError):
-        # After a kill its number stays in the file, and may be another process's by now.
-        if pid and os.environ["H5COORD_HOME"].encode() in Path(f"/proc/{pid}/cmdline").read_bytes():
+    pids = local_pids(home or os.environ["H5COORD_HOME"])
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
-            return True
-    return False
+    return bool(pids)
 
 
 @contextlib.contextmanager

@@ -22,7 +22,7 @@ def code_of(call, *arguments, **options):
 def test_a_missing_command_is_explained(path, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("H5COORD_HOME", str(tmp_path / "home"))
-    with pytest.raises(ConnectionError, match="npm install"):
+    with pytest.raises(ConnectionError, match="pip install"):
         h5coord.File(path, "a")
     assert not path.exists()
 
