@@ -195,7 +195,15 @@ export class Group extends Handle {
    */
   async copy(source: Hdf5Object | string, path: string, options?: CopyOptions): Promise<void> {
     const parsed = parsePath(path);
-    checkOptions("copy", options, { onProgress: "function", materialize: "boolean" });
+    checkOptions("copy", options, {
+      onProgress: "function",
+      materialize: "boolean",
+      shallow: "boolean",
+      withoutAttrs: "boolean",
+      expandSoft: "boolean",
+      expandExternal: "boolean",
+      expandRefs: "boolean",
+    });
     const wait = { signal: options?.signal, timeoutMs: options?.timeoutMs };
     const object = typeof source === "string" ? await this.expect(source, undefined, wait) : source;
     if (!(object instanceof Handle)) {
@@ -207,7 +215,7 @@ export class Group extends Handle {
     const [from, into] = [object.binding, this.binding];
     into.assertWritable();
     if (from.file === into.file) into.assertSharesScopeWith(from);
-    const copy = (source: Binding): Promise<void> => copyObject(source, into, parsed, object.kind, options);
+    const copy = (source: Binding): Promise<void> => copyObject(source, into, parsed, options);
     // A transaction is one moment already, and a snapshot would lack its changes.
     const work = (): Promise<void> =>
       from.inTransaction ? copy(from) : untilSnapshotLasts(() => inSnapshot(from, copy, wait));

@@ -4,6 +4,7 @@ import type { File } from "./file.ts";
 import { openHdf5, type OpenOptions } from "./open.ts";
 
 export { type AttributeInfo, type AttributeOptions, Attributes } from "./attributes.ts";
+export type { CopyChoices } from "../../shared/hdf5/copy/survey.ts";
 export type { CopyOptions, CopyProgress } from "../../shared/hdf5/copy/copy.ts";
 export { File } from "./file.ts";
 export { type DatatypeOptions, Group, type GroupOptions, type Hdf5Object, type LinkTo } from "./group.ts";

@@ -22,7 +22,7 @@ import type { EngineTransaction } from "./transaction.ts";
 const NO_POSITION: CommitPosition = { life: "none", seq: 0 };
 
 export interface Invocation {
-  readonly operation: OperationDefinition<unknown, Result>;
+  readonly operation: Omit<OperationDefinition<unknown, Result>, "args">;
   readonly request: OperationRequest;
 }
 

@@ -12,6 +12,7 @@ import type { FileCalls, OpenRequest } from "../../shared/protocol/files.ts";
 import {
   argumentSchemas,
   engineRequests,
+  type ImportRequest,
   operationFields,
   type OperationRequest,
   type WireTransaction,
@@ -28,6 +29,7 @@ import { type Invocation, invoke } from "./calls.ts";
 import { ChangeQueue } from "./change-queue.ts";
 import { Conversation } from "./conversation.ts";
 import { Engine, type EngineEnvironment } from "./engine.ts";
+import { Import } from "./import.ts";
 import { openReading, type Reading } from "./reading.ts";
 import { HeldSnapshots } from "./snapshots.ts";
 import { EngineTransaction } from "./transaction.ts";
@@ -44,6 +46,7 @@ interface Try {
 interface PeerState {
   reading?: Reading;
   conversation?: Conversation<Try>;
+  import?: Import;
 }
 
 export interface EngineContext {
@@ -95,6 +98,7 @@ export class EngineService implements Service {
       conversation.ask(commit ? "commit" : "abort").then(reply.ok, reply.fail);
     });
     this.serveSnapshots();
+    this.serveImports();
     for (const [name, entry] of Object.entries(OPERATIONS)) {
       const operation = entry as OperationDefinition<unknown, Result>;
       const schema = (): z.ZodType<OperationRequest> =>
@@ -110,7 +114,8 @@ export class EngineService implements Service {
   disconnected(peer: Peer): void {
     const client = this.clients.get(peer);
     this.clients.delete(peer);
-    void client?.conversation?.abandon();
+    const linking = client?.conversation?.abandon();
+    void client?.import?.end(linking);
     client?.reading?.release();
   }
 
@@ -148,6 +153,47 @@ export class EngineService implements Service {
       "read",
       (_peer, { member }, reply) => void snapshots.end(member).then(() => reply.ok({}), reply.fail),
     );
+  }
+
+  private serveImports(): void {
+    const { handlers, clients } = this;
+    handlers["hdf5.import"] = handler(
+      engineRequests.import,
+      "write",
+      (peer, request, reply) => void this.import(peer, request).then(reply.ok, reply.fail),
+    );
+    handlers["hdf5.supply"] = handler(engineRequests.supply, "write", (peer, request, reply) => {
+      const files = clients.get(peer)?.import?.files;
+      if (!files) throw new H5CoordError("PROTOCOL", "No import has begun");
+      this.receivedBytes += request.bytes?.length ?? 0;
+      files.supply(request).then(reply.ok, reply.fail);
+    });
+    handlers["hdf5.endImport"] = handler(engineRequests.snapshot, "write", (peer, _request, reply) => {
+      const client = this.clientOf(peer);
+      const ending = client.import?.end(client.conversation?.abandon());
+      client.import = undefined;
+      Promise.resolve(ending).then(() => reply.ok({}), reply.fail);
+    });
+  }
+
+  private async import(peer: Peer, request: ImportRequest): Promise<object> {
+    const { env, files } = this.context;
+    const { transaction, args } = request;
+    const client = this.clientOf(peer);
+    const place = files.place(peer, request.member, "write");
+    this.operations++;
+    if (transaction?.writes === false || args.isBuilt !== (client.import?.isBuilt === true))
+      throw new H5CoordError("PROTOCOL", "An import is built once, and linked in a transaction that writes");
+    if (!client.import?.isBuilt) {
+      void client.import?.end();
+      client.import = new Import(env);
+    }
+    const running = client.import;
+    if (transaction)
+      return running.files.follow(this.converse(peer, running.invocation(request), transaction));
+    if (args.isBuilt) throw new H5CoordError("PROTOCOL", "That import has been built already");
+    void client.conversation?.abandon();
+    return running.files.follow(running.build(this.engineOf(place).engine, place.member, request));
   }
 
   private serve(peer: Peer, invocation: Invocation, reply: Reply<object>): void {

@@ -76,7 +76,14 @@ const plan = z.object({
   ),
 });
 
+/** What a copy leaves out, and what it takes along. */
+const copyChoices = z.partialRecord(
+  z.enum(["shallow", "withoutAttrs", "expandSoft", "expandExternal", "expandRefs", "materialize"]),
+  z.boolean(),
+);
+
 export const argumentSchemas = {
+  copyChoices,
   z,
   text,
   count,
@@ -118,10 +125,39 @@ export const operationFields = {
   bytes: bytes.optional(),
 };
 
+/** What the engine asks of a client that lends files, each of which has a number. */
+export type LenderQuestion =
+  | { ask: "read"; file: number; address: number; length: number }
+  | { ask: "find"; file: number; name: string; kind: "source" | "link" }
+  | { ask: "open"; path: string }
+  | { ask: "close"; file: number };
+
+/** The count of bytes that were read, the number of a file that was opened, or where a name was found. */
+const lenderAnswer = z.union([count, z.object({ folder: text, name: text, realPath: text }), z.null()]);
+
 export const engineRequests = {
   /** For a client with no HDF5 code, in place of `open`. */
   open: fileRequests.open.omit({ format: true, settings: true }),
   end: z.object({ member: randomId, transaction, commit: z.boolean() }),
+  /** `file` is the path of the file that the client lends as number 0, and no `address` is its root group. */
+  import: z.object({
+    ...operationFields,
+    args: z.object({
+      file: text,
+      address: count.nullable(),
+      path: text,
+      to: text,
+      options: copyChoices,
+      /** In a transaction: an earlier request has built the copy, and this one links it. */
+      isBuilt: z.boolean(),
+    }),
+  }),
+  /** With no `answers`, the client takes its files back. */
+  supply: z.object({
+    member: randomId,
+    answers: z.array(lenderAnswer).max(OPERATION_LIMITS.parts).nullable(),
+    bytes: bytes.optional(),
+  }),
   snapshot: z.object({ member: randomId }),
   /** With `direct`, the client has read the range from the file, and asks what to replace. */
   readSnapshot: z.object({
@@ -134,6 +170,9 @@ export const engineRequests = {
 
 export type ArgumentSchemas = typeof argumentSchemas;
 export type OperationRequest = z.output<z.ZodObject<typeof operationFields>> & { args: unknown };
+export type ImportRequest = z.output<typeof engineRequests.import>;
+export type Supply = z.output<typeof engineRequests.supply>;
+export type LenderAnswer = z.output<typeof lenderAnswer>;
 export type SnapshotRead = z.output<typeof engineRequests.readSnapshot>;
 export type WireTarget = z.output<typeof target>;
 export type WireTransaction = z.output<typeof transaction>;

@@ -8,7 +8,7 @@ import type { Transaction } from "./transaction.ts";
 const LOCK_PATIENCE_MS = 2000;
 
 /** Lets code that was written for transactions read a file at rest. */
-export function readOnlyTransaction(storage: Storage, path = "The file"): Transaction {
+export function readOnlyTransaction(storage: Pick<Storage, "read">, path = "The file"): Transaction {
   const refuse = (): never => {
     throw new H5CoordError("READ_ONLY", `${path} is open for reading`);
   };

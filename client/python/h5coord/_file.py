@@ -9,6 +9,7 @@ from ._errors import failure
 from ._group import Group
 from ._h5py import open_in_h5py
 from ._locks import DEFAULT_LEASE_SECONDS, Lock, LockNames, acquire
+from ._other_files import assert_may_leave, find_other
 from ._route import Route
 from ._session import Session
 from ._signals import defers_signals
@@ -130,9 +131,8 @@ class File(Group):
     def _linked(self, name: str) -> "File | None":
         """As libhdf5 does, looks beside this file for one whose absolute path is out of date."""
         self._assert_may_leave(name)
-        folder = os.path.dirname(self.filename)
-        places = [os.path.join(folder, name), os.path.join(folder, os.path.basename(name))]
-        path = next(filter(os.path.exists, places), None)
+        place = find_other(self.filename, self._opened_as, name, "link")
+        path = place.real_path if place else None
         if path is not None and path not in self._linked_files:
             self._linked_files[path] = self._open_other(path)
         return self._linked_files.get(path or "")
@@ -143,6 +143,4 @@ class File(Group):
         return File(path, coordinator=url, token=route.token if route else None)
 
     def _assert_may_leave(self, name: str) -> None:
-        if not self._external_links:
-            message = f"The path leads into {name}, and {self.filename} was opened with external_links=False"
-            raise failure("PERMISSION_DENIED", message)
+        assert_may_leave(self._external_links, self.filename, name)

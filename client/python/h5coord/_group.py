@@ -1,14 +1,17 @@
 import inspect
 import json
+import os
 import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import h5py
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ._attributes import NamedDtype, prepare_attributes, text_of
+from ._copying import copy
 from ._creation import (
     Contents,
     Traits,
@@ -40,7 +43,6 @@ _DATASET_RAISES: Raises = {"READ_ONLY": ValueError, "WRONG_KIND": TypeError}
 _ASSIGN_RAISES: Raises = {**_DATASET_RAISES, "EXISTS": OSError}
 _LINK_RAISES: Raises = {"EXISTS": OSError}
 _MOVE_RAISES: Raises = {"NOT_FOUND": ValueError, "READ_ONLY": ValueError}
-_COPY_RAISES: Raises = {"NOT_FOUND": RuntimeError, "EXISTS": RuntimeError, "READ_ONLY": RuntimeError}
 #: libhdf5's limit on the links in one path.
 _MAX_HOPS = 16
 
@@ -253,13 +255,48 @@ class Group(Object, SessionMapping):
         fields = {"from": text_of(source), "to": text_of(dest)}
         self._session.change("move", self._place, fields, None, _MOVE_RAISES)
 
-    def copy(self, source: "str | Object", dest: "str | Group", name: str | None = None) -> None:
-        """Copies an object of this file, with all below it, to a path, or into a group under `name`."""
-        if any(isinstance(end, Object) and end.file.filename != self.file.filename for end in (source, dest)):
-            raise failure("UNSUPPORTED", 'copy works within one file. Between files, use "h5coord cp".')
-        origin = source._path if isinstance(source, Object) else self._path_to(source)
-        path = dest._path_to(name or posixpath.basename(origin)) if isinstance(dest, Group) else text_of(dest)
-        self._session.change("copy", self._place, {"from": origin, "to": path}, None, _COPY_RAISES)
+    def copy(
+        self,
+        source: "str | os.PathLike[str] | Object | h5py.HLObject",
+        dest: "str | Group",
+        name: str | None = None,
+        shallow: bool = False,
+        expand_soft: bool = False,
+        expand_external: bool = False,
+        expand_refs: bool = False,
+        without_attrs: bool = False,
+        *,
+        materialize: bool = False,
+    ) -> None:
+        """Copies an object with all below it, as of one moment. The copy appears whole or not at all.
+
+        Chunks are copied as they are stored. References and dimension scales within the source lead into the copy.
+
+        Args:
+            source: An object of any file that h5coord or h5py has open, or the path of one from this group. A
+                `pathlib.Path`, or a string that names no object, is an HDF5 file on disk, which is copied as a group.
+            dest: The copy's path, or the group that gets it. With "/" or ".", a group's members and attributes
+                are added to the root or to this group.
+            name: The copy's name in the group `dest`; by default that of the source.
+            shallow: Copies a group's members without their own members.
+            expand_soft: Turns soft links into copies of what they lead to.
+            expand_external: Does the same for external links.
+            expand_refs: Also copies what references lead to, and links it in the root group.
+            without_attrs: Leaves attributes out.
+            materialize: Turns virtual datasets and external links into real data.
+        """
+        if not isinstance(dest, Group | str | bytes):
+            raise failure("TYPE_MISMATCH", f"A copy goes to a path or an h5coord group, not to {dest!r}")
+        choices = {
+            "shallow": shallow,
+            "expandSoft": expand_soft,
+            "expandExternal": expand_external,
+            "expandRefs": expand_refs,
+            "withoutAttrs": without_attrs,
+            "materialize": materialize,
+        }
+        into, path = (dest, name) if isinstance(dest, Group) else (self, dest)
+        copy(self, source, into, path, {choice: bool(is_on) for choice, is_on in choices.items()})
 
     def visit(self, func: Callable[[str], T | None]) -> T | None:
         """Calls `func(name)` for each object below this group, until it gives something other than None."""

@@ -213,6 +213,12 @@ class Session:
             (int(address), int(length)) for address, length in [(answer["address"], size), *answer["ahead"]]
         ]
 
+    def ask(
+        self, message: Message, bulk: Sequence[Buffer] | None = None, raises: Raises | None = None
+    ) -> Message:
+        """A whole message that has no receipt, within a call."""
+        return self._answered(self._request(message, bulk), None, raises)
+
     def plan(self, plan: Message) -> Message:
         """The chunks and filters of a dataset to come. They depend on no change, so a batch goes on meanwhile."""
         return self._answered(self._request(self.message("planDataset", None, {"plan": plan})))

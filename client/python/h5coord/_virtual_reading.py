@@ -1,7 +1,6 @@
 """Reads of virtual datasets. The engine says what to read of each source, and this process opens the sources."""
 
 import json
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
@@ -16,6 +15,7 @@ from ._errors import failure
 from ._indexing import Selection
 from ._layout import shape_of
 from ._link import Message
+from ._other_files import find_other
 from ._reading import Reader
 from ._scattered import Fields, dtype_of
 from ._selection import Block, Shape, Slab, as_slice, counts, slab_to_wire, split, whole
@@ -52,20 +52,8 @@ def _ask(dataset: "Dataset", operation: str, args: Message) -> Any:
 
 
 def _find_file(holder: "File", name: str) -> str | None:
-    """By libhdf5's rules. Of an absolute path that is out of date, the last name is looked for as a relative one is."""
-    origin = os.path.dirname(holder._opened_as)
-    prefixes = filter(None, os.environ.get("HDF5_VDS_PREFIX", "").split(":"))
-    folders = [origin + prefix[9:] if prefix.startswith("${ORIGIN}") else prefix for prefix in prefixes]
-    folders += [origin, ".", os.path.dirname(holder.filename)]
-    first, rest = ([name], os.path.basename(name)) if os.path.isabs(name) else ([], name)
-    for path in (*first, *(os.path.join(folder, rest) for folder in folders)):
-        # Unlike `os.path.exists`, this does not take a folder that we may not enter for an empty one.
-        try:
-            os.stat(path)
-        except (FileNotFoundError, NotADirectoryError):
-            continue
-        return os.path.realpath(path)
-    return None
+    place = find_other(holder.filename, holder._opened_as, name, "source")
+    return place.real_path if place else None
 
 
 def _scatter(runs: Array, step: int, elements: Array, values: Array) -> None:

@@ -1,5 +1,6 @@
 // Copies build their objects where no link leads, and link them in at the end. So the long part conflicts with
 // no other writer, may take many commits, and shows nothing if it fails.
+import assert from "node:assert";
 import { H5CoordError, hasCode, messageOf } from "../../errors.ts";
 import type { WaitOptions } from "../../wait.ts";
 import type { Context } from "../context.ts";
@@ -26,7 +27,7 @@ import { withLinked } from "./linked.ts";
 import { movedPath } from "./moved-names.ts";
 import { NetcdfCopy } from "./netcdf.ts";
 import { Copier, type CopyStep } from "./steps.ts";
-import { type Original, survey } from "./survey.ts";
+import { type CopyChoices, type Original, survey } from "./survey.ts";
 
 /** Half of what a commit may carry. */
 const COMMIT_BYTES = 16 << 20;
@@ -42,11 +43,9 @@ export interface CopyProgress {
 }
 
 /** Options of `copy`. A time-out applies to each of its commits. */
-export interface CopyOptions extends WaitOptions {
+export interface CopyOptions extends WaitOptions, CopyChoices {
   /** Called after each object. */
   onProgress?: (progress: CopyProgress) => void;
-  /** Whether virtual datasets and external links become real data, so that the copy needs no other file. Default false. */
-  materialize?: boolean;
 }
 
 interface CopyPlan {
@@ -60,12 +59,13 @@ type Roots = Record<"source" | "destination", RootSigns>;
 
 type CopyWork<T> = (from: Context, to: Context) => Promise<T>;
 
-class ObjectCopy {
+export class ObjectCopy {
   private readonly source: BoundObject;
   private readonly group: BoundObject;
   private readonly path: Path;
   private readonly shown: string;
   private readonly options: CopyOptions;
+  private readonly warn: (message: string) => void;
   /** The plan, and how many of its steps are committed. */
   private state: { plan?: CopyPlan; next: number } = { next: 0 };
   /** The copy that has an external link to this one's source, and will link this one in. */
@@ -81,8 +81,10 @@ class ObjectCopy {
     group: BoundObject,
     path: Path,
     options: CopyOptions,
+    warn: (message: string) => void,
     parent?: ObjectCopy,
   ) {
+    this.warn = warn;
     this.parent = parent;
     this.places = parent?.places ?? new Map();
     this.source = source;
@@ -92,35 +94,64 @@ class ObjectCopy {
     this.options = options;
   }
 
+  /** What the user should know of a copy that is done. */
+  get losses(): string[] {
+    const { lostReferences, missingSource } = this.plan.copier;
+    const losses: string[] = [];
+    if (lostReferences) {
+      losses.push(
+        `${this.source.path} holds references to objects outside it. In the copy at ${this.shown} they are null.`,
+      );
+    }
+    if (missingSource !== undefined) {
+      losses.push(
+        `The source ${missingSource} is missing. The copy at ${this.shown} has the fill value for each that is.`,
+      );
+    }
+    return losses;
+  }
+
   /** Gives the copy's address. */
   async run(): Promise<number> {
+    await this.commitUpTo(({ steps }) => steps.length);
+    return this.plan.copier.copies.get(this.source.address) as number;
+  }
+
+  /** Commits all that nobody sees yet. Either `link` or `discard` must follow. */
+  build(): Promise<void> {
+    return this.commitUpTo(({ visibleFrom }) => visibleFrom);
+  }
+
+  /** Makes what `build` has made visible, in the caller's transaction, which may run it again. */
+  link(to: Context): Promise<void> {
+    const { steps, visibleFrom } = this.plan;
+    return this.source.view(async (from) => {
+      for (const step of steps.slice(visibleFrom)) await step(from, to);
+    });
+  }
+
+  private get plan(): CopyPlan {
+    assert(this.state.plan);
+    return this.state.plan;
+  }
+
+  private async commitUpTo(endOf: (plan: CopyPlan) => number): Promise<void> {
+    const { options } = this;
     if (!this.parent) await this.refuseEarly();
     // Read beforehand, so that the long commits do not depend on the roots.
     const roots = {
-      source: await this.source.view(readRootSigns, this.options),
-      destination: await this.group.view(readRootSigns, this.options),
+      source: await this.source.view(readRootSigns, options),
+      destination: await this.group.view(readRootSigns, options),
     };
     try {
-      if (this.options.materialize) await this.copyLinked();
-      for (let budget = COMMIT_BYTES; this.state.next !== this.state.plan?.steps.length;) {
+      if (options.materialize || options.expandExternal) await this.copyLinked();
+      for (let budget = COMMIT_BYTES; !this.state.plan || this.state.next < endOf(this.state.plan);) {
         budget = await this.commitSome(budget, roots);
       }
     } catch (error) {
       if (!hasCode(error, "OUTCOME_UNKNOWN")) await this.discard();
       throw error;
     }
-    const { lostReferences, missingSource, copies } = this.state.plan.copier;
-    const { env } = this.group.file;
-    if (lostReferences) {
-      env.warn(
-        `${this.source.path} holds references to objects outside it. In the copy at ${this.shown} they are null.`,
-      );
-    }
-    if (missingSource !== undefined)
-      env.warn(
-        `The source ${missingSource} is missing. The copy at ${this.shown} has the fill value for each that is.`,
-      );
-    return copies.get(this.source.address) as number;
   }
 
   /** Copies what external links lead to. A link to something that has a copy already becomes a soft link to that. */
@@ -128,7 +159,9 @@ class ObjectCopy {
     const { source, group, places, options } = this;
     const keyOf = ({ file, address }: BoundObject): string => `${address} ${file.path}`;
     const placeOf = (path: string): string => movedPath(path, source.path, this.shown) as string;
-    const originals = [...(await source.view((ctx) => survey(source, ctx, false), options)).values()];
+    const originals = [
+      ...(await source.view((ctx) => survey(source, ctx, false, options), options)).values(),
+    ];
     for (const { binding } of originals)
       if (!places.has(keyOf(binding))) places.set(keyOf(binding), placeOf(binding.path));
     for (const { binding, links } of originals) {
@@ -144,15 +177,17 @@ class ObjectCopy {
             group,
             parsePath(placeOf(path)),
             { ...options, onProgress: undefined },
+            this.warn,
             this,
           );
           const address = await child.run();
           this.children.push(child);
+          child.losses.forEach(this.warn);
           return { kind: "hard", address };
         });
         if (replacement) this.replacements.set(path, replacement);
         else
-          group.file.env.warn(
+          this.warn(
             `The external link ${path} leads nowhere, so it stays a link in the copy at ${this.shown}.`,
           );
       }
@@ -168,6 +203,9 @@ class ObjectCopy {
   private async refuseEarly(): Promise<void> {
     const members = async (ctx: Context, address: number): Promise<string[]> =>
       (await listLinks(await ObjectHeader.load(ctx, address))).map(({ name }) => name);
+    const isGroup = async (ctx: Context, address: number): Promise<boolean> =>
+      (await ObjectHeader.load(ctx, address)).kind === "group";
+    if (this.merges && !(await this.source.view(isGroup, this.options))) throw exists(this.shown);
     const names = this.merges ? await this.source.view(members, this.options) : this.path.names.slice(-1);
     await this.group.view(async (ctx, address) => {
       const holder = parentOf(this.path);
@@ -182,7 +220,7 @@ class ObjectCopy {
 
   private async makePlan(from: Context, roots: Roots): Promise<CopyPlan> {
     const { source, group, merges } = this;
-    const originals = await survey(source, from, source.file.path !== group.file.path);
+    const originals = await survey(source, from, source.file.path !== group.file.path, this.options);
     const copier = new Copier({
       from: source.file,
       to: group.file,
@@ -192,21 +230,23 @@ class ObjectCopy {
         originals.get(address)?.isUnlinked === false ? originals.get(address)?.binding.path : undefined,
     });
     copier.materializes = this.options.materialize === true;
+    copier.copiesAttributes = !this.options.withoutAttrs;
     const [top, ...rest] = originals.values();
     if (merges)
       copier.copies.set(source.address, this.path.absolute ? group.file.geometry.root : group.address);
     // netCDF does not follow external links, so what they lead to is no part of its numbering.
-    const netcdf = this.parent
-      ? undefined
-      : await NetcdfCopy.plan(from, {
-          source,
-          sourceRoot: roots.source,
-          originals,
-          copier,
-          destination: group,
-          holder: parentOf(this.path),
-          merges,
-        });
+    const netcdf =
+      this.parent || this.options.withoutAttrs
+        ? undefined
+        : await NetcdfCopy.plan(from, {
+            source,
+            sourceRoot: roots.source,
+            originals,
+            copier,
+            destination: group,
+            holder: parentOf(this.path),
+            merges,
+          });
     copier.tracksOrder = roots.destination.tracksOrder || netcdf?.isNetcdf === true;
     const made = merges ? rest : [top, ...rest];
     const linksOf = (object: Original): CopyStep[] =>
@@ -226,6 +266,16 @@ class ObjectCopy {
       );
       return 0;
     };
+    const linkExpanded =
+      ({ binding }: Original): CopyStep =>
+      async (_, to) => {
+        const address = copier.copies.get(binding.address) as number;
+        await addLink(group, to, parsePath(`/~obj_pointed_by_${address}`), async () => ({
+          kind: "hard",
+          address,
+        }));
+        return 0;
+      };
     const hidden = [
       ...made
         .toSorted((a, b) => Number(b.kind === "datatype") - Number(a.kind === "datatype"))
@@ -237,6 +287,7 @@ class ObjectCopy {
     const visible = merges
       ? [copier.fill(top, this.shown), ...dimensions, ...linksOf(top)]
       : [...dimensions, linkTop];
+    visible.push(...rest.filter(({ isExpanded }) => isExpanded).map(linkExpanded));
     return { copier, steps: this.parent ? hidden : hidden.concat(visible), visibleFrom: hidden.length };
   }
 
@@ -247,7 +298,7 @@ class ObjectCopy {
     let count = 0;
     const work: CopyWork<ObjectCopy["state"]> = async (from, to) => {
       const plan = state.plan ?? (await this.makePlan(from, roots));
-      const end = state.next < plan.visibleFrom ? plan.visibleFrom : plan.steps.length;
+      const end = !state.plan || state.next < plan.visibleFrom ? plan.visibleFrom : plan.steps.length;
       let next = state.next;
       for (let bytes = 0; next < end && bytes < budget; count = next - state.next) {
         if (signal?.aborted)
@@ -273,7 +324,7 @@ class ObjectCopy {
   }
 
   /** Frees what a failed copy made, unless some of it can be seen. */
-  private async discard(): Promise<void> {
+  async discard(): Promise<void> {
     const { plan, next } = this.state;
     if (plan && next > plan.visibleFrom) return;
     for (const child of this.children) await child.discard();
@@ -306,9 +357,10 @@ export async function copyObject(
   source: BoundObject,
   group: BoundObject,
   path: Path,
-  kind: string,
   options: CopyOptions = {},
 ): Promise<void> {
-  if (path.names.length === 0 && kind !== "group") throw exists(joinPath(group.path, path));
-  await new ObjectCopy(source, group, path, options).run();
+  const warn = (message: string): void => group.file.env.warn(message);
+  const copy = new ObjectCopy(source, group, path, options, warn);
+  await copy.run();
+  copy.losses.forEach(warn);
 }

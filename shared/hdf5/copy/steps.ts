@@ -75,6 +75,7 @@ export class Copier {
   readonly withheld = new Set<number>();
   /** Whether virtual datasets get values of their own. */
   materializes = false;
+  copiesAttributes = true;
   /** The first source that was missing then. */
   missingSource: string | undefined;
   private readonly move: Move;
@@ -123,7 +124,7 @@ export class Copier {
         object.kind === "dataset" ? await this.copyValues(source, copy, object.binding.path) : 0;
       if (into !== undefined) await this.adopt(object, source, copy);
       let bytes = object.kind === "dataset" ? DATASET_BYTES + mappingBytes : 0;
-      for (const attribute of await listAttributes(source)) {
+      for (const attribute of this.copiesAttributes ? await listAttributes(source) : []) {
         bytes += LINK_BYTES + attribute.data.length;
         if (object.kind === "group" && (await isForSourceAlone(attribute.name, copy, into !== undefined)))
           continue;

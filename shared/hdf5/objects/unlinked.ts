@@ -20,7 +20,11 @@ import { parseAttribute } from "./attribute-values.ts";
 const ATTACHMENTS: readonly string[] = ["DIMENSION_LIST", "REFERENCE_LIST"];
 
 /** The objects of its own file that an object's values refer to. It reads the values whose types pass `isRead`. */
-async function referredToBy(header: ObjectHeader, isRead: (type: Datatype) => boolean): Promise<Set<number>> {
+async function referredToBy(
+  header: ObjectHeader,
+  isRead: (type: Datatype) => boolean,
+  withAttributes = true,
+): Promise<Set<number>> {
   const { ctx } = header;
   const addresses = new Set<number>();
   const collect = async (type: Datatype, bytes: Uint8Array): Promise<void> => {
@@ -34,7 +38,7 @@ async function referredToBy(header: ObjectHeader, isRead: (type: Datatype) => bo
       },
     });
   };
-  for (const raw of await listAttributes(header)) {
+  for (const raw of withAttributes ? await listAttributes(header) : []) {
     const { datatype, bytes } = parseAttribute(ctx, raw);
     if (!ATTACHMENTS.includes(raw.name)) await collect(datatype, bytes);
   }
@@ -46,8 +50,8 @@ async function referredToBy(header: ObjectHeader, isRead: (type: Datatype) => bo
   return addresses;
 }
 
-export function referencesIn(header: ObjectHeader): Promise<Set<number>> {
-  return referredToBy(header, holdsReferences);
+export function referencesIn(header: ObjectHeader, withAttributes = true): Promise<Set<number>> {
+  return referredToBy(header, holdsReferences, withAttributes);
 }
 
 /** Tells whether a failure comes of what the file holds. */
@@ -78,6 +82,10 @@ export class UnlinkedObjects {
   /** `linked` has all that links lead to from the root, where the caller knows that. */
   constructor(linked?: Set<number>) {
     this.linked = linked;
+  }
+
+  async isLinked(ctx: Context, address: number): Promise<boolean> {
+    return (this.linked ??= await this.walk(ctx)).has(address);
   }
 
   /** Whether there is an object at the address that no link leads to from the root. */

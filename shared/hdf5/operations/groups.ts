@@ -143,15 +143,20 @@ export const move = change({
   },
 });
 
+/** The path `from` starts at the object `start`, by default the group. */
 export const copy = change({
-  args: ({ z, text }) => z.object({ from: text, to: text }),
-  async run({ ctx, at }, { from, to }) {
+  args: ({ z, text, target, copyChoices }) =>
+    z.object({ from: text, start: target.nullable().optional(), to: text, options: copyChoices.optional() }),
+  async run(call, { from, to, options, ...args }) {
+    const { ctx, at } = call;
+    const start = args.start === undefined ? at : call.locate(args.start);
+    await assertLive(ctx, start);
     const way = parsePath(from);
-    const shown = joinPath(at.path, way);
-    const found = local(await resolve(ctx, at.address, way), shown);
+    const shown = joinPath(start.path, way);
+    const found = local(await resolve(ctx, start.address, way), shown);
     if (!found) throw notFound(shown, at.file.path);
     const source = bindWithin(ctx, at.file, found.address, shown);
-    await copyObject(source, bindWithin(ctx, at.file, at.address, at.path), parsePath(to), found.kind ?? "");
+    await copyObject(source, bindWithin(ctx, at.file, at.address, at.path), parsePath(to), options);
     return {};
   },
 });
