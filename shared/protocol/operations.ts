@@ -45,8 +45,10 @@ const target = z.object({
 /** Values for a dataset: stored pieces first, for each of `blocks` or of `chunks`, then elements for each slab. */
 const content = z.object({
   slabs,
-  /** The offsets of whole chunks. */
-  chunks: z.array(shape).max(OPERATION_LIMITS.parts),
+  /** The offsets of whole chunks, with a mask for one that has skipped filters which others pass. */
+  chunks: z
+    .array(z.union([shape, z.object({ offset: shape, filterMask: z.uint32() })]))
+    .max(OPERATION_LIMITS.parts),
   /** Slabs of a contiguous dataset whose values lie packed in a piece. */
   blocks: slabs,
   /** Is added to every row number. */

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ._channel import Again
 from ._commits import Commit
-from ._disk import Extent
+from ._disk import Pieces
 from ._dtypes import Array
 from ._errors import Raises, failure
 from ._link import Buffer, Message
@@ -62,7 +62,7 @@ class Batch:
         args: Message,
         bulk: Sequence[Buffer] | None,
         raises: Raises | None,
-        pieces: Sequence[Extent] | None,
+        pieces: Pieces | None,
         then: Callable[[Message], None] | None,
     ) -> Message:
         """As `Session.change`, within a call."""

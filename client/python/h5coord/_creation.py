@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ._attributes import named_type, prepare_attributes
+from ._chunk_editor import ChunkEditor, assert_can_run
 from ._dtypes import Array, Dtype, Empty, from_wire, to_wire
 from ._errors import Raises, failure
-from ._filters import SZIP_CODINGS
-from ._layout import DIRECT_ABOVE, Layout
+from ._filters import IN_ENGINE, SZIP_CODINGS, finish_parameters, is_available
+from ._layout import DIRECT_ABOVE, Layout, shape_of
 from ._link import Message
 from ._places import Place
 from ._selection import Shape, whole
@@ -23,6 +24,7 @@ from ._virtual_mappings import encode_mappings
 from ._writing import Parcel, Writer, commit
 
 _USUAL_GZIP_LEVEL = 4
+_LAST_FILTER_ID = 0xFFFF
 _H5PY_UNLIMITED = 2**64 - 1
 
 #: The shape, which is None for `Empty`, the dtype, and any values.
@@ -143,8 +145,26 @@ def create_virtual_dataset(
         "mappingBytes": len(mappings),
     }
     answer = session.change("createVirtualDataset", group, fields, [*bulk, mappings], raises)
-    known = Layout(from_wire(to_wire(dtype)), maxshape, None, (), direct=False, is_virtual=True)
+    known = Layout(from_wire(to_wire(dtype)), maxshape, None, (), plain=False, is_virtual=True)
     return Place.of(full_path, answer), known, shape
+
+
+def _plan_foreign(session: Session, plan: Message, dtype: Dtype) -> Layout | None:
+    """For a filter that the engine lacks. Where h5py has it, the plan gets the parameters that its plugin stores."""
+    options = plan["options"]
+    filter_id = options.get("compression")
+    if not isinstance(filter_id, int) or filter_id in IN_ENGINE:
+        return None
+    if filter_id <= _LAST_FILTER_ID and is_available(filter_id) and "compressionLevel" not in options:
+        # Default chunks are the same under any filter.
+        unfiltered = {key: value for key, value in options.items() if key in ("chunks", "maxShape")}
+        chunks = shape_of(session.plan({**plan, "options": {**unfiltered, "shuffle": True}})["chunks"])
+        given = options.get("compressionOptions", ())
+        plan["options"] = {
+            **options,
+            "compressionOptions": finish_parameters(filter_id, given, dtype, chunks),
+        }
+    return Layout.from_wire(session.plan(plan))
 
 
 def create_dataset(
@@ -181,6 +201,8 @@ def create_dataset(
     fields.update(fillTime=fill_time, trackTimes=tracks_times(traits.track_times))
     draft = Layout.draft(from_wire(plan["dtype"]), options.get("maxShape", shape or ()))
 
+    foreign = session.run(lambda: _plan_foreign(session, plan, dtype))
+
     def send(parcel: Parcel) -> Message:
         record = session.recorder()
 
@@ -191,9 +213,17 @@ def create_dataset(
         parts = [*bulk, *parcel.bulk]
         return session.change("createDataset", group, content, parts, raises, parcel.pieces, then=note_rows)
 
+    def create_foreign(layout: Layout, values: Array, shape: Shape) -> Message:
+        assert_can_run(full_path, layout)
+        made = send(Parcel())
+        ChunkEditor(session, Place.of(full_path, made), layout).fill_new(values, shape)
+        return made
+
     def create() -> Message:
         if array is None or shape is None or array.size == 0:
             return send(Parcel())
+        if foreign:
+            return session.transaction(lambda: create_foreign(foreign, array, shape), writes=True)
         layout = Layout.draft(dtype, shape)
         large = array.nbytes > DIRECT_ABOVE and shape != ()
         direct = large and not dtype.hasobject and session.disk is not None
@@ -204,4 +234,4 @@ def create_dataset(
         parcels = Writer(session, layout, shape, fill).add([(whole(shape), array)]).parcels
         return commit(session, parcels, send, lambda first: (Place.of(full_path, first), 0))
 
-    return Place.of(full_path, session.run(create)), draft
+    return Place.of(full_path, session.run(create)), foreign or draft

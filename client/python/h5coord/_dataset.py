@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ._attributes import text_of
+from ._chunk_editor import ChunkEditor
 from ._dataset_growth import DatasetGrowth
 from ._dimensions import SCALE_RAISES, DimensionManager
 from ._dtypes import Array, Dtype, Empty, check_string_dtype
@@ -247,6 +248,8 @@ class Dataset(DatasetGrowth):
     def _read(self, selection: Selection, fields: Fields) -> Array:
         if self.is_virtual:
             return read_virtual(self, selection, fields)
+        if self._known.is_foreign:
+            return ChunkEditor(self._session, self._place, self._known).read(selection, fields)
         if not self._goes_by_slabs(selection, fields):
             return Scattered(self._session, self._place, self.dtype, fields).read(selection)
         values = (np.zeros if self.dtype.base.names else np.empty)(selection.shape, self.dtype)
@@ -260,7 +263,9 @@ class Dataset(DatasetGrowth):
         values = _broadcast(array, dtype_of(self.dtype, fields), selection.shape)
         history, count = session.history(place), prod(selection.shape)
         after = history.written(self._path, selection.bounds, count) if history.room and count else None
-        if self._goes_by_slabs(selection, fields):
+        if self._known.is_foreign:
+            ChunkEditor(session, place, self._known).write(selection, fields, values)
+        elif self._goes_by_slabs(selection, fields):
             blocks = selection.blocks(values)
             layout = self._layout_to_write(values, blocks[0][0] if blocks else None)
             writer = Writer(session, layout, self._extent).add(blocks)

@@ -2,11 +2,12 @@
 
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ._batch import Batch, SendRows
+from ._chunk_editor import ChunkEditor
 from ._dataset_properties import DatasetProperties
 from ._dtypes import Array
 from ._errors import Raises, code_of, failure
@@ -15,9 +16,6 @@ from ._link import Message
 from ._selection import Shape, whole
 from ._values import assert_rows_are_clear, cast, element_shape
 from ._writing import Parcel, Writer, commit
-
-if TYPE_CHECKING:
-    pass
 
 _RESIZE_RAISES: Raises = {"OUT_OF_BOUNDS": RuntimeError, "READ_ONLY": RuntimeError}
 #: How often an append filters its chunks for the place where it expects them, before it lets the engine do so.
@@ -45,7 +43,9 @@ class DatasetGrowth(DatasetProperties):
             return None
 
         def append() -> int | None:
-            start = self._append(array, shape)
+            start = (
+                self._append_foreign(array, shape) if self._known.is_foreign else self._append(array, shape)
+            )
             if not (running := session.batch):
                 return start
             running.last_appended = self
@@ -133,6 +133,7 @@ class DatasetGrowth(DatasetProperties):
             array.nbytes <= _GATHERED_APPEND_BYTES
             and layout.maxshape[0] is None
             and not layout.dtype.hasobject
+            and not layout.is_foreign
         )
 
     def _rows_sender(self, batch: Batch, row: Shape) -> SendRows:
@@ -146,6 +147,11 @@ class DatasetGrowth(DatasetProperties):
             return batch.send("append", self._place, fields, [data], _RESIZE_RAISES, None, then)
 
         return send
+
+    def _append_foreign(self, array: Array, shape: Shape) -> int:
+        start = ChunkEditor(self._session, self._place, self._known).append(array, shape)
+        self._growth_recorder()((start, *shape[1:]), (start + shape[0], *shape[1:]))
+        return start
 
     def _append(self, array: Array, shape: Shape, tries_left: int = _ALIGNED_TRIES) -> int | None:
         session, place, layout = self._session, self._place, self._layout_to_write(array, None)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from math import prod
 from typing import TYPE_CHECKING, Any
 
+from ._dataset_id import DatasetID
 from ._dtypes import Array, Dtype
 from ._errors import failure
 from ._filters import SZIP_CODINGS
@@ -31,6 +32,11 @@ class DatasetProperties(Object):
         self._is_empty = shape is None
         #: As last seen.
         self._extent = shape or ()
+
+    @property
+    def id(self) -> DatasetID:
+        """The chunks as they are stored: `write_direct_chunk`, `read_direct_chunk`, `get_chunk_info` and the like."""
+        return DatasetID(self)
 
     @property
     def dtype(self) -> Dtype:

@@ -3,12 +3,14 @@
 import ctypes
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ._errors import disk_errors, failure
 from ._link import Buffer, Message
 
 Extent = tuple[int, int]
+#: Stored bytes in a request: where they lie in the file, or the size of those at the start of its bulk.
+Pieces = Sequence[Extent | int]
 #: Takes the size that is needed and how much more to take ahead. The first extent has that size.
 Reserve = Callable[[int, int], list[Extent]]
 

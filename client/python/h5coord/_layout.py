@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from ._dtypes import Dtype, from_wire
-from ._filters import KNOWN, Filter
+from ._filters import IN_ENGINE, Filter, can_run
 from ._link import Message
 from ._selection import Shape
 
@@ -29,8 +30,8 @@ class Layout:
     maxshape: tuple[int | None, ...]
     chunks: Shape | None
     filters: tuple[Filter, ...]
-    #: Whether this process can make and read the stored bytes.
-    direct: bool
+    #: Whether a process that has the filters can make and read the stored bytes.
+    plain: bool
     #: Whether it is only what the creator knows, without the chunks and filters. It serves for values in messages.
     is_draft: bool = False
     #: Whether a write may still change the chunk shape, so that no chunks can be cut ahead.
@@ -39,21 +40,29 @@ class Layout:
 
     @staticmethod
     def draft(dtype: Dtype, maxshape: tuple[int | None, ...]) -> "Layout":
-        return Layout(dtype, maxshape, None, (), direct=False, is_draft=True)
+        return Layout(dtype, maxshape, None, (), plain=False, is_draft=True)
 
     @staticmethod
     def from_wire(wire: Message) -> "Layout":
-        filters = tuple(Filter(*entry) for entry in wire["filters"])
-        known = all(name in KNOWN and (name == "fletcher32" or values) for _, name, values in filters)
         return Layout(
             from_wire(wire["dtype"]),
             tuple(None if limit is None else int(limit) for limit in wire["maxShape"]),
             shape_of(wire["chunks"]) if wire["chunks"] else None,
-            filters,
-            wire["plain"] and known,
+            tuple(Filter(*entry) for entry in wire["filters"]),
+            wire["plain"],
             provisional=wire["provisional"],
             is_virtual=wire.get("virtual", False),
         )
+
+    @property
+    def direct(self) -> bool:
+        """Whether this process can make and read the stored bytes. A pickled copy may be in one with other filters."""
+        return self.plain and can_run(self.filters)
+
+    @cached_property
+    def is_foreign(self) -> bool:
+        """Whether it has a filter that the engine lacks."""
+        return any(entry.id not in IN_ENGINE for entry in self.filters)
 
     @property
     def message_elements(self) -> int:

@@ -17,7 +17,7 @@ from ._anonymous import AnonymousObjects
 from ._batch import Batch
 from ._channel import Again, Channel, Settings
 from ._commits import Commit, Commits
-from ._disk import Disk, Extent
+from ._disk import Disk, Extent, Pieces
 from ._errors import Raises, failure
 from ._link import Buffer, Link, Message
 from ._origin import main_route
@@ -152,7 +152,7 @@ class Session:
         args: Message,
         bulk: Sequence[Buffer] | None = None,
         raises: Raises | None = None,
-        pieces: Sequence[Extent] | None = None,
+        pieces: Pieces | None = None,
         *,
         then: Callable[[Message], None] | None = None,
     ) -> Message:
@@ -381,9 +381,7 @@ class Session:
         attempt.started = True
         return {"number": attempt.number, "writes": attempt.writes}
 
-    def message(
-        self, kind: str, place: Place | None, args: Message, pieces: Sequence[Extent] | None = None
-    ) -> Message:
+    def message(self, kind: str, place: Place | None, args: Message, pieces: Pieces | None = None) -> Message:
         channel = self.channel
         if not channel.link:
             self.connected()

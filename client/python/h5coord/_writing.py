@@ -45,8 +45,8 @@ class Parcel:
     slabs: list[list[int]] = field(default_factory=list)
     bulk: list[Buffer] = field(default_factory=list)
     size: int = 0
-    #: The offsets of whole chunks.
-    chunks: list[tuple[int, ...]] = field(default_factory=list)
+    #: The offsets of whole chunks, with the mask for one that has skipped a filter.
+    chunks: list[Shape | Message] = field(default_factory=list)
     #: Slabs of a contiguous dataset.
     blocks: list[list[int]] = field(default_factory=list)
     #: Where the values of the chunks or the blocks lie.
@@ -80,7 +80,7 @@ class Writer:
         if chunks := self._layout.chunks:
             _assert_few_chunks(blocks, chunks)
             direct &= prod(chunks) * self._layout.dtype.itemsize >= _STAGED_CHUNK_BYTES
-        large = direct and self._layout.direct and sum(values.nbytes for _, values in blocks) > DIRECT_ABOVE
+        large = direct and sum(values.nbytes for _, values in blocks) > DIRECT_ABOVE and self._layout.direct
         disk = self._disk = self._session.disk if large else None
         self._staged_before = disk.staged_count() if disk else 0
         for block in blocks:
@@ -172,7 +172,9 @@ class Writer:
             parcel.pieces.append(extent)
 
     def _covers(self, piece: Piece, chunks: Shape) -> bool:
-        limits = self._layout.maxshape if self._fill is None else self._extent
+        # The engine keeps a ZFP chunk exact while appends can add to it.
+        is_final = self._fill is not None and all(entry.id != _filters.ZFP for entry in self._layout.filters)
+        limits = self._extent if is_final else self._layout.maxshape
         return all(
             len(span) == (length if limit is None else min(length, limit - offset))
             for span, offset, length, limit in zip(piece.in_chunk, piece.offset, chunks, limits, strict=True)
@@ -204,9 +206,10 @@ class Writer:
                     padded[...] = self._fill
                 padded[tuple(map(slice, counts(piece.in_chunk)))] = part
                 part = padded
-            extent = self._store(disk, _filters.encode(bytes_of(part), self._layout.filters))
+            mask, data = _filters.encode(bytes_of(part), self._layout.filters)
+            extent = self._store(disk, data)
             parcel = self._parcel(0)
-            parcel.chunks.append(tuple(piece.offset))
+            parcel.chunks.append({"offset": piece.offset, "filterMask": mask} if mask else piece.offset)
             parcel.pieces.append(extent)
 
 

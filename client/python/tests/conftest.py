@@ -9,6 +9,9 @@ import pytest
 from installation import Installation, wheel_of_checkout
 from support import PROJECT, Serve, kill_local_coordinator
 
+#: These need hdf5plugin, xarray and other libraries, and run when they are named.
+collect_ignore = ["libraries"]
+
 
 @pytest.fixture(scope="session", autouse=True)
 def command():

@@ -1,8 +1,10 @@
 // Chunks as they are stored, past the filters.
 import { H5CoordError } from "../../errors.ts";
 import { unsupported } from "../bytes/fields.ts";
+import type { ChunkRecord } from "../structures/chunk-btree.ts";
 import { checkShape } from "../types/dataspace.ts";
 import { holdsAddresses } from "../types/datatype.ts";
+import { chunkNumber } from "./chunk-grid.ts";
 import { ChunkStore } from "./chunk-store.ts";
 import type { ChunkedLayout } from "./messages/layout.ts";
 import { settleAsTheyAre } from "./provisional-chunks.ts";
@@ -45,16 +47,38 @@ function checkChunk({ pipeline }: ChunkStore, length: number, filterMask: number
   throw new H5CoordError("SHAPE_MISMATCH", `A chunk of this dataset is ${due}, not ${length}`);
 }
 
+/** With no bits in its mask for filters that are not there. */
+function withOwnMask(record: ChunkRecord, { filters }: StoredDataset): ChunkRecord {
+  return { ...record, filterMask: (record.filterMask & (2 ** filters.length - 1)) >>> 0 };
+}
+
+/** In C order. */
+export async function listStoredChunks(dataset: StoredDataset): Promise<ChunkRecord[]> {
+  const store = await ChunkStore.open(dataset, chunkedLayout(dataset));
+  const numberOf = ({ offset }: ChunkRecord): number => chunkNumber(offset, store.chunks, dataset.shape);
+  return (await store.all())
+    .filter(({ offset }) => store.isInside(offset))
+    .map((record) => withOwnMask(record, dataset))
+    .toSorted((a, b) => numberOf(a) - numberOf(b));
+}
+
+export async function findStoredChunk(
+  dataset: StoredDataset,
+  offset: readonly number[],
+): Promise<{ store: ChunkStore; record: ChunkRecord | undefined }> {
+  const store = await ChunkStore.open(dataset, chunkedLayout(dataset));
+  const [record] = await store.find([checkOffset(store, offset)]);
+  return { store, record: record && withOwnMask(record, dataset) };
+}
+
 export async function readStoredChunk(
   dataset: StoredDataset,
   offset: readonly number[],
 ): Promise<StoredChunk | null> {
-  const store = await ChunkStore.open(dataset, chunkedLayout(dataset));
-  const [record] = await store.find([checkOffset(store, offset)]);
+  const { store, record } = await findStoredChunk(dataset, offset);
   if (!record) return null;
-  const filterMask = (record.filterMask & (2 ** dataset.filters.length - 1)) >>> 0;
   if (!store.isGrowing(offset)) await dataset.ctx.tx.narrow(dataset.guard);
-  return { bytes: await store.readStored(record), filterMask };
+  return { bytes: await store.readStored(record), filterMask: record.filterMask };
 }
 
 /** `put` makes the bytes a part of the dataset. */

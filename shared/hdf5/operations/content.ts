@@ -46,19 +46,23 @@ function misfit(what: string): H5CoordError {
 async function placeChunks(
   payload: Payload,
   dataset: StoredDataset,
-  offsets: WireContent["chunks"],
+  chunks: WireContent["chunks"],
   origin: number,
 ): Promise<void> {
   const layout = dataset.storage();
   if (layout.kind !== "chunked") throw misfit("A chunk");
   const store = await ChunkStore.edit(dataset, await settleAsTheyAre(dataset, layout));
-  const { filters, chunkBytes, maxStoredBytes, filterMask } = store.pipeline;
-  for (const given of offsets) {
+  const { filters, chunkBytes, maxStoredBytes } = store.pipeline;
+  const allSkipped = 2 ** filters.length - 1;
+  for (const chunk of chunks) {
+    const { offset: given, filterMask } =
+      "offset" in chunk ? chunk : { offset: chunk, filterMask: store.pipeline.filterMask };
     const offset = given.map((start, axis) => (axis === 0 ? start + origin : start));
     const { address, size } = await payload.piece(dataset.address);
     const onGrid =
       offset.length === layout.chunks.length && offset.every((at, axis) => at % layout.chunks[axis] === 0);
-    const fits = filters.length === 0 ? size === chunkBytes : size <= maxStoredBytes;
+    const fits =
+      filterMask === allSkipped ? size === chunkBytes : filterMask < allSkipped && size <= maxStoredBytes;
     if (!onGrid || !fits) throw misfit(`A chunk of ${size} bytes at ${showShape(offset)}`);
     if (!store.isInside(offset)) throw pastTheShape(dataset.shape);
     if (await store.set({ offset, size, filterMask, address })) dataset.ctx.tx.touch(dataset.guard);

@@ -1,5 +1,8 @@
 // Objects and lists of names as answers give them, for a client with no HDF5 code.
 import { corrupt } from "../bytes/fields.ts";
+import { maskOfSkipped } from "../datasets/filters/pipeline.ts";
+import { isUnfinished } from "../datasets/filters/set-local.ts";
+import { product } from "../datasets/selection.ts";
 import { signatureOf, type StoredDataset, type Traits } from "../datasets/stored-dataset.ts";
 import type { Hdf5File } from "../objects/hdf5-file.ts";
 import { loadDataset } from "../objects/target.ts";
@@ -15,13 +18,18 @@ export function describeLayout({ datatype, maxShape, chunks, provisional, filter
   plain: boolean;
   [field: string]: unknown;
 } {
+  // A plugin can crash on parameters that are unfinished, and lose bytes where we skip it.
+  const form = { datatype, chunks: chunks ?? [] };
+  const areUsable =
+    !filters.some((filter) => isUnfinished(filter, form)) &&
+    maskOfSkipped(filters, product(form.chunks) * datatype.size) === 0;
   return {
     dtype: toWireDtype(datatype),
     maxShape,
     chunks,
     provisional,
     filters: filters.map(({ id, name, parameters }) => [id, name, parameters]),
-    plain: isPlain(datatype),
+    plain: isPlain(datatype) && areUsable,
   };
 }
 

@@ -10,6 +10,7 @@ import * as objects from "./objects.ts";
 import type { OperationDefinition } from "./operation.ts";
 import * as references from "./references.ts";
 import * as scattered from "./scattered.ts";
+import * as storage from "./storage.ts";
 import * as virtual from "./virtual.ts";
 
 export const OPERATIONS = {
@@ -19,6 +20,7 @@ export const OPERATIONS = {
   ...reads,
   ...shapes,
   ...writes,
+  ...storage,
   ...dimensions,
   ...objects,
   ...references,

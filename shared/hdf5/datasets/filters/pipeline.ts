@@ -12,7 +12,7 @@ const LOSSY: readonly number[] = [FILTER.scaleoffset, FILTER.zfp];
 /** For each decoded chunk that is still in use, what its lossy filter had stored. */
 const storedBefore = new WeakMap<Uint8Array, Uint8Array>();
 
-function maskOfSkipped(filters: readonly Filter[], chunkBytes: number): number {
+export function maskOfSkipped(filters: readonly Filter[], chunkBytes: number): number {
   let mask = 0;
   let size: number | undefined = chunkBytes;
   for (const [index, filter] of filters.entries()) {
