@@ -159,6 +159,7 @@ export async function makeDataset(
       hasFill: plan.fillValue && true,
       fillTime: plan.fillTime,
       trackTimes: options.trackTimes,
+      trackOrder: options.trackOrder,
       content: first?.content,
       mayExist: mayExist ? plan.stated : undefined,
     };

@@ -28,6 +28,7 @@ const composite = z.union([
   z.object({ enum: members(z.tuple([name, z.string().regex(/^-?\d{1,20}$/)])), base: z.string() }),
   z.object({ shape: z.array(size).min(1).max(32), array: z.unknown() }),
   z.object({ reference: z.enum(["object", "region"]) }),
+  z.object({ opaque: z.string().regex(/^[ -~]{1,247}$/), size }),
   z.object({ vlen: z.unknown() }),
 ]);
 
@@ -67,6 +68,12 @@ function parse(given: unknown, sizes: Sizes, depth: number): Datatype {
   if ("enum" in wire) {
     const values = Object.fromEntries(wire.enum.map(([member, value]) => [member, BigInt(value)]));
     return parseDtype({ enum: values, base: wire.base }, sizes);
+  }
+  if ("opaque" in wire) {
+    // A tag ends with a NUL, and is padded to a multiple of 8 bytes.
+    const tag = new Uint8Array((wire.opaque.length + 8) & ~7);
+    tag.set(Buffer.from(wire.opaque, "latin1"));
+    return { class: "opaque", size: wire.size, tag };
   }
   if ("reference" in wire)
     return parseDtype(wire.reference === "region" ? "regionReference" : "reference", sizes);

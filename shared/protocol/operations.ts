@@ -13,6 +13,7 @@ export type WireDtype =
   | { enum: [name: string, value: string][]; base: string }
   | { array: WireDtype; shape: number[] }
   | { vlen: WireDtype }
+  | { opaque: string; size: number }
   | { reference: "object" | "region" }
   | { unsupported: string };
 

@@ -2,21 +2,35 @@
 
 from ._attributes import AttributeManager
 from ._dataset import Dataset
-from ._dtypes import (
+from ._datatype import Datatype
+from ._file import File
+from ._group import Group
+from ._h5py_names import (
+    UNLIMITED,
     Empty,
+    ExternalLink,
+    HardLink,
+    MultiBlockSlice,
+    SoftLink,
+    VirtualLayout,
     check_enum_dtype,
+    check_opaque_dtype,
     check_string_dtype,
     check_vlen_dtype,
     enum_dtype,
+    is_hdf5,
+    opaque_dtype,
     string_dtype,
     vlen_dtype,
 )
-from ._file import File
-from ._group import Datatype, ExternalLink, Group, HardLink, SoftLink
 from ._locks import Lock, lock
 from ._references import Reference, RegionReference, check_ref_dtype, ref_dtype, regionref_dtype
+from ._virtual_source import VirtualSource
+
+__version__ = "0.1.0"
 
 __all__ = [
+    "UNLIMITED",
     "AttributeManager",
     "Dataset",
     "Datatype",
@@ -26,15 +40,21 @@ __all__ = [
     "Group",
     "HardLink",
     "Lock",
+    "MultiBlockSlice",
     "Reference",
     "RegionReference",
     "SoftLink",
+    "VirtualLayout",
+    "VirtualSource",
     "check_enum_dtype",
+    "check_opaque_dtype",
     "check_ref_dtype",
     "check_string_dtype",
     "check_vlen_dtype",
     "enum_dtype",
+    "is_hdf5",
     "lock",
+    "opaque_dtype",
     "ref_dtype",
     "regionref_dtype",
     "string_dtype",

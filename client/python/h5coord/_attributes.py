@@ -1,13 +1,15 @@
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ._dtypes import Empty, check_string_dtype, from_wire, to_wire
+from ._arguments import Lengths
+from ._dtypes import from_wire, stored_dtype, to_wire
 from ._errors import failure
+from ._h5py_names import Empty, check_string_dtype
 from ._layout import shape_of
 from ._link import Buffer, Message
 from ._mapping import SessionMapping
@@ -40,9 +42,9 @@ def text_of(name: object) -> str:
 
 def _prepare(name: str, data: Any, shape: Any, dtype: DTypeLike | None) -> tuple[Message, list[Buffer]]:
     if isinstance(data, Empty):
-        kind = data.dtype if dtype is None else np.dtype(dtype)
+        kind = stored_dtype(data.dtype if dtype is None else dtype)
         return {"name": text_of(name), "dtype": to_wire(kind), "shape": None}, []
-    data, kind = infer(data) if dtype is None else (data, np.dtype(dtype))
+    data, kind = infer(data) if dtype is None else (data, stored_dtype(dtype))
     wire = to_wire(kind)
     array = cast(data, kind)
     given = element_shape(array, kind)
@@ -74,7 +76,7 @@ class AttributeManager(SessionMapping):
             array.flat[:] = [item.decode(text.encoding, "surrogateescape") for item in array.flat]
         return array[()] if array.ndim == 0 else array
 
-    def __setitem__(self, name: str, value: Any) -> None:
+    def __setitem__(self, name: str, value: object) -> None:
         self.create(name, value)
 
     def __delitem__(self, name: str) -> None:
@@ -87,20 +89,28 @@ class AttributeManager(SessionMapping):
             self._session.view("hasAttribute", self._place, {"name": text_of(name)})["found"]
         )
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names())
-
     def __len__(self) -> int:
         return len(self._names())
 
     def __repr__(self) -> str:
-        return f"<h5coord attributes of {self._place.path if self._place else '/'!r}>"
+        if self._session.closed:
+            return "<Attributes of closed HDF5 object>"
+        return f"<Attributes of HDF5 object at {self._place.path if self._place else '/'}>"
 
-    def create(self, name: str, data: Any, shape: Any = None, dtype: DTypeLike | None = None) -> None:
-        """Sets the attribute, whatever its shape and dtype were. By default they are those of `data`."""
+    def create(
+        self, name: str, data: object, shape: Lengths | None = None, dtype: DTypeLike | None = None
+    ) -> None:
+        """Sets the attribute, whatever its shape and dtype were.
+
+        Args:
+            name: The attribute's name.
+            data: A scalar, a string, a reference, an array or list of them, or `Empty`.
+            shape: Another shape with as many elements; by default that of `data`.
+            dtype: A dtype or a `Datatype` to store the values as; by default that of `data`.
+        """
         self._set(name, data, shape, dtype, {"namedType": named_type(self._session, dtype)})
 
-    def modify(self, name: str, value: Any) -> None:
+    def modify(self, name: str, value: object) -> None:
         """Sets the attribute's value. One that exists keeps its shape and dtype."""
 
         def modify() -> None:

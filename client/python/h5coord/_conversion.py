@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ._dtypes import Array, Dtype, check_enum_dtype, check_string_dtype, to_wire
+from ._dtypes import Array, Dtype, to_wire
 from ._errors import failure
+from ._h5py_names import check_enum_dtype, check_string_dtype
 
 if TYPE_CHECKING:
     from ._dataset_properties import DatasetProperties as Dataset

@@ -10,9 +10,10 @@ from numpy.typing import DTypeLike
 
 from ._attributes import named_type, prepare_attributes
 from ._chunk_editor import ChunkEditor, assert_can_run
-from ._dtypes import Array, Dtype, Empty, from_wire, to_wire
+from ._dtypes import Array, Dtype, from_wire, stored_dtype, to_wire
 from ._errors import Raises, failure
 from ._filters import IN_ENGINE, SZIP_CODINGS, finish_parameters, is_available
+from ._h5py_names import UNLIMITED, Empty
 from ._layout import DIRECT_ABOVE, Layout, shape_of
 from ._link import Message
 from ._places import Place
@@ -25,7 +26,6 @@ from ._writing import Parcel, Writer, commit
 
 _USUAL_GZIP_LEVEL = 4
 _LAST_FILTER_ID = 0xFFFF
-_H5PY_UNLIMITED = 2**64 - 1
 
 #: The shape, which is None for `Empty`, the dtype, and any values.
 Contents = tuple[Shape | None, Dtype, Array | None]
@@ -39,15 +39,15 @@ def as_tuple(lengths: Any) -> tuple[Any, ...]:
 
 def resolve_data(shape: Any, dtype: DTypeLike | None, data: Any) -> Contents:
     if isinstance(data, Empty):
-        return None, data.dtype if dtype is None else np.dtype(dtype), None
+        return None, stored_dtype(data.dtype if dtype is None else dtype), None
     wanted = None if shape is None else tuple(map(operator.index, as_tuple(shape)))
     if wanted and min(wanted) < 0:
         raise failure("VALUE_OUT_OF_RANGE", f"A length cannot be negative, as in {wanted}")
     if data is None:
         if shape is None and dtype is None:
             raise failure("TYPE_MISMATCH", "A dataset needs data, a shape or a dtype")
-        return wanted, np.dtype("f4" if dtype is None else dtype), None
-    data, kind = infer(data) if dtype is None else (data, np.dtype(dtype))
+        return wanted, stored_dtype("f4" if dtype is None else dtype), None
+    data, kind = infer(data) if dtype is None else (data, stored_dtype(dtype))
     if kind.kind not in "biufc":
         to_wire(kind)
     array = cast(data, kind)
@@ -103,17 +103,24 @@ class Traits(NamedTuple):
     attrs: Mapping[str, Any] | None = None
     #: The dtype as it was given, which may be a committed one.
     dtype: object = None
+    track_order: bool | None = None
 
 
 def scale_offset_options(scaleoffset: Any, dtype: Dtype) -> Message:
     if scaleoffset is None:
         return {}
+    if not hasattr(scaleoffset, "__index__") or scaleoffset < 0:
+        raise failure("INVALID_ARGUMENT", f"scaleoffset is a whole number from 0 up, not {scaleoffset!r}")
     if scaleoffset is True and dtype.kind == "f":
         raise failure("INVALID_ARGUMENT", "For floats, scaleoffset is the number of decimal places to keep")
     return {"scaleOffset": 0 if scaleoffset is True else operator.index(scaleoffset)}
 
 
 def _fill_of(fillvalue: Any, dtype: Dtype) -> Array:
+    if len(dtype.names or ()) > 1 and isinstance(fillvalue, int | float) and fillvalue != 0:
+        raise failure(
+            "INVALID_ARGUMENT", f"fillvalue is a tuple for the fields {dtype.names}, not {fillvalue!r}"
+        )
     fill = cast(fillvalue, dtype)
     if fill.size != prod(dtype.shape):
         raise failure("INVALID_ARGUMENT", f"fillvalue is one element, not an array of shape {fill.shape}")
@@ -131,9 +138,9 @@ def create_virtual_dataset(
     raises: Raises,
 ) -> tuple[Place, Layout, Shape]:
     mappings = encode_mappings(layout, session.settings.path)
-    shape, dtype = as_tuple(layout.shape), np.dtype(layout.dtype)
+    shape, dtype = as_tuple(layout.shape), stored_dtype(layout.dtype)
     maxshape = shape if layout.maxshape is None else as_tuple(layout.maxshape)
-    maxshape = tuple(None if limit == _H5PY_UNLIMITED else limit for limit in maxshape)
+    maxshape = tuple(None if limit == UNLIMITED else limit for limit in maxshape)
     attributes, bulk = prepare_attributes(attrs)
     if fillvalue is not None:
         bulk += encode(_fill_of(fillvalue, dtype), dtype)
@@ -180,7 +187,8 @@ def create_dataset(
     shape, dtype, array = contents
     session.assert_writable(raises)
     if not shape and options:
-        raise failure("TYPE_MISMATCH", "A dataset with no axes can have no chunks, filters or maxshape")
+        kind = "An Empty dataset" if shape is None else "A scalar dataset"
+        raise failure("TYPE_MISMATCH", f"{kind} can have no chunks, filters or maxshape")
     fillvalue, fill_time = traits.fillvalue, traits.fill_time
     if fill_time not in (None, "alloc", "ifset", "never"):
         raise failure("INVALID_ARGUMENT", f'fill_time is "alloc", "ifset" or "never", not {fill_time!r}')
@@ -198,7 +206,9 @@ def create_dataset(
         "options": options,
     }
     fields: Message = {"path": path, "plan": plan, "attributes": attributes, "hasFill": fillvalue is not None}
-    fields.update(fillTime=fill_time, trackTimes=tracks_times(traits.track_times))
+    fields.update(
+        fillTime=fill_time, trackTimes=tracks_times(traits.track_times), trackOrder=bool(traits.track_order)
+    )
     draft = Layout.draft(from_wire(plan["dtype"]), options.get("maxShape", shape or ()))
 
     foreign = session.run(lambda: _plan_foreign(session, plan, dtype))

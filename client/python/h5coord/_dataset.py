@@ -1,17 +1,21 @@
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from math import prod
-from typing import TYPE_CHECKING, Any, TypeVar
+from types import SimpleNamespace
+from typing import Any, TypeVar, overload
 
+import h5py
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ._arguments import Index
 from ._attributes import text_of
 from ._chunk_editor import ChunkEditor
 from ._dataset_growth import DatasetGrowth
 from ._dimensions import SCALE_RAISES, DimensionManager
-from ._dtypes import Array, Dtype, Empty, check_string_dtype
+from ._dtypes import Array, Dtype
 from ._errors import code_of, failure
+from ._h5py_names import Empty
 from ._indexing import Selection, is_anchored, per_axis
 from ._layout import DIRECT_ABOVE
 from ._reading import Reader
@@ -19,11 +23,9 @@ from ._references import RegionReference
 from ._scattered import Fields, Scattered, dtype_of, refer_to_region, select_region
 from ._selection import Shape
 from ._values import cast, element_shape
+from ._views import Converted, FieldsView, as_array, converter, decoder
 from ._virtual_reading import read_virtual
 from ._writing import Writer, commit, write
-
-if TYPE_CHECKING:
-    pass
 
 T = TypeVar("T")
 
@@ -42,61 +44,6 @@ def _broadcast(array: Array, dtype: Dtype, shape: Shape) -> Array:
         raise failure("SHAPE_MISMATCH", f"Data of shape {given} cannot be broadcast to {shape}") from None
 
 
-class Converted:
-    """A dataset whose values are converted as they are read."""
-
-    def __init__(self, dataset: "Dataset", convert: Callable[[Array], Array]) -> None:
-        self._dataset = dataset
-        self._convert = convert
-
-    def __getitem__(self, key: Any) -> Any:
-        values = self._dataset[key]
-        array = self._convert(
-            np.asarray(values, None if isinstance(values, np.ndarray) else self._dataset.dtype)
-        )
-        return array if isinstance(values, np.ndarray) else array[()]
-
-    def __len__(self) -> int:
-        return len(self._dataset)
-
-    @property
-    def shape(self) -> Any:
-        """The dataset's."""
-        return self._dataset.shape
-
-    @property
-    def ndim(self) -> int:
-        """The dataset's."""
-        return self._dataset.ndim
-
-    @property
-    def size(self) -> int | None:
-        """The dataset's."""
-        return self._dataset.size
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        return np.asarray(self[...], dtype)
-
-
-class FieldsView(Converted):
-    """A dataset that is read and written as one of its fields, or as records of some."""
-
-    def __init__(self, dataset: "Dataset", fields: str | list[str]) -> None:
-        super().__init__(dataset, lambda values: values)
-        self._fields = fields
-
-    @property
-    def dtype(self) -> Dtype:
-        """That of the values."""
-        return dtype_of(self._dataset.dtype, self._fields)
-
-    def __getitem__(self, key: Any) -> Any:
-        return self._dataset._get(key if isinstance(key, tuple) else (key,), self._fields)
-
-    def __setitem__(self, key: Any, data: Any) -> None:
-        self._dataset._set(key if isinstance(key, tuple) else (key,), self._fields, data)
-
-
 class Dataset(DatasetGrowth):
     """An array in a file. Others may be writing it, so its shape is asked for each time."""
 
@@ -107,15 +54,17 @@ class Dataset(DatasetGrowth):
             yield from self[first : min(first + step, length)]
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        if copy is False:
-            raise failure("INVALID_ARGUMENT", "A dataset's values cannot be had without a copy")
-        return np.asarray(self[...], dtype)
+        return as_array(self, dtype, copy)
 
-    def __getitem__(self, key: Any) -> Any:
+    @overload
+    def __getitem__(self, key: slice) -> Array: ...
+    @overload
+    def __getitem__(self, key: Index) -> Any: ...
+    def __getitem__(self, key: Index) -> Any:
         names, entries = self._parse(key)
         return self._get(entries, names[0] if len(names) == 1 else names or None)
 
-    def __setitem__(self, key: Any, data: Any) -> None:
+    def __setitem__(self, key: Index, data: object) -> None:
         names, entries = self._parse(key)
         given = getattr(getattr(data, "dtype", None), "names", None)
         if not names and given and set(given) < set(self.dtype.names or ()):
@@ -137,39 +86,61 @@ class Dataset(DatasetGrowth):
         self._session.change("makeScale", self._place, {"name": text_of(name)}, None, SCALE_RAISES)
 
     def asstr(self, encoding: str | None = None, errors: str = "strict") -> Converted:
-        """The same dataset, read as `str` in place of `bytes`."""
-        text = check_string_dtype(self.dtype)
-        if text is None:
-            raise failure("TYPE_MISMATCH", f"{self._path} holds {self.dtype}, not strings")
+        """The same dataset, read as `str` in place of `bytes`.
 
-        def decode(values: Array) -> Array:
-            strings = [item.decode(encoding or text.encoding, errors) for item in values.flat]
-            return np.array(strings, object).reshape(values.shape)
-
-        return Converted(self, decode)
+        Args:
+            encoding: By default the dataset's own, which is "utf-8" or "ascii".
+            errors: What becomes of bytes that are not in the encoding, as for `bytes.decode`.
+        """
+        return Converted(self, np.dtype(object), decoder(self, encoding, errors))
 
     def astype(self, dtype: DTypeLike) -> Converted:
-        """The same dataset, read as another dtype."""
-        return Converted(self, lambda values: cast(values, np.dtype(dtype)))
+        """The same dataset, read as another dtype: `ds.astype("f4")[:10]`. With "T", text comes as NumPy's strings."""
+        return Converted(self, np.dtype(dtype), converter(self, np.dtype(dtype)))
+
+    def iter_chunks(
+        self, sel: slice | int | Sequence[slice | int] | None = None
+    ) -> Iterator[tuple[slice, ...]]:
+        """Gives an index for each chunk of the present shape, written or not.
+
+        Args:
+            sel: A slice or an integer for each axis. Only what the chunks have of that region is given.
+        """
+        # h5py holds its global lock meanwhile, under which nothing may wait for the coordinator.
+        known = SimpleNamespace(shape=self.shape or (), chunks=self.chunks)
+        if known.chunks and sel is None and 0 in known.shape:
+            return iter(())
+        indices: Iterator[tuple[slice, ...]] = h5py.Dataset.iter_chunks(known, sel)
+        return indices
 
     def fields(self, names: str | Sequence[str]) -> FieldsView:
         """The same dataset, read and written as one field or a list of them."""
         self._parse(names if isinstance(names, str) else tuple(names))
         return FieldsView(self, names if isinstance(names, str) else list(names))
 
-    def read_direct(self, dest: Array, source_sel: Any = None, dest_sel: Any = None) -> None:
-        """Reads a selection into a selection of an array."""
-        values = cast(self[... if source_sel is None else source_sel], dest.dtype)
+    def read_direct(self, dest: Array, source_sel: Index | None = None, dest_sel: Any = None) -> None:
+        """Reads into an array that exists.
+
+        Args:
+            dest: The array, to whose dtype the values are converted.
+            source_sel: An index into the dataset, such as `np.s_[:10]`; by default all of it.
+            dest_sel: An index into `dest`; by default all of it.
+        """
+        self._assert_has_elements()
+        values = converter(self, dest.dtype)(np.asarray(self[... if source_sel is None else source_sel]))
         at = ... if dest_sel is None else dest_sel
         dest[at] = _broadcast(values, dest.dtype, dest[at].shape)
 
-    def write_direct(self, source: Array, source_sel: Any = None, dest_sel: Any = None) -> None:
-        """Writes a selection of an array to a selection of the dataset."""
+    def write_direct(self, source: Array, source_sel: Any = None, dest_sel: Index | None = None) -> None:
+        """The same as `self[dest_sel] = source[source_sel]`. Each index is by default all."""
+        self._assert_has_elements()
         self[... if dest_sel is None else dest_sel] = source[... if source_sel is None else source_sel]
 
-    def flush(self) -> None:
-        """Flushes the file."""
-        self._session.flush()
+    def _assert_has_elements(self) -> None:
+        if self._is_empty:
+            raise failure(
+                "TYPE_MISMATCH", f"{self._path} is Empty, so it has no values that an array could hold"
+            )
 
     def _get(self, entries: Sequence[Any], fields: Fields) -> Any:
         if self._is_empty:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ._arguments import Lengths
 from ._batch import Batch, SendRows
 from ._chunk_editor import ChunkEditor
 from ._dataset_properties import DatasetProperties
@@ -24,7 +25,7 @@ _GATHERED_APPEND_BYTES = 8 << 10
 
 
 class DatasetGrowth(DatasetProperties):
-    def append(self, rows: Any) -> Any:
+    def append(self, rows: Any) -> int | None:
         """Adds one row, or an array of rows, along the first axis. Gives the first's index, or None in a batch."""
         self._session.assert_writable()
         self._assert_chunked()
@@ -53,11 +54,15 @@ class DatasetGrowth(DatasetProperties):
 
         return session.run(append)
 
-    def resize(self, size: Any, axis: int | None = None, *, shrink: bool = False) -> None:
+    def resize(self, size: Lengths, axis: int | None = None, *, shrink: bool = False) -> None:
         """Sets the shape, or the length of one axis.
 
-        It fails if another writer has changed the shape since this thread was last told it. Without `shrink`, it may
-        cut off only rows that this thread has added.
+        It fails if another writer has changed the shape since this thread was last told it.
+
+        Args:
+            size: The new shape, or with `axis` that axis's length.
+            axis: The one axis to change.
+            shrink: Whether it may cut off more than the rows that this thread has added.
         """
         session, place = self._session, self._place
         args: Message = {"shape": self._lengths(size, axis), "shrink": bool(shrink)}
@@ -72,9 +77,14 @@ class DatasetGrowth(DatasetProperties):
 
         session.waiting(resize)
 
-    def grow(self, size: Any, axis: int | None = None) -> None:
-        """Makes the shape, or the length of one axis, at least this. It never cuts, whatever others have done."""
-        lengths = self._lengths(size, 0 if axis is None and np.ndim(size) == 0 else axis)
+    def grow(self, size: Lengths, axis: int | None = None) -> None:
+        """Makes the shape at least this. It never cuts, whatever others have done.
+
+        Args:
+            size: A shape, or the length of one axis.
+            axis: The axis that a length is for; by default the first.
+        """
+        lengths = self._lengths(size, 0 if axis is None and np.ndim(np.asarray(size)) == 0 else axis)
 
         def grow() -> None:
             note = self._growth_recorder()

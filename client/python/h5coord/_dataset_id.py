@@ -41,6 +41,14 @@ class DatasetID:
         self._session = dataset._session
         self._place = dataset._place
 
+    def flush(self) -> None:
+        """As `Dataset.flush`."""
+        self._dataset.flush()
+
+    def refresh(self) -> None:
+        """As `Dataset.refresh`."""
+        self._dataset.refresh()
+
     def write_direct_chunk(self, offsets: Sequence[int], data: Any, filter_mask: int = 0) -> None:
         """Stores bytes that have passed the filters already, atomically. Only their length is checked.
 

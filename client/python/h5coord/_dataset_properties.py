@@ -1,6 +1,7 @@
 """What a dataset's handle can tell of it."""
 
 import json
+import posixpath
 from dataclasses import replace
 from math import prod
 from typing import TYPE_CHECKING, Any
@@ -24,6 +25,7 @@ _NOT_COMPRESSORS = ("shuffle", "fletcher32", "nbit", "scaleoffset")
 
 
 class DatasetProperties(Object):
+    _kind = "dataset"
     _place: Place
 
     def __init__(self, file: "File", place: Place, layout: Layout, shape: Shape | None) -> None:
@@ -44,9 +46,9 @@ class DatasetProperties(Object):
         return self._known.dtype
 
     @property
-    def shape(self) -> Any:
+    def shape(self) -> Shape:
         """The present shape: a tuple, or None for a dataset that is `Empty`."""
-        return None if self._is_empty else self._tell()
+        return None if self._is_empty else self._tell()  # type: ignore[return-value]
 
     @property
     def ndim(self) -> int:
@@ -105,6 +107,11 @@ class DatasetProperties(Object):
         return any(entry.name == "fletcher32" for entry in self._layout.filters)
 
     @property
+    def filter_ids(self) -> tuple[int, ...]:
+        """The ids of the filters, in the order in which they are applied to a chunk that is written."""
+        return tuple(entry.id for entry in self._layout.filters)
+
+    @property
     def fillvalue(self) -> Any:
         """What elements read as until they are written."""
         return self._fill()[()]
@@ -118,6 +125,26 @@ class DatasetProperties(Object):
         """The mappings of a virtual dataset, with their selections as h5py's dataspaces. It opens no source."""
         answer = self._session.view("virtualSources", self._place, {}, {"WRONG_KIND": RuntimeError})
         return [decode_mapping(mapping, self._extent) for mapping in json.loads(bytes(answer["bytes"]))]
+
+    def flush(self) -> None:
+        """As `File.flush`. In `swmr_mode` it only waits for a batch, since h5coord's readers need no flush."""
+        if self.file.swmr_mode:
+            self._session.run(self._session.settle)
+        else:
+            self._session.flush()
+
+    def refresh(self) -> None:
+        """Is there for programs that were written for SWMR. Every call sees all that has been written before it."""
+        self._session.assert_open()
+
+    def len(self) -> int:
+        """The present length of the first axis."""
+        return len(self)
+
+    def _describe(self) -> str:
+        name = f'"{posixpath.basename(self.name)}"' if self.name else "(anonymous)"
+        shape = None if self._is_empty else self._refresh()
+        return f'{name}: shape {shape}, type "{self.dtype.str}"'
 
     def __len__(self) -> int:
         if not self._extent:

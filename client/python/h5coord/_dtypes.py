@@ -1,90 +1,51 @@
-"""NumPy's dtypes on the wire. Strings, sequences and enumerations are tagged as h5py tags them."""
+"""NumPy's dtypes on the wire. Strings, sequences, enumerations and opaque values have h5py's tags."""
 
-import codecs
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ._errors import failure
+from ._h5py_names import (
+    check_enum_dtype,
+    check_opaque_dtype,
+    check_string_dtype,
+    check_vlen_dtype,
+    enum_dtype,
+    opaque_dtype,
+    string_dtype,
+    vlen_dtype,
+)
 from ._references import RegionReference, check_ref_dtype, ref_dtype, regionref_dtype
 
 Dtype = np.dtype[Any]
 Array = np.ndarray[Any, Any]
 
 
-class StringInfo(NamedTuple):
-    encoding: str
-    length: int | None
+#: With this and its own spelling, h5py tags the opaque type that holds a dtype such as a datetime.
+_NUMPY_TAG = "NUMPY:"
 
 
-@dataclass(init=False)
-class Empty:
-    """The value of a dataset or attribute that has a dtype and no elements."""
-
-    dtype: Dtype
-    shape = None
-    size = None
-
-    def __init__(self, dtype: DTypeLike) -> None:
-        self.dtype = np.dtype(dtype)
+def stored_dtype(given: DTypeLike) -> Dtype:
+    """NumPy's strings of any length are stored as UTF-8."""
+    dtype: Dtype = np.dtype(given)
+    return string_dtype() if dtype.kind == "T" else dtype
 
 
-def string_dtype(encoding: str = "utf-8", length: int | None = None) -> Dtype:
-    """The dtype of strings in "utf-8" or "ascii": of `length` bytes, or by default of any length."""
+def _tagged(tag: str, size: int) -> Dtype:
+    """Values whose tag is not h5py's, or is wrong, are plain bytes."""
     try:
-        name = codecs.lookup(encoding).name
-    except LookupError:
-        name = encoding
-    if name not in ("utf-8", "ascii"):
-        raise failure("INVALID_ARGUMENT", f'A string\'s encoding is "utf-8" or "ascii", not {encoding!r}')
-    if length is None:
-        return np.dtype("O", metadata={"vlen": str if name == "utf-8" else bytes})
-    if not isinstance(length, int):
-        raise failure("TYPE_MISMATCH", f"A string's length is an integer or None, not {length!r}")
-    return np.dtype(f"S{length}", metadata={"h5py_encoding": name})
-
-
-def vlen_dtype(basetype: DTypeLike) -> Dtype:
-    """The dtype whose elements are one-dimensional arrays of any length."""
-    return np.dtype("O", metadata={"vlen": basetype if basetype in (str, bytes) else np.dtype(basetype)})
-
-
-def enum_dtype(values_dict: dict[str, int], basetype: DTypeLike = np.uint8) -> Dtype:
-    """The dtype of integers that have names."""
-    base: Dtype = np.dtype(basetype)
-    if base.kind not in "iu":
-        raise failure("TYPE_MISMATCH", f"The base of an enumeration is an integer dtype, not {base}")
-    return np.dtype(base, metadata={"enum": values_dict})
-
-
-def _tags(dtype: Dtype) -> Mapping[str, Any]:
-    return dtype.metadata or {}
-
-
-def check_vlen_dtype(dt: Dtype) -> Any:
-    """`str`, `bytes` or the base dtype where elements have any length, and otherwise None."""
-    return _tags(dt).get("vlen")
-
-
-def check_enum_dtype(dt: Dtype) -> dict[str, int] | None:
-    """An enumeration's names and values, or None."""
-    return _tags(dt).get("enum")
-
-
-def check_string_dtype(dt: Dtype) -> StringInfo | None:
-    """A string dtype's `encoding` and `length`, or None."""
-    if dt.kind == "S":
-        return StringInfo(_tags(dt).get("h5py_encoding", "ascii"), dt.itemsize)
-    base = check_vlen_dtype(dt)
-    return StringInfo("utf-8" if base is str else "ascii", None) if base is str or base is bytes else None
+        dtype = opaque_dtype(np.dtype(tag.removeprefix(_NUMPY_TAG))) if tag.startswith(_NUMPY_TAG) else None
+    except (TypeError, ValueError, SyntaxError):
+        dtype = None
+    return dtype if dtype is not None and dtype.itemsize == size else np.dtype(f"V{size}")
 
 
 def to_wire(dtype: Dtype) -> Any:
     if dtype.kind in "biufc" and not dtype.metadata:
         return dtype.str
+    if check_opaque_dtype(dtype):
+        return {"opaque": _NUMPY_TAG + dtype.str, "size": dtype.itemsize}
     if dtype.subdtype:
         return {"array": to_wire(dtype.base), "shape": dtype.shape}
     if dtype.names and dtype.fields:
@@ -103,6 +64,8 @@ def to_wire(dtype: Dtype) -> Any:
     if dtype.kind in "biufcV" and dtype.itemsize > 0:
         return dtype.str
     advice = " Use h5coord.string_dtype() for text." if dtype.kind in "UO" else ""
+    if dtype.kind in "mM":
+        advice = " Store it with the dtype h5coord.opaque_dtype(dtype), or as numbers."
     raise failure("TYPE_MISMATCH", f"HDF5 has no type for the dtype {dtype}.{advice}")
 
 
@@ -113,6 +76,8 @@ def from_wire(wire: Any) -> Dtype:
         return np.dtype((from_wire(wire["array"]), tuple(wire["shape"])))
     if "text" in wire:
         return string_dtype(wire["text"], wire["size"])
+    if "opaque" in wire:
+        return _tagged(wire["opaque"], wire["size"])
     if "vlen" in wire:
         return vlen_dtype(from_wire(wire["vlen"]))
     if "enum" in wire:

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import re
 from collections.abc import Iterator, Mapping
 
 Raises = Mapping[str, type[Exception]]
@@ -31,11 +32,37 @@ _TYPES: Raises = {
 _ERRNOS: Mapping[type[Exception], int] = {FileNotFoundError: errno.ENOENT, FileExistsError: errno.EEXIST}
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
+#: The engine serves Node too, and names options and calls as Node does.
+_IN_PYTHON = {
+    "maxShape": "maxshape",
+    "compressionLevel cannot be used with": "A level in compression_opts cannot be used with",
+    "compressionLevel": "compression_opts",
+    "compressionOptions": "compression_opts",
+    "scaleOffset": "scaleoffset",
+    "fillValue": "fillvalue",
+    "chunks: false": "chunks=False",
+    "externalLinks: false": "external_links=False",
+    "null or a length": "None or a length",
+    "with null in": "with None in",
+    "null ]": "None ]",
+    "null]": "None]",
+    "null,": "None,",
+    "readChunk": "id.read_direct_chunk",
+    "writeChunk": "id.write_direct_chunk",
+    "Use read and write": "Index it to read and write",
+    "Use write or copy": "Assign values, or use copy",
+    "shrink=True, or { shrink: true } in Node": "shrink=True",
+    "open it with { externalStorage: true }": "read it through snapshot()",
+}
+#: A word that is a part of a path or a quoted name is the user's own.
+_NODE_WORDS = re.compile(rf"(?<![\w/\"'])(?:{'|'.join(map(re.escape, _IN_PYTHON))})(?![\w/\"'])")
+
 
 def failure(code: str, message: str, raises: Raises | None = None) -> Exception:
     """`raises` names the types that differ for this call."""
     kind = (raises or {}).get(code) or _TYPES.get(code, OSError)
     number = errno.ENOSPC if code == "DISK_FULL" else _ERRNOS.get(kind)
+    message = _NODE_WORDS.sub(lambda found: _IN_PYTHON[found[0]], message)
     error = kind(number, message) if number else kind(message)
     error.__dict__["code"] = code
     return error

@@ -1,7 +1,7 @@
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, TypeVar, Unpack
 
 from ._batch import batching
 from ._channel import Settings
@@ -22,15 +22,47 @@ T = TypeVar("T")
 _MODES = {"r": "r", "r+": "r+", "a": "a", "w": "w", "x": "x", "w-": "x"}
 
 
+class Tuning(TypedDict, total=False):
+    """h5py's keywords that change neither what a file holds nor what a program reads from it."""
+
+    libver: str | tuple[str, str] | None
+    locking: bool | str | None
+    rdcc_nbytes: int | None
+    rdcc_nslots: int | None
+    rdcc_w0: float | None
+    meta_block_size: int | None
+    page_buf_size: int | None
+    min_meta_keep: int
+    min_raw_keep: int
+
+
+def _check_tuning(tuning: Mapping[str, object]) -> None:
+    for keyword, value in tuning.items():
+        # Libraries pass these on with h5py's defaults.
+        is_default = keyword in ("driver", "userblock_size", "track_times") and not value
+        if keyword not in Tuning.__annotations__ and not is_default:
+            raise failure("TYPE_MISMATCH", f"h5coord.File takes no argument {keyword}={value!r}")
+
+
 class File(Group):
     """An open HDF5 file, and its root group. Any number of other processes may have it open too.
 
-    `mode` is h5py's. `coordinator` is a URL, several with commas, or "local": by default `H5COORD_URL`, else the
-    file's owner, else the local coordinator. `token` defaults to `H5COORD_TOKEN`. With `durability="process"`
-    nothing is synced, so what was written survives killed processes but not a power cut. With
-    `track_order=True` a new file keeps members and attributes in creation order, as netCDF needs. With
-    `external_links=False`, neither links nor virtual datasets lead into other files.
+    Args:
+        name: The file's path.
+        mode: "r" reads, and "r+" also writes, a file that exists. "a" creates one that is missing. "w" starts afresh,
+            unless others have the file open. "x" or "w-" creates it, and fails if it exists.
+        coordinator: A URL, several with commas, or "local". By default `H5COORD_URL`, else the file's owner, else
+            the local coordinator.
+        token: The coordinator's; by default `H5COORD_TOKEN`.
+        durability: With "process" nothing is synced, so what was written survives killed processes but not a power cut.
+        track_order: Whether a new file keeps members and attributes in creation order, as netCDF needs.
+        external_links: With False, neither links nor virtual datasets lead into other files.
+        swmr: The first value of `swmr_mode`.
+        **tuning: h5py's `libver`, `locking`, `rdcc_nbytes`, `rdcc_nslots`, `rdcc_w0`, `meta_block_size`,
+            `page_buf_size`, `min_meta_keep` and `min_raw_keep`, which are accepted and have no effect.
     """
+
+    _kind = "file"
 
     @defers_signals
     def __init__(
@@ -43,7 +75,10 @@ class File(Group):
         durability: Literal["power", "process"] = "power",
         track_order: bool | None = None,
         external_links: bool = True,
+        swmr: bool = False,
+        **tuning: Unpack[Tuning],
     ) -> None:
+        _check_tuning(tuning)
         if mode not in _MODES:
             raise failure("INVALID_ARGUMENT", f"The mode is one of {', '.join(_MODES)}, not {mode!r}")
         if durability not in ("power", "process"):
@@ -54,6 +89,8 @@ class File(Group):
         self._place = None
         self._opened_as = os.path.abspath(os.fsdecode(name))
         self._external_links = external_links
+        #: For programs that were written for SWMR. Every file has its effects, and one that is set may still get new objects.
+        self.swmr_mode = bool(swmr)
         self._linked_files: dict[str, File] = {}
         if track_order and self._session.writable:
             try:
@@ -114,7 +151,10 @@ class File(Group):
     def lock(
         self, names: LockNames, *, timeout: float | None = None, lease: float = DEFAULT_LEASE_SECONDS
     ) -> Lock:
-        """As `h5coord.lock`, at this file's coordinator. The names are the coordinator's, not the file's."""
+        """As `h5coord.lock`, at this file's coordinator, with the same `timeout` and `lease`.
+
+        The `names` are the coordinator's, not the file's.
+        """
         return acquire(self._session.current_route(), names, timeout, lease)
 
     def flush(self) -> None:
@@ -127,6 +167,9 @@ class File(Group):
         self._session.close()
         while self._linked_files:
             self._linked_files.popitem()[1].close()
+
+    def _describe(self) -> str:
+        return f'"{os.path.basename(self.filename)}" (mode {self.mode})'
 
     def _linked(self, name: str) -> "File | None":
         """As libhdf5 does, looks beside this file for one whose absolute path is out of date."""

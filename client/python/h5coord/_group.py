@@ -2,15 +2,16 @@ import inspect
 import json
 import os
 import posixpath
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, overload
 
 import h5py
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ._attributes import NamedDtype, prepare_attributes, text_of
+from ._arguments import Lengths, Limits
+from ._attributes import prepare_attributes, text_of
 from ._copying import copy
 from ._creation import (
     Contents,
@@ -24,9 +25,12 @@ from ._creation import (
     tracks_times,
 )
 from ._dataset import Dataset
-from ._dtypes import Dtype, from_wire, to_wire
+from ._datatype import Datatype
+from ._dtypes import stored_dtype, to_wire
 from ._errors import Raises, code_of, failure
+from ._h5py_names import ExternalLink, HardLink, SoftLink, VirtualLayout
 from ._layout import Layout, shape_of
+from ._likeness import options_like
 from ._link import Message
 from ._mapping import SessionMapping
 from ._object import Object
@@ -34,9 +38,11 @@ from ._places import ANONYMOUS, Place
 from ._references import Reference
 
 if TYPE_CHECKING:
-    from ._file import File
+    pass
 
 T = TypeVar("T")
+Link = HardLink | SoftLink | ExternalLink
+Member: TypeAlias = "Group | Dataset | Datatype"
 
 _GROUP_RAISES: Raises = {"READ_ONLY": ValueError}
 _DATASET_RAISES: Raises = {"READ_ONLY": ValueError, "WRONG_KIND": TypeError}
@@ -47,47 +53,21 @@ _MOVE_RAISES: Raises = {"NOT_FOUND": ValueError, "READ_ONLY": ValueError}
 _MAX_HOPS = 16
 
 
-@dataclass(frozen=True)
-class HardLink:
-    """What `get(name, getlink=True)` gives for an ordinary member."""
-
-
-@dataclass(frozen=True)
-class SoftLink:
-    """A path in the same file, which is looked up on each use."""
-
-    path: str
-
-
-@dataclass(frozen=True)
-class ExternalLink:
-    """A path in another file."""
-
-    filename: str
-    path: str
-
-
-class Datatype(Object, NamedDtype):
-    """A dtype that is stored under a name of its own. Datasets and attributes take it as their `dtype`."""
-
-    def __init__(self, file: "File", place: Place, found: Message) -> None:
-        super().__init__(file, place)
-        #: The type that it names.
-        self.dtype: Dtype = from_wire(found["dtype"])
-
-
 class Group(Object, SessionMapping):
     """A mapping of names to objects. Paths are relative to it, or start with "/"."""
 
-    def __getitem__(self, name: str | Reference) -> Any:
+    _kind = "group"
+
+    def __getitem__(self, name: str | Reference) -> Member:
         if isinstance(name, Reference):
-            return self._dereference(name)
-        found = self._find(text_of(name))
+            target: Member = self._dereference(name)
+            return target
+        found: Member | None = self._find(text_of(name))
         if found is None:
             raise failure("NOT_FOUND", f"There is nothing at {self._path_to(name)} in {self.file.filename}")
         return found
 
-    def __setitem__(self, name: str, value: Any) -> None:
+    def __setitem__(self, name: str, value: object) -> None:
         if isinstance(value, Object):
             if value.file.filename != self.file.filename:
                 raise failure(
@@ -100,8 +80,11 @@ class Group(Object, SessionMapping):
                 )
             else:
                 self._link(name, {"hard": ".", "from": self._session.name(value._place)})
+        elif isinstance(value, h5py.HLObject):
+            message = f"{value!r} belongs to h5py, so it cannot be linked to. Use copy, or assign its values."
+            raise failure("UNSUPPORTED", message)
         elif isinstance(value, np.dtype):
-            fields = {"path": text_of(name), "dtype": to_wire(value), "attributes": []}
+            fields = {"path": text_of(name), "dtype": to_wire(stored_dtype(value)), "attributes": []}
             self._session.change("createDatatype", self._place, fields, None, _ASSIGN_RAISES)
         elif isinstance(value, SoftLink):
             self._link(name, {"soft": text_of(value.path)})
@@ -117,19 +100,26 @@ class Group(Object, SessionMapping):
     def __contains__(self, name: object) -> bool:
         return bool(self) and self._link_at(text_of(name)) is not None
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names())
-
-    def __reversed__(self) -> Iterator[str]:
-        return reversed(self._names())
-
     def __len__(self) -> int:
         return int(self._session.view("countMembers", self._place, {})["count"])
 
+    @overload
+    def get(self, name: str | Reference) -> "Member | None": ...
+    @overload
+    def get(self, name: str | Reference, default: T) -> "Member | T": ...
+    @overload
+    def get(self, name: str, *, getlink: Literal[True]) -> Link | None: ...
+    @overload
+    def get(
+        self, name: str | Reference, default: Any = None, getclass: bool = False, getlink: bool = False
+    ) -> Any: ...
     def get(
         self, name: str | Reference, default: Any = None, getclass: bool = False, getlink: bool = False
     ) -> Any:
-        """The object, or `default`. With `getlink` the link to it, and with `getclass` only the class."""
+        """The object that the path or reference `name` leads to, or `default`.
+
+        With `getlink` it gives the link in place of the object, and with `getclass` only the class of either.
+        """
         if isinstance(name, Reference) and not getlink:
             try:
                 return type(self[name]) if getclass else self[name]
@@ -140,11 +130,11 @@ class Group(Object, SessionMapping):
             return default
         return type(found) if getclass else found
 
-    def items(self) -> Any:
+    def items(self) -> "list[tuple[str, Member | None]]":  # type: ignore[override]
         """Pairs of name and object. The object is None for a link that leads nowhere."""
         return [(name, self.get(name)) for name in self]
 
-    def values(self) -> Any:
+    def values(self) -> "list[Member | None]":  # type: ignore[override]
         """The objects of `items`."""
         return [member for _, member in self.items()]
 
@@ -156,7 +146,15 @@ class Group(Object, SessionMapping):
         track_times: bool | None = None,
         attrs: Mapping[str, Any] | None = None,
     ) -> "Group":
-        """Creates a group with its attributes, and any missing parents. With no name it is anonymous."""
+        """Creates a group with its attributes, and any missing parents, all in one step.
+
+        Args:
+            name: Its path. With None it is anonymous: nobody else sees it until it is assigned to a name.
+            track_order: Whether members and attributes are listed in the order of their creation. By default it
+                does as its parent does.
+            track_times: Whether it stores when it was created and changed.
+            attrs: Its first attributes.
+        """
         attributes, bulk = prepare_attributes(attrs)
         path, full_path = self._paths_of_new(name)
         fields: Message = {"path": path, "attributes": attributes}
@@ -178,26 +176,54 @@ class Group(Object, SessionMapping):
     def create_dataset(
         self,
         name: str | None,
-        shape: Any = None,
+        shape: Lengths | None = None,
         dtype: DTypeLike | None = None,
-        data: Any = None,
+        data: object = None,
         *,
-        maxshape: Any = None,
-        chunks: Any = None,
+        maxshape: Limits | None = None,
+        chunks: Lengths | bool | None = None,
         compression: str | int | None = None,
-        compression_opts: Any = None,
+        compression_opts: int | Sequence[int | str] | None = None,
         scaleoffset: int | None = None,
         shuffle: bool | None = None,
         fletcher32: bool | None = None,
-        fillvalue: Any = None,
-        fill_time: str | None = None,
+        fillvalue: object = None,
+        fill_time: Literal["alloc", "ifset", "never"] | None = None,
+        track_order: bool | None = None,
+        rdcc_nbytes: int | None = None,
+        rdcc_nslots: int | None = None,
+        rdcc_w0: float | None = None,
+        external: object = None,
         track_times: bool | None = None,
         attrs: Mapping[str, Any] | None = None,
     ) -> Dataset:
         """Creates a dataset with its data and attributes, and any missing parents, all in one step.
 
-        With no name it is anonymous: nobody else sees it until it is assigned to a name.
+        Args:
+            name: Its path. With None it is anonymous: nobody else sees it until it is assigned to a name.
+            shape: By default that of `data`. With neither, the dataset is `Empty`.
+            dtype: A dtype or a `Datatype`. By default that of `data`, or else "f4".
+            data: Its first values.
+            maxshape: The greatest shape, with None for an axis without limit. `append` needs room on the first.
+            chunks: The shape of a chunk, True to have one chosen, or False for values that lie in one piece.
+            compression: A name such as "gzip", "lzf" or "zstd", a level of gzip, a filter's id, or one of `hdf5plugin`.
+            compression_opts: The compressor's level, or a tuple of its parameters.
+            scaleoffset: The decimal places to keep of floats, or the bits of integers, where 0 keeps all.
+            shuffle: Whether the elements' bytes are grouped, which often helps the compressor.
+            fletcher32: Whether each chunk gets a checksum.
+            fillvalue: What elements read as until they are written; by default zero.
+            fill_time: With "never", new storage does not get the fill value.
+            track_order: Whether attributes are listed in the order of their creation.
+            track_times: Whether it stores when it was created and changed.
+            attrs: Its first attributes.
+            rdcc_nbytes, rdcc_nslots, rdcc_w0: h5py's chunk cache. They are accepted, and have no effect.
+            external: Must be None, since all values are kept in the file.
         """
+        if external is not None:
+            message = (
+                "Values in external files could not be kept safe, so h5coord stores none. Leave external out."
+            )
+            raise failure("UNSUPPORTED", message)
         options = compression_options(compression, compression_opts)
         if maxshape is not None:
             options["maxShape"] = as_tuple(maxshape)
@@ -206,13 +232,54 @@ class Group(Object, SessionMapping):
         options.update({flag: True for flag, on in (("shuffle", shuffle), ("fletcher32", fletcher32)) if on})
         contents = resolve_data(shape, dtype, data)
         options.update(scale_offset_options(scaleoffset, contents[1]))
-        traits = Traits(fillvalue, fill_time, track_times, attrs, dtype)
+        traits = Traits(fillvalue, fill_time, track_times, attrs, dtype, track_order)
         return self._create_dataset(name, contents, options, traits, _DATASET_RAISES)
 
-    def create_virtual_dataset(
-        self, name: str, layout: Any, fillvalue: Any = None, *, attrs: Mapping[str, Any] | None = None
+    def create_dataset_like(
+        self, name: str | None, other: "Dataset | h5py.Dataset", **kwupdate: Any
     ) -> Dataset:
-        """Creates a dataset whose values are those of the sources in an `h5py.VirtualLayout`, which need not exist yet."""
+        """Creates a dataset with the shape, dtype, chunks, filters and fill value of another.
+
+        Args:
+            name: Its path, as for `create_dataset`.
+            other: A dataset of h5coord or h5py. Its values and attributes are not copied.
+            **kwupdate: Arguments of `create_dataset` that are to differ.
+        """
+        return self.create_dataset(name, **options_like(other, kwupdate))
+
+    @contextmanager
+    def build_virtual_dataset(
+        self,
+        name: str,
+        shape: Lengths,
+        dtype: DTypeLike,
+        maxshape: Limits | None = None,
+        fillvalue: object = None,
+    ) -> Iterator[VirtualLayout]:
+        """Gives a `VirtualLayout` to fill in a `with` block, at whose end the virtual dataset is created.
+
+        `name`, `shape`, `dtype`, `maxshape` and `fillvalue` are as for `create_dataset`.
+        """
+        layout = VirtualLayout(as_tuple(shape), dtype, None if maxshape is None else as_tuple(maxshape))
+        yield layout
+        self.create_virtual_dataset(name, layout, fillvalue)
+
+    def create_virtual_dataset(
+        self,
+        name: str,
+        layout: VirtualLayout,
+        fillvalue: object = None,
+        *,
+        attrs: Mapping[str, Any] | None = None,
+    ) -> Dataset:
+        """Creates a dataset whose values are those of other datasets, which need not exist yet.
+
+        Args:
+            name: Its path.
+            layout: A `VirtualLayout`, to parts of which `VirtualSource`s have been assigned.
+            fillvalue: What an element reads as where it has no source; by default zero.
+            attrs: Its first attributes.
+        """
         paths = text_of(name), self._path_to(name)
         made = create_virtual_dataset(
             self._session, self._place, *paths, layout, fillvalue, attrs, _DATASET_RAISES
@@ -220,11 +287,16 @@ class Group(Object, SessionMapping):
         return Dataset(self.file, *made)
 
     def require_dataset(
-        self, name: str, shape: Any, dtype: DTypeLike, exact: bool = False, **kwds: Any
+        self, name: str, shape: Lengths | None, dtype: DTypeLike, exact: bool = False, **kwds: Any
     ) -> Dataset:
         """Gives the dataset, creating it if it is missing. Any number of processes may do so at once.
 
-        One that exists must have this shape or the `maxshape` given, and a dtype that holds this one.
+        Args:
+            name: Its path.
+            shape: One that exists must have this shape, or else the `maxshape` that is given.
+            dtype: One that exists must have a dtype that holds all values of this one.
+            exact: Whether it must have this very dtype.
+            **kwds: Further arguments of `create_dataset`.
         """
         # An unknown keyword is refused also where the dataset exists.
         inspect.signature(self.create_dataset).bind(name, shape, dtype, **kwds)
@@ -244,14 +316,15 @@ class Group(Object, SessionMapping):
         if not same_limits and (found := dataset.shape) != (None if shape is None else as_tuple(shape)):
             message = f"{dataset.name} exists with the shape {found} and the maxshape {dataset.maxshape}"
             raise failure("SHAPE_MISMATCH", f"{message}, not {shape} and {maxshape}")
-        if not (np.dtype(dtype) == dataset.dtype if exact else np.can_cast(dtype, dataset.dtype)):
+        wanted = stored_dtype(dtype)
+        if not (wanted == dataset.dtype if exact else np.can_cast(wanted, dataset.dtype)):
             raise failure(
                 "TYPE_MISMATCH", f"{dataset.name} exists with the dtype {dataset.dtype}, not {dtype}"
             )
         return dataset
 
     def move(self, source: str, dest: str) -> None:
-        """Gives a link another path."""
+        """Gives the link at `source` the path `dest`, and creates missing parents. Handles follow their objects."""
         fields = {"from": text_of(source), "to": text_of(dest)}
         self._session.change("move", self._place, fields, None, _MOVE_RAISES)
 
@@ -302,14 +375,37 @@ class Group(Object, SessionMapping):
         """Calls `func(name)` for each object below this group, until it gives something other than None."""
         return self.visititems(lambda name, _: func(name))
 
-    def visititems(self, func: Callable[[str, Any], T | None]) -> T | None:
+    def visititems(self, func: Callable[[str, Member], T | None]) -> T | None:
         """As `visit`, with `func(name, object)`."""
         results = (func(name, member) for name, member in self._walk("", {self}))
         return next((result for result in results if result is not None), None)
 
-    def _walk(self, prefix: str, seen: set[Object]) -> Iterator[tuple[str, Object]]:
+    def visit_links(self, func: Callable[[str], T | None]) -> T | None:
+        """As `visit`, for each link below this group. Soft and external links are not followed."""
+        return self.visititems_links(lambda name, _: func(name))
+
+    def visititems_links(self, func: Callable[[str, Link], T | None]) -> T | None:
+        """As `visit_links`, with `func(name, link)`."""
+        results = (func(name, link) for name, link in self._walk_links("", {self}))
+        return next((result for result in results if result is not None), None)
+
+    def _describe(self) -> str:
+        name = f'"{self.name}"' if self.name else "(anonymous)"
+        return f"{name} ({len(self)} members)"
+
+    def _walk_links(self, prefix: str, seen: set[Object]) -> Iterator[tuple[str, Link]]:
         for name in sorted(self):
-            member = self._find(name) if self._link_at(name) == HardLink() else None
+            if (link := self._link_at(name)) is None:
+                continue
+            yield prefix + name, link
+            member = self._find(name) if isinstance(link, HardLink) else None
+            if isinstance(member, Group) and member not in seen:
+                seen.add(member)
+                yield from member._walk_links(f"{prefix}{name}/", seen)
+
+    def _walk(self, prefix: str, seen: set[Object]) -> Iterator[tuple[str, Member]]:
+        for name in sorted(self):
+            member = self._find(name) if isinstance(self._link_at(name), HardLink) else None
             if member is not None and member not in seen:
                 seen.add(member)
                 yield prefix + name, member
@@ -349,7 +445,7 @@ class Group(Object, SessionMapping):
     def _link(self, name: str, to: Message) -> None:
         self._session.change("link", self._place, {"path": text_of(name), "to": to}, None, _LINK_RAISES)
 
-    def _link_at(self, path: str) -> HardLink | SoftLink | ExternalLink | None:
+    def _link_at(self, path: str) -> Link | None:
         answer = self._session.view("getLink", self._place, {"path": path}) if path else {}
         if elsewhere := answer.get("elsewhere"):
             file = self.file._linked(elsewhere["file"])

@@ -10,6 +10,7 @@ import numpy as np
 
 from ._dtypes import Array
 from ._errors import failure
+from ._h5py_names import MultiBlockSlice
 from ._selection import Block, Shape, Slab, counts
 
 
@@ -36,7 +37,10 @@ def per_axis(entries: Sequence[Any], rank: int) -> list[Any]:
     if len(ellipses) > 1:
         raise failure("INVALID_ARGUMENT", "An index may have only one ellipsis")
     if any(entry is None for entry in entries):
-        raise failure("TYPE_MISMATCH", "A dataset cannot be indexed with None. Add the axis to the result.")
+        raise failure(
+            "TYPE_MISMATCH",
+            "A dataset cannot be indexed with None, or np.newaxis. Add the axis to the result.",
+        )
     if given > rank:
         raise failure("INVALID_ARGUMENT", f"{given} indices are too many for {rank} axes")
     at = ellipses[0] if ellipses else given
@@ -67,7 +71,21 @@ def _index_list(entry: Any, length: int) -> Array:
     return indices
 
 
+def _blocks_along(entry: MultiBlockSlice, length: int) -> range | Array:
+    start, stride, count, block = entry.indices(length)
+    if block == stride or count == 1:
+        return range(start, start + count * block)
+    firsts = range(start, start + (count - 1) * stride + 1, stride)
+    return (
+        firsts
+        if block == 1
+        else np.add.outer(np.arange(start, firsts.stop, stride), np.arange(block)).ravel()
+    )
+
+
 def _along(entry: Any, length: int) -> range | Array:
+    if isinstance(entry, MultiBlockSlice):
+        return _blocks_along(entry, length)
     if isinstance(entry, slice):
         span = range(length)[entry]
         if span.step < 1:
@@ -102,7 +120,7 @@ class Selection(NamedTuple):
                 raise failure("SHAPE_MISMATCH", f"A mask of shape {entries[0].shape} does not fit {extent}")
             return Selection.of_points(np.argwhere(entries[0]))
         axes = [_along(entry, length) for entry, length in zip(entries, extent, strict=True)]
-        if sum(not isinstance(axis, range) for axis in axes) > 1:
+        if sum(not (isinstance(entry, slice | MultiBlockSlice) or _is_index(entry)) for entry in entries) > 1:
             raise failure("TYPE_MISMATCH", "Only one axis may be indexed by a list")
         shape = tuple(len(axis) for axis, entry in zip(axes, entries, strict=True) if not _is_index(entry))
         return Selection(axes, None, shape)

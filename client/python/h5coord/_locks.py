@@ -310,10 +310,14 @@ def lock(
     timeout: float | None = None,
     lease: float = DEFAULT_LEASE_SECONDS,
 ) -> Lock:
-    """Waits for a named lock, or a group of them, for `timeout` seconds at most. Use the result in `with`.
+    """Waits for a named lock, or a group of them. Use the result in `with`.
 
-    `coordinator` is a URL or "local", and by default `H5COORD_URL`. A process that is silent for `lease`
-    seconds loses its locks.
+    Args:
+        names: A name, a list of names to take as one group, or a dict of names to "read" or "write".
+        coordinator: A URL or "local"; by default `H5COORD_URL`.
+        token: The coordinator's; by default `H5COORD_TOKEN`.
+        timeout: Seconds to wait before `TimeoutError`; by default for ever. With 0, a busy lock is a `BlockingIOError`.
+        lease: Seconds of this process's silence after which the lock is lost.
     """
     route = Route.configured(coordinator, token)
     if route is None:

@@ -1,6 +1,7 @@
 import posixpath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
+from ._arguments import Index
 from ._attributes import AttributeManager
 from ._errors import failure
 from ._places import Place
@@ -8,6 +9,7 @@ from ._references import Reference, RegionReference
 from ._session import Session
 
 if TYPE_CHECKING:
+    from ._dataset import Dataset
     from ._file import File
     from ._group import Group
 
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
 class Object:
     """What groups, datasets and named types have in common. A handle follows its object when that is moved."""
 
+    #: As its repr calls it.
+    _kind: str
     _file: "File"
     _session: Session
     #: None for the root group.
@@ -40,8 +44,7 @@ class Object:
         """The group that `name` leads through last."""
         if self.name is None:
             raise failure("INVALID_ARGUMENT", "An anonymous object has no parent")
-        group: Group = self.file[posixpath.dirname(self.name)]
-        return group
+        return cast("Group", self.file[posixpath.dirname(self.name)])
 
     @property
     def ref(self) -> Reference:
@@ -68,8 +71,15 @@ class Object:
         return hash(self._identity())
 
     def __repr__(self) -> str:
-        state = "" if self else "closed "
-        return f"<{state}h5coord {type(self).__name__} {self._path!r} in {self._session.settings.path!r}>"
+        if not self:
+            return f"<Closed HDF5 {self._kind}>"
+        try:
+            return f"<HDF5 {self._kind} {self._describe()}>"
+        except (KeyError, OSError, RuntimeError) as error:
+            return f'<HDF5 {self._kind} "{self._path}": {error.args[-1]}>'
+
+    def _describe(self) -> str:
+        raise NotImplementedError
 
     @property
     def _path(self) -> str:
@@ -91,13 +101,13 @@ class RegionProxy:
     def __init__(self, member: Object) -> None:
         self._member = member
 
-    def __getitem__(self, key: Any) -> RegionReference:
+    def __getitem__(self, key: Index) -> RegionReference:
         return self._member._refer_to(key)
 
     def shape(self, ref: RegionReference) -> tuple[int, ...]:
         """The shape of the dataset that the reference points into."""
-        return tuple(self._member.file[ref].shape)
+        return cast("Dataset", self._member.file[ref]).shape
 
     def selection(self, ref: RegionReference) -> tuple[int, ...]:
         """The shape of the values that the reference selects."""
-        return tuple(self._member.file[ref]._select_region(ref).shape)
+        return cast("Dataset", self._member.file[ref])._select_region(ref).shape

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from ._dtypes import Array, Dtype, check_string_dtype, check_vlen_dtype, string_dtype
+from ._dtypes import Array, Dtype
 from ._errors import failure
+from ._h5py_names import check_opaque_dtype, check_string_dtype, check_vlen_dtype, string_dtype
 from ._link import Buffer
 from ._references import Reference, RegionReference, check_ref_dtype, ref_dtype, regionref_dtype, unpack
 
@@ -111,6 +112,21 @@ def _references(data: Any, kind: type[Reference]) -> Array:
     return _objects(items, array.shape)
 
 
+def _opaque(data: Any, dtype: Dtype) -> Array:
+    """NumPy would cut a time down to a coarser unit, and take a number for a count of any."""
+    given = np.asarray(data)
+    is_spelled = dtype.kind in "mM" and given.dtype.kind in "OU"
+    given = given.astype(dtype.kind + "8") if is_spelled else given
+    if given.dtype.kind != dtype.kind:
+        raise _mismatch(given.dtype, dtype)
+    array = given.astype(dtype)
+    if array.astype(given.dtype).tobytes() != given.tobytes():
+        raise failure(
+            "VALUE_OUT_OF_RANGE", f"Not all values of the dtype {given.dtype} fit the dtype {dtype}"
+        )
+    return array
+
+
 def _no_record(value: Any, dtype: Dtype) -> Exception:
     """NumPy would store a lone value in every field, and so make a record of each entry of a list."""
     return failure(
@@ -160,10 +176,12 @@ def cast(data: Any, dtype: Dtype) -> Array:
         return data
     if base.names:
         return _records(data, base)
+    if check_opaque_dtype(base):
+        return _opaque(data, base)
     if base.kind in "biufc":
         return _numbers(data, base)
     if text := check_string_dtype(base):
-        if text.length and isinstance(data, np.ndarray) and data.dtype.kind not in "OU":
+        if text.length and isinstance(data, np.ndarray) and data.dtype.kind not in "OUT":
             if data.dtype.kind != "S":
                 raise _mismatch(data.dtype, base)
             return data.astype(base)
@@ -245,7 +263,7 @@ class Decoder:
             text = bytes(self._bytes(ends[-1]))
             parts = [text[start:end] for start, end in pairwise(ends)]
             return _objects([unpack(part, kind) for part in parts] if kind else parts, shape).view(base)
-        items = self.take((ends[-1],), check_vlen_dtype(base))
+        items = self.take((ends[-1],), np.dtype(check_vlen_dtype(base)))
         return _objects([items[start:end].copy() for start, end in pairwise(ends)], shape).view(base)
 
     def _bytes(self, count: int) -> memoryview:

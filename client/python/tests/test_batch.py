@@ -207,7 +207,7 @@ def test_small_appends_share_changes_and_are_sent_even_if_the_program_rests(f, o
 
 def test_appends_up_to_a_limit_all_happen(f):
     short = f.create_dataset("short", (0,), "i8", maxshape=(50,))
-    with pytest.raises(RuntimeError, match="maxShape"), f.batch():
+    with pytest.raises(RuntimeError, match="maxshape"), f.batch():
         for i in range(60):
             short.append(i)
     assert short[:].tolist() == list(range(50))

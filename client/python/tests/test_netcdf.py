@@ -34,6 +34,18 @@ def test_copies_keep_their_dimensions(path):
     assert after == {**before, "t2": before["t"], **copies}
 
 
+def test_all_attributes_of_a_variable_and_its_dimension_can_be_read(path):
+    netcdf("month", path, 31)
+    with h5py.File(path) as h5:
+        names = {name: list(h5[name].attrs) for name in ("t", "time")}
+    for mode in ("r", "r+"):
+        with h5coord.File(path, mode) as f:
+            variable, dimension = dict(f["t"].attrs), dict(f["time"].attrs)
+            assert {"t": list(variable), "time": list(dimension)} == names
+            assert f[variable["DIMENSION_LIST"][0][0]] == f["time"]
+            assert f["t"] in [f[reference] for reference, _ in dimension["REFERENCE_LIST"]]
+
+
 @pytest.mark.parametrize(("track_order", "names"), [(True, ["b", "a"]), (None, ["a", "b"])])
 def test_track_order_lets_netcdf_write_a_new_file(path, track_order, names):
     with h5coord.File(path, "w", track_order=track_order) as f:

@@ -165,7 +165,7 @@ def test_grow_never_cuts_and_never_conflicts(f, other):
     other.grow((1, 1))
     other.grow(9)
     assert other[:, 0].tolist() == [0, 0, 2, 3, 0, 5, 0, 7, 0]
-    with pytest.raises(RuntimeError, match="maxShape"):
+    with pytest.raises(RuntimeError, match="maxshape"):
         other.grow(3, axis=1)
 
 

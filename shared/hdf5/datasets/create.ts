@@ -100,6 +100,8 @@ interface NewDataset {
   readonly fillValue?: Unstored;
   readonly fillTime?: FillTime | null;
   readonly trackTimes?: boolean | null;
+  /** Whether its attributes keep the order of their creation. */
+  readonly trackOrder?: boolean | null;
   /** Where the plan's datatype is stored, if it has a name of its own. */
   readonly committed?: { readonly address: number; readonly body: Uint8Array };
   /** Further messages for the header, such as attributes. */
@@ -133,6 +135,7 @@ export async function createStored(
   const header = await ObjectHeader.create(ctx, messages, {
     spare: HEADER_SPARE,
     trackTimes: given.trackTimes === true,
+    trackAttributeOrder: given.trackOrder === true,
   });
   const dataset = new StoredDataset(header, description, shape, layout);
   if (bytes && layout.kind !== "compact")

@@ -41,6 +41,8 @@ export interface DatasetOptions extends FilterOptions, WaitOptions {
   fillTime?: FillTime;
   /** Stores when the dataset was created and last changed. */
   trackTimes?: boolean;
+  /** Whether its attributes are listed in the order of their creation. Default false. */
+  trackOrder?: boolean;
   /** Attributes, which appear together with the dataset. */
   attrs?: Record<string, Data>;
 }
@@ -84,6 +86,7 @@ const OPTION_NAMES: readonly string[] = [
   "fillValue",
   "fillTime",
   "trackTimes",
+  "trackOrder",
   "attrs",
   "signal",
   "timeoutMs",
@@ -183,11 +186,12 @@ export function planStorage(
 /** `named` is the type of a `dtype` that is a committed datatype. */
 export function planDataset(options: DatasetOptions, home: Home, named?: Datatype): DatasetPlan {
   checkNames(options);
-  const { data, dtype, fillTime, trackTimes } = options;
+  const { data, dtype, fillTime, trackTimes, trackOrder } = options;
   if (fillTime !== undefined && !FILL_TIME_NAMES.includes(fillTime))
     throw invalidOption(`fillTime is "alloc", "ifset" or "never", not ${show(fillTime)}`);
-  if (trackTimes !== undefined && typeof trackTimes !== "boolean")
-    throw invalidOption(`trackTimes must be true or false, not ${show(trackTimes)}`);
+  for (const [name, flag] of Object.entries({ trackTimes, trackOrder }))
+    if (flag !== undefined && typeof flag !== "boolean")
+      throw invalidOption(`${name} must be true or false, not ${show(flag)}`);
   const inferred = dtype === undefined && data !== undefined;
   const datatype =
     named ?? (inferred ? inferDatatype(data, home) : parseDtype((dtype ?? "float64") as Dtype, home));

@@ -52,12 +52,13 @@ export const createDataset = change({
       hasFill: flag,
       fillTime: z.enum(["alloc", "ifset", "never"]).nullish(),
       trackTimes: flag,
+      trackOrder: flag,
       content: content.nullish(),
       mayExist: z.object({ dtype: z.boolean(), maxShape: z.boolean() }).optional(),
     }),
   async run(call, args) {
     const { ctx, at, payload } = call;
-    const { content, mayExist, fillTime, trackTimes } = args;
+    const { content, mayExist, fillTime, trackTimes, trackOrder } = args;
     const { namedType, dtype } = args.plan;
     const path = args.path === null ? null : parsePath(args.path);
     const committed = namedType ? await findNamedType(call, namedType, dtype) : undefined;
@@ -75,16 +76,21 @@ export const createDataset = change({
         ? content.slabs.length === 1 && slabSize(parseSlab(content.slabs[0], shape)) === product(shape)
         : args.plan.hasData && product(shape) > 0;
       const values = isWhole ? payload.elements(datatype, product(shape)) : undefined;
-      dataset = await createWithAttributes(ctx, attributes, (_, extra = []) =>
-        createStored(ctx, plan, {
-          values,
-          fillValue,
-          fillTime,
-          trackTimes,
-          committed,
-          extra,
-          threads: at.file.env.threads,
-        }),
+      dataset = await createWithAttributes(
+        ctx,
+        attributes,
+        (_, extra = []) =>
+          createStored(ctx, plan, {
+            values,
+            fillValue,
+            fillTime,
+            trackTimes,
+            trackOrder,
+            committed,
+            extra,
+            threads: at.file.env.threads,
+          }),
+        trackOrder === true,
       );
       if (args.plan.shape === null) dataset = await withoutElements(dataset);
       else if (content && !isWhole) await storeContent(payload, dataset, content, { origin: 0, added: true });

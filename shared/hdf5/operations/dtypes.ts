@@ -17,8 +17,10 @@ export function toWireDtype(type: Datatype): WireDtype {
     case "string":
     case "vlenString":
       return { text: type.utf8 ? "utf-8" : "ascii", size: type.class === "string" ? type.size : null };
-    case "opaque":
-      return `V${type.size}`;
+    case "opaque": {
+      const [tag] = Buffer.from(type.tag).toString("latin1").split("\0");
+      return tag ? { opaque: tag, size: type.size } : `V${type.size}`;
+    }
     case "compound":
       return { fields: type.members.map((m) => [m.name, toWireDtype(m.type), m.offset]), size: type.size };
     case "enum": {

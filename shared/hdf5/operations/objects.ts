@@ -41,5 +41,8 @@ export const discard = change({
 
 export const times = view({
   args: ({ z }) => z.object({}),
-  run: async ({ ctx, at }) => ({ times: (await ObjectHeader.load(ctx, at.address)).times ?? null }),
+  async run({ ctx, at }) {
+    const { times, tracksAttributeOrder } = await ObjectHeader.load(ctx, at.address);
+    return { times: times ?? null, tracksOrder: tracksAttributeOrder };
+  },
 });

@@ -108,7 +108,7 @@ def test_a_failed_transaction_leaves_such_chunks_alone(path):
             d.append(FIELD[:2])
             d.append(FIELD[0])
 
-        with pytest.raises(RuntimeError, match="maxShape"):
+        with pytest.raises(RuntimeError, match="maxshape"):
             f.transaction(overfill)
         assert np.array_equal(d[:], before)
         with f.batch():
