@@ -6,10 +6,8 @@ import { configuredUrl, routeTo } from "../client/session/route.ts";
 export async function endpoint(file: string | undefined, flags: { url?: string }): Promise<void> {
   const env = nodeEnvironment();
   const url = flags.url ?? configuredUrl(env);
-  const owner =
-    (url ?? "local") === "local" &&
-    file !== undefined &&
-    (await routeToOwner(env, await env.disk.realPath(file)));
-  const route = owner || routeTo(env, url ?? "local");
-  console.log(JSON.stringify({ ...route.endpoint(), home: route.home }));
+  const asksForOwner = (url ?? "local") === "local" && file !== undefined;
+  const owner = asksForOwner ? await routeToOwner(env, await env.disk.realPath(file)) : undefined;
+  const route = owner?.route ?? routeTo(env, url ?? "local");
+  console.log(JSON.stringify({ ...route.endpoint(), home: route.home, isOwner: owner?.isOwner }));
 }

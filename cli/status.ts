@@ -100,7 +100,7 @@ export async function status(
     const path = await env.disk.realPath(file);
     if (!existsSync(path) && !existsSync(ownerFolder(path)))
       throw new H5CoordError("NOT_FOUND", `${file} does not exist`);
-    route ??= await routeToOwner(env, path);
+    route ??= (await routeToOwner(env, path))?.route;
     if (!route) return show({ file: path, owner: null }, () => `No coordinator owns ${printable(path)}`);
   }
   route ??= routeTo(env, configuredUrl(env) ?? (await defaultUrl(env)));

@@ -14,7 +14,7 @@ import { hasCode } from "../shared/errors.ts";
 import { hdf5Format } from "../shared/hdf5/structures/superblock.ts";
 import type { Owner } from "../shared/protocol/owner.ts";
 
-export interface Assembly extends ServiceContext, Pick<CoordinatorOptions, "authorize"> {
+export interface Assembly extends ServiceContext, Pick<CoordinatorOptions, "authorize" | "build"> {
   env: ClientEnvironment;
   owner: () => Owner;
   /** Present where the coordinator can reach data files. `confine` throws for a real path that it must not touch. */
@@ -69,7 +69,8 @@ export async function startCoordinator(assembly: Assembly): Promise<Running> {
   });
   const engine = new EngineService({ env, files, reachesFiles: assembly.files !== undefined, onFatal });
   const services = [...clusterServices(context), files, engine, ...(assembly.extraServices ?? [])];
-  const coordinator: Coordinator = new Coordinator({ ...context, authorize: assembly.authorize, services });
+  const { authorize, build } = assembly;
+  const coordinator: Coordinator = new Coordinator({ ...context, authorize, build, services });
   await coordinator.start();
   return {
     coordinator,

@@ -81,6 +81,7 @@ async function run(): Promise<void> {
   const running = await startCoordinator({
     env,
     owner: () => ({ kind: "local", home, process: env.processes.self }),
+    build: env.launcher.build(),
     journals: localJournals(env, home, log),
     reserveTokens,
     // Only this user can reach the socket.

@@ -1,14 +1,16 @@
 // Joins the modules into a few files, which Node loads in half the time.
-import { copyFileSync } from "node:fs";
+import { createHash } from "node:crypto";
+import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { build } from "rolldown";
+import { BUILD_ID_FILE } from "../shared/node/build-id.ts";
 import { PROGRAMS } from "../shared/node/programs.ts";
 
 const ENTRIES = ["client/index", "processes/server", "simulations/index", ...PROGRAMS];
 /** Other packages stay outside. zod's many files would hold up each start of a coordinator, and so a first `open`. */
 const JOINED = /^(\.|@oxc-project\/runtime|zod$)/;
 
-await build({
+const { output } = await build({
   input: Object.fromEntries(ENTRIES.map((name) => [name, `./${name}.ts`])),
   platform: "node",
   external: (name) => !JOINED.test(name) && !isAbsolute(name),
@@ -17,3 +19,7 @@ await build({
   output: { dir: "dist", cleanDir: true, chunkFileNames: "shared/code/[name]-[hash].js", comments: false },
 });
 copyFileSync("node_modules/zod/LICENSE", "dist/LICENSE-zod");
+
+const digest = createHash("sha256").update(readFileSync("package.json"));
+for (const name of output.map(({ fileName }) => fileName).sort()) digest.update(readFileSync(`dist/${name}`));
+writeFileSync(`dist/${BUILD_ID_FILE}`, JSON.stringify(digest.digest("hex").slice(0, 16)));

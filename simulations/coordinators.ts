@@ -18,7 +18,7 @@ const START_UP_MS = [5, 300] as const;
 const IDLE_CHECK_MS = 250;
 const IDLE_MS = 5000;
 
-type CoordinatorRole = Pick<Assembly, "owner" | "authorize" | "files">;
+type CoordinatorRole = Pick<Assembly, "owner" | "authorize" | "files" | "build">;
 
 async function start(process: SimProcess, state: string, role: CoordinatorRole): Promise<Running> {
   const { env, world } = process;
@@ -58,7 +58,7 @@ function localUrl(home: string): string {
   return `ws+unix:${home}/socket`;
 }
 
-async function runLocal(process: SimProcess, home: string, ready: () => void): Promise<void> {
+async function runLocal(process: SimProcess, home: string, build: string, ready: () => void): Promise<void> {
   const { env, world } = process;
   await process.sleep(world.random.scale(...START_UP_MS));
   world.files.makeFolders(home);
@@ -69,6 +69,7 @@ async function runLocal(process: SimProcess, home: string, ready: () => void): P
   }
   const running = await start(process, `${home}/journals`, {
     owner: () => ({ kind: "local", home, process: env.processes.self }),
+    build,
     authorize: () => "write",
     files: FILE_ACCESS,
   });
@@ -86,6 +87,11 @@ async function runLocal(process: SimProcess, home: string, ready: () => void): P
   await running.stop({ graceful: true });
 }
 
+/** Processes take turns at the world's installations. */
+function buildOf({ world, env }: SimProcess): string {
+  return String(env.processes.self.pid % world.installations);
+}
+
 function startLocal(starter: SimProcess, home: string): Promise<void> {
   const { world, host } = starter;
   const { promise, resolve, reject } = deferred();
@@ -93,7 +99,7 @@ function startLocal(starter: SimProcess, home: string): Promise<void> {
   if (world.network.listenerAt(localUrl(home))) tell(resolve);
   else if (starter.alive) {
     const started = world.spawn("coordinator", { host: host.name }, (process) =>
-      runLocal(process, home, () => tell(resolve)).catch((error: unknown) => {
+      runLocal(process, home, buildOf(starter), () => tell(resolve)).catch((error: unknown) => {
         tell(() => reject(error));
         die(process, error);
       }),
@@ -106,7 +112,8 @@ function startLocal(starter: SimProcess, home: string): Promise<void> {
 export function launcherFor(starter: SimProcess): Launcher {
   const { world, host } = starter;
   return {
-    auxiliaryName: (number) => `aux-${String(number).padStart(6, "0")}`,
+    auxiliaryName: (number) => `aux-${`${buildOf(starter)}${number}`.padStart(6, "0")}`,
+    build: () => buildOf(starter),
     localHome: () => `/home/${host.name}`,
     localUrl,
     startLocal: (home) => startLocal(starter, home),

@@ -43,6 +43,15 @@ export const scenarios: readonly Scenario[] = [
     },
   },
   {
+    name: "installations",
+    description: "Clients of three installations share a file, and each would start a coordinator of its own",
+    run(world) {
+      world.installations = 3;
+      // The copy of Python's logic does not follow a file to its owner.
+      return runHdf5Workload(world, { ...deploy(world, "local"), pythonShare: 0 });
+    },
+  },
+  {
     name: "snapshots",
     description: "Snapshots and stock readers stay open over deletions, large overwrites, dumps and closes",
     weight: 2,

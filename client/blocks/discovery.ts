@@ -14,6 +14,8 @@ export interface ConnectionUse {
   release(): void;
   /** Has the next look find another coordinator, since this one cannot stand in for us. Absent where there is none. */
   moveOn?: () => void;
+  /** Whether it is the running coordinator that the file's folder names. */
+  isOwner?: boolean;
 }
 
 export interface Finder {
@@ -41,21 +43,29 @@ function lineTo(env: ClientEnvironment, route: Route): ConnectionUse {
   };
 }
 
-/** Undefined if nobody owns the file. A local owner that is not running here is succeeded by our own. */
-export async function routeToOwner(env: ClientEnvironment, path: string): Promise<Route | undefined> {
+export interface OwnerRoute {
+  route: Route;
+  /** False for a local owner that is not running here. The route then leads to ours, which succeeds it. */
+  isOwner: boolean;
+}
+
+/** Undefined if nobody owns the file. */
+export async function routeToOwner(env: ClientEnvironment, path: string): Promise<OwnerRoute | undefined> {
   const owner = (await readOwnerRecord(env.disk, path))?.owner;
   if (!owner) return undefined;
-  if (owner.kind === "serve") return routeTo(env, owner.urls, { stateFolder: owner.stateFolder });
+  if (owner.kind === "serve")
+    return { route: routeTo(env, owner.urls, { stateFolder: owner.stateFolder }), isOwner: true };
   const home = env.launcher.localHome();
   // Containers that share a home need not see each other's processes.
   const isInReach =
     owner.process.realm === env.processes.self.realm ||
     (mainHome(owner.home) === home && (await env.disk.status(owner.home)) !== undefined);
-  return localRoute(env, isInReach && !env.processes.isDead(owner.process) ? owner.home : home);
+  const isOwner = isInReach && !env.processes.isDead(owner.process);
+  return { route: localRoute(env, isOwner ? owner.home : home), isOwner };
 }
 
 /** The dumper reports a damaged record, or sets it aside. */
-function ownerIfKnown(env: ClientEnvironment, path: string): Promise<Route | undefined> {
+function ownerIfKnown(env: ClientEnvironment, path: string): Promise<OwnerRoute | undefined> {
   return routeToOwner(env, path).catch((error: unknown) => {
     if (!hasCode(error, "JOURNAL_DAMAGED")) throw error;
     return undefined;
@@ -86,9 +96,10 @@ export function finderFor(
     async find() {
       const owner = await ownerIfKnown(env, path);
       // The auxiliary coordinators count as parts of the local one.
-      const mayFollow = choice === undefined || (owner?.home !== undefined && mainHome(owner.home) === home);
-      const { route, moveOn } = local.next(mayFollow ? owner : undefined);
-      return { ...lineFor(route), moveOn };
+      const ownersHome = owner?.route.home;
+      const mayFollow = choice === undefined || (ownersHome !== undefined && mainHome(ownersHome) === home);
+      const { route, moveOn } = local.next(mayFollow ? owner?.route : undefined);
+      return { ...lineFor(route), moveOn, isOwner: owner?.isOwner && route.home === ownersHome };
     },
   };
 }

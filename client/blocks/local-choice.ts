@@ -1,5 +1,5 @@
-// Which local coordinator a file is opened through. A coordinator has the mounts, groups and limits of the process that
-// started it. A client that it cannot stand in for moves on to an auxiliary one, which that client starts if need be.
+// Which local coordinator a file is opened through. A coordinator has the code, mounts, groups and limits of the process
+// that started it. A client that it cannot stand in for moves on to an auxiliary one, which it starts if need be.
 import { dirname } from "node:path";
 import type { ClientEnvironment } from "../session/environment.ts";
 import { localRoute, type Route } from "../session/route.ts";

@@ -60,6 +60,11 @@ export class OwnerConnection {
         const use = await this.finder.find();
         this.switchTo(use);
         this.assertOpen();
+        const mayPass = use.moveOn !== undefined && !use.isOwner;
+        if (mayPass && (await this.isOfAnotherInstallation(use.connection))) {
+          use.moveOn?.();
+          continue;
+        }
         if (!use.connection.connected) await use.connection.ready();
         origin = await originOf(this.member.env, this.member.path, use.moveOn !== undefined);
         this.assertOpen();
@@ -95,6 +100,18 @@ export class OwnerConnection {
       waitedMs += pauseMs;
       await sleep(clock, pauseMs);
     }
+  }
+
+  /** Such a coordinator is joined where it has the file, and is given none: it may lack what we need, or our fixes. */
+  private async isOfAnotherInstallation(connection: Connection): Promise<boolean> {
+    try {
+      await connection.ready();
+    } catch (error) {
+      if (hasCode(error, "PROTOCOL")) return true;
+      throw error;
+    }
+    const build = this.member.env.launcher.build();
+    return build !== undefined && connection.build !== build;
   }
 
   private assertOpen(): void {

@@ -38,6 +38,8 @@ export class Connection implements Requester {
   readonly name: string;
   /** What the token allows, once connected. */
   access: Access = "read";
+  /** That of a local coordinator, once connected. */
+  build?: string;
   private readonly reconnectMs: number;
   private readonly firstWaitMs: number;
   private readonly listeners = new Map<string, Set<(event: Message) => void>>();
@@ -225,7 +227,7 @@ export class Connection implements Requester {
       );
       if (this.closed || link.ended)
         throw new H5CoordError("CONNECTION_LOST", "The connection ended at once");
-      this.access = (welcome as Welcome).access;
+      ({ access: this.access, build: this.build } = welcome as Welcome);
     } catch (error) {
       link.end(error);
       throw error;

@@ -12,6 +12,8 @@ export interface Endpoint {
 export interface Launcher {
   /** The folder of this user's local coordinator on this host. */
   localHome(): string;
+  /** What tells the coordinator that it would start from that of another installation. Undefined takes any. */
+  build(): string | undefined;
   /** The folder, within that one, of an auxiliary coordinator for processes like this one. Numbers count from 1. */
   auxiliaryName(number: number): string;
   /** Where the local coordinator of that folder listens. Fails if other users could get in between. */

@@ -6,6 +6,7 @@ import { resolve } from "node:path";
 import { sleep } from "../../shared/environment.ts";
 import { fromWireError, H5CoordError, messageOf, type WireError } from "../../shared/errors.ts";
 import { auxiliaryName } from "../../shared/node/account.ts";
+import { buildId } from "../../shared/node/build-id.ts";
 import { nodeClock } from "../../shared/node/clock.ts";
 import { diskError } from "../../shared/node/disk.ts";
 import {
@@ -141,6 +142,7 @@ async function startDumper(endpoint: Endpoint, path: string): Promise<void> {
 export function nodeLauncher(warn: (message: string) => void): Launcher {
   return {
     localHome,
+    build: buildId,
     auxiliaryName,
     localUrl,
     startLocal,

@@ -18,6 +18,8 @@ export interface CoordinatorOptions extends Pick<ServiceContext, "env" | "log" |
   authorize: (token: string | undefined) => Access | undefined;
   /** Makes it refuse with `NOT_ACTIVE` every client that wants more than its status, and says why. */
   standby?: () => string;
+  /** For the welcome. */
+  build?: string;
 }
 
 const parseHello = parser(hello);
@@ -175,7 +177,9 @@ export class Coordinator {
       { client: peer.name, host: peer.process.host, clientPid: peer.process.pid },
       "client connected",
     );
-    peer.replyTo(message.id).ok({ protocol: PROTOCOL_VERSION, access: peer.access } satisfies Welcome);
+    const { build } = this.options;
+    const welcome: Welcome = { protocol: PROTOCOL_VERSION, access: peer.access, ...(build && { build }) };
+    peer.replyTo(message.id).ok(welcome);
   }
 
   private identify(

@@ -4,6 +4,7 @@ import { createRequire } from "node:module";
 import { hostname } from "node:os";
 import { dirname } from "node:path";
 import type { Account, Limits, PathView } from "../environment.ts";
+import { buildId } from "./build-id.ts";
 
 /** The limits that can stop a coordinator: each one's line in /proc/self/limits, and its number in setrlimit(2). */
 const RESOURCES = {
@@ -59,12 +60,13 @@ export function liftSoftLimits(): void {
   }
 }
 
-/** Equal for processes with the same mounts, ids and limits, which therefore try the same auxiliary coordinators. */
+/** Equal for processes with the same build, mounts, ids and limits, which therefore try the same auxiliary coordinators. */
 export function auxiliaryName(number: number): string {
   const { uid, gid, groups } = ownAccount();
   const mounts = [fromProc(readlinkSync, "self/ns/mnt"), statSync("/").ino];
   const { createHash } = createRequire(import.meta.url)("node:crypto") as typeof import("node:crypto");
-  const hash = createHash("sha256").update(JSON.stringify([number, mounts, uid, gid, groups, hardLimits()]));
+  const surroundings = [number, buildId(), mounts, uid, gid, groups, hardLimits()];
+  const hash = createHash("sha256").update(JSON.stringify(surroundings));
   return `aux-${hash.digest("hex").slice(0, 6)}`;
 }
 

@@ -31,6 +31,8 @@ export type Access = "read" | "write";
 export interface Welcome {
   protocol: number;
   access: Access;
+  /** Of a local coordinator: what tells its code from that of another installation. */
+  build?: string;
 }
 
 /** One part of the protocol: each request's fields, from its schema, and those of its answer. */

@@ -1,4 +1,5 @@
 // Once the clients have gone and all is flushed, the space that they no longer use must have come back.
+import { routeToOwner } from "../../client/blocks/discovery.ts";
 import { connectClient } from "../../client/services/client.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import type { FileSpaceStatus, FileStatus } from "../../shared/protocol/file-status.ts";
@@ -22,7 +23,9 @@ export async function checkSpace(
 ): Promise<void> {
   const { env } = process;
   const world: World = process.world;
-  const client = await connectClient(env, env.variable("H5COORD_URL") ?? "local");
+  // The file may be with an auxiliary coordinator.
+  const url = env.variable("H5COORD_URL") ?? (await routeToOwner(env, path))?.route.endpoint().urls;
+  const client = await connectClient(env, url);
   const ask = async (): Promise<FileSpaceStatus> =>
     ((await client.status()).files as FileStatus[]).find((file) => file.path === path)!.space;
   let space = await ask();

@@ -80,6 +80,8 @@ export class World {
   readonly scheduler = new Scheduler();
   /** @internal Each coordinator picks one. Undefined is the one that ships. */
   dirtyThresholds: readonly (number | undefined)[] = [0, 4096, undefined];
+  /** @internal How many builds of h5coord its processes run. */
+  installations = 1;
   /** @internal Each is called whenever a process is killed, by a power cut too. */
   readonly crashObservers: (() => void)[] = [];
   /** @internal Each is called with the disk as a power cut has left it. */

@@ -14,6 +14,11 @@ async function runSeeds(name, seeds) {
   return results;
 }
 
+test("clients of three installations share a file", { timeout: 600_000 }, async () => {
+  const results = await runSeeds("installations", Array(12).keys());
+  expect(results.flatMap(({ counts }) => Object.keys(counts))).toContain("audits");
+});
+
 test.each([
   ["blocks", 160, ["audits", "stock views", "leak checks", "calls unknown"]],
   ["hdf5", 60, ["audits", "stock views", "calls unknown"]],

@@ -6,8 +6,8 @@ import { onTestFinished } from "vitest";
 import { scratchFolder } from "./scratch.ts";
 import { startNode } from "./serve.ts";
 
-const library = new URL("../../dist/client/index.js", import.meta.url);
-const PROGRAM = `
+const LIBRARY = new URL("../../dist/client/index.js", import.meta.url);
+const programFor = (library) => `
   import { createInterface } from "node:readline";
   const { open, connect } = await import("${library}");
   const fs = await import("node:fs");
@@ -20,8 +20,8 @@ const PROGRAM = `
   }`;
 
 /** Gives a function that runs the body of an async function in one new process, with `open`, `connect` and `fs`. */
-export function startJob({ env, prefix }) {
-  const { child, exited } = startNode(["--input-type=module", "-e", PROGRAM], {
+export function startJob({ env, prefix, library = LIBRARY }) {
+  const { child, exited } = startNode(["--input-type=module", "-e", programFor(library)], {
     env: { NODE_OPTIONS: "", ...env },
     prefix,
   });

@@ -125,7 +125,7 @@ class Channel:
         writable = settings.mode != "r"
         search = Search(settings.path, settings.route, settings.token, self.route)
         while True:
-            link = self._dialer.connect(search.route)
+            link = search.connect(self._dialer)
             request = {"type": "hdf5.open", "member": self.member, "path": settings.path}
             try:
                 terms = {"mode": self._mode, "durability": settings.durability}
@@ -156,7 +156,12 @@ class Channel:
 def _refused(answer: Message, search: Search) -> None:
     """Raises `Lost` where another try may succeed."""
     if answer["code"] == "PROTOCOL" and "does not know" in answer["message"]:
-        message = "The coordinator is older than this h5coord package. Upgrade it, and start it again."
+        remedy = (
+            "Upgrade it, and start it again"
+            if search.route.urls
+            else "Upgrade the programs that have the file open"
+        )
+        message = f"The coordinator is older than this h5coord package. {remedy}."
         raise failure("UNSUPPORTED", message)
     if answer["code"] not in _PASSING and not search.goes_on(answer["code"]):
         raise failure(answer["code"], answer["message"], _OPEN_RAISES)

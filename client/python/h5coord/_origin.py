@@ -1,7 +1,7 @@
 """What a coordinator must know of this process to act for it, and the search for one that can.
 
-A local coordinator has the mounts, groups and limits of the process that started it. Where those do not fit, this
-process moves on to an auxiliary one, which it starts if need be.
+A local coordinator has the code, mounts, groups and limits of the process that started it. Where those do not fit,
+this process moves on to an auxiliary one, which it starts if need be.
 """
 
 import contextlib
@@ -14,9 +14,11 @@ import stat
 import time
 from pathlib import Path
 
-from ._errors import failure
-from ._link import UNIX_SCHEME, Message
-from ._route import Route, local_home
+from h5coord_runtime import build_id
+
+from ._errors import code_of, failure
+from ._link import UNIX_SCHEME, Link, Message
+from ._route import Dialer, Route, local_home
 
 _RESOURCES = ("cpu", "fsize", "data", "nofile", "as")
 _MAX_AUXILIARIES = 3
@@ -82,7 +84,7 @@ def _auxiliary(number: int) -> Route:
     mounts = None
     with contextlib.suppress(OSError):
         mounts = os.readlink("/proc/self/ns/mnt")
-    surroundings = repr((number, mounts, os.stat("/").st_ino, _ids(), _hard_limits()))
+    surroundings = repr((number, build_id(), mounts, os.stat("/").st_ino, _ids(), _hard_limits()))
     name = f"aux-{hashlib.sha256(surroundings.encode()).hexdigest()[:6]}"
     return Route(home=os.path.join(local_home(), name))
 
@@ -105,9 +107,30 @@ class Search:
         #: The local coordinator that is next when no owner is to be followed. 0 is the main one.
         self._number = 0
         self._has_moved = False
+        #: Whether `route` is that of the running coordinator which the file's folder names.
+        self._is_owner = False
         self._contested_seconds = 0.0
         self._view: Message = {}
         self._refused_view: Message | None = None
+
+    def connect(self, dialer: Dialer) -> Link:
+        """To the coordinator that is to be asked next, which is then at `route`.
+
+        A local one of another installation is joined where it has the file, and is given none: it may lack what
+        this package needs, or its fixes.
+        """
+        while self._can_move_on() and not self._is_owner:
+            try:
+                link = dialer.connect(self.route)
+            except Exception as error:
+                if code_of(error) != "PROTOCOL":
+                    raise
+            else:
+                if build_id() in (None, dialer.build):
+                    return link
+                link.close()
+            self._move_on()
+        return dialer.connect(self.route)
 
     def origin(self, *, writes: bool) -> Message:
         """For the next try. A host may use a `serve` without having its files."""
@@ -141,17 +164,21 @@ class Search:
             return True
         if not self._can_move_on():
             return False
-        if self.route == self._own_route():
-            self._number += 1
-        self.route, self._refused_view, self._has_moved = self._own_route(), None, True
+        self._move_on()
+        self._has_moved = True
         return True
 
+    def _move_on(self) -> None:
+        if self.route == self._own_route():
+            self._number += 1
+        self.route, self._refused_view, self._is_owner = self._own_route(), None, False
+
     def _to_owner(self) -> bool:
-        owner = Route.to_owner(self._path, self._token)
+        owner, self._is_owner = Route.to_owner(self._path, self._token)
         if self._chosen and main_route(owner) != self._chosen:
             return False
         # The owner may have closed the file since, or be one that we cannot join.
-        if owner == self.route or self._has_moved:
+        if owner == self.route or self._has_moved or not self._is_owner:
             self._contested_seconds += _OWNER_PAUSE_SECONDS
             time.sleep(_OWNER_PAUSE_SECONDS)
         self.route = owner

@@ -132,26 +132,28 @@ class Route:
         token = (token or os.environ.get("H5COORD_TOKEN", "")).strip()
         urls = tuple(_checked(part.strip()) for part in url.strip(",").split(","))
         if not token and _command_line():
-            return Route._from_command("--url", url)
+            return Route._of(json.loads(_run_command("endpoint", "--url", url)))
         return Route(urls, token or None)
 
     @staticmethod
-    def to_owner(path: str, token: str | None) -> "Route":
-        found = Route._from_command(path)
-        return Route(found.urls, token or found.token) if found.urls else found
+    def to_owner(path: str, token: str | None) -> "tuple[Route, bool]":
+        """Also tells whether it leads to the owner. If that is gone, it leads to the coordinator that is next."""
+        endpoint = json.loads(_run_command("endpoint", path))
+        return Route._of(endpoint, token), endpoint.get("isOwner", False)
 
     @staticmethod
-    def _from_command(*arguments: str) -> "Route":
-        endpoint = json.loads(_run_command("endpoint", *arguments))
+    def _of(endpoint: Message, token: str | None = None) -> "Route":
         if "home" in endpoint:
             return Route.local(endpoint["home"])
-        return Route(tuple(endpoint["urls"]), endpoint.get("token"))
+        return Route(tuple(endpoint["urls"]), token or endpoint.get("token"))
 
 
 class Dialer:
     """The connections of one session, one after the other."""
 
     def __init__(self) -> None:
+        #: That of the local coordinator which answered last.
+        self.build: str | None = None
         self._session = secrets.token_hex(16)
         self._attempt = 0
         self._next_url = 0
@@ -173,7 +175,7 @@ class Dialer:
                     expected |= not isinstance(lost, Untrusted)
                     continue
                 if answer["type"] == "ok":
-                    self._was_connected = True
+                    self._was_connected, self.build = True, answer.get("build")
                     return link
                 link.close()
                 if answer["code"] not in ("NOT_ACTIVE", "CONNECTION_LOST"):

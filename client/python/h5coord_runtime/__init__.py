@@ -25,6 +25,14 @@ def command_line() -> list[str] | None:
     return [paths["node"], os.path.join(paths["app"], "dist/cli/main.js")] if paths else None
 
 
+def build_id() -> str | None:
+    """What tells this coordinator from that of another installation. It is not kept, since pip may replace both."""
+    if paths := installed():
+        with open(os.path.join(paths["app"], "dist/build-id.json"), encoding="utf-8") as file:
+            return str(json.load(file))
+    return None
+
+
 def main() -> None:
     """The process becomes Node, so that signals and the exit status are the command's own."""
     line = command_line()
