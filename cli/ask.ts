@@ -96,7 +96,7 @@ export async function ask(
     const path = await env.disk.realPath(file);
     if (!existsSync(path) && !existsSync(ownerFolder(path)))
       throw new H5CoordError("NOT_FOUND", `${file} does not exist`);
-    route ??= await routeToOwner(env, path);
+    route ??= (await routeToOwner(env, path))?.route;
     if (!route) return undefined;
   }
   route ??= routeTo(env, configuredUrl(env) ?? (await defaultUrl(env)));

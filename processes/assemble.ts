@@ -15,7 +15,7 @@ import { hasCode } from "../shared/errors.ts";
 import { hdf5Format } from "../shared/hdf5/structures/superblock.ts";
 import type { Owner } from "../shared/protocol/owner.ts";
 
-export interface Assembly extends ServiceContext, Pick<CoordinatorOptions, "authorize"> {
+export interface Assembly extends ServiceContext, Pick<CoordinatorOptions, "authorize" | "build"> {
   env: ClientEnvironment;
   owner: () => Owner;
   /** Present where the coordinator can reach data files. `confine` throws for a real path that it must not touch. */
@@ -83,6 +83,7 @@ export async function startCoordinator(assembly: Assembly): Promise<Running> {
   const coordinator: Coordinator = new Coordinator({
     ...context,
     authorize: assembly.authorize,
+    build: assembly.build,
     authorizeGuest: (token) => guests?.authorize(token),
     services: [
       ...clusterServices(context),

@@ -87,6 +87,7 @@ async function run(): Promise<void> {
       listen: async (reach, accept) =>
         (await import("../coordinator/guests/listener.ts")).listenForGuests(reach, accept, log),
     },
+    build: env.launcher.build(),
     journals: localJournals(env, home, log),
     reserveTokens,
     // Only this user can reach the socket.

@@ -18,6 +18,8 @@ export interface ConnectionUse {
   release(): void;
   /** Has the next look find another coordinator, since this one cannot stand in for us. Absent where there is none. */
   moveOn?: () => void;
+  /** Whether it is the running coordinator that the file's folder names. */
+  isOwner?: boolean;
 }
 
 export interface Finder {
@@ -61,15 +63,21 @@ export async function seemsOurs(env: ClientEnvironment, owner: Owner): Promise<b
   return (await disk.permissions.of(owner.home).catch(ignore))?.uid === processes.account?.().uid;
 }
 
-/** A local owner that is not running here is succeeded by our own. */
-async function routeFor(env: ClientEnvironment, owner: Owner): Promise<Route> {
-  if (owner.kind === "serve") return routeTo(env, owner.urls, { stateFolder: owner.stateFolder });
-  const isRunning = (await seemsOurs(env, owner)) && !env.processes.isDead(owner.process);
-  return localRoute(env, isRunning ? owner.home : env.launcher.localHome());
+export interface OwnerRoute {
+  route: Route;
+  /** False for a local owner that is not running here. The route then leads to ours, which succeeds it. */
+  isOwner: boolean;
+}
+
+async function routeFor(env: ClientEnvironment, owner: Owner): Promise<OwnerRoute> {
+  if (owner.kind === "serve")
+    return { route: routeTo(env, owner.urls, { stateFolder: owner.stateFolder }), isOwner: true };
+  const isOwner = (await seemsOurs(env, owner)) && !env.processes.isDead(owner.process);
+  return { route: localRoute(env, isOwner ? owner.home : env.launcher.localHome()), isOwner };
 }
 
 /** Undefined if nobody owns the file. */
-export async function routeToOwner(env: ClientEnvironment, path: string): Promise<Route | undefined> {
+export async function routeToOwner(env: ClientEnvironment, path: string): Promise<OwnerRoute | undefined> {
   const owner = (await readOwnerRecord(env.disk, path))?.owner;
   return owner && routeFor(env, owner);
 }
@@ -108,12 +116,13 @@ export function finderFor(
     async find() {
       const record = await recordIfKnown(env, path);
       const invited = await visit?.next(record, record !== undefined && (await seemsOurs(env, record.owner)));
-      if (invited) return lineTo(env, invited);
+      if (invited) return { ...lineTo(env, invited), isOwner: true };
       const owner = record && (await routeFor(env, record.owner));
       // The auxiliary coordinators count as parts of the local one.
-      const mayFollow = choice === undefined || (owner?.home !== undefined && mainHome(owner.home) === home);
-      const { route, moveOn } = local.next(mayFollow ? owner : undefined);
-      return { ...lineFor(route), moveOn };
+      const ownersHome = owner?.route.home;
+      const mayFollow = choice === undefined || (ownersHome !== undefined && mainHome(ownersHome) === home);
+      const { route, moveOn } = local.next(mayFollow ? owner?.route : undefined);
+      return { ...lineFor(route), moveOn, isOwner: owner?.isOwner && route.home === ownersHome };
     },
   };
 }

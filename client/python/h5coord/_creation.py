@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ._attributes import named_type, prepare_attributes
-from ._dtypes import Array, Dtype, Empty, from_wire, to_wire
+from ._chunk_editor import ChunkEditor, assert_can_run
+from ._dtypes import Array, Dtype, from_wire, stored_dtype, to_wire
 from ._errors import Raises, failure
-from ._filters import SZIP_CODINGS
-from ._layout import DIRECT_ABOVE, Layout
+from ._filters import IN_ENGINE, SZIP_CODINGS, finish_parameters, is_available
+from ._h5py_names import UNLIMITED, Empty
+from ._layout import DIRECT_ABOVE, Layout, shape_of
 from ._link import Message
 from ._places import Place
 from ._selection import Shape, whole
@@ -23,7 +25,7 @@ from ._virtual_mappings import encode_mappings
 from ._writing import Parcel, Writer, commit
 
 _USUAL_GZIP_LEVEL = 4
-_H5PY_UNLIMITED = 2**64 - 1
+_LAST_FILTER_ID = 0xFFFF
 
 #: The shape, which is None for `Empty`, the dtype, and any values.
 Contents = tuple[Shape | None, Dtype, Array | None]
@@ -37,15 +39,15 @@ def as_tuple(lengths: Any) -> tuple[Any, ...]:
 
 def resolve_data(shape: Any, dtype: DTypeLike | None, data: Any) -> Contents:
     if isinstance(data, Empty):
-        return None, data.dtype if dtype is None else np.dtype(dtype), None
+        return None, stored_dtype(data.dtype if dtype is None else dtype), None
     wanted = None if shape is None else tuple(map(operator.index, as_tuple(shape)))
     if wanted and min(wanted) < 0:
         raise failure("VALUE_OUT_OF_RANGE", f"A length cannot be negative, as in {wanted}")
     if data is None:
         if shape is None and dtype is None:
             raise failure("TYPE_MISMATCH", "A dataset needs data, a shape or a dtype")
-        return wanted, np.dtype("f4" if dtype is None else dtype), None
-    data, kind = infer(data) if dtype is None else (data, np.dtype(dtype))
+        return wanted, stored_dtype("f4" if dtype is None else dtype), None
+    data, kind = infer(data) if dtype is None else (data, stored_dtype(dtype))
     if kind.kind not in "biufc":
         to_wire(kind)
     array = cast(data, kind)
@@ -101,17 +103,24 @@ class Traits(NamedTuple):
     attrs: Mapping[str, Any] | None = None
     #: The dtype as it was given, which may be a committed one.
     dtype: object = None
+    track_order: bool | None = None
 
 
 def scale_offset_options(scaleoffset: Any, dtype: Dtype) -> Message:
     if scaleoffset is None:
         return {}
+    if not hasattr(scaleoffset, "__index__") or scaleoffset < 0:
+        raise failure("INVALID_ARGUMENT", f"scaleoffset is a whole number from 0 up, not {scaleoffset!r}")
     if scaleoffset is True and dtype.kind == "f":
         raise failure("INVALID_ARGUMENT", "For floats, scaleoffset is the number of decimal places to keep")
     return {"scaleOffset": 0 if scaleoffset is True else operator.index(scaleoffset)}
 
 
 def _fill_of(fillvalue: Any, dtype: Dtype) -> Array:
+    if len(dtype.names or ()) > 1 and isinstance(fillvalue, int | float) and fillvalue != 0:
+        raise failure(
+            "INVALID_ARGUMENT", f"fillvalue is a tuple for the fields {dtype.names}, not {fillvalue!r}"
+        )
     fill = cast(fillvalue, dtype)
     if fill.size != prod(dtype.shape):
         raise failure("INVALID_ARGUMENT", f"fillvalue is one element, not an array of shape {fill.shape}")
@@ -129,9 +138,9 @@ def create_virtual_dataset(
     raises: Raises,
 ) -> tuple[Place, Layout, Shape]:
     mappings = encode_mappings(layout, session.settings.path)
-    shape, dtype = as_tuple(layout.shape), np.dtype(layout.dtype)
+    shape, dtype = as_tuple(layout.shape), stored_dtype(layout.dtype)
     maxshape = shape if layout.maxshape is None else as_tuple(layout.maxshape)
-    maxshape = tuple(None if limit == _H5PY_UNLIMITED else limit for limit in maxshape)
+    maxshape = tuple(None if limit == UNLIMITED else limit for limit in maxshape)
     attributes, bulk = prepare_attributes(attrs)
     if fillvalue is not None:
         bulk += encode(_fill_of(fillvalue, dtype), dtype)
@@ -143,8 +152,26 @@ def create_virtual_dataset(
         "mappingBytes": len(mappings),
     }
     answer = session.change("createVirtualDataset", group, fields, [*bulk, mappings], raises)
-    known = Layout(from_wire(to_wire(dtype)), maxshape, None, (), direct=False, is_virtual=True)
+    known = Layout(from_wire(to_wire(dtype)), maxshape, None, (), plain=False, is_virtual=True)
     return Place.of(full_path, answer), known, shape
+
+
+def _plan_foreign(session: Session, plan: Message, dtype: Dtype) -> Layout | None:
+    """For a filter that the engine lacks. Where h5py has it, the plan gets the parameters that its plugin stores."""
+    options = plan["options"]
+    filter_id = options.get("compression")
+    if not isinstance(filter_id, int) or filter_id in IN_ENGINE:
+        return None
+    if filter_id <= _LAST_FILTER_ID and is_available(filter_id) and "compressionLevel" not in options:
+        # Default chunks are the same under any filter.
+        unfiltered = {key: value for key, value in options.items() if key in ("chunks", "maxShape")}
+        chunks = shape_of(session.plan({**plan, "options": {**unfiltered, "shuffle": True}})["chunks"])
+        given = options.get("compressionOptions", ())
+        plan["options"] = {
+            **options,
+            "compressionOptions": finish_parameters(filter_id, given, dtype, chunks),
+        }
+    return Layout.from_wire(session.plan(plan))
 
 
 def create_dataset(
@@ -160,7 +187,8 @@ def create_dataset(
     shape, dtype, array = contents
     session.assert_writable(raises)
     if not shape and options:
-        raise failure("TYPE_MISMATCH", "A dataset with no axes can have no chunks, filters or maxshape")
+        kind = "An Empty dataset" if shape is None else "A scalar dataset"
+        raise failure("TYPE_MISMATCH", f"{kind} can have no chunks, filters or maxshape")
     fillvalue, fill_time = traits.fillvalue, traits.fill_time
     if fill_time not in (None, "alloc", "ifset", "never"):
         raise failure("INVALID_ARGUMENT", f'fill_time is "alloc", "ifset" or "never", not {fill_time!r}')
@@ -178,8 +206,12 @@ def create_dataset(
         "options": options,
     }
     fields: Message = {"path": path, "plan": plan, "attributes": attributes, "hasFill": fillvalue is not None}
-    fields.update(fillTime=fill_time, trackTimes=tracks_times(traits.track_times))
+    fields.update(
+        fillTime=fill_time, trackTimes=tracks_times(traits.track_times), trackOrder=bool(traits.track_order)
+    )
     draft = Layout.draft(from_wire(plan["dtype"]), options.get("maxShape", shape or ()))
+
+    foreign = session.run(lambda: _plan_foreign(session, plan, dtype))
 
     def send(parcel: Parcel) -> Message:
         record = session.recorder()
@@ -191,9 +223,17 @@ def create_dataset(
         parts = [*bulk, *parcel.bulk]
         return session.change("createDataset", group, content, parts, raises, parcel.pieces, then=note_rows)
 
+    def create_foreign(layout: Layout, values: Array, shape: Shape) -> Message:
+        assert_can_run(full_path, layout)
+        made = send(Parcel())
+        ChunkEditor(session, Place.of(full_path, made), layout).fill_new(values, shape)
+        return made
+
     def create() -> Message:
         if array is None or shape is None or array.size == 0:
             return send(Parcel())
+        if foreign:
+            return session.transaction(lambda: create_foreign(foreign, array, shape), writes=True)
         layout = Layout.draft(dtype, shape)
         large = array.nbytes > DIRECT_ABOVE and shape != ()
         direct = large and not dtype.hasobject and session.disk is not None
@@ -204,4 +244,4 @@ def create_dataset(
         parcels = Writer(session, layout, shape, fill).add([(whole(shape), array)]).parcels
         return commit(session, parcels, send, lambda first: (Place.of(full_path, first), 0))
 
-    return Place.of(full_path, session.run(create)), draft
+    return Place.of(full_path, session.run(create)), foreign or draft

@@ -2,11 +2,13 @@
 
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ._arguments import Lengths
 from ._batch import Batch, SendRows
+from ._chunk_editor import ChunkEditor
 from ._dataset_properties import DatasetProperties
 from ._dtypes import Array
 from ._errors import Raises, code_of, failure
@@ -16,9 +18,6 @@ from ._selection import Shape, whole
 from ._values import assert_rows_are_clear, cast, element_shape
 from ._writing import Parcel, Writer, commit
 
-if TYPE_CHECKING:
-    pass
-
 _RESIZE_RAISES: Raises = {"OUT_OF_BOUNDS": RuntimeError, "READ_ONLY": RuntimeError}
 #: How often an append filters its chunks for the place where it expects them, before it lets the engine do so.
 _ALIGNED_TRIES = 2
@@ -26,7 +25,7 @@ _GATHERED_APPEND_BYTES = 8 << 10
 
 
 class DatasetGrowth(DatasetProperties):
-    def append(self, rows: Any) -> Any:
+    def append(self, rows: Any) -> int | None:
         """Adds one row, or an array of rows, along the first axis. Gives the first's index, or None in a batch."""
         self._session.assert_writable()
         self._assert_chunked()
@@ -45,7 +44,9 @@ class DatasetGrowth(DatasetProperties):
             return None
 
         def append() -> int | None:
-            start = self._append(array, shape)
+            start = (
+                self._append_foreign(array, shape) if self._known.is_foreign else self._append(array, shape)
+            )
             if not (running := session.batch):
                 return start
             running.last_appended = self
@@ -53,11 +54,15 @@ class DatasetGrowth(DatasetProperties):
 
         return session.run(append)
 
-    def resize(self, size: Any, axis: int | None = None, *, shrink: bool = False) -> None:
+    def resize(self, size: Lengths, axis: int | None = None, *, shrink: bool = False) -> None:
         """Sets the shape, or the length of one axis.
 
-        It fails if another writer has changed the shape since this thread was last told it. Without `shrink`, it may
-        cut off only rows that this thread has added.
+        It fails if another writer has changed the shape since this thread was last told it.
+
+        Args:
+            size: The new shape, or with `axis` that axis's length.
+            axis: The one axis to change.
+            shrink: Whether it may cut off more than the rows that this thread has added.
         """
         session, place = self._session, self._place
         args: Message = {"shape": self._lengths(size, axis), "shrink": bool(shrink)}
@@ -72,9 +77,14 @@ class DatasetGrowth(DatasetProperties):
 
         session.waiting(resize)
 
-    def grow(self, size: Any, axis: int | None = None) -> None:
-        """Makes the shape, or the length of one axis, at least this. It never cuts, whatever others have done."""
-        lengths = self._lengths(size, 0 if axis is None and np.ndim(size) == 0 else axis)
+    def grow(self, size: Lengths, axis: int | None = None) -> None:
+        """Makes the shape at least this. It never cuts, whatever others have done.
+
+        Args:
+            size: A shape, or the length of one axis.
+            axis: The axis that a length is for; by default the first.
+        """
+        lengths = self._lengths(size, 0 if axis is None and np.ndim(np.asarray(size)) == 0 else axis)
 
         def grow() -> None:
             note = self._growth_recorder()
@@ -133,6 +143,7 @@ class DatasetGrowth(DatasetProperties):
             array.nbytes <= _GATHERED_APPEND_BYTES
             and layout.maxshape[0] is None
             and not layout.dtype.hasobject
+            and not layout.is_foreign
         )
 
     def _rows_sender(self, batch: Batch, row: Shape) -> SendRows:
@@ -146,6 +157,11 @@ class DatasetGrowth(DatasetProperties):
             return batch.send("append", self._place, fields, [data], _RESIZE_RAISES, None, then)
 
         return send
+
+    def _append_foreign(self, array: Array, shape: Shape) -> int:
+        start = ChunkEditor(self._session, self._place, self._known).append(array, shape)
+        self._growth_recorder()((start, *shape[1:]), (start + shape[0], *shape[1:]))
+        return start
 
     def _append(self, array: Array, shape: Shape, tries_left: int = _ALIGNED_TRIES) -> int | None:
         session, place, layout = self._session, self._place, self._layout_to_write(array, None)

@@ -17,7 +17,7 @@ from ._anonymous import AnonymousObjects
 from ._batch import Batch
 from ._channel import Again, Channel, Settings
 from ._commits import Commit, Commits
-from ._disk import Disk, Extent
+from ._disk import Disk, Extent, Pieces
 from ._errors import Raises, failure
 from ._link import Buffer, Link, Message
 from ._origin import main_route
@@ -152,7 +152,7 @@ class Session:
         args: Message,
         bulk: Sequence[Buffer] | None = None,
         raises: Raises | None = None,
-        pieces: Sequence[Extent] | None = None,
+        pieces: Pieces | None = None,
         *,
         then: Callable[[Message], None] | None = None,
     ) -> Message:
@@ -212,6 +212,12 @@ class Session:
         return [
             (int(address), int(length)) for address, length in [(answer["address"], size), *answer["ahead"]]
         ]
+
+    def ask(
+        self, message: Message, bulk: Sequence[Buffer] | None = None, raises: Raises | None = None
+    ) -> Message:
+        """A whole message that has no receipt, within a call."""
+        return self._answered(self._request(message, bulk), None, raises)
 
     def plan(self, plan: Message) -> Message:
         """The chunks and filters of a dataset to come. They depend on no change, so a batch goes on meanwhile."""
@@ -375,9 +381,7 @@ class Session:
         attempt.started = True
         return {"number": attempt.number, "writes": attempt.writes}
 
-    def message(
-        self, kind: str, place: Place | None, args: Message, pieces: Sequence[Extent] | None = None
-    ) -> Message:
+    def message(self, kind: str, place: Place | None, args: Message, pieces: Pieces | None = None) -> Message:
         channel = self.channel
         if not channel.link:
             self.connected()
