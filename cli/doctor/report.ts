@@ -82,6 +82,7 @@ function pairLines(pair: PairFindings): string[] {
     ["fcntl keeps the other out", pair.fcntl],
     ["changes show at once", pair.coherent],
     ["changes show past the cache", pair.bypassed],
+    ["each connects to the other", pair.connected],
   ] as const;
   return [
     `tested with ${pair.other}`,

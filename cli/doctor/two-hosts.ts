@@ -7,10 +7,13 @@ import { HOST_TEST_NAME, HOST_TEST_VERSION, type HostTest } from "../../shared/n
 import { showsChanges } from "./caches.ts";
 import { lockReaches } from "./locks.ts";
 import type { Partner } from "./meeting.ts";
+import { connectionProblems } from "./network.ts";
 
 export interface PairFindings extends Pick<HostTest, "flock" | "fcntl" | "coherent" | "bypassed"> {
   /** The other host's name. */
   other: string;
+  /** Whether each could connect to the other. */
+  connected: boolean;
   /** Absent where both have a local disk, which needs no record, and where a problem says why there is none. */
   record?: string;
   problems: string[];
@@ -43,7 +46,13 @@ export async function testPair(folder: string, host: Host, partner: Partner): Pr
     coherent: await showsChanges(partner, false),
     bypassed: await showsChanges(partner, true),
   };
-  const result: PairFindings = { other: other.host.name, ...findings, problems: [] };
+  const problems = await connectionProblems(partner, host.name, other.host.name);
+  const result: PairFindings = {
+    other: other.host.name,
+    ...findings,
+    connected: problems.length === 0,
+    problems,
+  };
   if (other.folder !== folder) {
     result.problems.push(
       `${result.other} has this folder at ${other.folder}. All hosts need it at the same path.`,

@@ -23,9 +23,9 @@ export interface GuestEndpoint {
 }
 
 /** The first of the addresses at which the owner proves itself. */
-function connectToAny(
+export function connectToAny(
   { network, clock }: ClientEnvironment,
-  { urls, certificate }: GuestEndpoint,
+  { urls, certificate }: Omit<GuestEndpoint, "token">,
   timeoutMs: number,
 ): Promise<Channel> {
   const first = deferred<Channel>();

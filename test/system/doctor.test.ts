@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
-import { ALICE, BOB, makeCluster, STRANGER } from "../support/hosts.ts";
+import { ALICE, BOB, makeCluster, ROOT, STRANGER } from "../support/hosts.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { cliPath, runCli, startNode } from "../support/serve.ts";
 
@@ -62,7 +62,7 @@ test("it names what fails, and exits with 1", async () => {
 test("two hosts with one cache find that, and record nothing for a local disk", async () => {
   const { folder, hosts } = await makeCluster(2);
   const reports = await together(hosts, folder);
-  const found = { flock: true, fcntl: true, coherent: true };
+  const found = { flock: true, fcntl: true, coherent: true, connected: true };
   expect(reports).toMatchObject(
     ["node2", "node1"].map((other) => ({ pair: { other, ...found }, problems: [] })),
   );
@@ -94,6 +94,23 @@ test.each([1, 600])(
     expect(await doctor(hosts[2], BOB, folder, 0)).toMatchObject({ ...before, ignoredRecord });
   },
 );
+
+test("it names the two hosts that a firewall parts, and finds the ports that are open", async () => {
+  const { folder, hosts } = await makeCluster(2);
+  const rules = `add table inet wall; add chain inet wall in { type filter hook input priority 0; };
+    add rule inet wall in tcp flags == syn tcp dport != 50000-50010 reject with tcp reset`;
+  await hosts[0].run(ROOT, "nft", rules);
+  const problems = [expect.stringMatching(/^node2 cannot connect to node1 .*H5COORD_PORTS/)];
+  for (const report of await together(hosts, folder))
+    expect(report).toMatchObject({ pair: { connected: false }, problems });
+  const env = { H5COORD_PORTS: "50000-50010" };
+  const runs = hosts.map((host) => runCli(["doctor", "--wait=60", folder], { ...host.as(ALICE), env }));
+  for (const run of await Promise.all(runs))
+    expect(run).toMatchObject({
+      status: 0,
+      stdout: expect.stringContaining("each connects to the other: yes"),
+    });
+});
 
 test("four hosts at once form two pairs", async () => {
   const { folder, hosts } = await makeCluster(4, { cached: true });
