@@ -1,6 +1,6 @@
 // Four Python processes write one file beside the ways of doing that with h5py. Neither syncs.
-// One reads a live file through a snapshot, beside h5py on the same file.
-//   npm run bench -- python [create|append|frames|frames-gzip|snapshot]... [--rounds 3] [--default-chunks]
+// One reads in mode "r" and through a snapshot, beside h5py on the same file.
+//   npm run bench -- python [create|append|frames|frames-gzip|read|snapshot]... [--rounds 3] [--default-chunks]
 // With --default-chunks, each round runs again with no chunks given.
 import { rmSync } from "node:fs";
 import { join } from "node:path";
@@ -84,6 +84,22 @@ async function measure(
   };
 }
 
+async function measureReading(folder: string, rounds: number): Promise<object> {
+  const printed = await runTool(PYTHON, inProject("bench/python/reading.py"), join(folder, "r.h5"), rounds);
+  return Object.fromEntries(
+    Object.entries(JSON.parse(printed) as Record<string, number[]>).map(
+      ([title, [theirs, atRest, theirsLive, live]]) => [
+        title,
+        {
+          "h5py, ms": Number((1000 * theirs).toPrecision(3)),
+          "at rest (at most 3)": Number((atRest / theirs).toFixed(2)),
+          "live (at most 5)": Number((live / theirsLive).toFixed(2)),
+        },
+      ],
+    ),
+  );
+}
+
 async function measureSnapshots(folder: string, rounds: number): Promise<object> {
   const program = inProject("bench/python/snapshots.py");
   const printed = await runTool(PYTHON, program, join(folder, "read.h5"), rounds);
@@ -108,7 +124,7 @@ export async function run(args: string[]): Promise<void> {
   const { values, positionals } = parseArgs({ args, allowPositionals: true, options });
   const isWanted = (workload: string): boolean => positionals.length === 0 || positionals.includes(workload);
   const rows = ROWS.filter(({ workload }) => isWanted(workload));
-  if (rows.length === 0 && !isWanted("snapshot"))
+  if (rows.length === 0 && !isWanted("read") && !isWanted("snapshot"))
     throw new Error("No such workload: see the top of bench/python.ts");
   await withPythonPackage(async (folder) => {
     const table: Record<string, object> = {};
@@ -117,6 +133,10 @@ export async function run(args: string[]): Promise<void> {
     if (rows.length > 0) {
       console.log("Calls per second, or MiB per second for frames");
       console.table(table);
+    }
+    if (isWanted("read")) {
+      console.log('The time to read in mode "r", as a multiple of that of h5py');
+      console.table(await measureReading(folder, Number(values.rounds)));
     }
     if (isWanted("snapshot")) {
       console.log("Milliseconds to read");

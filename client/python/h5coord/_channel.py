@@ -19,7 +19,7 @@ _PASSING = ("NOT_ACTIVE", "CONNECTION_LOST", "OUTCOME_UNKNOWN")
 #: Coordinators that may end under one call before it is no longer sent, since it may be what ends them.
 _COORDINATORS_PER_CALL = 5
 
-#: An inode, and when it was made, since its number is soon used again.
+#: An inode, and when it was made, since its number is soon used again. The latter is empty if it is unknown.
 FileIdentity = tuple[str, str]
 
 
@@ -95,7 +95,7 @@ class Channel:
         return answer
 
     def is_file(self, known: FileIdentity) -> bool:
-        return known[0] == self.file[0] and (known[1] == self.file[1] or not self._knows_birth)
+        return known[0] == self.file[0] and (known[1] in ("", self.file[1]) or not self._knows_birth)
 
     def keeps_ending(self) -> str:
         """Why the call under way is not sent again, if it is not."""

@@ -15,9 +15,11 @@ from ._dataset_growth import DatasetGrowth
 from ._dimensions import SCALE_RAISES, DimensionManager
 from ._dtypes import Array, Dtype
 from ._errors import code_of, failure
+from ._following import follow
 from ._h5py_names import Empty
 from ._indexing import Selection, is_anchored, per_axis
 from ._layout import DIRECT_ABOVE
+from ._local_selections import read_index
 from ._reading import Reader
 from ._references import RegionReference
 from ._scattered import Fields, Scattered, dtype_of, refer_to_region, select_region
@@ -61,6 +63,9 @@ class Dataset(DatasetGrowth):
     @overload
     def __getitem__(self, key: Index) -> Any: ...
     def __getitem__(self, key: Index) -> Any:
+        local = self._session.local
+        if local and (values := local.read(self._place, read_index, key)) is not None:
+            return values
         names, entries = self._parse(key)
         return self._get(entries, names[0] if len(names) == 1 else names or None)
 
@@ -135,6 +140,17 @@ class Dataset(DatasetGrowth):
         """The same as `self[dest_sel] = source[source_sel]`. Each index is by default all."""
         self._assert_has_elements()
         self[... if dest_sel is None else dest_sel] = source[... if source_sel is None else source_sel]
+
+    def follow(self, start: int = 0, timeout: float | None = None) -> Iterator[tuple[int, Array]]:
+        """Yields `(start, rows)` for the rows that are there, and then for those that anybody appends.
+
+        It ends when the file is closed. Rows that are cut off are given again when they are appended again.
+
+        Args:
+            start: The first row to give. A negative one counts back from the present end.
+            timeout: Seconds to wait for each new row, before `TimeoutError`; by default for ever.
+        """
+        return follow(self, start, timeout)
 
     def _assert_has_elements(self) -> None:
         if self._is_empty:
@@ -219,6 +235,8 @@ class Dataset(DatasetGrowth):
     def _read(self, selection: Selection, fields: Fields) -> Array:
         if self.is_virtual:
             return read_virtual(self, selection, fields)
+        if (values := self._read_locally(selection, fields)) is not None:
+            return values
         if self._known.is_foreign:
             return ChunkEditor(self._session, self._place, self._known).read(selection, fields)
         if not self._goes_by_slabs(selection, fields):

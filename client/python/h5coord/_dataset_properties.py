@@ -10,9 +10,12 @@ from ._dataset_id import DatasetID
 from ._dtypes import Array, Dtype
 from ._errors import failure
 from ._filters import SZIP_CODINGS
+from ._indexing import Selection
 from ._layout import DIRECT_ABOVE, Layout, shape_of
+from ._local_selections import read_selection, shape_in_file
 from ._object import Object
 from ._places import Place
+from ._scattered import Fields
 from ._selection import Shape, Slab, slab_to_wire
 from ._values import Decoder
 from ._virtual_mappings import VDSmap, decode_mapping
@@ -34,6 +37,10 @@ class DatasetProperties(Object):
         self._is_empty = shape is None
         #: As last seen.
         self._extent = shape or ()
+        #: Only chunks and virtual sources let a shape change. Only a writer must keep track of what it was told.
+        self._has_fixed_shape = not (
+            self._session.writable or layout.chunks or layout.is_virtual or self._is_empty
+        )
 
     @property
     def id(self) -> DatasetID:
@@ -48,6 +55,8 @@ class DatasetProperties(Object):
     @property
     def shape(self) -> Shape:
         """The present shape: a tuple, or None for a dataset that is `Empty`."""
+        if self._has_fixed_shape and not self._session.closed:
+            return self._extent
         return None if self._is_empty else self._tell()  # type: ignore[return-value]
 
     @property
@@ -180,11 +189,23 @@ class DatasetProperties(Object):
     def _fill(self) -> Array:
         return Decoder(self._session.view("fill", self._place, {})["bytes"]).take((), self.dtype).copy()
 
+    def _read_locally(self, selection: Selection, fields: Fields) -> Array | None:
+        """None where the engine must be asked, for which the handle is then ready."""
+        if not (local := self._session.local):
+            return None
+        values = local.read(self._place, read_selection, selection, fields)
+        if values is None:
+            local.hand_over(self._place)
+            self._keep(Layout.from_wire(self._place.described))
+        return values
+
     def _layout_for(self, values: Array) -> Layout:
         return self._layout if values.nbytes > DIRECT_ABOVE else self._known
 
     def _tell(self) -> Shape:
         """The present shape, on which the program may base a `resize`."""
+        if local := self._session.local:
+            return local.read(self._place, shape_in_file) or self._refresh()
 
         def tell() -> Shape:
             shape = self._refresh()

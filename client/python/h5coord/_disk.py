@@ -20,13 +20,15 @@ _MAX_AHEAD = 64 << 20
 _MAX_EXTENTS = 64
 #: The magic numbers of GPFS, CephFS, Lustre, GFS2 and OCFS2, on which hosts see each other's writes.
 _CLUSTER_FILE_SYSTEMS = (0x47504653, 0x00C36400, 0x0BD00BD0, 0x01161970, 0x7461636F)
+_LIBC = ctypes.CDLL(None)
 
 
-def _is_on_cluster(path: str) -> bool:
+def file_system_of(path: str) -> int:
+    """Its magic number, or 0 where that is unknown."""
     # `os.statvfs` leaves out the type, with which a `struct statfs` starts.
     facts = (ctypes.c_ulong * 32)()
-    found = sys.platform == "linux" and ctypes.CDLL(None).statfs(os.fsencode(path), facts) == 0
-    return found and facts[0] in _CLUSTER_FILE_SYSTEMS
+    found = sys.platform == "linux" and _LIBC.statfs(os.fsencode(path), facts) == 0
+    return facts[0] if found else 0
 
 
 class Disk:
@@ -43,7 +45,9 @@ class Disk:
     @staticmethod
     def open(opened: Message, writable: bool) -> "Disk | None":
         """None unless this process sees the very file that the coordinator does, and its writes too."""
-        if not opened["direct"] or (opened["onClusterOnly"] and not _is_on_cluster(opened["path"])):
+        if not opened["direct"] or (
+            opened["onClusterOnly"] and file_system_of(opened["path"]) not in _CLUSTER_FILE_SYSTEMS
+        ):
             return None
         try:
             descriptor = os.open(opened["path"], os.O_RDWR if writable else os.O_RDONLY)
@@ -53,6 +57,9 @@ class Disk:
             return Disk(descriptor, opened)
         os.close(descriptor)
         return None
+
+    def fileno(self) -> int:
+        return self._descriptor
 
     def close(self) -> None:
         os.close(self._descriptor)

@@ -32,6 +32,7 @@ from ._h5py_names import ExternalLink, HardLink, SoftLink, VirtualLayout
 from ._layout import Layout, shape_of
 from ._likeness import options_like
 from ._link import Message
+from ._local_answers import members
 from ._mapping import SessionMapping
 from ._object import Object
 from ._places import ANONYMOUS, Place
@@ -373,11 +374,15 @@ class Group(Object, SessionMapping):
 
     def visit(self, func: Callable[[str], T | None]) -> T | None:
         """Calls `func(name)` for each object below this group, until it gives something other than None."""
-        return self.visititems(lambda name, _: func(name))
+        if (names := self._walk_locally()) is None:
+            return self.visititems(lambda name, _: func(name))
+        return next((result for result in map(func, names) if result is not None), None)
 
     def visititems(self, func: Callable[[str, Member], T | None]) -> T | None:
         """As `visit`, with `func(name, object)`."""
-        results = (func(name, member) for name, member in self._walk("", {self}))
+        names = self._walk_locally()
+        pairs = self._walk("", {self}) if names is None else ((name, self._find(name)) for name in names)
+        results = (func(name, member) for name, member in pairs if member is not None)
         return next((result for result in results if result is not None), None)
 
     def visit_links(self, func: Callable[[str], T | None]) -> T | None:
@@ -392,6 +397,10 @@ class Group(Object, SessionMapping):
     def _describe(self) -> str:
         name = f'"{self.name}"' if self.name else "(anonymous)"
         return f"{name} ({len(self)} members)"
+
+    def _walk_locally(self) -> list[str] | None:
+        local = self._session.local
+        return local.read(self._place, members) if local else None
 
     def _walk_links(self, prefix: str, seen: set[Object]) -> Iterator[tuple[str, Link]]:
         for name in sorted(self):

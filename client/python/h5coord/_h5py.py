@@ -1,4 +1,4 @@
-"""Opens a snapshot in h5py, which is imported only for this.
+"""Opens file objects in h5py, and a snapshot as one.
 
 Over a file object, libhdf5 "opens" the file of an external link or of a virtual source by reading the same object
 from its start, and the object is never told the name. Property lists cannot prevent it: a virtual source takes its
@@ -10,14 +10,13 @@ import atexit
 import os
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Any
+
+import h5py
 
 from ._errors import failure
 from ._image import Image
 from ._snapshot import Snapshot
-
-if TYPE_CHECKING:
-    import h5py
 
 #: Libraries that open `filename` again must fail, and not read another moment.
 _NAME_SUFFIX = " (snapshot)"
@@ -53,16 +52,18 @@ class _FileObject:
         self._image.read(address, into)
 
 
-def open_in_h5py(take: Callable[[], Snapshot]) -> "h5py.File":
-    try:
-        import h5py
-    except ModuleNotFoundError as error:
-        message = "A snapshot is an h5py.File, and h5py is not installed. Run: pip install h5py"
-        raise ModuleNotFoundError(message, name="h5py") from error
+def open_file_object(path: str, source: Any) -> h5py.File:
+    file = h5py.File(path + _NAME_SUFFIX, "r", driver="fileobj", fileobj=source)
+    atexit.unregister(_close_all)
+    atexit.register(_close_all)
+    return file
+
+
+def open_in_h5py(take: Callable[[], Snapshot]) -> h5py.File:
     snapshot = take()
     try:
         source = _FileObject(snapshot)
-        file = h5py.File(snapshot.path + _NAME_SUFFIX, "r", driver="fileobj", fileobj=source)
+        file = open_file_object(snapshot.path, source)
     except BaseException:
         snapshot.end()
         raise
@@ -80,15 +81,11 @@ def open_in_h5py(take: Callable[[], Snapshot]) -> "h5py.File":
 
     # A traceback may keep the file object alive. A subclass will not do, since anndata looks up exact types.
     file.close = close
-    atexit.unregister(_close_all)
-    atexit.register(_close_all)
     return file
 
 
 def _close_all() -> None:
     """libhdf5 would close them after the interpreter has gone, and crash in the call to the file object."""
-    import h5py
-
     h5f = h5py.h5f
     for found in h5f.get_obj_ids(types=h5f.OBJ_FILE | h5f.OBJ_GROUP | h5f.OBJ_DATASET | h5f.OBJ_ATTR):
         if found.valid and h5f.get_name(found).endswith(_NAME_SUFFIX.encode()):

@@ -11,6 +11,8 @@ _CACHED_PAGES = 512
 _MOST_PAGES_AHEAD = 64
 #: From this size on, a message of its own costs a read less than a second copy would.
 _UNCACHED_BYTES = 1 << 20
+#: And from this size on, a read that needs no message does.
+_DIRECT_BYTES = 8 << 10
 
 
 class Image:
@@ -22,6 +24,8 @@ class Image:
 
     def read(self, address: int, into: memoryview) -> None:
         self._snapshot.assert_current()
+        if len(into) >= _DIRECT_BYTES and self._snapshot.read_unchanged(address, into):
+            return
         if len(into) >= _UNCACHED_BYTES:
             self._snapshot.read(address, into)
             return

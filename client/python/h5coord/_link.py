@@ -108,6 +108,13 @@ class Link:
     def readable(self, seconds: float) -> bool:
         return bool(self._poll.poll(seconds * 1000))
 
+    def is_silent(self) -> bool:
+        """Whether it is open, and nothing has come. Unlike `readable`, it is for any thread."""
+        poll, descriptor = select.poll(), self._socket.fileno()
+        if descriptor >= 0:
+            poll.register(descriptor, select.POLLIN)
+        return descriptor >= 0 and not poll.poll(0)
+
     def frame(self, message: Message, bulk: Sequence[Buffer] | None = None) -> bytes:
         """Gives the message its `id`, which the answer will have too."""
         self._last_id = message["id"] = self._last_id + 1

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from ._channel import FileIdentity
 from ._commits import Commit
 from ._errors import failure
 from ._link import Message
 from ._shapes import HistoryKey, ShapeHistory
+
+if TYPE_CHECKING:
+    from ._local_file import Opened
 
 #: Stands for the path of an object that no link leads to, and starts the paths of its members.
 ANONYMOUS = "(anonymous)"
@@ -52,6 +56,10 @@ class Place:
     #: For an anonymous object: the mark of the session that made it, and whether it is certain to have had no link.
     maker: object = None
     is_unlinked: bool = False
+    #: What `get` said of the object.
+    described: Message = field(default_factory=dict)
+    #: The object as h5py has it open, in mode "r".
+    opened: "Opened | None" = None
 
     @staticmethod
     def of(path: str, answer: Message) -> "Place":
@@ -98,3 +106,5 @@ class Place:
 
     def _learn(self, found: Message, mark: Message | None) -> None:
         self.address, self.signature, self.mark = int(found["address"]), found.get("signature"), mark
+        if "kind" in found:
+            self.described, self.opened = found, found.pop("opened", None)

@@ -20,6 +20,7 @@ from ._commits import Commit, Commits
 from ._disk import Disk, Extent, Pieces
 from ._errors import Raises, failure
 from ._link import Buffer, Link, Message
+from ._local_reader import LocalReader
 from ._origin import main_route
 from ._places import Attempt, Place
 from ._route import Route
@@ -41,6 +42,8 @@ _sessions: "weakref.WeakSet[Session]" = weakref.WeakSet()
 def _after_fork() -> None:
     _batch.thread.batches.clear()
     for session in _sessions:
+        if session.local:
+            session.local.disown()
         session.start_afresh(inherited=True)
 
 
@@ -59,9 +62,10 @@ class Session:
         self.writable = settings.mode != "r"
         self.closed = False
         self.channel = Channel(settings, settings.route or Route(), settings.mode)
+        self.local = None if self.writable else LocalReader(self)
         self.start_afresh(inherited=inherited)
         _sessions.add(self)
-        if not inherited:
+        if not inherited and not (self.local and self.local.is_at_rest()):
             self.run(self.connected)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -83,6 +87,8 @@ class Session:
         #: The batch that has gathered rows, which go before any other request.
         self.gathering: Batch | None = None
         self.attempt: Attempt | None = None
+        #: Whether a transaction is being tried without the engine, on a file that does not change.
+        self._transacts_locally = False
         self._snapshots: weakref.WeakSet[Snapshot] = weakref.WeakSet()
 
     @property
@@ -99,7 +105,9 @@ class Session:
     def run(self, call: Callable[[], T]) -> T:
         """Runs one whole call of the user's, again if need be."""
         # A transaction's callback may have set a signal handler, which must be put off too.
-        if self._caller == threading.get_ident() and not (self.attempt and self.attempt.users):
+        if self._caller == threading.get_ident() and not (
+            self.attempt.users if self.attempt else self._transacts_locally
+        ):
             return call()
         return self._run(call)
 
@@ -138,12 +146,37 @@ class Session:
         bulk: Sequence[Buffer] | None = None,
     ) -> Message:
         """A request that changes nothing."""
+        if local := self.local:
+            if answer := local.answer(kind, place, args, bulk):
+                return answer
+            local.hand_over(place)
+        return self.view_in_engine(kind, place, args, raises, bulk)
 
+    def view_in_engine(
+        self,
+        kind: str,
+        place: Place | None,
+        args: Message,
+        raises: Raises | None = None,
+        bulk: Sequence[Buffer] | None = None,
+    ) -> Message:
         def view() -> Message:
             self.settle()
             return self._answered(self._request(self.message(kind, place, args), bulk), place, raises)
 
         return self.run(view)
+
+    def progress(self) -> tuple[Message, bool]:
+        """The present commit position, and whether the file, as this process sees it, holds all before that."""
+
+        def ask() -> tuple[Message, bool]:
+            mark = self.view_in_engine("get", None, {"path": "."})["mark"]
+            if not mark["life"] or not self.disk:
+                return mark, False
+            answer = self._answered(self._request({"type": "refresh", "object": 0, "asOf": mark["seq"] - 1}))
+            return {**mark, "seq": answer["seq"] + 1}, answer["dumped"] == answer["seq"]
+
+        return self.run(ask)
 
     def change(
         self,
@@ -260,10 +293,31 @@ class Session:
 
     def transaction(self, callback: Callable[[], T], *, writes: bool, users: bool = False) -> T:
         """Runs the callback's requests as one. In another transaction it is simply a part of that."""
-        return self.run(lambda: callback() if self.attempt else self._transact(callback, writes, users))
+
+        def transact() -> T:
+            if self._is_transacting:
+                return callback()
+            if self.local and (file := self.local.current()):
+                try:
+                    self._transacts_locally = True
+                    result = callback()
+                    if file.is_current():
+                        return result
+                except Exception:
+                    if file.is_current():
+                        raise
+                finally:
+                    self._transacts_locally = False
+            return self._transact(callback, writes, users)
+
+        return self.run(transact)
 
     def in_transaction(self) -> bool:
-        return self.run(lambda: self.attempt is not None)
+        return self.run(lambda: self._is_transacting)
+
+    @property
+    def _is_transacting(self) -> bool:
+        return self.attempt is not None or self._transacts_locally
 
     def current_route(self) -> Route:
         self.run(self.connected)
@@ -271,7 +325,7 @@ class Session:
 
     def snapshot(self) -> Snapshot:
         def take() -> Snapshot:
-            if self.attempt:
+            if self._is_transacting:
                 raise failure(
                     "IN_TRANSACTION", "A snapshot cannot be taken in a transaction. Take it before."
                 )
@@ -317,6 +371,8 @@ class Session:
             finally:
                 self.closed = True
                 self.channel.drop()
+                if self.local:
+                    self.local.close()
             self.settle()
 
     def assert_open(self) -> None:
@@ -324,7 +380,7 @@ class Session:
             raise failure("CLOSED", f"{self.settings.path} has been closed. Open it again.")
 
     def _assert_outside_transaction(self, what: str) -> None:
-        if self.attempt:
+        if self._is_transacting:
             raise failure("IN_TRANSACTION", f"A file cannot be {what} in one of its transactions")
 
     def _transact(self, callback: Callable[[], T], writes: bool, users: bool) -> T:
@@ -398,7 +454,15 @@ class Session:
     def connected(self) -> Link:
         if self.attempt and not self.channel.link:
             raise Again
-        return self.channel.connected()
+        if self.channel.link or not self.local:
+            return self.channel.connected()
+        link = self.channel.connected()
+        try:
+            self.local.assert_not_replaced()
+        except OSError:
+            self.channel.drop()
+            raise
+        return link
 
     def _request(self, message: Message, bulk: Sequence[Buffer] | None = None) -> Message:
         if not self.channel.link:

@@ -2,22 +2,26 @@
 
 1. It has a connection of its own. h5py reads with its global lock held, and must not wait there for a transaction
    whose callback may want that lock.
-2. Bytes from the disk count only once the coordinator, asked afterwards, has said which of them to replace.
+2. Bytes from the disk count only once the coordinator, asked afterwards, has said which of them to replace. An
+   earlier answer will do while nothing has been written to the file since before it was asked for.
 3. One thread renews the lease, and in the end gives the snapshot up. So `end` is safe in a finalizer.
 4. That thread collects no garbage while a reader may wait for it, since h5py's finalizers want the reader's lock.
 """
 
 import contextlib
+import errno
 import os
 import struct
 import threading
 import weakref
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import replace
 
 from ._channel import Again, Channel, Settings
 from ._disk import Disk
 from ._errors import failure
+from ._file_state import FileState, Settling, state_of
 from ._garbage import uncollected
 from ._link import Message
 from ._signals import defers_signals
@@ -26,6 +30,7 @@ from ._signals import defers_signals
 RENEWAL_SECONDS = 5.0
 _END_PATIENCE_SECONDS = 2.0
 _REQUEST_BYTES = 16 << 20
+_KEPT_WINDOWS = 1024
 
 _ENTRY = struct.Struct("<Bddd")
 _SOURCE = struct.Struct("<d")
@@ -42,8 +47,8 @@ def _after_fork() -> None:
 os.register_at_fork(after_in_child=_after_fork)
 
 
-def _entries(changes: memoryview) -> Iterator[tuple[int, int, int | bytes | memoryview]]:
-    """Gives an address, a length, and either the bytes that belong there or the address at which they are."""
+def _entries(changes: memoryview) -> Iterator[tuple[int, int, int | memoryview | None]]:
+    """Gives an address, a length, and the bytes that belong there, the address at which they are, or None for zeros."""
     at = 0
     while at < len(changes):
         kind, _, address, length = map(int, _ENTRY.unpack_from(changes, at))
@@ -52,12 +57,17 @@ def _entries(changes: memoryview) -> Iterator[tuple[int, int, int | bytes | memo
             yield address, length, changes[at : at + length]
             at += length
         elif kind == _FREE:
-            yield address, length, bytes(length)
+            yield address, length, None
         elif kind == _REDIRECT:
             yield address, length, int(_SOURCE.unpack_from(changes, at)[0])
             at += _SOURCE.size
         else:
             raise failure("PROTOCOL", f"The coordinator describes a snapshot with the unknown kind {kind}")
+
+
+def _windows(address: int, length: int) -> range:
+    """The numbers of the stretches, each as long as one request may be, that the range touches."""
+    return range(address // _REQUEST_BYTES, (address + length - 1) // _REQUEST_BYTES + 1)
 
 
 def _read_padded(disk: Disk, address: int, into: memoryview) -> None:
@@ -71,6 +81,9 @@ class Snapshot:
         self.path = settings.path
         self._channel = Channel(replace(settings, mode="r"), parent.route, "r")
         self._disk: Disk | None = None
+        #: A state of the file, and for some windows the sorted ends and starts of what must be replaced in it.
+        self._known: tuple[FileState, dict[int, tuple[list[int], list[int]]]] = None, {}
+        self._settling = Settling()
         self._mutex = threading.Lock()
         self._ending = threading.Event()
         #: The message of the error that reads raise, once it has ended.
@@ -100,6 +113,30 @@ class Snapshot:
             self.assert_current()
             for at in range(0, len(into), _REQUEST_BYTES):
                 self._read(address + at, into[at : at + _REQUEST_BYTES])
+            if 0 < len(into) <= _REQUEST_BYTES:
+                self._learn_windows(address, len(into))
+
+    def read_unchanged(self, address: int, into: memoryview) -> bool:
+        """Reads with no message. False unless the disk is known to have just those bytes."""
+        (state, windows), disk, link = self._known, self._disk, self._channel.link
+        if not (disk and link and len(into) <= min(_REQUEST_BYTES, self.size - address)):
+            return False
+        for number in _windows(address, len(into)):
+            if number not in windows:
+                return False
+            ends, starts = windows[number]
+            if (index := bisect_right(ends, address)) < len(ends) and starts[index] < address + len(into):
+                return False
+        # It takes no mutex, so the snapshot may end, and its descriptor be closed, at any point.
+        if state_of(disk.fileno()) != state or not link.is_silent():
+            return False
+        try:
+            count = disk.read(address, into)
+        except OSError as error:
+            if error.errno != errno.EBADF:
+                raise
+            return False
+        return count == len(into) and state_of(disk.fileno()) == state and not self._why_ended
 
     def end(self) -> None:
         """It does not wait long for a coordinator that is away, which ends the snapshot by itself."""
@@ -140,10 +177,24 @@ class Snapshot:
                 _read_padded(disk, content, part)
                 redirected = True
             else:
-                part[:] = content
+                part[:] = bytes(length) if content is None else content
         # What a redirect points to stays as it is, but only until the snapshot ends.
         if redirected:
             self._renew()
+
+    def _learn_windows(self, address: int, length: int) -> None:
+        state = state_of(self._disk.fileno()) if self._disk else None
+        if not state or self._settling.seconds_left(state):
+            return
+        if state != self._known[0] or len(self._known[1]) >= _KEPT_WINDOWS:
+            self._known = state, {}
+        for number in _windows(address, length):
+            if number not in self._known[1]:
+                start = number * _REQUEST_BYTES
+                fields = {"address": start, "length": min(_REQUEST_BYTES, self.size - start), "direct": True}
+                changes = self._ask("readSnapshot", **fields)["bytes"]
+                spans = sorted((at, at + size) for at, size, _ in _entries(changes))
+                self._known[1][number] = [end for _, end in spans], [at for at, _ in spans]
 
     def _renew(self) -> None:
         self._ask("readSnapshot", address=0, length=0, direct=True)

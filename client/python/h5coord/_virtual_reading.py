@@ -187,7 +187,10 @@ class _Sources:
             for block in blocks:
                 self.read(source, reaches, block)
         else:
-            Reader(source._session, source._place, source._layout, shape).read(blocks)
+            if (found := source._read_locally(Selection.of_axes(inside), None)) is not None:
+                elements = found
+            else:
+                Reader(source._session, source._place, source._layout, shape).read(blocks)
             elements = converted(elements, self._dtype, source)
         if counts(inside) == counts(slab):
             return elements

@@ -10,6 +10,7 @@ import pytest
 from support import assert_sound, status
 
 import h5coord
+from h5coord._local_reader import LocalReader
 from h5coord._route import Dialer, Route, process_identity
 
 
@@ -35,7 +36,7 @@ def test_a_home_that_others_can_write_is_refused(path, tmp_path, monkeypatch):
         h5coord.File(path, "a")
 
 
-def test_tokens_and_the_root(path, serve, tmp_path_factory):
+def test_tokens_and_the_root(path, serve, tmp_path_factory, monkeypatch):
     server = serve("--root", path.parent)
     assert code_of(h5coord.File, path, "a", coordinator=server.url) == "UNAUTHORIZED"
     assert code_of(h5coord.File, path, "a", coordinator=server.url, token="wrong") == "UNAUTHORIZED"
@@ -43,8 +44,11 @@ def test_tokens_and_the_root(path, serve, tmp_path_factory):
     assert not path.exists()
     outside = tmp_path_factory.mktemp("outside") / "secret.h5"
     h5py.File(outside, "w").close()
-    for mode in ("r", "a"):
-        assert code_of(h5coord.File, outside, mode, **server.options) == "PERMISSION_DENIED"
+    with monkeypatch.context() as patch:
+        # As for a process that cannot read the file by itself.
+        patch.setattr(LocalReader, "_open_disk", lambda _: None)
+        for mode in ("r", "a"):
+            assert code_of(h5coord.File, outside, mode, **server.options) == "PERMISSION_DENIED"
     with h5coord.File(path, "a", **server.options) as f:
         f["x"] = np.arange(1 << 16)
         with h5coord.File(path, coordinator=server.url, token=server.read_token) as reader:

@@ -410,9 +410,3 @@ with h5coord.File(sys.argv[1], "r+") as f:
         print(h5["theirs"][:].sum(), h5["ours"][:].sum())
 """
     assert subprocess.check_output([other, "-c", program, path], text=True) == "499500 499500\n"
-
-
-def test_without_h5py(file, monkeypatch):
-    monkeypatch.setitem(sys.modules, "h5py", None)
-    with pytest.raises(ModuleNotFoundError, match="pip install h5py"):
-        file.snapshot()
