@@ -10,6 +10,17 @@ from pathlib import Path
 from h5coord._link import Link, Lost
 
 PROJECT = Path(__file__).resolve().parents[3]
+#: A program that runs each line of its input, and prints its `result` or its error's code.
+LINE_RUNNER = """
+import sys, h5coord
+for line in sys.stdin:
+    try:
+        result = None
+        exec(line)
+    except Exception as error:
+        result = getattr(error, "code", repr(error))
+    print(result, flush=True)
+"""
 
 
 def command(*arguments):

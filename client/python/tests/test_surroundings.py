@@ -11,7 +11,7 @@ from pathlib import Path
 
 import h5py
 import pytest
-from support import python
+from support import LINE_RUNNER, python
 
 import h5coord
 
@@ -38,17 +38,7 @@ def new_home():
 @contextlib.contextmanager
 def job(shell, prefix=()):
     """Gives a function that runs a line in a process that was started after that shell command."""
-    program = """
-import sys, h5coord
-for line in sys.stdin:
-    try:
-        result = None
-        exec(line)
-    except Exception as error:
-        result = getattr(error, "code", repr(error))
-    print(result, flush=True)
-"""
-    line = [*prefix, "sh", "-c", f'{shell} && exec "$@"', "sh", sys.executable, "-c", program]
+    line = [*prefix, "sh", "-c", f'{shell} && exec "$@"', "sh", sys.executable, "-c", LINE_RUNNER]
     with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
 
         def run(code):

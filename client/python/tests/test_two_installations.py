@@ -10,19 +10,8 @@ import h5py
 import msgpack
 import pytest
 from installation import PATIENCE_SECONDS, Installation
-from support import assert_sound, kill_local_coordinator
+from support import LINE_RUNNER, assert_sound, kill_local_coordinator
 from websockets.sync.server import unix_serve
-
-JOB = """
-import sys, h5coord
-for line in sys.stdin:
-    try:
-        result = None
-        exec(line)
-    except Exception as error:
-        result = getattr(error, "code", repr(error))
-    print(result, flush=True)
-"""
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +32,7 @@ def home(other):
 @contextlib.contextmanager
 def job(installation, home):
     """Gives a function that runs a line, and gives its `result` or its error's code."""
-    process = installation.start("-c", JOB, H5COORD_HOME=home)
+    process = installation.start("-c", LINE_RUNNER, H5COORD_HOME=home)
 
     def run(code):
         print(code, file=process.stdin, flush=True)
