@@ -2,6 +2,7 @@
 import { Connection } from "../client/session/connection.ts";
 import type { ClientEnvironment, Endpoint } from "../client/session/environment.ts";
 import { internalRoute, routeTo } from "../client/session/route.ts";
+import { type ConcentratorContext, ConcentratorService } from "../coordinator/concentrator/service.ts";
 import { Coordinator, type CoordinatorOptions } from "../coordinator/core/coordinator.ts";
 import type { Service, ServiceContext } from "../coordinator/core/service.ts";
 import { EngineService } from "../coordinator/engine/service.ts";
@@ -22,6 +23,7 @@ export interface Assembly extends ServiceContext, Pick<CoordinatorOptions, "auth
   files?: { confine: (path: string) => void; journalBesideFile: boolean };
   /** Present where it takes guests. `ownerId` is the one that `owner` gives. */
   guests?: { ownerId: string; listen: ListenForGuests };
+  subfiles?: ConcentratorContext["subfiles"];
   smallJournalBytes?: number;
   dirtyThreshold?: number;
   extraServices?: Service[];
@@ -71,6 +73,11 @@ export async function startCoordinator(assembly: Assembly): Promise<Running> {
     },
   });
   const engine = new EngineService({ env, files, reachesFiles: assembly.files !== undefined, onFatal });
+  const concentrator = new ConcentratorService({
+    env,
+    files: assembly.files && { service: files, formats: FORMATS },
+    subfiles: assembly.subfiles,
+  });
   const listen = assembly.guests?.listen;
   const guests: GuestService | undefined =
     listen &&
@@ -89,6 +96,7 @@ export async function startCoordinator(assembly: Assembly): Promise<Running> {
       ...clusterServices(context),
       files,
       engine,
+      concentrator,
       ...(guests ? [guests] : []),
       ...(assembly.extraServices ?? []),
     ],

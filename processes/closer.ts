@@ -13,13 +13,14 @@ import { printable } from "../shared/terminal.ts";
 const env = nodeEnvironment();
 
 /** Gives what keeps the commits from the file, if anything does. */
-async function close({ path, inode, member, endpoint }: LeftOpen): Promise<string | undefined> {
+async function close({ path, inode, member, endpoint, remote }: LeftOpen): Promise<string | undefined> {
   // A script may well have removed its file.
-  if ((await env.disk.status(path))?.inode !== inode) return undefined;
+  if (!remote && (await env.disk.status(path))?.inode !== inode) return undefined;
   const choice = endpoint && { connection: new Connection(env, routeTo(env, endpoint.urls, endpoint)) };
   const membership = new Membership(env, finderFor(env, path, choice), {
     path,
     member,
+    remote,
     mode: "r+",
     settings: {},
     subfiling: subfilingVariables(env),

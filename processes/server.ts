@@ -1,5 +1,6 @@
 // "h5coord/server": a coordinator in this process, for clients on the network.
 import { join } from "node:path";
+import { subfileHosts } from "../client/concentrator/subfile-hosts.ts";
 import { nodeEnvironment } from "../client/session/node-environment.ts";
 import { Coordinator } from "../coordinator/core/coordinator.ts";
 import type { StandbyGroup } from "../coordinator/journal/etcd/group.ts";
@@ -9,12 +10,14 @@ import { DEFAULT_PORT, listen, type ListenOptions } from "../coordinator/server/
 import { type Observed, operatorSite } from "../coordinator/server/operator-site.ts";
 import { openRoot } from "../coordinator/server/root.ts";
 import { StateFolder } from "../coordinator/server/state-folder.ts";
+import { openSubfileFolder } from "../coordinator/server/subfile-folder.ts";
 import { authorizer, cleanToken, readTokenFor } from "../coordinator/server/tokens.ts";
 import { H5CoordError, messageOf } from "../shared/errors.ts";
 import { defaultStateFolder } from "../shared/node/serve-state.ts";
 import { reserveTokens } from "../shared/node/token-marks.ts";
 import { checkSettings, type OptionTypes } from "../shared/options.ts";
 import type { Owner } from "../shared/protocol/owner.ts";
+import { CONCENTRATORS_VARIABLE } from "../shared/storage/striped/subfile-hosts.ts";
 import { deferred } from "../shared/wait.ts";
 import { startCoordinator } from "./assemble.ts";
 import { type EtcdOptions, joinEtcdGroup } from "./server-group.ts";
@@ -28,6 +31,10 @@ export interface ServeOptions extends ListenOptions {
   state?: string;
   /** Lets it reach the data files in this folder, and refuses all others. Without it, clients start the dumpers. */
   root?: string;
+  /** Keeps subfiles of striped files in this folder, as their concentrator. */
+  subfiles?: string;
+  /** With `root`: the URLs of such concentrators, for the subfiles of new striped files. Default: `H5COORD_CONCENTRATORS`. */
+  concentrators?: string | readonly string[];
   /** Default: `H5COORD_TOKEN`, else one that is made at the first start and kept in the state folder. */
   token?: string;
   /** A token for reading only. Default: `H5COORD_READ_TOKEN`, else one that is derived from `token`. */
@@ -67,6 +74,8 @@ const OPTION_TYPES: OptionTypes<ServeOptions> = {
   insecure: "boolean",
   state: "any",
   root: "any",
+  subfiles: "any",
+  concentrators: "any",
   token: "any",
   readToken: "any",
   etcd: "any",
@@ -136,6 +145,13 @@ export async function serve(options: ServeOptions = {}): Promise<Server> {
     const state = await StateFolder.open(env, options.state ?? join(defaultStateFolder(), member));
     undo.push(() => state.close());
     const root = options.root === undefined ? undefined : await openRoot(env.disk, options.root, state.path);
+    if (options.concentrators !== undefined && !root)
+      throw new H5CoordError("INVALID_ARGUMENT", "--concentrators needs --root");
+    const concentrators =
+      options.concentrators ?? (env.variable(CONCENTRATORS_VARIABLE)?.trim() || undefined);
+    const subfiles =
+      options.subfiles === undefined ? undefined : await openSubfileFolder(env, options.subfiles);
+    undo.push(() => subfiles?.close());
 
     const listener = await listen(
       options,
@@ -158,6 +174,8 @@ export async function serve(options: ServeOptions = {}): Promise<Server> {
     const authorize = authorizer(token, readToken);
     if (givenReadToken === undefined) state.saveReadToken(readToken);
 
+    const hosts = concentrators === undefined ? undefined : subfileHosts(env, concentrators, { token });
+
     const owner = (): Owner => {
       const urls = group?.urls() ?? [url];
       state.saveUrls([...urls, ...listener.aliases]);
@@ -169,7 +187,7 @@ export async function serve(options: ServeOptions = {}): Promise<Server> {
       journals: JournalStore;
       onFatal: typeof onFatal;
     }): Promise<Stoppable> => {
-      const confined = { ...env, disk: root?.disk ?? env.disk };
+      const confined = { ...env, disk: root?.disk ?? env.disk, subfileHosts: hosts };
       const running = await startCoordinator({
         ...term,
         env: confined,
@@ -178,6 +196,7 @@ export async function serve(options: ServeOptions = {}): Promise<Server> {
         authorize,
         log,
         files: root && { confine: root.confine, journalBesideFile: !group },
+        subfiles: subfiles && { env, folder: subfiles.path },
         extraServices: group ? [group.service] : [],
       });
       active = running.coordinator;

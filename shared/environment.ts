@@ -1,5 +1,6 @@
 // All that h5coord takes from the outside world. It is passed in, so that the simulator runs the code that ships.
 import type { Permissions } from "./permissions.ts";
+import type { SubfileHosts } from "./storage/striped/subfile-hosts.ts";
 
 export type Cancel = () => void;
 
@@ -59,8 +60,9 @@ export interface FileStat {
 /** Failures are `H5CoordError`s that name the path. Reads and writes may be short. */
 export interface DiskFile {
   /** Fills the buffers in order from `position`. Gives the count of bytes, 0 at the end of the file. */
-  read(buffers: readonly Uint8Array[], position: number): Promise<number>;
-  write(buffers: readonly Uint8Array[], position: number): Promise<number>;
+  read(buffers: readonly Uint8Array[], position: number, background?: boolean): Promise<number>;
+  /** In the `background`, even a small transfer leaves the event loop free. */
+  write(buffers: readonly Uint8Array[], position: number, background?: boolean): Promise<number>;
   status(): Promise<FileStat>;
   truncate(size: number): Promise<void>;
   /** Makes the range zeros that take no room, and keeps the length. Gives false where the file system cannot. */
@@ -192,6 +194,8 @@ export interface Environment {
   readonly network: Network;
   readonly disk: Disk;
   readonly processes: Processes;
+  /** Present where the process has been given concentrators for the subfiles of striped files. */
+  readonly subfileHosts?: SubfileHosts;
   /** The value of an environment variable. */
   variable(name: string): string | undefined;
   /** Tells the user of something that is no failure. */

@@ -49,6 +49,21 @@ export const LIMITS = {
   coordinatorsPerCall: 5,
 } as const;
 
+/** Those of concentrators. */
+export const IO_LIMITS = {
+  /** One read or write. */
+  pieceBytes: MIB,
+  rangesPerPiece: 4096,
+  /** The reads and writes under way, which the busy connections share in equal windows. */
+  budgetBytes: 16 * MIB,
+  leastWindowBytes: 256 * KIB,
+  mostWindowBytes: 8 * MIB,
+  /** An idle connection's window is the least one again after this long. */
+  windowMs: 1000,
+  /** An unused handle on a subfile ends after this long. */
+  subfileLeaseMs: 10_000,
+} as const;
+
 export const OPERATION_LIMITS = {
   /** Slabs, or chunks, in one message. */
   parts: 4096,

@@ -1,4 +1,6 @@
 // What every simulated coordinator needs, however it is put together.
+import { subfileHosts } from "../client/concentrator/subfile-hosts.ts";
+import type { ClientEnvironment } from "../client/session/environment.ts";
 import type { ServiceContext } from "../coordinator/core/service.ts";
 import type { Assembly } from "../processes/assemble.ts";
 import { hasCode, messageOf } from "../shared/errors.ts";
@@ -30,6 +32,12 @@ export function chooseSizes({
     smallJournalBytes: random.pick([0, 0, undefined]),
     dirtyThreshold: random.pick(dirtyThresholds),
   };
+}
+
+/** That of a coordinator, which knows the world's concentrators for subfiles if there are any. */
+export function environmentOf({ env, world }: SimProcess): ClientEnvironment {
+  if (world.concentrators.length === 0) return env;
+  return { ...env, subfileHosts: subfileHosts(env, world.concentrators, { token: TOKEN }) };
 }
 
 export function serviceContext(process: SimProcess): Omit<ServiceContext, "journals"> {

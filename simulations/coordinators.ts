@@ -5,7 +5,7 @@ import { type Assembly, runDumper, type Running, startCoordinator } from "../pro
 import { H5CoordError, hasCode, messageOf } from "../shared/errors.ts";
 import { deferred, ignore } from "../shared/wait.ts";
 import { auditCoordinator } from "./check/audit.ts";
-import { authorize, chooseSizes, die, serviceContext } from "./coordinator-parts.ts";
+import { authorize, chooseSizes, die, environmentOf, serviceContext } from "./coordinator-parts.ts";
 import { traceLocks } from "./report/locks.ts";
 import type { SimProcess } from "./world/process.ts";
 import type { Supervised, World } from "./world/world.ts";
@@ -18,7 +18,7 @@ const START_UP_MS = [5, 300] as const;
 const IDLE_CHECK_MS = 250;
 const IDLE_MS = 5000;
 
-type CoordinatorRole = Pick<Assembly, "owner" | "authorize" | "files" | "build">;
+type CoordinatorRole = Pick<Assembly, "owner" | "authorize" | "files" | "build" | "subfiles">;
 
 async function start(process: SimProcess, state: string, role: CoordinatorRole): Promise<Running> {
   const { env, world } = process;
@@ -27,7 +27,7 @@ async function start(process: SimProcess, state: string, role: CoordinatorRole):
   const running = await startCoordinator({
     ...serviceContext(process),
     ...role,
-    env,
+    env: environmentOf(process),
     journals,
     ...chooseSizes(world),
   });
@@ -52,6 +52,26 @@ export function superviseServe(world: World, { reachesFiles = false } = {}): Sup
     }
     await process.ended;
   });
+}
+
+/** Runs `h5coord serve --subfiles` on a host of its own, and starts it again whenever it dies. Gives its URL. */
+export function superviseConcentrator(world: World, host: string): string {
+  const [url, folder] = [`ws://${host}:7455`, `/${host}/subfiles`];
+  world.files.makeFolders(folder);
+  world.supervise(`concentrator on ${host}`, { host }, async (process) => {
+    try {
+      const { coordinator } = await start(process, `/${host}/state`, {
+        owner: () => ({ kind: "serve", name: host, urls: [url] }),
+        authorize,
+        subfiles: { env: process.env, folder },
+      });
+      process.listen(url, (channel) => coordinator.accept(channel));
+    } catch (error) {
+      die(process, error);
+    }
+    await process.ended;
+  });
+  return url;
 }
 
 function localUrl(home: string): string {

@@ -1,4 +1,5 @@
 import { runBlocksWorkload } from "./blocks/workload.ts";
+import { concentratorsScenario } from "./concentrators/scenario.ts";
 import { deploy } from "./deployment.ts";
 import { deployGroup } from "./failover/group.ts";
 import { failoverScenario } from "./failover/scenario.ts";
@@ -83,6 +84,7 @@ export const scenarios: readonly Scenario[] = [
     run: runReopening,
   },
   hostsScenario,
+  concentratorsScenario,
   failoverScenario,
   ...serviceScenarios,
 ];

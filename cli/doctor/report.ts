@@ -28,8 +28,8 @@ export interface Report extends Pick<Kind, "locks" | "cache"> {
 
 export function reportOn(folder: string, host: Host, faults: Faults, pair?: PairFindings): Report {
   const facts = examineFileSystem(folder);
-  const { name, locks, cache, mount, coherent, local, hostTest } = facts;
-  const here = { host, fileSystem: name, coherent, local };
+  const { name, locks, cache, mount, coherent, local, bypassesCache, hostTest } = facts;
+  const here = { host, fileSystem: name, coherent, local, bypassesCache };
   const problems = [...(pair?.problems ?? [])];
   if (faults.flock) problems.push("No file can be written here, since flock does not work.");
   else if (faults.fcntl && faults.fcntl !== NO_EFFECT)
@@ -44,7 +44,7 @@ export function reportOn(folder: string, host: Host, faults: Faults, pair?: Pair
     cache,
     faults,
     data: dataWay(here, { ...here, host: { name: "", boot: "" } }, true),
-    takeOver: facts.sharesLocks && (coherent || facts.bypassesCache),
+    takeOver: facts.sharesLocks && (coherent || bypassesCache),
     pair,
     ignoredRecord: hostTest?.ignored && `${hostTest.path} does not count: ${hostTest.ignored}.`,
     problems,

@@ -1,5 +1,7 @@
 // h5coord append
 import { randomUUID } from "node:crypto";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import type { Dataset, File, FilterOptions } from "../../client/api/index.ts";
 import { H5CoordError, hasCode, messageOf, toWireError } from "../../shared/errors.ts";
 import { product, sameNumbers, showShape } from "../../shared/hdf5/datasets/selection.ts";
@@ -9,7 +11,7 @@ import { nodeDisk } from "../../shared/node/disk.ts";
 import { printable } from "../../shared/terminal.ts";
 import { arraysOf, type InputArray, STANDARD_INPUT } from "./arrays.ts";
 import { slicesPerBatch, valueBytes } from "./batches.ts";
-import { writing } from "./files.ts";
+import { locationOf, writing } from "./files.ts";
 import { parseDatasetLocation } from "./location.ts";
 import { conversion, innermost } from "./npy/convert.ts";
 import { dataLength } from "./npy/header.ts";
@@ -123,7 +125,8 @@ export async function append(
   if (input === undefined && process.stdin.isTTY) {
     throw new H5CoordError("INVALID_ARGUMENT", "Name a file with the rows, or pipe them to standard input");
   }
-  const arrays = arraysOf(source, `${await nodeDisk.realPath(name)}.spool-${randomUUID()}`);
+  const { path: realPath, remote } = await locationOf(name);
+  const arrays = arraysOf(source, `${remote ? join(tmpdir(), "h5coord") : realPath}.spool-${randomUUID()}`);
   let rows = 0;
   let shape: string;
   try {

@@ -5,14 +5,26 @@ import { assertNotTruncated } from "../../shared/dumper/stamp.ts";
 import { type DiskFile, type Environment, sleep } from "../../shared/environment.ts";
 import { H5CoordError, hasCode } from "../../shared/errors.ts";
 import { hdf5Format } from "../../shared/hdf5/structures/superblock.ts";
+import { systemEnvironment } from "../../shared/node/environment.ts";
 import { ownerFolder } from "../../shared/protocol/owner.ts";
 import { type DataFile, openDataFile } from "../../shared/storage/data-file.ts";
+import { CONCENTRATORS_VARIABLE } from "../../shared/storage/striped/subfile-hosts.ts";
 
 /** Long enough to outlast a dump. */
 const LOCK_WAIT_MS = 2000;
 const LOCK_RETRY_MS = 20;
 
 type FlockMode = "shared" | "exclusive";
+
+/** It reaches the subfiles at the concentrators that the user has named. Only then is the client loaded. */
+export async function restingEnvironment(): Promise<Environment> {
+  const env = systemEnvironment();
+  const urls = env.variable(CONCENTRATORS_VARIABLE)?.trim();
+  if (!urls) return env;
+  const { nodeEnvironment } = await import("../../client/session/node-environment.ts");
+  const { subfileHosts } = await import("../../client/concentrator/subfile-hosts.ts");
+  return { ...env, subfileHosts: subfileHosts(nodeEnvironment(), urls) };
+}
 
 /** Whether a coordinator has the file open, or keeps commits that are not in it yet. */
 export async function hasOwner({ disk }: Environment, realPath: string): Promise<boolean> {

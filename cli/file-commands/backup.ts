@@ -11,7 +11,7 @@ import type { Snapshot } from "../../shared/transactions/snapshot.ts";
 import { waitFor } from "../../shared/wait.ts";
 import { hasOwner } from "./at-rest.ts";
 import { copyBytes } from "./copy-bytes.ts";
-import { layoutOf, withSnapshot } from "./files.ts";
+import { layoutOf, locationOf, withSnapshot } from "./files.ts";
 import { interruptible } from "./interrupt.ts";
 import { assertNameIsFree, writeNewFile } from "./new-file.ts";
 import { withProgress } from "./output.ts";
@@ -38,14 +38,20 @@ async function assertClosedByLibhdf5(env: Environment, path: string, snapshot: S
 
 export async function backup(name: string, out: string): Promise<void> {
   const env = systemEnvironment();
-  const from = await env.disk.realPath(name);
+  const { path: from, remote } = await locationOf(name);
   const isFolder = (await env.disk.status(out))?.kind === "folder";
   const to = await env.disk.realPath(isFolder ? join(out, basename(name)) : out);
   await assertNameIsFree(env, to);
-  const permissions = await permissionsOfCopy(env, from, to);
-  const { stripes } = await layoutOf(from);
+  // Those of a file on another host are not known here, so its copy is private.
+  const permissions = remote
+    ? { ...mapRights(await env.disk.permissions!.ofNew(to), () => 0), owner: READ | WRITE }
+    : await permissionsOfCopy(env, from, to);
+  const { stripes, isRemote } = await layoutOf(from);
   const write = async (snapshot: Snapshot, signal: AbortSignal): Promise<void> => {
-    if (snapshot.seq === undefined) {
+    if (snapshot.seq === undefined && isRemote) {
+      // Nothing here can tell whether that writer still runs.
+      if (await hdf5Format.writerMark!.isSet(snapshot, from)) throw leftUnclosed(from);
+    } else if (snapshot.seq === undefined) {
       await assertClosedByLibhdf5(env, from, snapshot);
       if ((await isUnfinishedFile(env, from, hdf5Format)) && !(await hasOwner(env, from)))
         env.warn(

@@ -5,11 +5,10 @@ import { type Environment, sleep } from "../../shared/environment.ts";
 import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
 import { checkFile, type CheckResult } from "../../shared/hdf5/check/check-file.ts";
 import { hdf5Format, readStoredStripes } from "../../shared/hdf5/structures/superblock.ts";
-import { systemEnvironment } from "../../shared/node/environment.ts";
 import type { DataFile } from "../../shared/storage/data-file.ts";
 import { printable } from "../../shared/terminal.ts";
 import type { Snapshot } from "../../shared/transactions/snapshot.ts";
-import { hasLiveOwner, hasOwner, withLocked } from "./at-rest.ts";
+import { hasLiveOwner, hasOwner, restingEnvironment, withLocked } from "./at-rest.ts";
 import { metered } from "./meter.ts";
 import { counted, print, withProgress } from "./output.ts";
 
@@ -109,7 +108,7 @@ function examineOnDisk(env: Environment, path: string): Promise<CheckResult> {
 }
 
 export async function check(name: string): Promise<void> {
-  const env = systemEnvironment();
+  const env = await restingEnvironment();
   const path = await env.disk.realPath(name);
   const { faults, notes, objects, extents, end } =
     (await examineSnapshot(env, path)) ?? (await examineOnDisk(env, path));

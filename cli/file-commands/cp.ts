@@ -1,8 +1,7 @@
 // h5coord cp
 import { posix } from "node:path";
 import type { File } from "../../client/api/index.ts";
-import { nodeDisk } from "../../shared/node/disk.ts";
-import { layoutOf, objectAt, reading, writing } from "./files.ts";
+import { isSameFile, layoutOf, objectAt, reading, writing } from "./files.ts";
 import { interruptible } from "./interrupt.ts";
 import { parseLocation } from "./location.ts";
 import { withProgress } from "./output.ts";
@@ -16,7 +15,7 @@ export async function cp(
   const { file: destination, path = "/" } = await parseLocation(destinationText);
   const to = path.endsWith("/") ? path + posix.basename(from) : path;
   const { size } = await layoutOf(source);
-  if ((await nodeDisk.realPath(source)) === (await nodeDisk.realPath(destination))) {
+  if (await isSameFile(source, destination)) {
     await interruptible((signal) =>
       writing(destination, (file) => file.copy(from, to, { signal, materialize })),
     );

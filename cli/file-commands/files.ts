@@ -1,16 +1,19 @@
 // How the file commands open HDF5 files.
 import { type File, type Hdf5Object, open, type OpenOptions } from "../../client/api/index.ts";
 import { untilSnapshotLasts } from "../../client/api/snapshots.ts";
+import { namedServe } from "../../client/blocks/discovery.ts";
+import { type FileLocation, locate } from "../../client/blocks/locate.ts";
 import { openFile } from "../../client/blocks/open.ts";
+import { describeRemote } from "../../client/concentrator/remote-files.ts";
 import { nodeEnvironment } from "../../client/session/node-environment.ts";
 import { notFound } from "../../shared/hdf5/objects/paths.ts";
 import { listAttributes } from "../../shared/hdf5/structures/attributes.ts";
 import { listLinks } from "../../shared/hdf5/structures/links.ts";
 import { ObjectHeader } from "../../shared/hdf5/structures/object-header.ts";
 import { hdf5Format, readFileStart } from "../../shared/hdf5/structures/superblock.ts";
-import { nodeDisk } from "../../shared/node/disk.ts";
 import { openDataFile } from "../../shared/storage/data-file.ts";
 import type { Stripes } from "../../shared/storage/storage.ts";
+import { SubfilesElsewhere } from "../../shared/storage/striped/subfile-hosts.ts";
 import type { Snapshot } from "../../shared/transactions/snapshot.ts";
 import { ignore, waitFor, type WaitOptions } from "../../shared/wait.ts";
 import { hasOwner, withLocked } from "./at-rest.ts";
@@ -65,6 +68,16 @@ export async function withSnapshot<T>(
   }
 }
 
+/** Of a file that need not exist yet. */
+export function locationOf(name: string): Promise<FileLocation> {
+  return locate(nodeEnvironment(), name, "a", {});
+}
+
+export async function isSameFile(one: string, other: string): Promise<boolean> {
+  const [first, second] = [await locationOf(one), await locationOf(other)];
+  return first.path === second.path && !first.remote === !second.remote;
+}
+
 /** Under the lock, so that nothing is lost that another process has written meanwhile. */
 async function removeIfEmpty(name: string): Promise<void> {
   const env = nodeEnvironment();
@@ -88,21 +101,36 @@ export async function writing<T>(
   use: (file: File) => Promise<T>,
   { trackOrder }: Pick<OpenOptions, "trackOrder"> = {},
 ): Promise<T> {
-  const existed = (await nodeDisk.status(path)) !== undefined;
+  const { exists, remote } = await locationOf(path);
   const file = await open(path, "a", { followDurability: true, trackOrder });
   try {
     return await closingAfter(file, use);
   } catch (error) {
-    if (!existed) await removeIfEmpty(path).catch(ignore);
+    if (!exists && !remote) await removeIfEmpty(path).catch(ignore);
     throw error;
   }
 }
 
-/** The length of a file, or of all the subfiles of a striped one, and its stripes. */
-export async function layoutOf(path: string): Promise<{ size: number; stripes?: Stripes }> {
+interface Layout {
+  /** The length of the file, or of all the subfiles of a striped one. */
+  size: number;
+  stripes?: Stripes;
+  /** Whether only a concentrator reaches its bytes. */
+  isRemote?: true;
+}
+
+export async function layoutOf(name: string): Promise<Layout> {
   const env = nodeEnvironment();
-  const { storage, stripes } = await openDataFile(env, await env.disk.realPath(path), { writable: false });
-  return { size: await storage.size().finally(() => storage.close()), stripes };
+  const { path, remote } = await locationOf(name);
+  if (remote) return { ...(await describeRemote(env, remote, path)), isRemote: true };
+  try {
+    const { storage, stripes } = await openDataFile(env, path, { writable: false });
+    return { size: await storage.size().finally(() => storage.close()), stripes };
+  } catch (error) {
+    const serve = error instanceof SubfilesElsewhere && namedServe(env);
+    if (!serve) throw error;
+    return { ...(await describeRemote(env, serve, path)), isRemote: true };
+  }
 }
 
 export async function objectAt(file: File, path: string): Promise<Hdf5Object> {

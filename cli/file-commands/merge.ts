@@ -7,10 +7,9 @@ import { fromWireError, H5CoordError, toWireError, type WireError } from "../../
 import type { Context } from "../../shared/hdf5/context.ts";
 import { Catalog } from "../../shared/hdf5/netcdf/catalog.ts";
 import { readRootSigns } from "../../shared/hdf5/netcdf/numbering.ts";
-import { nodeDisk } from "../../shared/node/disk.ts";
 import { programPath } from "../../shared/node/programs.ts";
 import { printable } from "../../shared/terminal.ts";
-import { layoutOf, reading, writing } from "./files.ts";
+import { isSameFile, layoutOf, locationOf, reading, writing } from "./files.ts";
 import { interruptible } from "./interrupt.ts";
 import { copySource, type MergeJob, type Report } from "./merge-job.ts";
 import { assertMadeByMerge, markAsMerged } from "./merge-mark.ts";
@@ -33,12 +32,11 @@ async function planJobs(
   destination: string,
   sources: string[],
 ): Promise<{ jobs: MergeJob[]; hasNetcdf: boolean }> {
-  const target = await nodeDisk.realPath(destination);
   const jobs = new Map<string, MergeJob>();
   let hasNetcdf = false;
   for (const source of sources) {
     const { name } = parse(source);
-    if ((await nodeDisk.realPath(source)) === target) {
+    if (await isSameFile(source, destination)) {
       throw new H5CoordError("INVALID_ARGUMENT", `${source} is the destination, and cannot be a source too`);
     }
     const competitor = jobs.get(name)?.source;
@@ -124,7 +122,7 @@ export async function merge(
   options: { jobs: number; add?: boolean },
 ): Promise<void> {
   const { jobs, hasNetcdf } = await planJobs(destination, sources);
-  const isNew = !(await nodeDisk.status(destination))?.size;
+  const isNew = !(await locationOf(destination)).exists || (await layoutOf(destination)).size === 0;
   if (!isNew && !options.add) await assertMadeByMerge(destination);
   const workers = Math.min(options.jobs, jobs.length);
   // The largest first, so that no process is left with one at the end.

@@ -4,13 +4,12 @@ import { assertNoStockWriter } from "../../shared/dumper/stock-writer.ts";
 import type { Environment } from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import { hdf5Format } from "../../shared/hdf5/structures/superblock.ts";
-import { systemEnvironment } from "../../shared/node/environment.ts";
 import { buildDataFile, type WriteContents } from "../../shared/storage/create-file.ts";
 import type { DataFile } from "../../shared/storage/data-file.ts";
 import type { Storage, Stripes } from "../../shared/storage/storage.ts";
 import { checkStripes } from "../../shared/storage/striped/settings.ts";
 import { printable } from "../../shared/terminal.ts";
-import { assertUnowned, assertWhole, withLocked } from "./at-rest.ts";
+import { assertUnowned, assertWhole, restingEnvironment, withLocked } from "./at-rest.ts";
 import { copyBytes } from "./copy-bytes.ts";
 import { restateStripes } from "./driver-info.ts";
 import { interruptible } from "./interrupt.ts";
@@ -77,7 +76,7 @@ async function convert(env: Environment, conversion: Conversion): Promise<Stripe
 
 export async function stripe(name: string, stripes: Partial<Stripes>): Promise<void> {
   checkStripes(stripes);
-  const env = systemEnvironment();
+  const env = await restingEnvironment();
   const path = await env.disk.realPath(name);
   const { count, size } = (await convert(env, { from: path, to: path, stripes }))!;
   await print([
@@ -86,7 +85,7 @@ export async function stripe(name: string, stripes: Partial<Stripes>): Promise<v
 }
 
 export async function fuse(name: string, out: string): Promise<void> {
-  const env = systemEnvironment();
+  const env = await restingEnvironment();
   const [from, to] = [await env.disk.realPath(name), await env.disk.realPath(out)];
   const assertAllowed = async ({ stripes }: DataFile): Promise<void> => {
     if (!stripes)

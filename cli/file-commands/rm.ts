@@ -1,13 +1,12 @@
 // h5coord rm
 import { withFile } from "../../shared/disk-io.ts";
 import { H5CoordError } from "../../shared/errors.ts";
-import { systemEnvironment } from "../../shared/node/environment.ts";
 import { setAt } from "../../shared/storage/create-file.ts";
 import { removeSet } from "../../shared/storage/striped/set-files.ts";
-import { assertUnowned, lock } from "./at-rest.ts";
+import { assertUnowned, lock, restingEnvironment } from "./at-rest.ts";
 
 export async function rm(name: string): Promise<void> {
-  const env = systemEnvironment();
+  const env = await restingEnvironment();
   const path = await env.disk.realPath(name);
   await assertUnowned(env, path);
   await withFile(env.disk, path, "write", async (stub) => {
@@ -20,7 +19,7 @@ export async function rm(name: string): Promise<void> {
         `No subfiles surely belong to ${name}. Remove it as any other file.`,
       );
     }
-    await removeSet(env.disk, set);
+    await removeSet(env, set);
     await env.disk.remove(path);
   });
 }

@@ -7,6 +7,7 @@ import type { CoordinatorChoice } from "../blocks/discovery.ts";
 import type { Blocks } from "../blocks/interface.ts";
 import { lateGiveUp, openFile } from "../blocks/open.ts";
 import { FILE_OPTION_TYPES, type FileOptions, type OpenMode } from "../blocks/open-options.ts";
+import { remoteNames } from "../concentrator/remote-files.ts";
 import type { Client } from "../services/client.ts";
 import type { ClientEnvironment } from "../session/environment.ts";
 import { Binding } from "./binding.ts";
@@ -39,17 +40,20 @@ const OPTION_TYPES: OptionTypes<OpenFileOptions> = {
 
 /** Other files are opened for reading, with this process's own rights. */
 function othersOf(
-  { env, path: realPath }: Blocks,
+  { env, path: realPath, remote }: Blocks,
   openedAs: string,
   options: OpenFileOptions,
 ): FileSettings["others"] {
   const { wrapStorage, externalStorage } = options;
   const naming = { realPath, openedAs: resolve(openedAs) };
-  const open = (path: string): Promise<OpenFile> => attach(env, path, "r", { wrapStorage, externalStorage });
+  const names = remote ? remoteNames(env, remote) : env.disk;
+  const where = remote && { coordinator: options.coordinator, remote: true };
+  const open = (path: string): Promise<OpenFile> =>
+    attach(env, path, "r", { wrapStorage, externalStorage, ...where });
   return {
-    find: (name, kind) => findOther(env.disk, naming, name, kind),
+    find: (name, kind) => findOther(names, naming, name, kind),
     async openLinked(name) {
-      const place = await findOther(env.disk, naming, name, "link");
+      const place = await findOther(names, naming, name, "link");
       if (place) return open(place.realPath);
       throw new H5CoordError("NOT_FOUND", `${name} does not exist`);
     },
@@ -69,11 +73,16 @@ async function attach(
   env: ClientEnvironment,
   path: string,
   mode: OpenMode,
-  options: OpenFileOptions,
+  options: OpenFileOptions & { remote?: boolean },
 ): Promise<OpenFile> {
   const { externalLinks = true, externalStorage = false, trackOrder, ...fileOptions } = options;
   const blocks = await openFile(env, path, mode, hdf5Format, fileOptions);
   try {
+    if (externalStorage && blocks.remote)
+      throw new H5CoordError(
+        "UNSUPPORTED",
+        `externalStorage needs the folder of ${blocks.path} on this host`,
+      );
     const { signal, timeoutMs } = options;
     const geometry = await blocks.view((tx) => readGeometry(tx, blocks.path), { signal, timeoutMs });
     const file = new OpenFile(blocks, geometry, {

@@ -1,7 +1,7 @@
 // libhdf5's rules for finding the files that external links and virtual datasets name.
 import { basename, dirname, isAbsolute, resolve } from "node:path";
-import type { Disk } from "../../shared/environment.ts";
 import type { OtherPlace } from "../../shared/hdf5/objects/other-files.ts";
+import type { FileNames } from "../concentrator/remote-files.ts";
 
 const ORIGIN = /^\$\{ORIGIN\}/;
 
@@ -20,7 +20,7 @@ function foldersFor(kind: "source" | "link", { realPath, openedAs }: Naming): st
 
 /** Of an absolute path that is out of date, the last name is looked for as a relative one is. */
 export async function findOther(
-  disk: Disk,
+  disk: FileNames,
   naming: Naming,
   name: string,
   kind: "source" | "link",

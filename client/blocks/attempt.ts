@@ -126,6 +126,17 @@ export class Attempt extends BufferedTransaction implements CoordinatedTransacti
     return typeof taking === "number" ? taking : this.asking(taking);
   }
 
+  /** A concentrator may have ended under the write. The next try then takes other space. */
+  protected override async writeFresh(address: number, bytes: Uint8Array): Promise<void> {
+    try {
+      await super.writeFresh(address, bytes);
+    } catch (error) {
+      if (!isInterruption(error)) throw error;
+      this.stale = true;
+      throw new Stale();
+    }
+  }
+
   /** Passes on the result of a request to the coordinator, and notes what its failure means for the attempt. */
   private async asking<T>(request: Promise<T>): Promise<T> {
     try {

@@ -94,6 +94,15 @@ function borrowed(connection: Connection): ConnectionUse {
   return { connection, release() {} };
 }
 
+/** The `serve` that the user has named, if any. */
+export function namedServe(
+  env: ClientEnvironment,
+  choice = configuredUrl(env) as CoordinatorChoice | undefined,
+): Route | undefined {
+  const route = typeof choice === "object" ? choice.connection.route : routeTo(env, choice ?? "local");
+  return route.home === undefined ? route : undefined;
+}
+
 /** The named coordinator, else that of `H5COORD_URL`, else the file's owner, else the local one. */
 export function finderFor(
   env: ClientEnvironment,

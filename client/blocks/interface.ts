@@ -9,6 +9,7 @@ import type {
 } from "../../shared/transactions/transaction.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
 import type { ClientEnvironment } from "../session/environment.ts";
+import type { Route } from "../session/route.ts";
 
 export interface UpdateOptions extends WaitOptions {
   /**
@@ -49,6 +50,8 @@ export interface Blocks {
   /** The real path. */
   readonly path: string;
   readonly writable: boolean;
+  /** The `serve` on whose host the path is, where this host does not have the file. */
+  readonly remote?: Route;
   /** Runs a read-only operation on a consistent, durable state no older than the call. */
   view<T>(operation: Operation<T>, options?: WaitOptions): Promise<T>;
   /** Runs an operation exactly once, atomically and durably. */

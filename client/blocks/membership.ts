@@ -60,6 +60,16 @@ export class Membership {
     return this.session?.ended ? undefined : this.session;
   }
 
+  /** It may have ended. */
+  get last(): Session | undefined {
+    return this.session;
+  }
+
+  /** It can change with the file's owner. */
+  get isRelayed(): boolean {
+    return this.session?.isRelayed === true;
+  }
+
   /** It can change with the file's open period. */
   get durability(): Joined["durability"] | undefined {
     return this.session?.joined.durability;
@@ -156,7 +166,12 @@ export class Membership {
     const { connection } = this.owner;
     if (!session || !connection) return undefined;
     // A write that is under way may land after a close, in space that is no longer ours.
-    const file = { path, inode: session.joined.inode, member: isWriting ? undefined : this.id };
+    const file = {
+      path,
+      inode: session.joined.inode,
+      member: isWriting ? undefined : this.id,
+      remote: this.terms.remote,
+    };
     const { route, connected } = connection;
     if (route.starts || route.isInvited) return file;
     const endpoint = route.endpoint();

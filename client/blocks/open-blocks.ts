@@ -6,6 +6,7 @@ import type { Snapshot } from "../../shared/transactions/snapshot.ts";
 import type { CommitPosition, ObjectId, Operation, Staged } from "../../shared/transactions/transaction.ts";
 import { ignore, waitFor, type WaitOptions } from "../../shared/wait.ts";
 import type { ClientEnvironment } from "../session/environment.ts";
+import type { Route } from "../session/route.ts";
 import { Admission } from "./admission.ts";
 import { engineSender } from "./engine-calls.ts";
 import { type Blocks, POLL_MS, type SnapshotOptions, type UpdateOptions } from "./interface.ts";
@@ -13,6 +14,8 @@ import type { Transactions } from "./transactions.ts";
 
 /** The coordinator times `flush` and `close`, since it knows what is in the way. Our own timer is the fallback. */
 const TIMER_SLACK_MS = 1000;
+
+export type Reader = Pick<DataReader, "view" | "snapshot">;
 
 function withSlack({ signal, timeoutMs }: WaitOptions): WaitOptions {
   return {
@@ -31,14 +34,16 @@ export class OpenBlocks implements Blocks {
   readonly writable: boolean;
   readonly transactions: Transactions;
   readonly sendToEngine: Blocks["sendToEngine"];
-  private readonly reader?: DataReader;
+  readonly remote?: Route;
+  private readonly reader?: Reader;
   private readonly usesEngine: boolean;
   private readonly admission = new Admission();
   private readonly cancelCloseAtExit?: Cancel;
   private closing?: Promise<{ flushed: boolean }>;
 
   /** A client with a storage layer of its own does not use the engine, whose I/O would go round that. */
-  constructor(transactions: Transactions, reader: DataReader | undefined, usesEngine: boolean) {
+  constructor(transactions: Transactions, reader: Reader | undefined, usesEngine: boolean, remote?: Route) {
+    this.remote = remote;
     this.usesEngine = usesEngine;
     ({ env: this.env, path: this.path, writable: this.writable } = transactions.membership);
     this.transactions = transactions;

@@ -1,24 +1,32 @@
 // Opening a file of any format.
-import { dirname } from "node:path";
 import type { FileFormat } from "../../shared/dumper/file-format.ts";
 import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
 import { mountOf } from "../../shared/hosts.ts";
 import { type DataFile, openDataFile } from "../../shared/storage/data-file.ts";
-import { assertIsFile } from "../../shared/storage/file-storage.ts";
 import type { Storage } from "../../shared/storage/storage.ts";
 import { subfilingVariables } from "../../shared/storage/striped/settings.ts";
+import { SubfilesElsewhere } from "../../shared/storage/striped/subfile-hosts.ts";
 import { DataIo } from "../../shared/transactions/data-io.ts";
 import { DataReader, type Writers } from "../../shared/transactions/reader.ts";
 import { ignore, onGiveUp } from "../../shared/wait.ts";
+import { Relay } from "../concentrator/relay.ts";
 import type { ClientEnvironment } from "../session/environment.ts";
+import type { Route } from "../session/route.ts";
 import { checkOpening } from "./check-options.ts";
-import { type CoordinatorChoice, finderFor } from "./discovery.ts";
+import { type CoordinatorChoice, finderFor, namedServe } from "./discovery.ts";
 import { Membership } from "./membership.ts";
-import { OpenBlocks } from "./open-blocks.ts";
+import { locate } from "./locate.ts";
+import { OpenBlocks, type Reader } from "./open-blocks.ts";
 import type { FileOptions, OpenMode } from "./open-options.ts";
+import { RemoteReader } from "./remote-reader.ts";
+import { RoutedStorage } from "./routed-storage.ts";
 import { Transactions } from "./transactions.ts";
 
-export type OpenFileOptions = FileOptions & { coordinator?: CoordinatorChoice };
+export type OpenFileOptions = FileOptions & {
+  coordinator?: CoordinatorChoice;
+  /** Takes the path for one of the coordinator's host. */
+  remote?: boolean;
+};
 
 /** How far an open has got. */
 interface OpenProgress {
@@ -28,23 +36,13 @@ interface OpenProgress {
 
 const STORAGE_METHODS = ["read", "write", "size", "truncate", "sync", "close"] as const;
 
-function wrapped({ storage }: DataFile, { wrapStorage }: FileOptions): Storage {
+function wrapped(storage: Storage, { wrapStorage }: FileOptions): Storage {
   const outer = wrapStorage ? wrapStorage(storage) : storage;
   if (STORAGE_METHODS.every((name) => typeof outer?.[name] === "function")) return outer;
   throw new H5CoordError(
     "INVALID_ARGUMENT",
     `wrapStorage must return a Storage, with ${STORAGE_METHODS.join(", ")}`,
   );
-}
-
-/** Tells the common mistakes before a coordinator is started for them. */
-async function checkPlace({ disk }: ClientEnvironment, path: string, mode: OpenMode): Promise<void> {
-  const found = await disk.status(path);
-  if (found) return assertIsFile(path, found.kind);
-  if ((await disk.status(dirname(path)))?.kind !== "folder") {
-    throw new H5CoordError("NOT_FOUND", `Cannot open ${path}: the folder ${dirname(path)} does not exist`);
-  }
-  if (mode === "r" || mode === "r+") throw new H5CoordError("NOT_FOUND", `${path} does not exist`);
 }
 
 function writersOf(transactions: Transactions): Writers {
@@ -59,29 +57,82 @@ function writersOf(transactions: Transactions): Writers {
   };
 }
 
-async function attach(membership: Membership, format: FileFormat, options: FileOptions): Promise<OpenBlocks> {
-  const { env, path, writable } = membership;
-  const joined = writable ? (await membership.join()).joined : undefined;
-  const data = await openDataFile(env, path, { writable, stripes: options.stripes });
+/** Puts a handle together on its storage, which is closed if that fails. */
+async function assemble(
+  membership: Membership,
+  storage: RoutedStorage,
+  options: FileOptions,
+  readerOn: (storage: Storage, writers: Writers) => Promise<Reader>,
+  remote?: Route,
+): Promise<OpenBlocks> {
+  const { path, writable } = membership;
   try {
-    const { inode } = await data.anchor.status();
-    if (joined && joined.inode !== inode) {
-      throw new H5CoordError(
-        "FILE_CHANGED",
-        `${path} is not the file that its coordinator has under that name`,
-      );
-    }
-    const transactions = new Transactions(
-      membership,
-      new DataIo(path, wrapped(data, options), () => writable && membership.durability === "power"),
-    );
-    const file = { env, path, data, storage: transactions.io.storage, inode, format };
-    const reader = writable ? undefined : new DataReader(file, writersOf(transactions));
-    return new OpenBlocks(transactions, reader, options.wrapStorage === undefined);
+    await storage.prepare(options.stripes);
+    const syncs = (): boolean => writable && membership.durability === "power";
+    const transactions = new Transactions(membership, new DataIo(path, wrapped(storage, options), syncs));
+    const reader = writable ? undefined : await readerOn(transactions.io.storage, writersOf(transactions));
+    return new OpenBlocks(transactions, reader, options.wrapStorage === undefined, remote);
   } catch (error) {
-    await data.storage.close().catch(ignore);
+    await storage.close().catch(ignore);
     throw error;
   }
+}
+
+function attachHere(membership: Membership, format: FileFormat, options: FileOptions): Promise<OpenBlocks> {
+  const { env, path, writable } = membership;
+  let found: { data: DataFile; inode: string };
+  const openDirect = async (): Promise<Storage> => {
+    const data = await openDataFile(env, path, { writable, stripes: options.stripes });
+    try {
+      const { inode } = await data.anchor.status();
+      if (writable && membership.last?.joined.inode !== inode)
+        throw new H5CoordError(
+          "FILE_CHANGED",
+          `${path} is not the file that its coordinator has under that name`,
+        );
+      found = { data, inode };
+      return data.storage;
+    } catch (error) {
+      await data.storage.close().catch(ignore);
+      throw error;
+    }
+  };
+  const routed = new RoutedStorage(membership, { openDirect });
+  return assemble(membership, routed, options, async (storage, writers) => {
+    const reader = new DataReader({ env, path, ...found, storage, format }, writers);
+    routed.isAtRest = () => reader.holdsLock;
+    return reader;
+  });
+}
+
+function attachRemote(
+  membership: Membership,
+  format: FileFormat,
+  options: FileOptions,
+  route: Route,
+): Promise<OpenBlocks> {
+  const { env, path, id: member, last } = membership;
+  const relay = new Relay(env, route, { path, inode: last?.joined.inode, member, writes: false });
+  const readerOn = async (storage: Storage, writers: Writers): Promise<Reader> => {
+    const { inode } = await relay.describe();
+    return new RemoteReader({ env, path, relay, storage, inode, format }, writers);
+  };
+  return assemble(membership, new RoutedStorage(membership, { relay }), options, readerOn, route);
+}
+
+async function attach(
+  membership: Membership,
+  format: FileFormat,
+  options: OpenFileOptions,
+  remote: Route | undefined,
+): Promise<OpenBlocks> {
+  if (membership.writable) await membership.join();
+  if (remote) return attachRemote(membership, format, options, remote);
+  return attachHere(membership, format, options).catch((error: unknown) => {
+    const serve = error instanceof SubfilesElsewhere && namedServe(membership.env, options.coordinator);
+    if (!serve) throw error;
+    return attachRemote(membership, format, options, serve);
+  });
 }
 
 async function connect(
@@ -93,18 +144,27 @@ async function connect(
   progress: OpenProgress,
 ): Promise<OpenBlocks> {
   const settings = checkOpening(given, mode, options);
-  const path = await env.disk.realPath(given);
+  const { path, remote } = await locate(env, given, mode, options);
   const finder = finderFor(env, path, options.coordinator);
-  await checkPlace(env, path, mode);
   const durability = options.durability ?? (options.followDurability ? undefined : "power");
   const { stripes } = options;
   const subfiling = subfilingVariables(env);
-  const mount = await mountOf(env, path);
-  const terms = { path, mode, format: format.name, durability, settings, stripes, subfiling, mount };
+  const place = remote ? { remote: true } : { mount: await mountOf(env, path) };
+  const terms = {
+    path,
+    mode,
+    format: format.name,
+    durability,
+    settings,
+    stripes,
+    subfiling,
+    relays: true,
+    ...place,
+  };
   const membership = (progress.membership = new Membership(env, finder, terms));
   if (progress.givenUp) membership.drop();
   try {
-    return await attach(membership, format, options);
+    return await attach(membership, format, options, remote);
   } catch (error) {
     if (membership.current && !hasCode(error, "UNREACHABLE")) await membership.leave().catch(ignore);
     membership.drop();

@@ -12,7 +12,11 @@ import type { ConnectionUse, Finder } from "./discovery.ts";
 const OWNER_PATIENCE_MS = 3000;
 const MAX_PAUSE_MS = 250;
 
-export type JoinTerms = Omit<OpenRequest, "member" | "origin"> & { member?: string };
+export type JoinTerms = Omit<OpenRequest, "member" | "origin"> & {
+  member?: string;
+  /** Whether the path is one of the coordinator's host, so that what this host has there does not count. */
+  remote?: boolean;
+};
 
 export interface OpeningMember {
   readonly env: ClientEnvironment;
@@ -48,7 +52,7 @@ export class OwnerConnection {
 
   /** Calls `begin` in the turn of the answer. Gives undefined if the member was not joined. */
   async open<T>(
-    terms: JoinTerms,
+    { remote, ...terms }: JoinTerms,
     begin: (connection: Connection, joined: Joined) => T,
   ): Promise<T | undefined> {
     const { visit } = this.finder;
@@ -68,7 +72,9 @@ export class OwnerConnection {
           continue;
         }
         if (!use.connection.connected) await use.connection.ready();
-        origin = await originOf(this.member.env, this.member.path, use.moveOn !== undefined);
+        origin = remote
+          ? { account: this.member.env.processes.account?.() }
+          : await originOf(this.member.env, this.member.path, use.moveOn !== undefined);
         this.assertOpen();
         this.asked = true;
         const reply = await use.connection.calls<FileCalls>()("open", {

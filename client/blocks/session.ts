@@ -4,6 +4,7 @@ import type { FileCalls, Joined } from "../../shared/protocol/files.ts";
 import type { SendRequest } from "../../shared/protocol/requester.ts";
 import type { Reservation } from "../../shared/transactions/reservation.ts";
 import type { Connection } from "../session/connection.ts";
+import type { Route } from "../session/route.ts";
 import type { Cache } from "./cache.ts";
 
 type SessionCalls = FileCalls & Record<`hdf5.${string}`, { request: object; reply: object }>;
@@ -15,7 +16,11 @@ export class Session {
   readonly cache: Cache;
   /** Shared by sessions for as long as the coordinator remembers the member. */
   readonly reservation: Reservation;
+  readonly route: Route;
+  /** Whether the member's reads and writes go through a concentrator. */
+  readonly isRelayed: boolean;
   ended = false;
+  onEnd?: () => void;
   /** Why the coordinator let go, if that was a failure. */
   fault?: H5CoordError;
   private readonly send: SendRequest<SessionCalls>;
@@ -23,6 +28,8 @@ export class Session {
 
   constructor(connection: Connection, joined: Joined, cache: Cache, reservation: Reservation) {
     this.send = connection.calls<SessionCalls>();
+    this.route = connection.route;
+    this.isRelayed = joined.data?.way === "concentrator";
     this.joined = joined;
     this.cache = cache;
     this.reservation = reservation;
@@ -50,6 +57,7 @@ export class Session {
     if (!isInterruption(fault)) this.fault ??= fault;
     if (this.ended) return;
     this.ended = true;
+    this.onEnd?.();
     queueMicrotask(() => {
       for (const reject of this.unanswered) reject(interrupted());
       this.unanswered.clear();

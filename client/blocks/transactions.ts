@@ -145,7 +145,9 @@ export class Transactions implements BatchDependencies {
         const { failures } = this.io;
         const { found } = last;
         progress.writing = true;
-        if (last.attempt.sent.drain) await this.update((attempt) => redirectAll(attempt, found));
+        // A concentrator writes only to reserved space.
+        if (last.attempt.sent.drain || this.membership.isRelayed)
+          await this.update((attempt) => redirectAll(attempt, found));
         else {
           await this.io.write(found.requests);
           await this.io.sync(failures);

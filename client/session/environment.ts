@@ -32,6 +32,8 @@ export interface LeftOpen {
   inode: string;
   /** Absent where the writer must keep its space. Its commits are then only dumped. */
   member?: string;
+  /** Whether the path is one of the coordinator's host. */
+  remote?: boolean;
   /** Absent for a local coordinator, which the file's folder names. */
   endpoint?: Endpoint;
 }

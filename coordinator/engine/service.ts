@@ -1,11 +1,12 @@
 // The way of each HDF5 message to the engine of its file.
 import * as z from "zod";
+import type { DataWay } from "../../shared/data-way.ts";
 import { H5CoordError, hasCode, snapshotEnded } from "../../shared/errors.ts";
 import type { Hdf5File } from "../../shared/hdf5/objects/hdf5-file.ts";
 import type { OperationDefinition, Result } from "../../shared/hdf5/operations/operation.ts";
 import { OPERATIONS } from "../../shared/hdf5/operations/table.ts";
 import type { HeapCursor } from "../../shared/hdf5/types/global-heap.ts";
-import { sharingWith } from "../../shared/hosts.ts";
+import { mountOf } from "../../shared/hosts.ts";
 import { OPERATION_LIMITS } from "../../shared/limits.ts";
 import { assertStandsIn } from "../../shared/origin.ts";
 import type { FileCalls, OpenRequest } from "../../shared/protocol/files.ts";
@@ -27,6 +28,7 @@ import { type Epoch, epochEnded } from "../files/epoch.ts";
 import type { FileService, MemberPlace } from "../files/service.ts";
 import { type Invocation, invoke } from "./calls.ts";
 import { ChangeQueue } from "./change-queue.ts";
+import { wayOfClient } from "./client-way.ts";
 import { Conversation } from "./conversation.ts";
 import { Engine, type EngineEnvironment } from "./engine.ts";
 import { Import } from "./import.ts";
@@ -45,9 +47,13 @@ interface Try {
 /** What the engine keeps for a connection. One with no HDF5 code has one file open. */
 interface PeerState {
   reading?: Reading;
+  way?: DataWay;
   conversation?: Conversation<Try>;
   import?: Import;
 }
+
+/** With `bypass`, a client that opens the file itself must go past its host's cache. */
+type FileDescription = Awaited<ReturnType<typeof identify>> & { data: DataWay; bypass: boolean };
 
 export interface EngineContext {
   readonly env: EngineEnvironment;
@@ -320,9 +326,12 @@ export class EngineService implements Service {
     const origin = { ...request.origin, view: request.origin?.view ?? (await env.disk.view(path)) };
     const terms: OpenRequest = { ...request, path, origin, format: "hdf5", settings: {} };
     const { pid, started, realm } = env.processes.self;
-    // A missing folder is reported by the open.
-    const sharing = await sharingWith(env, path, peer.process).catch(() => "nowhere");
-    const common = { path, coordinator: `${realm} ${pid} ${started}`, onClusterOnly: sharing === "cluster" };
+    const common = { path, coordinator: `${realm} ${pid} ${started}` };
+    const describe = async (data: DataFile): Promise<FileDescription> => {
+      const own = await mountOf(env, path);
+      client.way = wayOfClient(own, peer.process, request.cache, data);
+      return { ...(await identify(data)), data: client.way, bypass: own.bypassesCache === true };
+    };
     if (request.mode === "r") {
       const reading = await openReading(
         env,
@@ -330,7 +339,7 @@ export class EngineService implements Service {
         (storage) => this.writersFor(peer, terms, storage),
         scope?.inode,
       );
-      const file = await describeFile(reading.data, sharing).finally(() => {
+      const file = await describe(reading.data).finally(() => {
         if (!peer.connected) return reading.release();
         client.reading?.release();
         client.reading = reading;
@@ -339,14 +348,21 @@ export class EngineService implements Service {
     }
     const joined = await this.join(peer, terms);
     if (!joined.joined) throw epochEnded(path);
-    const { durability, life: openPeriod, resumed, settings } = joined;
+    const { durability, life: openPeriod, run, resumed, settings } = joined;
     const data = await openDataFile(env, path, { writable: false }).catch((error: unknown) => {
       throw hasCode(error, "NOT_FOUND") ? epochEnded(path) : error;
     });
-    const file = await describeFile(data, sharing).finally(() => data.storage.close());
+    const file = await describe(data).finally(() => data.storage.close());
     if (file.inode !== joined.inode) throw epochEnded(path);
+    const place = this.context.files.place(peer, request.member, "write");
+    if (place.file.epochId !== run) throw epochEnded(path);
+    place.roster.setWay(place.member, file.data);
+    if (file.data.way === "concentrator")
+      await new Promise<void>((ok, fail) =>
+        place.file.answerWhenDurable(this.context.files.tracked(place.member, { ok, fail }), undefined),
+      );
     const aligned = settings.alignment > 1 || settings.pageSize !== undefined;
-    return { ...common, ...file, durability, life: openPeriod, resumed, aligned };
+    return { ...common, ...file, durability, life: openPeriod, run, resumed, aligned };
   }
 
   private join(peer: Peer, terms: OpenRequest): Promise<FileCalls["open"]["reply"]> {
@@ -367,6 +383,8 @@ export class EngineService implements Service {
       redirects: true,
       join: async () => {
         const reply = await this.join(peer, terms);
+        if (files.hasMember(peer, member))
+          files.place(peer, member, "read").member.data = this.clients.get(peer)?.way;
         return reply.joined ? reply.inode : undefined;
       },
       leave: async () => files.leave(peer, member),
@@ -392,14 +410,12 @@ export class EngineService implements Service {
   }
 }
 
-/** What tells the file from a later one at its path, and whether the client can read and write it by itself. */
-async function describeFile(
-  { anchor, stripes }: DataFile,
-  sharing: string,
-): Promise<{ inode: string; [field: string]: unknown }> {
+/** What tells the file from a later one at its path. */
+async function identify({
+  anchor,
+}: DataFile): Promise<{ inode: string; birth: string; knowsBirth: boolean }> {
   const { inode, bornAt, changedAt } = await anchor.status();
-  const direct = sharing !== "nowhere" && stripes === undefined;
-  return { inode, birth: String(bornAt), knowsBirth: bornAt !== changedAt, direct };
+  return { inode, birth: String(bornAt), knowsBirth: bornAt !== changedAt };
 }
 
 function refuseOlderClient(): never {

@@ -14,6 +14,8 @@ export interface Epoch {
   creator?: string;
   /** From where that dumper sees the file. */
   mount?: Mount;
+  /** Whether the file's subfiles lie at concentrators. */
+  scattered?: boolean;
   /** Is called when the file could be finished. If it has started work, that is put off until after the next dump. */
   startTidying?: () => boolean;
   /** Is called when the epoch ends. */

@@ -1,5 +1,6 @@
 // One epoch of a file: its state, its journal, and the requests of its members.
 // Grants and refreshes go out at once. Whatever an application may learn or rely on waits for the journal.
+import type { DataWay } from "../../shared/data-way.ts";
 import type { Environment } from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import type { ExtentTuple } from "../../shared/extents.ts";
@@ -41,6 +42,7 @@ export interface Member extends TicketOwner {
   readonly writable: boolean;
   /** A Node client that does not is of a release that knows no pages. */
   readonly statesMount: boolean;
+  data?: DataWay;
   /** Its requests that are under way. */
   readonly unanswered: Set<Reply<never>>;
 }

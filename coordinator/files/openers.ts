@@ -1,6 +1,6 @@
 // The opens of one file that are not answered yet.
+import { TO_SUBFILE_HOSTS, wayOfOpener } from "../../shared/data-way.ts";
 import { H5CoordError, hasCode } from "../../shared/errors.ts";
-import { assertMayWriteTogether } from "../../shared/hosts.ts";
 import type { FileCalls, OpenRequest } from "../../shared/protocol/files.ts";
 import type { Peer, Reply } from "../core/service.ts";
 import { admission, makesFile } from "./admission.ts";
@@ -67,7 +67,7 @@ export class Openers {
     this.joining.clear();
   }
 
-  admit({ file, roster, creator, mount }: Epoch): void {
+  admit({ file, roster, creator, mount, scattered }: Epoch): void {
     const { path, dumps, lease, dumperView } = this.owned;
     roster.removeDead();
     // Only another program's lock is a reason to go ahead: a missing dumper or a failing disk is waited for, and then reported.
@@ -79,7 +79,8 @@ export class Openers {
           lease.hurry();
           continue;
         }
-        if (mount) assertMayWriteTogether(path, mount, request.mount);
+        const data =
+          scattered && request.relays ? TO_SUBFILE_HOSTS : mount && wayOfOpener(path, mount, request);
         if (request.force) roster.writeOffAbsent();
         const when = admission(file.state, roster, request, creator);
         // Readers keep the file from being finished, and must not keep a writer out.
@@ -89,6 +90,7 @@ export class Openers {
         // A reader would only be told to leave again.
         if (request.mode === "r" && !roster.keepsOpen && !dumps.blocker) continue;
         const joined = roster.join(peer, request);
+        if (data) roster.setWay(roster.members.get(request.member)!, data);
         this.waiting.delete(opener);
         this.joining.add(opener);
         file.journal.whenDurable(() => {
@@ -100,7 +102,7 @@ export class Openers {
           const engine = this.context.access !== undefined && file.state.facts.format === "hdf5";
           // The maker of a file was entered with its journal, and has had no answer before.
           const resumed = joined.resumed && !makesFile(request);
-          reply.ok({ ...joined, resumed, recovered: this.owned.recovered, engine });
+          reply.ok({ ...joined, resumed, recovered: this.owned.recovered, engine, data });
         });
       } catch (error) {
         if (!(error instanceof H5CoordError) || hasCode(error, "INTERNAL")) throw error;

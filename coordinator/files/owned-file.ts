@@ -3,6 +3,7 @@ import { DEFAULT_ALLOCATOR_SETTINGS, type SpaceSettings } from "../../shared/all
 import type { ProcessId } from "../../shared/environment.ts";
 import { H5CoordError, hasCode, messageOf, toWireError } from "../../shared/errors.ts";
 import type { Mount } from "../../shared/hosts.ts";
+import { IO_LIMITS } from "../../shared/limits.ts";
 import type { Adoption, DumpCalls } from "../../shared/protocol/dumps.ts";
 import type { OpenRequest } from "../../shared/protocol/files.ts";
 import { journalName, ownerFolder } from "../../shared/protocol/owner.ts";
@@ -190,7 +191,7 @@ export class OwnedFile {
     });
   }
 
-  ready(inode: string, creator: string | undefined, mount: Mount): void {
+  ready(inode: string, creator: string | undefined, mount: Mount, scattered = false): void {
     const epoch = this.loaded();
     const { ready, facts, end } = epoch.file.state;
     if (!ready || facts.inode !== inode || end !== undefined) epoch.file.record({ type: "ready", inode });
@@ -198,6 +199,8 @@ export class OwnedFile {
     if (this.intent) this.dumperView.vouchFor(this.intent.request);
     epoch.creator = creator;
     epoch.mount = mount;
+    epoch.scattered = scattered;
+    if (scattered) epoch.roster.lateWritesMs = 2 * IO_LIMITS.subfileLeaseMs;
     this.dumps.blocker = undefined;
     epoch.roster.removeDead();
     epoch.file.snapshots.releaseUnused();

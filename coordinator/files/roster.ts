@@ -1,9 +1,11 @@
 // Who has a loaded file open, and what becomes of writers whose connection has ended.
+import type { DataWay } from "../../shared/data-way.ts";
 import type { Processes, ProcessId } from "../../shared/environment.ts";
 import { H5CoordError, toWireError } from "../../shared/errors.ts";
 import type { Joined, OpenRequest } from "../../shared/protocol/files.ts";
 import type { Party, Peer } from "../core/service.ts";
 import type { LoadedFile, Member } from "./loaded-file.ts";
+import { Relays } from "./relays.ts";
 import { isEngine } from "./state.ts";
 
 /** For how long a vanished writer that may be alive keeps the file open, so that it can learn its outcomes. */
@@ -16,18 +18,24 @@ export class Roster {
   engineWrites = 0;
   /** Whether the engine is making the file smaller. */
   isTidying = false;
+  /** For how long a dead writer's last writes may still be on their way to other hosts. */
+  lateWritesMs = 0;
+  readonly relays: Relays;
   private readonly file: LoadedFile;
   private readonly processes: Processes;
   /** The grace that is left to each writer with no connection. */
   private readonly absent = new Map<string, number>();
   /** Writers that keep the file open no longer. Their space is leaked if it closes. */
   private readonly writtenOff = new Set<string>();
+  /** For how long each has been known to be dead. */
+  private readonly dead = new Map<string, number>();
   private sinceCheckMs = 0;
 
   /** `isGone` tells writers that will hardly come back, where there is no proof. */
   constructor(file: LoadedFile, processes: Processes, isGone: (process: ProcessId) => boolean) {
     this.file = file;
     this.processes = processes;
+    this.relays = new Relays(file, processes.self);
     for (const [id, { process, evicted }] of file.state.writers) {
       this.absent.set(id, evicted ? 0 : GRACE_MS);
       if (isGone(process)) this.writtenOff.add(id);
@@ -44,7 +52,7 @@ export class Roster {
   }
 
   get hasWriters(): boolean {
-    return this.hasClientWriters || this.engineWrites > 0 || this.isTidying;
+    return this.hasClientWriters || this.engineWrites > 0 || this.relays.isWriting || this.isTidying;
   }
 
   /** Whether the file will be finished once it is tidy, so that a close should wait for that. */
@@ -63,7 +71,7 @@ export class Roster {
     if (file.state.writers.has(file.engineId)) file.removeWriter(file.engineId);
   }
 
-  join(peer: Peer, { member: id, mode, mount }: OpenRequest): Omit<Joined, "recovered"> {
+  join(peer: Peer, { member: id, mode, mount, relays }: OpenRequest): Omit<Joined, "recovered"> {
     const { file } = this;
     const { facts, writers } = file.state;
     const writable = mode !== "r";
@@ -75,8 +83,9 @@ export class Roster {
     if (writable && description && !file.state.writer(id).description)
       file.record({ type: "describe", member: id, description });
     this.absent.delete(id);
+    this.dead.delete(id);
     this.writtenOff.delete(id);
-    const statesMount = mount !== undefined;
+    const statesMount = mount !== undefined || relays === true;
     this.members.set(id, {
       id,
       peer,
@@ -99,6 +108,12 @@ export class Roster {
     };
   }
 
+  /** The journal must have this before the member learns of it. */
+  setWay(member: Member, data: DataWay): void {
+    member.data = data;
+    if (member.writable && data.way === "concentrator") this.relays.add(member.id);
+  }
+
   detach(id: string): void {
     const member = this.members.get(id);
     if (!member) return;
@@ -113,6 +128,8 @@ export class Roster {
     this.file.snapshots.endWhere(({ member }) => member === id);
     this.writtenOff.delete(id);
     if (this.absent.delete(id)) this.file.removeWriter(id);
+    this.dead.delete(id);
+    this.relays.dismiss(id);
   }
 
   /** The clients behind its members and its absent writers, by member. */
@@ -137,8 +154,12 @@ export class Roster {
   }
 
   removeDead(): void {
-    for (const id of this.absent.keys())
-      if (this.processes.isDead(this.file.state.writer(id).process)) this.leave(id);
+    for (const id of this.absent.keys()) {
+      if (!this.processes.isDead(this.file.state.writer(id).process)) continue;
+      const deadMs = this.dead.get(id) ?? 0;
+      if (deadMs >= this.lateWritesMs) this.leave(id);
+      else this.dead.set(id, deadMs);
+    }
   }
 
   writeOffAbsent(): void {
@@ -147,6 +168,7 @@ export class Roster {
 
   tick(elapsedMs: number): void {
     for (const [id, leftMs] of this.absent) this.absent.set(id, leftMs - elapsedMs);
+    for (const [id, deadMs] of this.dead) this.dead.set(id, deadMs + elapsedMs);
     if ((this.sinceCheckMs += elapsedMs) < DEATH_CHECK_MS) return;
     this.file.snapshots.tick(this.sinceCheckMs, (id) => this.members.has(id), this.processes);
     this.sinceCheckMs = 0;

@@ -75,6 +75,10 @@ export class FileService implements Service {
     return [...this.files.values()];
   }
 
+  find(path: string): OwnedFile | undefined {
+    return this.files.get(path);
+  }
+
   hasMember(peer: Peer, id: string): boolean {
     return this.files.get(this.paths.get(peer)?.get(id) ?? "")?.epoch?.roster.members.get(id)?.peer === peer;
   }
@@ -200,6 +204,8 @@ export class FileService implements Service {
     // Loading the journal changes the file, and such a client could not start a dumper either.
     if (peer.access !== "write" && owned.unused) return reply.ok({ joined: false });
     this.paths.set(peer, paths.set(member, path));
+    // Only a coordinator that reaches the file has a concentrator for it.
+    if (!this.context.access) request.relays = undefined;
     owned.open(peer, request, {
       ok(result) {
         if (!result.joined) paths.delete(member);
@@ -392,7 +398,7 @@ export class FileService implements Service {
     on("loadJournal", (owned, { life: openPeriod }, reply) => owned.loadJournal(openPeriod, reply));
     on("startJournal", (owned, request, reply) => owned.startJournal(request, reply));
     on("dropJournal", (owned, { destroy }, reply) => owned.dropJournal(destroy, reply));
-    on("ready", (owned, { inode, creator, mount }, reply) => {
+    on("ready", (owned, { inode, creator, mount, scattered }, reply) => {
       // Such a dumper does not keep other programs out of the file as this coordinator relies on.
       if (!mount) {
         throw new H5CoordError(
@@ -400,7 +406,7 @@ export class FileService implements Service {
           "This h5coord package for Node is older than the coordinator. Upgrade it to the coordinator's release.",
         );
       }
-      owned.ready(inode, creator, mount);
+      owned.ready(inode, creator, mount, scattered);
       owned.loaded().file.answerWhenDurable(reply, {});
     });
     on("nextTask", (owned, { view }, reply) => {

@@ -6,6 +6,7 @@
 // 3. Dirty bytes stay until a dump of them is confirmed, or a write-back has put them into hidden space, be that their
 //    own place or not. What either has begun with is frozen.
 // 4. Reserved space comes back only when its member leaves, which one that vanished does only when proven dead.
+//    It first passes to each concentrator that may still write there for that member.
 // 5. The newest stamp is the last thing in the file as it is dumped.
 // 6. A seal changes nothing else, so `ready` can take it back while none of its writes has reached the file.
 import type { Description, ProcessId } from "../../shared/environment.ts";
@@ -36,6 +37,13 @@ const ENGINE_PREFIX = "engine-";
 /** An engine reserves space as a writer does, under an id that no client can have. */
 export function engineIdOf(epochId: string): string {
   return ENGINE_PREFIX + epochId;
+}
+
+const RELAY_INFIX = "-for-";
+
+/** So does a concentrator, for each member that it writes for. It counts as an engine. */
+export function relayIdOf(epochId: string, member: string): string {
+  return engineIdOf(epochId) + RELAY_INFIX + member;
 }
 
 export function isEngine(id: string): boolean {
@@ -188,9 +196,7 @@ export class FileState {
         this.writer(record.member).evicted = true;
         return;
       case "leave":
-        for (const extent of this.writer(record.member).reserved.toArray()) this.allocator.free(...extent);
-        this.writers.delete(record.member);
-        return this.releaseUnpinned();
+        return this.leave(record.member);
       case "receipt":
         this.writer(record.member).receipts.set(record.number, { seq: record.seq, value: record.value });
         return;
@@ -290,6 +296,18 @@ export class FileState {
   endOf(used: readonly ExtentTuple[]): number {
     const [address, size] = used.at(-1) ?? [0, 0];
     return alignUp(address + size, this.allocator.settings.pageSize ?? 1);
+  }
+
+  private leave(id: string): void {
+    const { reserved } = this.writer(id);
+    this.writers.delete(id);
+    const suffix = RELAY_INFIX + id.split(RELAY_INFIX).at(-1);
+    const heir = [...this.writers.keys()].find((other) => other.endsWith(suffix));
+    for (const extent of reserved.toArray()) {
+      if (heir === undefined) this.allocator.free(...extent);
+      else this.writer(heir).reserved.add(...extent);
+    }
+    this.releaseUnpinned();
   }
 
   private seal(list: Uint8Array, end: number | undefined): void {

@@ -60,11 +60,12 @@ export function fileStatus({ path, dumps, lease }: OwnedFile, { file, roster }: 
         evicted,
         connected: roster.members.has(id),
         reservedBytes: reserved.total,
+        data: roster.members.get(id)?.data,
       };
     });
   const readers = [...roster.members.values()]
     .filter((member) => !member.writable)
-    .map(({ name, peer: { process, description } }) => {
+    .map(({ name, data, peer: { process, description } }) => {
       return {
         client: name,
         host: process.host,
@@ -73,6 +74,7 @@ export function fileStatus({ path, dumps, lease }: OwnedFile, { file, roster }: 
         writable: false,
         connected: true,
         reservedBytes: 0,
+        data,
       };
     });
   return {

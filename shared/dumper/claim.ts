@@ -1,8 +1,9 @@
 // How a dumper comes to hold a file: it finds the file's journal, or else makes the file ready for a new one.
+import { wayOfOpener } from "../data-way.ts";
 import { withFile } from "../disk-io.ts";
 import { type DiskFile, sleep } from "../environment.ts";
 import { H5CoordError, hasCode } from "../errors.ts";
-import { assertMayWriteTogether, mountOf } from "../hosts.ts";
+import { mountOf } from "../hosts.ts";
 import { assertStandsIn } from "../origin.ts";
 import type { JournalFacts } from "../protocol/dumps.ts";
 import type { OpenRequest } from "../protocol/files.ts";
@@ -164,6 +165,7 @@ export class Claim {
         inode: journal.inode,
         creator: record.creator,
         mount: await mountOf(env, path),
+        scattered: this.data?.places && true,
       });
     const updated = { ...record, owner: adoption.owner, folderInode, host: this.lease.pin.host };
     if (JSON.stringify(record) !== JSON.stringify(updated) && (await folder.tryLock())) {
@@ -242,7 +244,7 @@ export class Claim {
     if (intent.format === undefined && !(await this.hasLeftovers())) return undefined;
     const mount = await mountOf(env, path);
     // Before mode "w" has replaced the file.
-    assertMayWriteTogether(path, mount, intent.mount);
+    wayOfOpener(path, mount, intent);
     const format = lease.format(intent.format);
     const sync = intent.durability !== "process";
     const { owner, journalBesideFile } = adoption;
@@ -292,7 +294,7 @@ export class Claim {
       await data.storage.truncate(space.eoa).catch(() => (this.stampLeft = true));
       throw error;
     }
-    await call("ready", { path, inode, creator: record.creator, mount });
+    await call("ready", { path, inode, creator: record.creator, mount, scattered: data.places && true });
     return held;
   }
 

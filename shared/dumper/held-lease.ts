@@ -34,7 +34,8 @@ export class HeldLease {
     // This process's own variables and umask are those of whichever client happened to start it.
     const { intent } = adoption;
     const disk = companionDisk(connection.env.disk, path, intent?.origin?.account);
-    this.env = { ...connection.env, disk, variable: (name) => intent?.subfiling?.[name] };
+    const subfileHosts = connection.env.subfileHosts?.forDumper();
+    this.env = { ...connection.env, disk, subfileHosts, variable: (name) => intent?.subfiling?.[name] };
     this.connection = connection;
     this.path = path;
     this.formats = formats;

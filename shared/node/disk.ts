@@ -154,22 +154,24 @@ class NodeFile implements DiskFile {
     this.#path = path;
   }
 
-  async read(buffers: readonly Uint8Array[], position: number): Promise<number> {
+  async read(buffers: readonly Uint8Array[], position: number, background = false): Promise<number> {
     if (buffers.length === 0) return 0;
-    const count = await this.#read(buffers, position);
+    const count = await this.#read(buffers, position, background);
     if (count > 0 || !this.#bypassesCache) return count;
     // Even O_DIRECT may stop at the size that this host remembers.
     this.#now("read", refreshAttributes);
-    return this.#read(buffers, position);
+    return this.#read(buffers, position, background);
   }
 
-  async #read(buffers: readonly Uint8Array[], position: number): Promise<number> {
-    if (isSmall(buffers, "read")) return this.#now("read", (fd) => fs.readvSync(fd, buffers, position));
+  async #read(buffers: readonly Uint8Array[], position: number, background: boolean): Promise<number> {
+    if (!background && isSmall(buffers, "read"))
+      return this.#now("read", (fd) => fs.readvSync(fd, buffers, position));
     return (await this.#inPool("read", (fd) => pooled.readv(fd, clipped(buffers), position))).bytesRead;
   }
 
-  async write(buffers: readonly Uint8Array[], position: number): Promise<number> {
-    if (isSmall(buffers, "write")) return this.#now("write", (fd) => fs.writevSync(fd, buffers, position));
+  async write(buffers: readonly Uint8Array[], position: number, background = false): Promise<number> {
+    if (!background && isSmall(buffers, "write"))
+      return this.#now("write", (fd) => fs.writevSync(fd, buffers, position));
     return (await this.#inPool("write", (fd) => pooled.writev(fd, clipped(buffers), position))).bytesWritten;
   }
 

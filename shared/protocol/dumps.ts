@@ -33,7 +33,14 @@ export const dumpRequests = {
     bytes: bytes.optional(),
   }),
   /** The file carries the journal's stamp, so clients may join. `creator` is the member that made it. A dumper with no `mount` is too old. */
-  ready: z.object({ path, inode: name, creator: randomId.optional(), mount: mount.optional() }),
+  ready: z.object({
+    path,
+    inode: name,
+    creator: randomId.optional(),
+    mount: mount.optional(),
+    /** Whether its subfiles lie at concentrators. */
+    scattered: z.boolean().optional(),
+  }),
   /** Answered when there is work, or after some seconds. `view` is absent unless its file is still at the path. */
   nextTask: z.object({ path, view: view.optional() }),
   beginDump: z.object({ path }),

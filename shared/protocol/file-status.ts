@@ -1,4 +1,5 @@
 // What `status` says of each open file.
+import type { DataWay } from "../data-way.ts";
 import type { Description } from "../environment.ts";
 
 /** One open handle of a client. */
@@ -11,6 +12,8 @@ export interface MemberStatus extends Partial<Description> {
   evicted?: boolean;
   /** Space that it holds for later commits. */
   reservedBytes: number;
+  /** Which way its bulk bytes go, while it is connected. */
+  data?: DataWay;
 }
 
 /** A group of locks on objects, which are named by their ids. */

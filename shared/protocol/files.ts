@@ -1,6 +1,7 @@
 // The messages of clients that have a file open. Clients import only the types.
 import * as z from "zod";
 import type { SpaceSettings } from "../allocation.ts";
+import type { DataWay } from "../data-way.ts";
 import type { ExtentTuple } from "../extents.ts";
 import { LIMITS } from "../limits.ts";
 import { bytes, type Calls, count, name, randomId } from "./session.ts";
@@ -43,6 +44,7 @@ export const mount = z.object({
   fileSystem: name,
   coherent: z.boolean(),
   local: z.boolean().optional(),
+  bypassesCache: z.boolean().optional(),
 });
 
 /** Space for requests still to come: up to `total` bytes, in extents of at least `least`. */
@@ -86,6 +88,8 @@ export const fileRequests = {
     force: z.boolean().optional(),
     /** Of an opener that will read or write the file by itself. */
     mount: mount.optional(),
+    /** Whether the opener can use the coordinator's concentrator. With no `mount`, it must. */
+    relays: z.boolean().optional(),
     origin: origin.optional(),
   }),
   close: z.object(patience),
@@ -149,6 +153,8 @@ export interface Joined extends Progress {
   recovered: boolean;
   /** Whether the coordinator runs HDF5 operations on the file. */
   engine?: boolean;
+  /** Which way the member's own reads and writes must go. */
+  data?: DataWay;
 }
 
 /** A change list that brings cached objects up to `seq`. */

@@ -140,7 +140,10 @@ const lenderAnswer = z.union([count, z.object({ folder: text, name: text, realPa
 
 export const engineRequests = {
   /** For a client with no HDF5 code, in place of `open`. */
-  open: fileRequests.open.omit({ format: true, settings: true }),
+  open: fileRequests.open.omit({ format: true, settings: true, mount: true, relays: true }).extend({
+    /** What the client knows of its host's cache of the file. With `absent`, it does not have the file. */
+    cache: z.enum(["coherent", "bypassed", "unknown", "absent"]).default("unknown"),
+  }),
   end: z.object({ member: randomId, transaction, commit: z.boolean() }),
   /** `file` is the path of the file that the client lends as number 0, and no `address` is its root group. */
   import: z.object({

@@ -24,6 +24,17 @@ function objects({ read, write }: ObjectLockStatus): string {
   return all.slice(0, MAX_OBJECTS).join(", ") + (more > 0 ? ` and ${more} more` : "");
 }
 
+/** One row for all handles of a file on one host that go the same way. */
+function wayRows({ path, members }: FileStatus): string[][] {
+  const rows = new Map<string, { cells: string[]; handles: number }>();
+  for (const { host, data } of members) {
+    if (!data) continue;
+    const cells = [path, host, data.way, data.why];
+    rows.set(cells.join(), { cells, handles: (rows.get(cells.join())?.handles ?? 0) + 1 });
+  }
+  return Array.from(rows.values(), ({ cells, handles }) => cells.toSpliced(2, 0, String(handles)));
+}
+
 export function fileTables(files: FileStatus[]): Table[] {
   const fileRows = files.map((file) => {
     const present = file.members.filter((member) => member.connected).length;
@@ -57,6 +68,7 @@ export function fileTables(files: FileStatus[]): Table[] {
   return [
     tableOf("Files", columns, fileRows),
     tableOf("Writers", ["File", "Client", "User", "Host", "Command", "Job", "State"], writerRows),
+    tableOf("Bulk data", ["File", "Host", "#Handles", "Way", "Because"], files.flatMap(wayRows)),
     tableOf("Locks in files", ["File", "Objects", "Client", "State", "#For"], lockRows),
   ];
 }

@@ -21,6 +21,7 @@ import {
 } from "./striped/settings.ts";
 import { StripedStorage } from "./striped/striped-storage.ts";
 import { encodeNote, mirroredLength, readStub } from "./striped/stub.ts";
+import { trustedHosts } from "./striped/subfile-hosts.ts";
 
 export interface CreationOptions {
   stripes?: Partial<Stripes>;
@@ -65,7 +66,9 @@ async function planSet(
   if (/[\n\r\u2028\u2029]/.test(path + subfileFolder + configFolder)) {
     throw new H5CoordError("INVALID_ARGUMENT", "The paths of a striped file cannot hold a line break");
   }
-  const config = { stripes: stripesOfNewSet(env, asked) };
+  const stripes = stripesOfNewSet(env, asked);
+  const urls = env.subfileHosts?.urls.slice(0, stripes.count);
+  const config = { stripes, placement: urls && { id: env.random.hex(8), urls } };
   return { name: { stub: basename(path), inode }, config, configFolder, subfileFolder };
 }
 
@@ -79,7 +82,7 @@ async function fillSet(
 ): Promise<void> {
   const { disk } = env;
   const stub = new FileStorage(stubFile);
-  const subfiles = await openSubfiles(disk, set, set.name, "replace", permissions);
+  const subfiles = await openSubfiles(env, set, set.name, "replace", { permissions });
   const storage = new StripedStorage(set.config.stripes.size, subfiles, { storage: stub, mirrored: 0 });
   try {
     await writeConfig(disk, configPath(set), set, path, sync, permissions);
@@ -112,6 +115,8 @@ export async function buildDataFile(
   const old = await disk.status(path);
   if (old) assertIsFile(path, old.kind);
   const oldSet = old && (await setAt(env, path));
+  // Before anything is replaced.
+  if (oldSet?.config.placement) trustedHosts(env.subfileHosts, path, oldSet.config.placement);
   const permissions = (await disk.permissions?.of(path)) ?? (await disk.permissions?.ofNew(path, creator));
   let newSet: FoundSet | undefined;
   try {
@@ -127,12 +132,12 @@ export async function buildDataFile(
     await disk.rename(temporary, path);
   } catch (error) {
     // The first failure is the one to report.
-    if (newSet) await removeSet(disk, newSet).catch(ignore);
+    if (newSet) await removeSet(env, newSet).catch(ignore);
     await disk.remove(temporary).catch(ignore);
     throw error;
   }
   if (sync) await disk.syncFolder(dirname(path));
-  if (oldSet) await removeSet(disk, oldSet);
+  if (oldSet) await removeSet(env, oldSet);
 }
 
 /** As `buildDataFile`, for contents that fit in memory. The caller owns the path meanwhile. */

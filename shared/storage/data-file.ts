@@ -5,11 +5,12 @@ import { assertIsFile, FileStorage } from "./file-storage.ts";
 import { allDone } from "./requests.ts";
 import type { Storage, Stripes } from "./storage.ts";
 import { subfileLength } from "./striped/address-map.ts";
-import { findSet, ownName } from "./striped/find-set.ts";
+import { findSet, ownName, placesOf } from "./striped/find-set.ts";
 import { adopt, openSubfiles } from "./striped/set-files.ts";
 import { assertStripesAgree, checkStripes, type StorageEnvironment } from "./striped/settings.ts";
 import { StripedStorage } from "./striped/striped-storage.ts";
 import { readStub } from "./striped/stub.ts";
+import type { SubfilePlace } from "./striped/subfile-hosts.ts";
 
 export { createDataFile } from "./create-file.ts";
 
@@ -18,6 +19,8 @@ export interface DataFile {
   /** The file at the path itself, which takes the `flock`: the stub of a striped set. `storage` closes it. */
   anchor: DiskFile;
   stripes?: Stripes;
+  /** Present where the subfiles lie at concentrators. */
+  places?: SubfilePlace[];
   /** Makes the range zeros that take no room. Gives false where the file system cannot. */
   punch(address: number, size: number): Promise<boolean>;
   /**
@@ -31,6 +34,8 @@ export interface DataFileOptions {
   writable: boolean;
   /** Must agree with what is stored. */
   stripes?: Partial<Stripes>;
+  /** Is put over the file, and over each subfile on this host. */
+  through?: (file: DiskFile) => DiskFile;
 }
 
 /** A set that another process is replacing or renaming just now looks incomplete for a moment. */
@@ -44,7 +49,7 @@ async function openOnce(
 ): Promise<DataFile> {
   const { kind, size, inode } = await anchor.status();
   assertIsFile(path, kind);
-  const file = new FileStorage(anchor);
+  const file = new FileStorage(options.through?.(anchor) ?? anchor);
   const contents = await readStub(file, size);
   if (!contents) {
     assertStripesAgree(env, path, options.stripes, undefined);
@@ -58,7 +63,7 @@ async function openOnce(
   }
   const { stripes } = set.config;
   assertStripesAgree(env, path, options.stripes, stripes);
-  const subfiles = await openSubfiles(env.disk, set, ownName(stub), options.writable ? "write" : "read");
+  const subfiles = await openSubfiles(env, set, ownName(stub), options.writable ? "write" : "read", options);
   const storage = new StripedStorage(stripes.size, subfiles, stub);
   try {
     if (options.writable) await adopt(env, stub, set);
@@ -73,7 +78,8 @@ async function openOnce(
     });
     return !(await allDone(punching)).includes(false);
   };
-  return { storage, anchor, stripes, punch, assertComplete: (end) => storage.assertComplete(end) };
+  const places = placesOf(set);
+  return { storage, anchor, stripes, places, punch, assertComplete: (end) => storage.assertComplete(end) };
 }
 
 /** `path` is a real path. A striped set is known by its stub, with no options. */

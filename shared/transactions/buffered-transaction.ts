@@ -187,6 +187,10 @@ export abstract class BufferedTransaction implements Transaction {
     return this.reservation.take(size, kind);
   }
 
+  protected writeFresh(address: number, bytes: Uint8Array): Promise<void> {
+    return this.io.write([{ address, bytes }]);
+  }
+
   private assertWritable(): void {
     this.assertRunning();
     if (!this.writable) throw new H5CoordError("READ_ONLY", `${this.io.path} is open for reading`);
@@ -221,7 +225,7 @@ export abstract class BufferedTransaction implements Transaction {
       let done = 0;
       for await (const bytes of pieces) {
         this.assertRunning();
-        if (done + bytes.length <= size) await io.write([{ address: address + done, bytes }]);
+        if (done + bytes.length <= size) await this.writeFresh(address + done, bytes);
         done += bytes.length;
       }
       if (done !== size) throw new H5CoordError("INTERNAL", `${done} bytes came in place of ${size}`);

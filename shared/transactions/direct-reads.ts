@@ -58,6 +58,10 @@ export class SharedLock {
     this.anchor = anchor;
   }
 
+  get isHeld(): boolean {
+    return this.users > 0;
+  }
+
   /** Gives false, and holds nothing, if `isOwned` says so. That is asked with the lock held, or while it is refused. */
   async take(isOwned: () => Promise<boolean>): Promise<boolean> {
     const { clock } = this.env;

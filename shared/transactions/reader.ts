@@ -39,6 +39,23 @@ export interface Writers {
   snapshot(): Promise<Snapshot>;
 }
 
+/** For one who holds the file's shared flock. `keep` keeps that for longer, and gives the way to let go. */
+export async function snapshotAtRest(
+  storage: Storage,
+  path: string,
+  format: FileFormat,
+  keep: () => () => void,
+): Promise<Snapshot> {
+  const stored = (await format.end?.read(storage, path))?.address;
+  const isOpen =
+    stored !== undefined && ((await format.guard?.isIn(storage)) || (await isUnfinished(storage, stored)));
+  // A file that libhdf5 has not closed goes on past its stored end.
+  const { writes, end } = isOpen
+    ? await closingWrites(format, storage, stored)
+    : { writes: new Overlay(), end: await storage.size() };
+  return new RestingSnapshot(storage, end, writes, keep());
+}
+
 export class DataReader {
   private readonly env: Environment;
   private readonly path: string;
@@ -65,6 +82,10 @@ export class DataReader {
     this.lock = new SharedLock(env, path, data.anchor);
   }
 
+  get holdsLock(): boolean {
+    return this.lock.isHeld;
+  }
+
   view<T>(operation: Operation<T>, options: WaitOptions = {}): Promise<T> {
     const { clock } = this.env;
     return waitFor(clock, options, "The call", () =>
@@ -77,21 +98,10 @@ export class DataReader {
 
   /** At rest it holds the shared flock, so that writers who come later take it for a stock reader. */
   snapshot(): Promise<Snapshot> {
-    const { env, storage, path, format } = this;
+    const { storage, path, format } = this;
     return this.keepTrying(
       () => this.writers.snapshot(),
-      async () => {
-        const stored = (await format.end?.read(storage, path))?.address;
-        const isOpen =
-          stored !== undefined &&
-          ((await format.guard?.isIn(storage)) || (await isUnfinished(storage, stored)));
-        // A file that libhdf5 has not closed goes on past its stored end. What our own close has left there is cut off.
-        const isClosing = stored !== undefined && (await env.disk.status(ownerFolder(path))) !== undefined;
-        const { writes, end } = isOpen
-          ? await closingWrites(format, storage, stored)
-          : { writes: new Overlay(), end: isClosing ? stored : await storage.size() };
-        return new RestingSnapshot(storage, end, writes, this.lock.keep());
-      },
+      () => snapshotAtRest(storage, path, format, () => this.lock.keep()),
     );
   }
 
@@ -209,7 +219,7 @@ export class DataReader {
   }
 }
 
-function replaced(path: string): H5CoordError {
+export function replaced(path: string): H5CoordError {
   return new H5CoordError("FILE_CHANGED", `${path} was replaced while it was open. Open it again.`);
 }
 

@@ -1,7 +1,7 @@
 // Space that the coordinator has reserved for this handle, so that most allocations take no round trip.
 import { alignmentFor, type SpaceKind, type SpaceSettings } from "../allocation.ts";
 import { H5CoordError } from "../errors.ts";
-import { alignUp, type ExtentTuple, FreeList } from "../extents.ts";
+import { alignUp, ExtentSet, type ExtentTuple, FreeList } from "../extents.ts";
 import type { Ahead, FileCalls } from "../protocol/files.ts";
 
 const MAX_AHEAD = { metadata: 2 ** 20, raw: 16 * 2 ** 20 };
@@ -31,6 +31,7 @@ export class Reservation {
   private readonly reserve: Reserve;
   /** In a paged file, blocks of a page or more have pages of their own, of whichever kind they are. */
   private readonly stocks = { metadata: new Stock(), raw: new Stock(), pages: new Stock() };
+  private readonly abandoned = new ExtentSet();
   private closed = false;
   /** The end of the furthest piece that was taken. Where freed space is used again, `used` grows and this does not. */
   private reach = 0;
@@ -66,8 +67,14 @@ export class Reservation {
 
   give(address: number, size: number, kind: SpaceKind): void {
     const stock = this.stockFor(size, kind);
-    stock.free.add(address, size);
+    if (this.abandoned.count === 0) stock.free.add(address, size);
+    else for (const part of this.abandoned.outside(address, size)) stock.free.add(...part);
     stock.used -= size;
+  }
+
+  /** A write to these extents may still land, so they stay reserved and are never used again. */
+  abandon(extents: readonly ExtentTuple[]): void {
+    for (const extent of extents) this.abandoned.include(...extent);
   }
 
   /** What the next commit should bring back. Each order must be passed to `receive`. */

@@ -5,7 +5,7 @@ import { startCoordinator } from "../../processes/assemble.ts";
 import { hasCode } from "../../shared/errors.ts";
 import { ignore } from "../../shared/wait.ts";
 import { auditCoordinator } from "../check/audit.ts";
-import { authorize, chooseSizes, serviceContext, TOKEN } from "../coordinator-parts.ts";
+import { authorize, chooseSizes, environmentOf, serviceContext, TOKEN } from "../coordinator-parts.ts";
 import type { Deployment } from "../deployment.ts";
 import type { FaultKind } from "../world/faults.ts";
 import type { SimProcess } from "../world/process.ts";
@@ -23,7 +23,7 @@ async function runMember(
   reachesFiles: boolean,
   onActive: () => void,
 ): Promise<void> {
-  const context = { ...serviceContext(process), env: process.env, authorize };
+  const context = { ...serviceContext(process), env: environmentOf(process), authorize };
   const group = await joinGroup({ ...context, etcd: etcd.connect(process), urls: [url] });
   const standby = new Coordinator({ ...context, services: [], standby: () => group.whyNotActive() });
   await standby.start();

@@ -206,9 +206,11 @@ export class FileClient<File extends WorkloadHandle> {
     }
   }
 
-  private followsFromFaults({ code }: H5CoordError, waitedMs: number): boolean {
+  private followsFromFaults({ code, message }: H5CoordError, waitedMs: number): boolean {
     const { faults } = this.process.world;
     if (code === "DISK_FULL") return faults.seen("diskFull");
+    // A concentrator that stands still for over a minute is given up.
+    if (message.includes("Cannot reach the subfile")) return faults.seen("pause", "block");
     if (code === "IO_ERROR") return faults.seen("ioError", "failedSync");
     if (code === "OUTCOME_UNKNOWN" && faults.seen("diskFull", "ioError", "failedSync")) return true;
     return (code === "UNREACHABLE" || code === "OUTCOME_UNKNOWN") && waitedMs >= MIN_WAIT_MS && faults.seen();

@@ -205,6 +205,7 @@ export async function runFileWorkload<File extends WorkloadHandle>(
   const { path } = workload;
   files.makeFolders(posix.dirname(path));
   const options = chooseOptions(world.random);
+  if (world.concentrators.length > 0) options.stripes ??= { count: 3, size: 4096 };
   world.trace("note", `options: ${JSON.stringify(options)}`);
   const history = new History(world);
   const views = new StockViews(history, workload, options.stripes);

@@ -50,7 +50,7 @@ export class StockViews {
       { stub: posix.basename(path), inode: String(files.find(path)!.number) },
       count,
     );
-    const subfiles = names.map((name) => files.readFile(posix.join(posix.dirname(path), name)));
+    const subfiles = names.map((name, index) => files.readFile(posix.join(this.folderOf(name, index), name)));
     const fused = Buffer.alloc(
       count * size * Math.ceil(Math.max(...subfiles.map(({ length }) => length)) / size),
     );
@@ -62,6 +62,15 @@ export class StockViews {
       }
     });
     return fused.subarray(0, end);
+  }
+
+  private folderOf(name: string, index: number): string {
+    const { files, concentrators } = this.world;
+    const folder = posix.dirname(this.format.path);
+    if (concentrators.length === 0) return folder;
+    const config = files.readFile(`${folder}/${name.replace(/_\d+_of_\d+$/, ".config")}`).toString();
+    const { hostname } = new URL(concentrators[index % concentrators.length]);
+    return `/${hostname}/subfiles/${/concentrators=1 (\w+)/.exec(config)![1]}`;
   }
 
   /** Gives what a reader finds, if it opens the file. */

@@ -1,11 +1,16 @@
 // The Python package's connection, on which it has one file open. It follows `_channel.py`.
+import { dirname } from "node:path";
+import { Relay } from "../../client/concentrator/relay.ts";
+import { REMOTE_VARIABLE } from "../../client/concentrator/remote-files.ts";
 import type { ClientEnvironment } from "../../client/session/environment.ts";
 import { Link } from "../../client/session/link.ts";
 import { configuredUrl, type Route, routeTo } from "../../client/session/route.ts";
-import { type DiskFile, sleep } from "../../shared/environment.ts";
+import type { DataWay } from "../../shared/data-way.ts";
+import { sleep } from "../../shared/environment.ts";
 import { fromWireError, H5CoordError, hasCode, messageOf, type WireError } from "../../shared/errors.ts";
 import { type Message, PROTOCOL_VERSION } from "../../shared/protocol/frame.ts";
 import { ignore } from "../../shared/wait.ts";
+import { openDirectly, type PythonDisk, relayed } from "./disk.ts";
 
 const PATIENCE_MS = 10_000;
 const RECONNECT_MS = 60_000;
@@ -23,8 +28,7 @@ export class PythonChannel {
   readonly member: string;
   readonly durability: string;
   link: Link | undefined;
-  /** Absent for a striped set. */
-  disk: DiskFile | undefined;
+  disk: PythonDisk | undefined;
   openPeriod: unknown;
   /** Grows whenever the coordinator has forgotten the member. */
   membership = 0;
@@ -33,10 +37,12 @@ export class PythonChannel {
   readonly path: string;
   private readonly route: Route;
   private readonly session: string;
+  private readonly relays: boolean;
   private mode: string;
   private attempt = 0;
 
-  constructor(env: ClientEnvironment, path: string, mode: string, durability: string) {
+  constructor(env: ClientEnvironment, path: string, mode: string, durability: string, relays = true) {
+    this.relays = relays;
     this.env = env;
     this.path = path;
     this.mode = mode;
@@ -85,8 +91,27 @@ export class PythonChannel {
     this.link = this.disk = undefined;
   }
 
+  private async cache(): Promise<string> {
+    if (this.env.variable(REMOTE_VARIABLE)) return "absent";
+    const traits = await this.env.disk.fileSystem(dirname(this.path)).catch(ignore);
+    if (traits?.bypassesCache) return "bypassed";
+    return traits?.coherent && !traits.local ? "coherent" : "unknown";
+  }
+
+  private async diskFor(opened: Message, writes: boolean): Promise<PythonDisk | undefined> {
+    const { env, route, path, member } = this;
+    if ((opened.data as DataWay).way === "direct") return openDirectly(env, path, writes, this.durability);
+    if (!this.relays) return undefined;
+    const relay = new Relay(env, route, { path, inode: opened.inode as string, member, writes });
+    return relayed(relay, opened.run as string, (error) => {
+      this.drop();
+      throw isInterruption(error) || hasCode(error, "CLOSED") ? new Again() : error;
+    });
+  }
+
   private async open(): Promise<void> {
     const { env, route, member, path, mode, durability, session } = this;
+    const cache = await this.cache();
     const attempt = ++this.attempt;
     const socket = await route.connect((attempt - 1) % route.size, PATIENCE_MS);
     const onEvent = ({ type, error }: Message): void => {
@@ -98,13 +123,12 @@ export class PythonChannel {
       const name = `${process.host}:${process.pid} (Python)`;
       const hello = { protocol: PROTOCOL_VERSION, token: route.token(), name, session, attempt, process };
       await link.request("hello", hello, false);
-      const opened = await link.request("hdf5.open", { member, path, mode, durability }, false);
+      const opened = await link.request("hdf5.open", { member, path, mode, durability, cache }, false);
       if (mode !== "r") this.mode = "r+";
       if (!opened.resumed || opened.life !== this.openPeriod) this.membership++;
       this.openPeriod = opened.life;
       this.fault = undefined;
-      if (opened.direct)
-        this.disk = await env.disk.open(path, mode === "r" ? "read" : "write").catch(() => undefined);
+      this.disk = await this.diskFor(opened, mode !== "r");
       // Python's next request would find that out, but a link that has ended answers none.
       if (link.ended)
         throw new H5CoordError("CONNECTION_LOST", "The connection ended as the file was opened");

@@ -1,5 +1,4 @@
 // A dataset as the Python package reaches it: values by columns, and wide rows straight to and from the disk.
-import { readFully, writeFully } from "../../shared/disk-io.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import {
   product,
@@ -64,10 +63,10 @@ export async function stageRows(
   const pieces: number[][] = [];
   for (let at = 0; at < bytes.length; at += size) {
     const { address } = await session.request("reserve", { kind: "raw", size });
-    await writeFully(disk, [bytes.subarray(at, at + size)], address as number);
+    await disk.write(address as number, bytes.subarray(at, at + size));
     pieces.push([address as number, size]);
   }
-  if (channel.durability === "power") await disk.sync();
+  await disk.sync();
   return pieces;
 }
 
@@ -172,7 +171,7 @@ export class PythonDataset implements WorkloadDataset {
     for (let row = 0; row < rows; row++) {
       const [address, size] = numbers.subarray(3 * row);
       const into = values.subarray(row * width * NUMBER_BYTES).subarray(0, size);
-      let known = address + (size > 0 ? await readFully(disk, [into], address) : 0);
+      let known = address + (size > 0 ? await disk.read(address, into) : 0);
       for (const [start, patch] of patches) {
         const [first, last] = [Math.max(start, address), Math.min(start + patch.length, address + size)];
         if (first < last) into.set(patch.subarray(first - start, last - start), first - address);

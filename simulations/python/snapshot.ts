@@ -1,24 +1,24 @@
 // A snapshot as the Python package holds it, on a connection of its own. It follows `_snapshot.py`.
 import { Mutex } from "async-mutex";
-import { readFully } from "../../shared/disk-io.ts";
-import type { Cancel, DiskFile } from "../../shared/environment.ts";
+import type { Cancel } from "../../shared/environment.ts";
 import { Change, decodeChanges, sourceOf, writtenBytes } from "../../shared/protocol/changes.ts";
 import type { Message } from "../../shared/protocol/frame.ts";
 import { ignore } from "../../shared/wait.ts";
 import type { WorkloadSnapshot } from "../hdf5/api.ts";
 import { Again, PythonChannel } from "./channel.ts";
+import type { PythonDisk } from "./disk.ts";
 
 const RENEWAL_MS = 5000;
 
-async function readPadded(disk: DiskFile, address: number, into: Uint8Array): Promise<void> {
-  into.fill(0, await readFully(disk, [into], address));
+async function readPadded(disk: PythonDisk, address: number, into: Uint8Array): Promise<void> {
+  into.fill(0, await disk.read(address, into));
 }
 
 export class PythonSnapshot implements WorkloadSnapshot {
   size = 0;
   private readonly channel: PythonChannel;
   private readonly mutex = new Mutex();
-  private disk: DiskFile | undefined;
+  private disk: PythonDisk | undefined;
   private stopRenewing: Cancel = ignore;
   private isClosed = false;
 
@@ -27,7 +27,7 @@ export class PythonSnapshot implements WorkloadSnapshot {
   }
 
   static async take({ env, path, durability }: PythonChannel): Promise<PythonSnapshot> {
-    const channel = new PythonChannel(env, path, "r", durability);
+    const channel = new PythonChannel(env, path, "r", durability, false);
     const snapshot = new PythonSnapshot(channel);
     try {
       snapshot.size = (await snapshot.ask("snapshot")).end as number;

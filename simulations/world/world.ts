@@ -82,6 +82,8 @@ export class World {
   dirtyThresholds: readonly (number | undefined)[] = [0, 4096, undefined];
   /** @internal How many builds of h5coord its processes run. */
   installations = 1;
+  /** @internal The URLs of the concentrators that coordinators put subfiles at. */
+  concentrators: readonly string[] = [];
   /** @internal Each is called whenever a process is killed, by a power cut too. */
   readonly crashObservers: (() => void)[] = [];
   /** @internal Each is called with the disk as a power cut has left it. */

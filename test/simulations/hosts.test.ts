@@ -117,9 +117,12 @@ test.each([
   }),
 );
 
-test.each(["serve", "serve --root"])(
-  "through %s, a second host's writer is refused where hosts are not coherent",
-  (kind) =>
+test.each([
+  ["serve", "UNSUPPORTED", [1, 2]],
+  ["serve --root", "done", [1, 9, 2]],
+])(
+  "through %s, a second host's writer needs a concentrator where hosts are not coherent",
+  (kind, outcome, rows) =>
     passes(async (world) => {
       world.files.traits = NFS;
       const where = deploy(world, kind);
@@ -130,12 +133,12 @@ test.each(["serve", "serve --root"])(
         async (process) => {
           const file = await open(process, PATH, "a");
           await (await rowsOf(file)).append([1]);
-          expect(await appendOn(world, "host-2", 9, where)).toBe("UNSUPPORTED");
+          expect(await appendOn(world, "host-2", 9, where)).toBe(outcome);
           expect(await appendOn(world, host, 2, where)).toBe("done");
           await file.close();
         },
         { ...where, host },
       );
-      expect(await readOn(world, host, where)).toEqual([1, 2]);
+      expect(await readOn(world, host, where)).toEqual(rows);
     }),
 );

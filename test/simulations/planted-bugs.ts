@@ -1,4 +1,5 @@
 // Bugs that the simulator must catch. Each replaces a method of the shipping code.
+import { SharedFile } from "../../coordinator/concentrator/shared-files.ts";
 import { Allocator } from "../../coordinator/core/allocator.ts";
 import { LockTable } from "../../coordinator/core/lock-table.ts";
 import { ChangeQueue } from "../../coordinator/engine/change-queue.ts";
@@ -32,6 +33,13 @@ export const plantedBugs = [
     faults: ["kill", "powerCut"],
     verdict: NO_ORDER,
     replacements: [[LoadedFile, "answerWhenDurable", (_, reply, result) => reply.ok(result)]],
+  },
+  {
+    bug: "a concentrator answers a write before its sync",
+    scenario: "concentrators",
+    faults: ["powerCut"],
+    verdict: /No serial order|damaged|CORRUPT/,
+    replacements: [[SharedFile, "change", (change, _sync, work) => change(false, work)]],
   },
   {
     bug: "a vanished client's space is reused",

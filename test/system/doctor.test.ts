@@ -77,6 +77,7 @@ test.each([1, 600])(
       locks: { flock: "unknown", fcntl: "unknown" },
       cache: { is: "unknown" },
       takeOver: false,
+      data: { way: "concentrator" },
     };
     expect(await doctor(hosts[2], BOB, folder, 0)).toMatchObject(before);
 
@@ -86,7 +87,7 @@ test.each([1, 600])(
       [0, 1].map(() => ({ ...after, pair, problems: [] })),
     );
     expect(readdirSync(folder)).toEqual([RECORD]);
-    expect(await doctor(hosts[2], BOB, folder, 0)).toMatchObject({ ...after, data: { way: "concentrator" } });
+    expect(await doctor(hosts[2], BOB, folder, 0)).toMatchObject({ ...after, data: { way: "direct" } });
 
     const record = JSON.parse(readFileSync(join(folder, RECORD), "utf8"));
     writeFileSync(join(folder, RECORD), JSON.stringify({ ...record, folder: "/elsewhere" }));

@@ -14,6 +14,7 @@ const LIBRARY = new URL("../../dist/client/index.js", import.meta.url);
 const GPFS = { MOCK_TYPE: "47504653", MOCK_FLOCK: "host" };
 const LOCALFLOCK = { MOCK_TYPE: "0bd00bd0", MOCK_FLOCK: "host", MOCK_FCNTL: "host" };
 const NFS = { MOCK_TYPE: "6969" };
+const FUSE = { MOCK_TYPE: "65735546" };
 const LOCAL_LOCK = { ...NFS, MOCK_FLOCK: "host", MOCK_FCNTL: "host" };
 
 const build = mkdtempSync(join(tmpdir(), "h5c-"));
@@ -120,36 +121,46 @@ async function served(first, second) {
   return { path, one: { ...one, ...first, ...env }, two: { ...two, ...second, ...env } };
 }
 
-const UNSHARED = [
-  ["NFS", NFS, NFS],
-  ["a disk that the first exports", {}, NFS],
-  ["GPFS, which it has through NFS", GPFS, NFS],
-  ["GPFS, which the first has through NFS", NFS, GPFS],
+const WAYS = [
+  ["GPFS", "direct", GPFS, GPFS],
+  ["NFS", "direct", NFS, NFS],
+  ["FUSE", "concentrator", FUSE, FUSE],
+  ["a disk that the first exports", "concentrator", {}, NFS],
+  ["GPFS, which it has through NFS", "concentrator", GPFS, NFS],
+  ["GPFS, which the first has through NFS", "concentrator", NFS, GPFS],
 ];
 
-test.each(UNSHARED)("a second host's writer is refused on %s, and replaces nothing", async (_, ...mounts) => {
-  const { path, one, two } = await served(...mounts);
-  const writer = startWriter(path, one);
+test.each(WAYS)("on %s, the way of a second host's writer and reader is: %s", async (_, way, ...mounts) => {
+  const { path, two } = await served(...mounts);
+  const writer = startWriter(path, two);
   await writer.append(1);
-  expect(await appendFrom(two, path, 9)).toMatchObject(refusal(/from one\b.*from two: on NFS.*UNSUPPORTED/));
-  await writer.append(2);
+  const { files } = JSON.parse((await runCli(["status", "--json"], { env: two })).stdout);
+  expect(files[0].members).toMatchObject([{ host: "two", data: { way } }]);
+  expect(await runCli(["cat", `${path}:/rows`], { env: two })).toMatchObject({
+    status: 0,
+    stdout: "1\n",
+    stderr: "",
+  });
   await writer.close();
-  const replace = `await (await import("${LIBRARY}")).open(process.argv[1], "w")`;
-  const { exited } = startNode(["--input-type=module", "-e", replace, path], { env: two });
-  expect(await exited).toMatchObject(refusal(/on NFS/));
-  expect(await rowsIn(path)).toEqual([1, 2]);
+  expect(await rowsIn(path)).toEqual([1]);
 });
 
-test.each([
-  ["NFS", NFS, { status: 0, stdout: "1\n", stderr: expect.stringMatching(/as of its last dump.*on NFS/) }],
-  ["NFS with local_lock", LOCAL_LOCK, refusal(/on NFS/)],
-  ["GPFS", GPFS, { status: 0, stdout: "1\n", stderr: "" }],
-])("a second host's reader on %s never reads through a stale cache", async (_, mount, outcome) => {
-  const { path, one, two } = await served(mount, mount);
+test("with no concentrator, a second host on FUSE is refused as a writer, and reads the last dump", async () => {
+  const { path, ...hosts } = cluster(FUSE);
+  const { env } = await startServe();
+  const [one, two] = [hosts.one, hosts.two].map((host) => ({ ...host, ...env }));
   const writer = startWriter(path, one);
   await writer.append(1);
+  expect(await appendFrom(two, path, 9)).toMatchObject(
+    refusal(/from one\b.*from two: on FUSE.*--root.*UNSUPPORTED/),
+  );
   await expect.poll(() => rowsIn(path), { timeout: 30_000 }).toEqual([1]);
-  expect(await runCli(["cat", `${path}:/rows`], { env: two })).toMatchObject(outcome);
+  const lastDump = {
+    status: 0,
+    stdout: "1\n",
+    stderr: expect.stringMatching(/as of its last dump.*on FUSE/),
+  };
+  expect(await runCli(["cat", `${path}:/rows`], { env: two })).toMatchObject(lastDump);
   await writer.close();
 });
 
@@ -166,29 +177,19 @@ test('on NFS, mode "w" leaves a file alone whose stock writer may be on another 
   expect(await run()).toMatchObject({ status: 0 });
 });
 
-test("on GPFS, two hosts write together", async () => {
-  const { path, one, two } = await served(GPFS, GPFS);
-  const writer = startWriter(path, one);
-  await writer.append(1);
-  expect(await appendFrom(two, path, 2)).toMatchObject({ status: 0 });
-  await writer.close();
-  expect(await rowsIn(path)).toEqual([1, 2]);
-});
-
-test.each([...UNSHARED.map((row) => [...row, "False"]), ["GPFS", GPFS, GPFS, "True"]])(
-  "whether Python on a second host opens the file itself on %s",
-  async (_, first, second, opensIt) => {
-    const { path, two } = await served(first, second);
-    const code = `import glob, os, sys, h5coord, numpy
+test.each(WAYS)("on %s, the way of Python on a second host is: %s", async (_, way, first, second) => {
+  const { path, two } = await served(first, second);
+  const code = `import glob, os, sys, h5coord, numpy
 with h5coord.File(sys.argv[1], "w") as f:
     assert (f.create_dataset("rows", data=numpy.arange(20000))[:] == numpy.arange(20000)).all()
     print(sys.argv[1] in map(os.path.realpath, glob.glob("/proc/self/fd/*")))`;
-    const PYTHONPATH = fileURLToPath(new URL("../../client/python", import.meta.url));
-    const env = { ...process.env, ...two, PYTHONPATH };
-    expect((await runTool(hdf5New.python, ["-c", code, path], { env })).trim()).toBe(opensIt);
-    expect(await rowsIn(path)).toEqual([...Array(20000).keys()]);
-  },
-);
+  const PYTHONPATH = fileURLToPath(new URL("../../client/python", import.meta.url));
+  const env = { ...process.env, ...two, PYTHONPATH };
+  expect((await runTool(hdf5New.python, ["-c", code, path], { env })).trim()).toBe(
+    way === "direct" ? "True" : "False",
+  );
+  expect(await rowsIn(path)).toEqual([...Array(20000).keys()]);
+});
 
 test("with no locks at all, a file at rest is read and checked, and not written", async () => {
   const { path, one } = cluster({ MOCK_FLOCK: "none", MOCK_FCNTL: "none" });

@@ -6,10 +6,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ._disk import Disk
+from ._concentrator import Concentrators, Relay, resolve_remote
+from ._disk import Disk, cache_of, is_coherent
+from ._errors import Again as Again
 from ._errors import Raises, failure
 from ._link import Buffer, Link, Lost, Message
 from ._origin import Search
+from ._other_files import resolve_here
 from ._route import RECONNECT_SECONDS, Dialer, Route
 from ._signals import defers_signals
 
@@ -21,10 +24,6 @@ _COORDINATORS_PER_CALL = 5
 
 #: An inode, and when it was made, since its number is soon used again. The latter is empty if it is unknown.
 FileIdentity = tuple[str, str]
-
-
-class Again(BaseException):
-    """The call, or the transaction, changed nothing and must start anew. `except Exception` lets it pass."""
 
 
 @dataclass(frozen=True)
@@ -45,11 +44,14 @@ def is_interruption(answer: Message) -> bool:
 class Channel:
     """It does not refer to its session, so that it can be closed after that is collected."""
 
-    def __init__(self, settings: Settings, route: Route, mode: str) -> None:
+    def __init__(self, settings: Settings, route: Route, mode: str, *, coherent_only: bool = False) -> None:
+        """With `coherent_only`, it has no disk where the host's cache would have to be gone round."""
         self.member = secrets.token_hex(16)
         self.route = route
         self.link: Link | None = None
         self.disk: Disk | None = None
+        #: Whether its path is one of the coordinator's host.
+        self.is_remote = False
         self.life: str | None = None
         #: Grows whenever the coordinator has forgotten the member, with its receipts and its reserved space.
         self.membership = 0
@@ -60,6 +62,8 @@ class Channel:
         self._settings = settings
         self._mode = mode
         self._dialer = Dialer()
+        self._concentrators = Concentrators()
+        self._coherent_only = coherent_only
         self._knows_birth = False
         #: Kept here too, since a later open period knows nothing of it.
         self._eviction: str | None = None
@@ -103,6 +107,10 @@ class Channel:
     def is_file(self, known: FileIdentity) -> bool:
         return known[0] == self.file[0] and (known[1] in ("", self.file[1]) or not self._knows_birth)
 
+    def resolve(self, path: str) -> str | None:
+        """Looks for another file on the host that has this one."""
+        return resolve_remote(self.route, path) if self.is_remote else resolve_here(path)
+
     def keeps_ending(self) -> str:
         """Why the call under way is not sent again, if it is not."""
         if len(self.ended) < _COORDINATORS_PER_CALL:
@@ -136,8 +144,10 @@ class Channel:
             link = search.connect(self._dialer)
             request = {"type": "hdf5.open", "member": self.member, "path": settings.path}
             try:
-                terms = {"mode": self._mode, "durability": settings.durability}
-                opened = link.request({**request, **terms, "origin": search.origin(writes=writable)})
+                origin = search.origin(writes=writable)
+                cache = cache_of(settings.path) if "view" in origin else "absent"
+                terms = {"mode": self._mode, "durability": settings.durability, "cache": cache}
+                opened = link.request({**request, **terms, "origin": origin})
                 if opened["type"] == "ok":
                     break
                 _refused(opened, search)
@@ -148,7 +158,7 @@ class Channel:
                 if time.monotonic() > deadline:
                     raise failure("UNREACHABLE", f"{settings.path} cannot be opened: {error}") from None
                 time.sleep(0.05)
-        self.route = search.route
+        self.route, self.is_remote = search.route, cache == "absent"
         self._mode = "r+" if writable else "r"
         # A later open period knows the member too, if the answer to its first open there was lost.
         if not opened.get("resumed") or opened.get("life") != self.life:
@@ -157,8 +167,17 @@ class Channel:
         self.file, self._knows_birth = (opened["inode"], opened["birth"]), opened["knowsBirth"]
         self._coordinator = opened["coordinator"]
         self.ended.discard(self._coordinator)
-        self.link, self.disk = link, Disk.open(opened, writable)
+        self.link, self.disk = link, self._disk_for(opened, writable)
         return link
+
+    def _disk_for(self, opened: Message, writable: bool) -> Disk | None:
+        if self._coherent_only and not is_coherent(opened):
+            return None
+        if opened["data"]["way"] == "direct":
+            return Disk.open(opened, writable)
+        file = {"path": opened["path"], "inode": opened["inode"]}
+        opening = {"type": "io.open", **file, "member": self.member, "writes": writable}
+        return Disk(Relay(self._concentrators, self.route, opening, opened.get("run"), self.drop), opened)
 
 
 def _refused(answer: Message, search: Search) -> None:

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 
+from ._concentrator import Relay
 from ._errors import disk_errors, failure
 from ._link import Buffer, Message
 
@@ -20,6 +21,7 @@ _MAX_AHEAD = 64 << 20
 _MAX_EXTENTS = 64
 #: The magic numbers of GPFS, CephFS, Lustre, GFS2 and OCFS2, on which hosts see each other's writes.
 _CLUSTER_FILE_SYSTEMS = (0x47504653, 0x00C36400, 0x0BD00BD0, 0x01161970, 0x7461636F)
+_NFS = 0x6969
 _LIBC = ctypes.CDLL(None)
 
 
@@ -31,11 +33,51 @@ def file_system_of(path: str) -> int:
     return facts[0] if found else 0
 
 
-class Disk:
+def cache_of(path: str) -> str:
+    """What this process knows of its host's cache of that file, or will do about it."""
+    kind = file_system_of(os.path.dirname(path))
+    return "coherent" if kind in _CLUSTER_FILE_SYSTEMS else "bypassed" if kind == _NFS else "unknown"
+
+
+def is_coherent(opened: Message) -> bool:
+    return opened["data"]["way"] == "direct" and not opened["bypass"]
+
+
+class _Descriptor:
     def __init__(self, descriptor: int, opened: Message) -> None:
-        self._descriptor = descriptor
+        self.descriptor = descriptor
         self._path = opened["path"]
         self._syncs = opened["durability"] == "power"
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+
+    def read(self, address: int, into: memoryview) -> int:
+        done = 0
+        with disk_errors(self._path):
+            while done < len(into) and (count := os.preadv(self.descriptor, [into[done:]], address + done)):
+                done += count
+        return done
+
+    def write(self, address: int, data: memoryview) -> None:
+        done = 0
+        with disk_errors(self._path):
+            while done < len(data):
+                done += os.pwrite(self.descriptor, data[done:], address + done)
+
+    def sync(self) -> None:
+        if self._syncs:
+            with disk_errors(self._path):
+                getattr(os, "fdatasync", os.fsync)(self.descriptor)
+
+
+class Disk:
+    """Through a concentrator, each call may raise `Again`, after which it is closed."""
+
+    def __init__(self, file: _Descriptor | Relay, opened: Message) -> None:
+        self._file = file
+        #: Whether this host's cache shows what all hosts have written.
+        self.is_coherent = is_coherent(opened)
         self._aligns = opened["aligned"]
         self._free: list[Extent] = []
         #: Written, and not yet part of a commit.
@@ -44,47 +86,38 @@ class Disk:
 
     @staticmethod
     def open(opened: Message, writable: bool) -> "Disk | None":
-        """None unless this process sees the very file that the coordinator does, and its writes too."""
-        if not opened["direct"] or (
-            opened["onClusterOnly"] and file_system_of(opened["path"]) not in _CLUSTER_FILE_SYSTEMS
-        ):
-            return None
+        """None unless this process can open the very file that the coordinator has."""
+        flags = (os.O_RDWR if writable else os.O_RDONLY) | (os.O_DIRECT if opened["bypass"] else 0)
         try:
-            descriptor = os.open(opened["path"], os.O_RDWR if writable else os.O_RDONLY)
+            descriptor = os.open(opened["path"], flags)
         except OSError:
             return None
         if str(os.fstat(descriptor).st_ino) == opened["inode"]:
-            return Disk(descriptor, opened)
+            return Disk(_Descriptor(descriptor, opened), opened)
         os.close(descriptor)
         return None
 
     def fileno(self) -> int:
-        return self._descriptor
+        assert isinstance(self._file, _Descriptor)
+        return self._file.descriptor
 
     def close(self) -> None:
-        os.close(self._descriptor)
+        self._file.close()
 
     def read(self, address: int, into: memoryview) -> int:
         """Gives the count of bytes, which is short only at the end of the file."""
-        done = 0
-        with disk_errors(self._path):
-            while done < len(into) and (count := os.preadv(self._descriptor, [into[done:]], address + done)):
-                done += count
-        return done
+        return self._file.read(address, into)
 
     def stage(self, data: Buffer, reserve: Reserve) -> Extent:
-        rest = memoryview(data)
-        extent = (self._take(len(rest), reserve), len(rest))
+        """The bytes are in the file after `sync`."""
+        extent = (self._take(len(data), reserve), len(data))
         self._staged.append(extent)
-        with disk_errors(self._path):
-            while rest:
-                rest = rest[os.pwrite(self._descriptor, rest, sum(extent) - len(rest)) :]
+        self._file.write(extent[0], memoryview(data))
         return extent
 
     def sync(self) -> None:
-        if self._syncs and self._staged:
-            with disk_errors(self._path):
-                getattr(os, "fdatasync", os.fsync)(self._descriptor)
+        if self._staged:
+            self._file.sync()
 
     def staged_count(self) -> int:
         return len(self._staged)
@@ -102,6 +135,9 @@ class Disk:
 
     def reuse_staged(self, keep: int = 0) -> None:
         """Frees all but the first `keep` extents that were staged."""
+        if isinstance(self._file, Relay) and self._file.is_writing:
+            # A write that is under way must not overtake the next one to its space.
+            del self._staged[keep:]
         self._free += self._staged[keep:]
         del self._staged[keep:]
         self._merge()

@@ -59,6 +59,10 @@ _IN_PYTHON = {
 _NODE_WORDS = re.compile(rf"(?<![\w/\"'])(?:{'|'.join(map(re.escape, _IN_PYTHON))})(?![\w/\"'])")
 
 
+class Again(BaseException):
+    """The call, or the transaction, changed nothing and must start anew. `except Exception` lets it pass."""
+
+
 def failure(code: str, message: str, raises: Raises | None = None) -> Exception:
     """`raises` names the types that differ for this call."""
     kind = (raises or {}).get(code) or _TYPES.get(code, OSError)

@@ -9,6 +9,7 @@ from ._errors import failure
 from ._group import Group
 from ._h5py import open_in_h5py
 from ._locks import DEFAULT_LEASE_SECONDS, Lock, LockNames, acquire
+from ._origin import is_declared_remote
 from ._other_files import assert_may_leave, find_other
 from ._route import Route
 from ._session import Session
@@ -83,8 +84,9 @@ class File(Group):
             raise failure("INVALID_ARGUMENT", f"The mode is one of {', '.join(_MODES)}, not {mode!r}")
         if durability not in ("power", "process"):
             raise failure("INVALID_ARGUMENT", f'durability is "power" or "process", not {durability!r}')
-        path = os.path.realpath(os.fsdecode(name))
-        settings = Settings(path, _MODES[mode], Route.configured(coordinator, token), token, durability)
+        route = Route.configured(coordinator, token)
+        path = (os.path.abspath if is_declared_remote(route) else os.path.realpath)(os.fsdecode(name))
+        settings = Settings(path, _MODES[mode], route, token, durability)
         self._session = Session(settings, inherited=False)
         self._place = None
         self._opened_as = os.path.abspath(os.fsdecode(name))
@@ -174,7 +176,7 @@ class File(Group):
     def _linked(self, name: str) -> "File | None":
         """As libhdf5 does, looks beside this file for one whose absolute path is out of date."""
         self._assert_may_leave(name)
-        place = find_other(self.filename, self._opened_as, name, "link")
+        place = find_other(self.filename, self._opened_as, name, "link", self._session.channel.resolve)
         path = place.real_path if place else None
         if path is not None and path not in self._linked_files:
             self._linked_files[path] = self._open_other(path)

@@ -10,7 +10,7 @@ import h5py
 
 from ._errors import disk_errors, failure
 from ._link import Buffer, Message
-from ._other_files import OtherKind, assert_may_leave, find_other
+from ._other_files import OtherKind, assert_may_leave, find_other, resolve_here
 
 if TYPE_CHECKING:
     from ._file import File
@@ -26,6 +26,8 @@ class LentFile:
     read: Callable[[int, int], Buffer]
     cleanup: ExitStack = field(default_factory=ExitStack)
     may_leave: bool = True
+    #: Present for a file of another host, where those that it names are too.
+    remote: "File | None" = None
 
 
 def lend_h5coord(file: "File") -> LentFile:
@@ -37,6 +39,7 @@ def lend_h5coord(file: "File") -> LentFile:
         return into
 
     lent = LentFile(file.filename, file._opened_as, read, may_leave=file._external_links)
+    lent.remote = file if file._session.channel.is_remote else None
     lent.cleanup.callback(snapshot.end)
     return lent
 
@@ -59,11 +62,11 @@ def lend_h5py(file: h5py.File) -> LentFile:
     return LentFile(path, os.path.abspath(file.filename), read)
 
 
-def lend_path(path: str, beside: "File") -> LentFile:
+def lend_path(path: str, beside: "File", *, is_remote: bool = False) -> LentFile:
     """A file at rest is read here alone, since the coordinator of `beside` may not see it."""
     with ExitStack() as opened:
         try:
-            is_live = os.path.exists(f"{os.path.realpath(path)}.coord")
+            is_live = is_remote or os.path.exists(f"{os.path.realpath(path)}.coord")
             stock = None if is_live else opened.enter_context(h5py.File(path, "r"))
         except (FileNotFoundError, PermissionError, IsADirectoryError):
             raise
@@ -113,11 +116,14 @@ class Lender:
         if not self._opens_others:
             raise failure("PROTOCOL", f"The coordinator asks for {path}, and this copy needs no other file")
         self._last_number += 1
-        self._files[self._last_number] = lend_path(path, self._destination)
+        self._files[self._last_number] = lend_path(
+            path, source.remote or self._destination, is_remote=source.remote is not None
+        )
         return self._last_number
 
     def _find(self, holder: LentFile, name: str, kind: OtherKind) -> Message | None:
-        place = find_other(holder.path, holder.opened_as, name, kind)
+        resolve = holder.remote._session.channel.resolve if holder.remote else resolve_here
+        place = find_other(holder.path, holder.opened_as, name, kind, resolve)
         if place is None:
             return None
         return {"folder": place.folder, "name": place.name, "realPath": place.real_path}

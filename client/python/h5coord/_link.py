@@ -63,6 +63,15 @@ def _open_socket(url: str) -> socket.socket:
         return context.wrap_socket(plain, server_hostname=uri.host)
 
 
+def _frame_head(size: int) -> bytes:
+    """That of a whole binary WebSocket message. With a masking key of zeros, neither end spends time on masking."""
+    if size < 126:
+        return struct.pack("!BB4x", 0x82, 0x80 | size)
+    if size < 1 << 16:
+        return struct.pack("!BBH4x", 0x82, 0x80 | 126, size)
+    return struct.pack("!BBQ4x", 0x82, 0x80 | 127, size)
+
+
 def _decode(frame: memoryview) -> list[Message]:
     at = _LENGTH.size + _LENGTH.unpack_from(frame)[0]
     messages: list[Message] = msgpack.unpackb(frame[_LENGTH.size : at])
@@ -192,8 +201,10 @@ class Link:
     def _transmit(self, frame: bytes) -> None:
         if self._protocol.state is not State.OPEN:
             raise Lost("the coordinator closed the connection")
-        self._protocol.send_binary(frame)
         self._flush()
+        head = _frame_head(len(frame))
+        for data in (head + frame,) if len(frame) < 1 << 16 else (head, frame):
+            self._send_all(data)
 
     def _count_silence(self) -> None:
         self._silent_beats += 1
@@ -202,14 +213,17 @@ class Link:
 
     def _flush(self) -> None:
         for data in self._protocol.data_to_send():
-            rest = memoryview(data)
-            while rest:
-                try:
-                    sent = self._socket.send(rest)
-                except TimeoutError:
-                    self._count_silence()
-                    continue
-                except OSError as error:
-                    raise Lost(str(error)) from None
-                if rest := rest[sent:]:
-                    self._silent_beats = 0
+            self._send_all(data)
+
+    def _send_all(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            try:
+                sent = self._socket.send(rest)
+            except TimeoutError:
+                self._count_silence()
+                continue
+            except OSError as error:
+                raise Lost(str(error)) from None
+            if rest := rest[sent:]:
+                self._silent_beats = 0

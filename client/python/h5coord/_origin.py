@@ -89,6 +89,11 @@ def _auxiliary(number: int) -> Route:
     return Route(home=os.path.join(local_home(), name))
 
 
+def is_declared_remote(chosen: Route | None) -> bool:
+    """Whether the user has said that paths are those of a `serve`, whatever this host has there."""
+    return bool(chosen and chosen.urls) and os.environ.get("H5COORD_REMOTE_FILES") == "1"
+
+
 def main_route(route: Route) -> Route:
     """For an auxiliary coordinator, the one that has the locks of its user and host."""
     folder, name = os.path.split(route.home or "")
@@ -134,8 +139,9 @@ class Search:
 
     def origin(self, *, writes: bool) -> Message:
         """For the next try. A host may use a `serve` without having its files."""
-        self._view = _view(self._path)
-        if not self._view and all(url.startswith(UNIX_SCHEME) for url in self.route.urls):
+        is_local = all(url.startswith(UNIX_SCHEME) for url in self.route.urls)
+        self._view = {} if is_declared_remote(self._chosen) else _view(self._path)
+        if not self._view and is_local:
             raise _no_folder(self._path)
         origin: Message = {"account": {**_ids(), "umask": _umask()}}
         if self._view:

@@ -1,11 +1,14 @@
 """Finds the files that virtual datasets and external links name, by libhdf5's rules."""
 
 import os
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from ._errors import failure
 
 OtherKind = Literal["source", "link"]
+#: Gives the real path, or None where nothing is there.
+Resolve = Callable[[str], str | None]
 
 _ORIGIN = "${ORIGIN}"
 
@@ -29,7 +32,18 @@ def _folders(real_path: str, opened_as: str, kind: OtherKind) -> list[str]:
     return [*folders, origin, ".", os.path.dirname(real_path)]
 
 
-def find_other(real_path: str, opened_as: str, name: str, kind: OtherKind) -> OtherPlace | None:
+def resolve_here(path: str) -> str | None:
+    # Unlike `os.path.exists`, this does not take a folder that we may not enter for an empty one.
+    try:
+        os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return os.path.realpath(path)
+
+
+def find_other(
+    real_path: str, opened_as: str, name: str, kind: OtherKind, resolve: Resolve
+) -> OtherPlace | None:
     """Of an absolute path that is out of date, the last name is looked for as a relative one is."""
     folders, last = _folders(real_path, opened_as, kind), os.path.basename(name)
     if os.path.isabs(name):
@@ -37,13 +51,8 @@ def find_other(real_path: str, opened_as: str, name: str, kind: OtherKind) -> Ot
     else:
         places = [(folder, name) for folder in folders] + ([(folders[0], last)] if kind == "link" else [])
     for folder, rest in places:
-        path = os.path.join(folder, rest)
-        # Unlike `os.path.exists`, this does not take a folder that we may not enter for an empty one.
-        try:
-            os.stat(path)
-        except (FileNotFoundError, NotADirectoryError):
-            continue
-        return OtherPlace(os.path.realpath(folder), rest, os.path.realpath(path))
+        if found := resolve(os.path.join(folder, rest)):
+            return OtherPlace(resolve(folder) or folder, rest, found)
     return None
 
 

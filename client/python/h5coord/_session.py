@@ -21,7 +21,7 @@ from ._disk import Disk, Extent, Pieces
 from ._errors import Raises, failure
 from ._link import Buffer, Link, Message
 from ._local_reader import LocalReader
-from ._origin import main_route
+from ._origin import is_declared_remote, main_route
 from ._places import Attempt, Place
 from ._route import Route
 from ._shapes import HistoryKey, ShapeHistory
@@ -62,7 +62,7 @@ class Session:
         self.writable = settings.mode != "r"
         self.closed = False
         self.channel = Channel(settings, settings.route or Route(), settings.mode)
-        self.local = None if self.writable else LocalReader(self)
+        self.local = None if self.writable or is_declared_remote(self.settings.route) else LocalReader(self)
         self.start_afresh(inherited=inherited)
         _sessions.add(self)
         if not inherited and not (self.local and self.local.is_at_rest()):
@@ -171,7 +171,7 @@ class Session:
 
         def ask() -> tuple[Message, bool]:
             mark = self.view_in_engine("get", None, {"path": "."})["mark"]
-            if not mark["life"] or not self.disk:
+            if not mark["life"] or not ((disk := self.disk) and disk.is_coherent):
                 return mark, False
             answer = self._answered(self._request({"type": "refresh", "object": 0, "asOf": mark["seq"] - 1}))
             return {**mark, "seq": answer["seq"] + 1}, answer["dumped"] == answer["seq"]

@@ -79,7 +79,7 @@ class Snapshot:
     @defers_signals
     def __init__(self, settings: Settings, parent: Channel) -> None:
         self.path = settings.path
-        self._channel = Channel(replace(settings, mode="r"), parent.route, "r")
+        self._channel = Channel(replace(settings, mode="r"), parent.route, "r", coherent_only=True)
         self._disk: Disk | None = None
         #: A state of the file, and for some windows the sorted ends and starts of what must be replaced in it.
         self._known: tuple[FileState, dict[int, tuple[list[int], list[int]]]] = None, {}

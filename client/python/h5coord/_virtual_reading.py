@@ -52,7 +52,7 @@ def _ask(dataset: "Dataset", operation: str, args: Message) -> Any:
 
 
 def _find_file(holder: "File", name: str) -> str | None:
-    place = find_other(holder.filename, holder._opened_as, name, "source")
+    place = find_other(holder.filename, holder._opened_as, name, "source", holder._session.channel.resolve)
     return place.real_path if place else None
 
 

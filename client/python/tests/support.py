@@ -123,7 +123,7 @@ class Serve:
         self.state = state
         self.arguments = ["--state", state, "--log-level", "silent", *arguments]
         self.start(0)
-        self.token = (state / "token").read_text().strip()
+        self.token = os.environ.get("H5COORD_TOKEN") or (state / "token").read_text().strip()
         self.read_token = (state / "read-token").read_text().strip()
         self.options = {"coordinator": self.url, "token": self.token}
 

@@ -1,8 +1,11 @@
 // The names of a set's files, and the text of its config file, as HDF5's Subfiling driver has them.
 import { basename } from "node:path";
-import { H5CoordError } from "../../errors.ts";
+import { H5CoordError, newerFormat } from "../../errors.ts";
 import type { Stripes } from "../storage.ts";
 import { isWithin, MAX_STRIPES } from "./settings.ts";
+import type { Placement } from "./subfile-hosts.ts";
+
+const PLACEMENT_VERSION = 1;
 
 /** The stub's base name and inode, as they were when the set was named. */
 export interface SetName {
@@ -18,6 +21,8 @@ export interface Config {
   subfileFolder?: string;
   /** Whether it gives h5fuse those paths, so that h5fuse on a copy of the set would overwrite the original. */
   misleads?: boolean;
+  /** Present where the subfiles lie at concentrators. */
+  placement?: Placement;
 }
 
 function stem({ stub, inode }: SetName): string {
@@ -53,7 +58,7 @@ export function parseConfigName(fileName: string): SetName | undefined {
  */
 export function encodeConfig(
   name: SetName,
-  { stripes, stubPath, subfileFolder }: Required<Omit<Config, "misleads">>,
+  { stripes, stubPath, subfileFolder, placement }: Config & { stubPath: string; subfileFolder: string },
 ): Buffer {
   const lines = [
     `stripe_size=${stripes.size}`,
@@ -61,11 +66,23 @@ export function encodeConfig(
     `subfile_count=${stripes.count}`,
     `h5coord_stub=${stubPath}`,
     `h5coord_subfiles=${subfileFolder}`,
+    ...(placement
+      ? [`h5coord_concentrators=${PLACEMENT_VERSION} ${placement.id} ${placement.urls.join()}`]
+      : []),
     `hdf5_file=${basename(stubPath)}`,
     "subfile_dir=.",
     ...subfileNames(name, stripes.count),
   ];
   return Buffer.from(`${lines.join("\n")}\n`);
+}
+
+function decodePlacement(line: string | undefined, path: string): Placement | undefined {
+  if (line === undefined) return undefined;
+  const version = Number.parseInt(line);
+  if (version > PLACEMENT_VERSION) throw newerFormat(`The list of concentrators in ${path}`, version);
+  const match = /^1 ([0-9a-f]{16}) (\S+)$/.exec(line.trim());
+  if (match) return { id: match[1], urls: match[2].split(",") };
+  throw new H5CoordError("CORRUPT", `In ${path}, the line must be "h5coord_concentrators=1 FOLDER URL,URL"`);
 }
 
 export function decodeConfig(text: string, path: string): Config {
@@ -85,5 +102,6 @@ export function decodeConfig(text: string, path: string): Config {
     stubPath: value("h5coord_stub") ?? value("hdf5_file"),
     subfileFolder: value("h5coord_subfiles") ?? value("subfile_dir"),
     misleads: value("h5coord_stub") === undefined,
+    placement: decodePlacement(value("h5coord_concentrators"), path),
   };
 }

@@ -18,6 +18,7 @@ import {
 } from "./config.ts";
 import { CONFIG_FOLDER_VARIABLE, type StorageEnvironment, SUBFILE_FOLDER_VARIABLE } from "./settings.ts";
 import type { Stub } from "./stub.ts";
+import { type SubfilePlace, trustedHosts } from "./subfile-hosts.ts";
 
 export interface OpenStub extends Stub {
   path: string;
@@ -42,6 +43,16 @@ const COMPARED_BYTES = 256;
 
 export function ownName({ path, inode }: { path: string; inode: string }): SetName {
   return { stub: basename(path), inode };
+}
+
+/** Undefined unless the set's subfiles lie at concentrators. */
+export function placesOf({ name, config: { placement, stripes } }: FoundSet): SubfilePlace[] | undefined {
+  if (!placement) return undefined;
+  const { id, urls } = placement;
+  return subfileNames(name, stripes.count).map((entry, k) => ({
+    url: urls[k % urls.length],
+    subfile: `${id}/${entry}`,
+  }));
 }
 
 /** For paths that are only hints. */
@@ -84,6 +95,10 @@ async function locate(
   const { disk } = env;
   const path = join(file.configFolder, configName(file.name));
   const config = decodeConfig((await withFile(disk, path, "read", readWhole)).toString(), path);
+  if (config.placement && file.name.inode === stub.inode)
+    return { ...file, config, subfileFolder: file.configFolder };
+  // A copy of the stub must never lead to the original's subfiles. It needs copies of those beside it.
+  delete config.placement;
   const original = await recorded(disk, config.subfileFolder);
   const isCopy = await hasOtherStub(disk, stub, file.name, config);
   const folders = [dirname(stub.path), file.configFolder, env.variable(SUBFILE_FOLDER_VARIABLE), original];
@@ -103,11 +118,23 @@ async function locate(
 }
 
 /** Whether the set's first stripe has what the stub mirrors of it. */
-async function fitsStub(disk: Disk, stub: OpenStub, set: FoundSet): Promise<boolean> {
+async function fitsStub(
+  { disk, subfileHosts }: StorageEnvironment,
+  stub: OpenStub,
+  set: FoundSet,
+): Promise<boolean> {
   const { count, size } = set.config.stripes;
   const end = Math.min(stub.mirrored, size);
   const tail = (storage: Storage): Promise<Buffer> =>
     readRange(storage, Math.max(0, end - COMPARED_BYTES), Math.min(end, COMPARED_BYTES));
+  if (set.config.placement) {
+    const remote = await trustedHosts(subfileHosts, stub.path, set.config.placement).open(
+      placesOf(set)![0],
+      "read",
+    );
+    const found = await ifReachable(tail(remote)).finally(() => remote.close());
+    return found !== undefined && found.equals(await tail(stub.storage));
+  }
   const first = join(set.subfileFolder, subfileNames(set.name, count)[0]);
   const stored = await ifReachable(withFile(disk, first, "read", (file) => tail(new FileStorage(file))));
   return stored !== undefined && stored.equals(await tail(stub.storage));
@@ -142,7 +169,7 @@ export async function findSet(env: StorageEnvironment, stub: OpenStub): Promise<
 
   // Inodes are used again, and a deleted stub leaves its subfiles behind: here the bytes must agree too.
   const fitting: FoundSet[] = [];
-  for (const set of sets) if (await fitsStub(disk, stub, set)) fitting.push(set);
+  for (const set of sets) if (await fitsStub(env, stub, set)) fitting.push(set);
   if (fitting.length === 1) return fitting[0];
   const competitors = fitting.length > 0 ? fitting : sets.filter(({ name }) => name.stub === own.stub);
   if (competitors.length > 1) {

@@ -1,16 +1,26 @@
 // Opens, names and removes the files of a striped set.
 import { dirname, join } from "node:path";
 import { withFile, writeFully } from "../../disk-io.ts";
-import type { Disk, DiskFile, OpenFlag } from "../../environment.ts";
+import type { Disk, DiskFile } from "../../environment.ts";
 import { H5CoordError, hasCode } from "../../errors.ts";
 import type { Permissions } from "../../permissions.ts";
 import { FileStorage } from "../file-storage.ts";
 import { allDone } from "../requests.ts";
 import { configName, encodeConfig, sameName, type SetName, subfileNames } from "./config.ts";
-import { type FoundSet, type OpenStub, ownName } from "./find-set.ts";
+import { type FoundSet, type OpenStub, ownName, placesOf } from "./find-set.ts";
 import type { StorageEnvironment } from "./settings.ts";
-import type { Subfile } from "./striped-storage.ts";
 import { encodeNote } from "./stub.ts";
+import { type SubfileStorage, trustedHosts } from "./subfile-hosts.ts";
+
+interface OpenSubfile {
+  path: string;
+  storage: SubfileStorage;
+}
+
+interface SubfileOptions {
+  permissions?: Permissions;
+  through?: (file: DiskFile) => DiskFile;
+}
 
 export function subfilePaths(set: FoundSet, name: SetName = set.name): string[] {
   return subfileNames(name, set.config.stripes.count).map((entry) => join(set.subfileFolder, entry));
@@ -31,17 +41,23 @@ async function unlessMissing<T>(call: Promise<T>): Promise<T | undefined> {
 
 /** `adopt` renames subfiles to `newName` one by one, so each is tried under its old name and then its new one. */
 export async function openSubfiles(
-  disk: Disk,
+  { disk, subfileHosts }: StorageEnvironment,
   set: FoundSet,
   newName: SetName,
-  flag: OpenFlag,
-  permissions?: Permissions,
-): Promise<(Subfile & { storage: FileStorage })[]> {
+  flag: "read" | "write" | "replace",
+  { permissions, through = (file) => file }: SubfileOptions = {},
+): Promise<OpenSubfile[]> {
   const open = (path: string): Promise<DiskFile | undefined> =>
     unlessMissing(disk.open(path, flag, permissions));
   const renamed = subfilePaths(set, newName);
-  const subfiles: (Subfile & { storage: FileStorage })[] = [];
+  const subfiles: OpenSubfile[] = [];
   try {
+    if (set.config.placement) {
+      const hosts = trustedHosts(subfileHosts, newName.stub, set.config.placement);
+      for (const place of placesOf(set)!)
+        subfiles.push({ path: `${place.subfile} at ${place.url}`, storage: await hosts.open(place, flag) });
+      return subfiles;
+    }
     for (const [index, path] of subfilePaths(set).entries()) {
       const file = (await open(path)) ?? (await open(renamed[index]));
       if (!file)
@@ -49,7 +65,7 @@ export async function openSubfiles(
           "NOT_FOUND",
           `The subfile ${path} is missing. Restore it from a whole copy of the set.`,
         );
-      subfiles.push({ path, storage: new FileStorage(file) });
+      subfiles.push({ path, storage: new FileStorage(through(file)) });
     }
     return subfiles;
   } catch (error) {
@@ -70,6 +86,7 @@ export async function writeConfig(
     stripes: set.config.stripes,
     stubPath,
     subfileFolder: set.subfileFolder,
+    placement: set.config.placement,
   });
   const write = async (file: DiskFile): Promise<void> => {
     await writeFully(file, [text], 0);
@@ -84,6 +101,8 @@ export async function writeConfig(
  */
 export async function adopt(env: StorageEnvironment, stub: OpenStub, set: FoundSet): Promise<FoundSet> {
   const { disk } = env;
+  // Subfiles at concentrators keep their names, and HDF5's tools cannot reach them anyway.
+  if (set.config.placement) return set;
   const configFolder = set.borrowed ? set.subfileFolder : set.configFolder;
   const adopted = { ...set, name: ownName(stub), configFolder };
   if (configFolder !== dirname(stub.path) && configFolder !== stub.configFolder) {
@@ -113,6 +132,10 @@ export async function adopt(env: StorageEnvironment, stub: OpenStub, set: FoundS
 }
 
 /** The config goes first, since it is what makes the subfiles a set. */
-export async function removeSet(disk: Disk, set: FoundSet): Promise<void> {
-  for (const path of [configPath(set), ...subfilePaths(set)]) await disk.remove(path);
+export async function removeSet({ disk, subfileHosts }: StorageEnvironment, set: FoundSet): Promise<void> {
+  const { placement } = set.config;
+  const hosts = placement && trustedHosts(subfileHosts, set.name.stub, placement);
+  await disk.remove(configPath(set));
+  if (hosts) await allDone(placesOf(set)!.map((place) => hosts.remove(place)));
+  else for (const path of subfilePaths(set)) await disk.remove(path);
 }

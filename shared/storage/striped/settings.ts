@@ -4,7 +4,7 @@ import type { Environment } from "../../environment.ts";
 import { H5CoordError } from "../../errors.ts";
 import type { Stripes } from "../storage.ts";
 
-export type StorageEnvironment = Pick<Environment, "disk" | "random" | "variable">;
+export type StorageEnvironment = Pick<Environment, "disk" | "random" | "variable" | "subfileHosts">;
 
 export const MAX_STRIPES: Stripes = { count: 16_384, size: 2 ** 40 };
 /** The size is HDF5's default. */
@@ -62,7 +62,7 @@ export function stripesOfNewSet(env: StorageEnvironment, asked: Partial<Stripes>
   if (forced && !isWithin(Number(forced), MAX_STRIPES.size))
     throw outOfRange(SIZE_VARIABLE, forced, MAX_STRIPES.size);
   return {
-    count: asked.count ?? DEFAULT_STRIPES.count,
+    count: asked.count ?? env.subfileHosts?.urls.length ?? DEFAULT_STRIPES.count,
     size: forced ? Number(forced) : (asked.size ?? DEFAULT_STRIPES.size),
   };
 }

@@ -1,0 +1,19 @@
+"""Appends frames one at a time, between a line that it reads and one that it prints."""
+
+import os
+import sys
+
+import numpy as np
+
+import h5coord
+
+path, durability, count = sys.argv[1:]
+with h5coord.File(path, "r+", durability=durability) as f:
+    frames = f["frames"]
+    frame = np.arange(1 << 18, dtype="u4") + os.getpid()
+    print("ready", flush=True)
+    sys.stdin.readline()
+    for _ in range(int(count)):
+        frames.append(frame)
+    print("done", flush=True)
+    sys.stdin.read()
