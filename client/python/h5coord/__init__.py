@@ -24,6 +24,7 @@ from ._h5py_names import (
     vlen_dtype,
 )
 from ._locks import Lock, lock
+from ._netcdf import to_netcdf
 from ._references import Reference, RegionReference, check_ref_dtype, ref_dtype, regionref_dtype
 from ._virtual_source import VirtualSource
 
@@ -58,5 +59,6 @@ __all__ = [
     "ref_dtype",
     "regionref_dtype",
     "string_dtype",
+    "to_netcdf",
     "vlen_dtype",
 ]

@@ -15,6 +15,7 @@ from ._errors import Raises, code_of, failure
 from ._layout import shape_of
 from ._link import Message
 from ._selection import Shape, whole
+from ._tables import is_table, records_of
 from ._values import assert_rows_are_clear, cast, element_shape
 from ._writing import Parcel, Writer, commit
 
@@ -26,11 +27,14 @@ _GATHERED_APPEND_BYTES = 8 << 10
 
 class DatasetGrowth(DatasetProperties):
     def append(self, rows: Any) -> int | None:
-        """Adds one row, or an array of rows, along the first axis. Gives the first's index, or None in a batch."""
+        """Adds one row, or an array of rows, along the first axis. Gives the first's index, or None in a batch.
+
+        A dataset with fields also takes a DataFrame or a dict of columns, which go to the fields by name.
+        """
         self._session.assert_writable()
         self._assert_chunked()
         assert_rows_are_clear(rows, self.dtype)
-        array = cast(rows, self.dtype)
+        array = records_of(rows, self.dtype) if is_table(rows, self.dtype) else cast(rows, self.dtype)
         shape = element_shape(array, self.dtype)
         if len(shape) == self.ndim - 1:
             array, shape = array[np.newaxis], (1, *shape)

@@ -13,6 +13,7 @@ from ._other_files import assert_may_leave, find_other
 from ._route import Route
 from ._session import Session
 from ._signals import defers_signals
+from ._staging import staging
 
 if TYPE_CHECKING:
     import h5py
@@ -147,6 +148,14 @@ class File(Group):
         It ends when it is closed, or this file is. External links and virtual sources in other files raise `OSError`.
         """
         return open_in_h5py(self._session.snapshot)
+
+    def staging(self, name: str) -> "AbstractContextManager[h5py.File]":
+        """Gives a real, empty `h5py.File` for a `with` block, so that any library can write into this file.
+
+        When the block ends well, all that it holds appears as the group `name` in one atomic step. With "/" it is
+        added to the root. Until then it is a file in the temporary folder, which `TMPDIR` chooses.
+        """
+        return staging(self, name)
 
     def lock(
         self, names: LockNames, *, timeout: float | None = None, lease: float = DEFAULT_LEASE_SECONDS

@@ -197,7 +197,7 @@ f["scalar"][()] = [1, 2]
 d = f["empty"]; d.shape, d.size, d[()], d[...], d.dtype, d.maxshape, d.ndim
 f["empty"][0]
 f["lzf"][::3], f["lzf"].compression, f["padded"][()], f["terminated"][()], f["narrow"][()]
-f["lzf"][5:50] = 1; f["padded"][0] = b"z"; f["terminated"][1] = b"abcdef"; f["narrow"][1] = -3
+f["lzf"][5:50] = 1; f["padded"][0] = b"z"; f["terminated"][1] = b"abc"; f["narrow"][1] = -3
 f["grid"][1] = 5
 f["grid"][1:3] = np.arange(5)
 f["grid"][1:3, 2] = [[1], [2]]

@@ -79,12 +79,13 @@ function setColumn(
     bytes.set(values.subarray(i * size, (i + 1) * size), i * stride + offset);
 }
 
+/** A string that fills its field gets no terminator, since netCDF and PyTables count on every byte. */
 function repad({ size, padding }: StringType, given: Uint8Array, direction: Direction): Uint8Array {
   const bytes = new Uint8Array(given);
   for (let at = 0; at < bytes.length; at += size) {
     const text = bytes.subarray(at, at + size);
     const nul = text.indexOf(0);
-    if (padding !== SPACE_PADDED) text.fill(0, nul >= 0 ? nul : direction === "toFile" ? size - 1 : size);
+    if (padding !== SPACE_PADDED) text.fill(0, nul >= 0 ? nul : size);
     else if (direction === "toFile") text.fill(SPACE, nul >= 0 ? nul : size);
     else text.fill(0, text.findLastIndex((byte) => byte !== SPACE) + 1);
   }
