@@ -10,7 +10,7 @@ import { FileService } from "../coordinator/files/service.ts";
 import { GuestService, type ListenForGuests } from "../coordinator/guests/service.ts";
 import { clusterServices } from "../coordinator/services/index.ts";
 import { channelPair } from "../shared/channel-pair.ts";
-import { dumpFile } from "../shared/dumper/dumper.ts";
+import { dumpFile, type LentFolder } from "../shared/dumper/dumper.ts";
 import { rawFormat } from "../shared/dumper/raw-format.ts";
 import { hasCode } from "../shared/errors.ts";
 import { hdf5Format } from "../shared/hdf5/structures/superblock.ts";
@@ -45,15 +45,20 @@ export async function startCoordinator(assembly: Assembly): Promise<Running> {
     return near;
   });
   const dumpers = new Map<Connection, Promise<void>>();
-  const restorers = new Map<string, () => Promise<void>>();
+  const folders = new Map<string, LentFolder>();
   let stopped = false;
   const startDumper = (path: string): void => {
     if (stopped) return;
     const connection = new Connection(env, route, { name: "dumper" });
+    let lent: LentFolder | undefined;
     const dumping = dumpFile(connection, path, {
       formats: FORMATS,
       journalSettled: () => files.settled(path),
-      onHold: (restore) => (restore ? restorers.set(path, restore) : restorers.delete(path)),
+      onLease(folder) {
+        // The next dumper may have begun already.
+        if (folder) folders.set(path, (lent = folder));
+        else if (folders.get(path) === lent) folders.delete(path);
+      },
     });
     const failed = (error: unknown): void => (hasCode(error, "UNREACHABLE") ? undefined : onFatal(error));
     dumpers.set(
@@ -69,7 +74,7 @@ export async function startCoordinator(assembly: Assembly): Promise<Running> {
     access: assembly.files && {
       ...assembly.files,
       startDumper,
-      restoreFolder: (path) => restorers.get(path)?.(),
+      folderOf: (path) => folders.get(path),
     },
   });
   const engine = new EngineService({ env, files, reachesFiles: assembly.files !== undefined, onFatal });

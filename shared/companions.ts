@@ -5,7 +5,7 @@ import { forCompanion, forFolder, mapRights, type Permissions } from "./permissi
 import { ownerFolder } from "./protocol/owner.ts";
 
 /** Names that are ours to change, where anybody who may write the file can add others. */
-const OWN_ENTRIES = /^(lock|owner\.json|journal-[0-9a-f]{32}|host)$/;
+const OWN_ENTRIES = /^(lock|owner\.json|(journal|fence|writers)-[0-9a-f]{32}|term-[0-9a-f]{32}-\d+|host)$/;
 
 /** The disk, but what it makes in the file's folder gets the file's permissions, or those that `creator` will give it. */
 export function companionDisk(disk: Disk, file: string, creator?: Account): Disk {

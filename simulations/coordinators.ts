@@ -1,6 +1,7 @@
 // The processes that ship with h5coord, as the simulated world starts them: serve, the local coordinator, dumpers.
 import type { Launcher } from "../client/session/environment.ts";
 import { folderJournals } from "../coordinator/journal/local.ts";
+import type { ListenForGuests } from "../coordinator/guests/service.ts";
 import { type Assembly, runDumper, type Running, startCoordinator } from "../processes/assemble.ts";
 import { H5CoordError, hasCode, messageOf } from "../shared/errors.ts";
 import { deferred, ignore } from "../shared/wait.ts";
@@ -18,7 +19,7 @@ const START_UP_MS = [5, 300] as const;
 const IDLE_CHECK_MS = 250;
 const IDLE_MS = 5000;
 
-type CoordinatorRole = Pick<Assembly, "owner" | "authorize" | "files" | "build" | "subfiles">;
+type CoordinatorRole = Pick<Assembly, "owner" | "authorize" | "files" | "build" | "subfiles" | "guests">;
 
 async function start(process: SimProcess, state: string, role: CoordinatorRole): Promise<Running> {
   const { env, world } = process;
@@ -78,6 +79,17 @@ function localUrl(home: string): string {
   return `ws+unix:${home}/socket`;
 }
 
+/** Every listener has a port of its own, so any address will do. */
+function guestListener(process: SimProcess): ListenForGuests {
+  return async (reach, accept) => {
+    process.world.count("guest listeners");
+    const port = 1024 + process.world.counts["guest listeners"];
+    const address = reach === "loopback" ? "127.0.0.1" : "10.0.0.1";
+    const close = process.listen(`wss://${address}:${port}`, accept);
+    return { port, certificate: "-----BEGIN CERTIFICATE-----", addresses: () => [address], close };
+  };
+}
+
 async function runLocal(process: SimProcess, home: string, build: string, ready: () => void): Promise<void> {
   const { env, world } = process;
   await process.sleep(world.random.scale(...START_UP_MS));
@@ -87,8 +99,10 @@ async function runLocal(process: SimProcess, home: string, build: string, ready:
     if (world.network.listenerAt(localUrl(home))) return ready();
     await process.sleep(IDLE_CHECK_MS);
   }
+  const guests = env.network.id && { id: env.random.hex(8), network: env.network.id() };
   const running = await start(process, `${home}/journals`, {
-    owner: () => ({ kind: "local", home, process: env.processes.self }),
+    owner: () => ({ kind: "local", home, process: env.processes.self, guests }),
+    guests: guests && { ownerId: guests.id, listen: guestListener(process) },
     build,
     authorize: () => "write",
     files: FILE_ACCESS,
@@ -99,7 +113,9 @@ async function runLocal(process: SimProcess, home: string, build: string, ready:
     running.coordinator.accept(channel);
   });
   ready();
-  while (idleMs < IDLE_MS) {
+  const signal = { hasCome: false };
+  process.onTerminate = () => (signal.hasCome = true);
+  while (idleMs < IDLE_MS && !signal.hasCome) {
     await process.sleep(IDLE_CHECK_MS);
     idleMs = running.coordinator.idle() ? idleMs + IDLE_CHECK_MS : 0;
   }

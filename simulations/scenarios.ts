@@ -7,6 +7,7 @@ import { runReopening } from "./hdf5/reopening.ts";
 import { runStockWriter } from "./hdf5/stock-writer.ts";
 import { runHdf5Workload } from "./hdf5/workload.ts";
 import { hostsScenario } from "./hosts/scenario.ts";
+import { successionScenario } from "./hosts/succession.ts";
 import type { Scenario } from "./run.ts";
 import { serviceScenarios } from "./services/scenarios.ts";
 import { SeededRandom } from "./world/random.ts";
@@ -85,6 +86,7 @@ export const scenarios: readonly Scenario[] = [
   },
   hostsScenario,
   concentratorsScenario,
+  successionScenario,
   failoverScenario,
   ...serviceScenarios,
 ];

@@ -1,4 +1,5 @@
 // An open handle's place at the coordinator, kept through lost connections, restarts and changes of owner.
+import { Attendance } from "../../shared/attendance.ts";
 import type { Cancel } from "../../shared/environment.ts";
 import {
   fromWireError,
@@ -28,6 +29,7 @@ export class Membership {
   readonly path: string;
   readonly writable: boolean;
   private readonly owner: OwnerConnection;
+  private readonly attendance: Attendance;
   private terms: JoinTerms;
   private session?: Session;
   private joining?: Promise<Session | undefined>;
@@ -35,12 +37,14 @@ export class Membership {
   /** Kept here too, since a later open period knows nothing of it. */
   private eviction?: H5CoordError;
   private lastNumber = 0;
+  private isLeaving = false;
   /** In the order of their numbers. */
   private readonly unanswered = new Set<number>();
 
   constructor(env: ClientEnvironment, finder: Finder, terms: JoinTerms) {
     this.env = env;
     this.owner = new OwnerConnection(this, finder, (connection) => this.listen(connection));
+    this.attendance = new Attendance(env, terms.path);
     this.terms = terms;
     this.id = terms.member ?? env.random.hex(16);
     this.path = terms.path;
@@ -148,6 +152,8 @@ export class Membership {
   /** A writer waits until its commits are in the file. */
   async leave(timeoutMs?: number): Promise<FileCalls["close"]["reply"]> {
     try {
+      this.isLeaving = true;
+      await this.attendance.leave();
       if (this.writable) return await this.call("close", { timeoutMs });
       await this.current?.call("close", { member: this.id }).catch(ignore);
       return { flushed: true, finished: false };
@@ -180,6 +186,7 @@ export class Membership {
 
   /** Without a word to the coordinator. */
   drop(): void {
+    void this.attendance.leave();
     this.session?.end();
     this.owner.close();
   }
@@ -209,8 +216,11 @@ export class Membership {
         ? former.reservation
         : new Reservation(joined.settings, (fields) => this.call("reserve", fields));
     if (former && former.reservation !== reservation) former.reservation.close();
-    if (this.writable)
-      this.terms = { ...this.terms, mode: "r+", force: undefined, durability: joined.durability };
+    if (this.writable) {
+      const { durability, run: lostRun } = joined;
+      this.terms = { ...this.terms, mode: "r+", force: undefined, durability, lostRun };
+      if (!this.isLeaving) this.attendance.enter(joined.life);
+    }
     return (this.session = new Session(connection, joined, cache, reservation));
   }
 

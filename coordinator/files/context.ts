@@ -1,3 +1,4 @@
+import type { LentFolder } from "../../shared/dumper/dumper.ts";
 import type { Owner } from "../../shared/protocol/owner.ts";
 import type { ServiceContext } from "../core/service.ts";
 
@@ -15,7 +16,7 @@ export interface FilesContext extends ServiceContext {
     journalBesideFile: boolean;
     /** Starts a dumper in this process. */
     startDumper(path: string): void;
-    /** Has that dumper put the file's folder back. Undefined unless it holds the file. */
-    restoreFolder(path: string): Promise<void> | undefined;
+    /** Undefined unless that dumper has the lease. */
+    folderOf(path: string): LentFolder | undefined;
   };
 }

@@ -4,11 +4,14 @@ import type { Mount } from "../../shared/hosts.ts";
 import type { JournalFacts } from "../../shared/protocol/dumps.ts";
 import { ownerFolder } from "../../shared/protocol/owner.ts";
 import { LoadedFile } from "./loaded-file.ts";
+import type { RollCall } from "./roll-call.ts";
 import { Roster } from "./roster.ts";
 
 export interface Epoch {
   readonly file: LoadedFile;
   readonly roster: Roster;
+  /** Only at a local coordinator. */
+  readonly rollCall?: RollCall;
   /** Whether a dumper has found that the journal fits the file. */
   verified: boolean;
   creator?: string;

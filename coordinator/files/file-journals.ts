@@ -6,10 +6,10 @@ import type { Reply } from "../core/service.ts";
 import type { JournalStore } from "../journal/journal.ts";
 import { folderJournals } from "../journal/local.ts";
 import type { FilesContext } from "./context.ts";
-import { folderRemoved } from "./epoch.ts";
+import { epochEnded, folderRemoved } from "./epoch.ts";
 
 export class FileJournals {
-  readonly store: JournalStore;
+  private readonly path: string;
   private readonly context: FilesContext;
   /** A journal whose creation failed, and may have left something behind. */
   halfMade?: string;
@@ -19,17 +19,21 @@ export class FileJournals {
 
   constructor(context: FilesContext, path: string) {
     this.context = context;
-    const signpost = {
+    this.path = path;
+  }
+
+  /** Beside the file, a journal is bound to the term in which it is opened. */
+  get store(): JournalStore {
+    const { context, path } = this;
+    if (!context.access?.journalBesideFile) return context.journals;
+    const lent = context.access.folderOf(path);
+    if (!lent) throw epochEnded(path);
+    const env = { ...context.env, disk: companionDisk(context.env.disk, path) };
+    return folderJournals(env, ownerFolder(path), {
       path: ownerRecordPath(path),
-      restore: () => context.access?.restoreFolder(path) ?? Promise.reject(folderRemoved(path)),
-    };
-    this.store = context.access?.journalBesideFile
-      ? folderJournals(
-          { ...context.env, disk: companionDisk(context.env.disk, path) },
-          ownerFolder(path),
-          signpost,
-        )
-      : context.journals;
+      restore: () => lent.restore?.() ?? Promise.reject(folderRemoved(path)),
+      term: lent.term(),
+    });
   }
 
   get isIdle(): boolean {

@@ -1,8 +1,10 @@
 // One path, from the first open to the last close: who waits to join, who dumps, and whether its journal is loaded.
 import { DEFAULT_ALLOCATOR_SETTINGS, type SpaceSettings } from "../../shared/allocation.ts";
+import { isAttended } from "../../shared/attendance.ts";
+import { Deposed } from "../../shared/dumper/term.ts";
 import type { ProcessId } from "../../shared/environment.ts";
 import { H5CoordError, hasCode, messageOf, toWireError } from "../../shared/errors.ts";
-import type { Mount } from "../../shared/hosts.ts";
+import { hostOf, type Mount } from "../../shared/hosts.ts";
 import { IO_LIMITS } from "../../shared/limits.ts";
 import type { Adoption, DumpCalls } from "../../shared/protocol/dumps.ts";
 import type { OpenRequest } from "../../shared/protocol/files.ts";
@@ -21,6 +23,7 @@ import { type Epoch, epochEnded, folderRemoved, journalFacts } from "./epoch.ts"
 import { FileJournals } from "./file-journals.ts";
 import { LoadedFile } from "./loaded-file.ts";
 import { type Opener, Openers } from "./openers.ts";
+import { RollCall } from "./roll-call.ts";
 import { Roster } from "./roster.ts";
 import { newState, restoreState, checkpointOf } from "./checkpoint.ts";
 import type { FileState } from "./state.ts";
@@ -81,7 +84,10 @@ export class OwnedFile {
       if (this.openers.waiting.size > 0) this.openers.admit(epoch);
       const finishing = !epoch.roster.keepsOpen && !dumps.wantsSyncs;
       if (!epoch.roster.hasWriters) epoch.roster.dismissEngine();
-      dumps.settle(epoch.file.state.dumped, finishing || epoch.roster.isOnlyTidying);
+      dumps.settle(
+        epoch.file.state.dumped,
+        finishing || epoch.roster.isOnlyTidying || !!epoch.rollCall?.isPending,
+      );
       if (lease.isAsking) {
         const task = dumps.task(epoch.file, finishing, this.draining);
         if (task !== "finish" || this.draining || !epoch.startTidying?.()) lease.assign(task);
@@ -102,7 +108,10 @@ export class OwnedFile {
 
   tick(elapsedMs: number): void {
     const { epoch, lease, dumps } = this;
-    if (epoch?.verified && epoch.file.state.end === undefined) epoch.roster.tick(elapsedMs);
+    if (epoch?.verified && epoch.file.state.end === undefined) {
+      epoch.roster.tick(elapsedMs);
+      epoch.rollCall?.tick(elapsedMs);
+    }
     epoch?.file.locks.tick(elapsedMs);
     epoch?.file.watches.tick(elapsedMs);
     const vacancy = lease.tick(elapsedMs);
@@ -122,7 +131,7 @@ export class OwnedFile {
     if (this.lease.peer !== peer) return;
     this.lease.vacate(false);
     this.dumps.abandon();
-    // The dumper's lock on the folder was all that made the journal ours.
+    // The dumper's term was all that made the journal ours.
     if (this.journalBesideFile || !this.epoch?.verified || this.epoch.file.state.end !== undefined) {
       this.unload(epochEnded(this.path));
     }
@@ -344,15 +353,25 @@ export class OwnedFile {
     const { env, owner } = this.context;
     const { self } = env.processes;
     const file: LoadedFile = new LoadedFile(env, state, journal, (error) => this.journalFailed(file, error));
-    // All clients of a local coordinator share its kernel, so these are from before a reboot.
-    const isGone = ({ host, realm }: ProcessId): boolean =>
-      owner().kind === "local" && host === self.host && realm !== self.realm;
-    this.epoch = { file, roster: new Roster(file, env.processes, isGone), verified: false };
+    const isLocal = owner().kind === "local";
+    // These are from before a reboot.
+    const isGone = (process: ProcessId): boolean =>
+      isLocal && process.host === self.host && hostOf(process).boot !== hostOf(self).boot;
+    const roster = new Roster(file, env.processes, isGone);
+    // The answer may come when the epoch has ended.
+    const ask = async (): Promise<boolean> =>
+      (await isAttended(env.disk, this.path, state.facts.life)) || this.epoch?.file !== file;
+    const rollCall = isLocal ? new RollCall(roster, ask, () => this.advance()) : undefined;
+    this.epoch = { file, roster, rollCall, verified: false };
   }
 
   private journalFailed(file: LoadedFile, cause: unknown): void {
     if (!(cause instanceof H5CoordError) || hasCode(cause, "INTERNAL")) return this.context.onFatal(cause);
     if (this.epoch?.file !== file) return;
+    if (cause instanceof Deposed) {
+      this.context.log.warn({ file: this.path }, "another coordinator has taken over");
+      return this.lease.peer?.drop(cause.message);
+    }
     const error = new H5CoordError(
       cause.code,
       `The journal of ${this.path} cannot be written. ${messageOf(cause)}`,

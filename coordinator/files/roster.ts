@@ -2,6 +2,7 @@
 import type { DataWay } from "../../shared/data-way.ts";
 import type { Processes, ProcessId } from "../../shared/environment.ts";
 import { H5CoordError, toWireError } from "../../shared/errors.ts";
+import { hostOf } from "../../shared/hosts.ts";
 import type { Joined, OpenRequest } from "../../shared/protocol/files.ts";
 import type { Party, Peer } from "../core/service.ts";
 import type { LoadedFile, Member } from "./loaded-file.ts";
@@ -11,6 +12,8 @@ import { isEngine } from "./state.ts";
 /** For how long a vanished writer that may be alive keeps the file open, so that it can learn its outcomes. */
 const GRACE_MS = 120_000;
 const DEATH_CHECK_MS = 500;
+/** Longer than a client bears silence, so one that is only impatient has connected again by then. */
+const CUT_OFF_MS = 5000;
 
 export class Roster {
   readonly members = new Map<string, Member>();
@@ -30,6 +33,8 @@ export class Roster {
   /** For how long each has been known to be dead. */
   private readonly dead = new Map<string, number>();
   private sinceCheckMs = 0;
+  /** For how long no member on another host has been heard. */
+  private unheardMs = 0;
 
   /** `isGone` tells writers that will hardly come back, where there is no proof. */
   constructor(file: LoadedFile, processes: Processes, isGone: (process: ProcessId) => boolean) {
@@ -42,13 +47,24 @@ export class Roster {
     }
   }
 
-  /** A vanished writer with a pin counts for ever: a later open period would not know to spare that space. */
   get hasClientWriters(): boolean {
-    for (const [id, { pins }] of this.file.state.writers) {
-      if (isEngine(id)) continue;
-      if (!this.writtenOff.has(id) && ((this.absent.get(id) ?? 1) > 0 || pins.size > 0)) return true;
-    }
+    for (const id of this.file.state.writers.keys()) if (this.counts(id)) return true;
     return false;
+  }
+
+  /** Whether there are writers, and the death of none of them could be proven from here. */
+  get hasOnlyDistantWriters(): boolean {
+    for (const [id, { process }] of this.file.state.writers)
+      if (process.realm === this.processes.self.realm && this.counts(id)) return false;
+    return this.hasClientWriters;
+  }
+
+  get hasDistantMembers(): boolean {
+    return [...this.members.values()].some(({ peer }) => peer.process.realm !== this.processes.self.realm);
+  }
+
+  get isCutOff(): boolean {
+    return this.unheardMs >= CUT_OFF_MS;
   }
 
   get hasWriters(): boolean {
@@ -166,12 +182,38 @@ export class Roster {
     for (const id of this.absent.keys()) this.writtenOff.add(id);
   }
 
+  /** For absent writers that have given up their locks. One with a pin still counts. */
+  endGrace(): void {
+    for (const id of this.absent.keys()) this.absent.set(id, 0);
+  }
+
+  hearsWriterWithin(ms: number): boolean {
+    return [...this.members.values()].some(({ writable, peer }) => writable && peer.silentMs < ms);
+  }
+
+  /** The connections of a host that has vanished stay open. */
+  dropWritersSilentFor(ms: number): void {
+    for (const { writable, peer } of Array.from(this.members.values()))
+      if (writable && peer.silentMs >= ms) peer.drop("its process has given up its locks");
+  }
+
   tick(elapsedMs: number): void {
+    const { boot } = hostOf(this.processes.self);
+    this.unheardMs += elapsedMs;
+    for (const { peer } of this.members.values())
+      if (peer.silentMs < this.unheardMs && hostOf(peer.process).boot !== boot)
+        this.unheardMs = peer.silentMs;
     for (const [id, leftMs] of this.absent) this.absent.set(id, leftMs - elapsedMs);
     for (const [id, deadMs] of this.dead) this.dead.set(id, deadMs + elapsedMs);
     if ((this.sinceCheckMs += elapsedMs) < DEATH_CHECK_MS) return;
     this.file.snapshots.tick(this.sinceCheckMs, (id) => this.members.has(id), this.processes);
     this.sinceCheckMs = 0;
     this.removeDead();
+  }
+
+  /** A vanished writer with a pin counts for ever: a later open period would not know to spare that space. */
+  private counts(id: string): boolean {
+    if (isEngine(id) || this.writtenOff.has(id)) return false;
+    return (this.absent.get(id) ?? 1) > 0 || this.file.state.writer(id).pins.size > 0;
   }
 }

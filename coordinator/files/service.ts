@@ -147,6 +147,7 @@ export class FileService implements Service {
   }
 
   async drain(): Promise<void> {
+    for (const { epoch } of this.files.values()) epoch?.rollCall?.requestLast();
     if (this.isDrained()) return;
     this.drained = { ...deferred(), leftMs: BLOCKED_PATIENCE_MS };
     for (const owned of this.files.values()) {
@@ -166,7 +167,11 @@ export class FileService implements Service {
   private isDrained(): boolean {
     return [...this.files.values()].every(({ epoch, lease, dumps }) => {
       if (!lease.peer || dumps.blocker) return true;
-      return epoch?.roster.keepsOpen && epoch.file.state.seq === epoch.file.state.dumped;
+      return (
+        epoch?.roster.keepsOpen &&
+        !epoch.rollCall?.isPending &&
+        epoch.file.state.seq === epoch.file.state.dumped
+      );
     });
   }
 
@@ -338,7 +343,7 @@ export class FileService implements Service {
   }
 
   private close(
-    { owned, file, roster, member }: MemberPlace,
+    { owned, epoch, file, roster, member }: MemberPlace,
     timeoutMs: number | undefined,
     reply: Reply<FileCalls["close"]["reply"]>,
   ): void {
@@ -347,6 +352,7 @@ export class FileService implements Service {
     roster.leave(id);
     if (!writable) return reply.ok({ flushed: true, finished: false });
     roster.removeDead();
+    epoch.rollCall?.request();
     if (timeoutMs === 0) return reply.ok({ flushed: file.state.seq === file.state.dumped, finished: false });
     owned.dumps.wait({
       peer,
@@ -448,6 +454,9 @@ export class FileService implements Service {
       owned.dumps.blocker = undefined;
       owned.loaded().file.confirmLeadership(() => reply.ok({}));
     });
+    on("reach", ({ epoch }, _request, reply) =>
+      reply.ok({ cutOffRun: epoch?.roster.isCutOff ? epoch.file.epochId : undefined }),
+    );
     on("confirmDump", (owned, { exclusiveMs }, reply) => {
       const { file } = owned.serving();
       owned.dumps.confirmDump(file, exclusiveMs);

@@ -13,7 +13,9 @@
 // 7. A synced append also syncs the file's name, if that has not been done since the rename.
 // 8. A damaged file is never changed.
 // 9. Where users may remove the folder, nothing is written until a recovery would find the journal again.
+// 10. Where another coordinator may take over, the rules of a `Term` hold too.
 import { readWhole, writeFully } from "../../shared/disk-io.ts";
+import type { Term } from "../../shared/dumper/term.ts";
 import type { DiskFile, Environment } from "../../shared/environment.ts";
 import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
 import { ignore } from "../../shared/wait.ts";
@@ -31,6 +33,7 @@ export interface Signpost {
   path: string;
   /** Makes the folder this process's own again, with that file in it, or fails. */
   restore(): Promise<void>;
+  term?: Pick<Term, "confirm" | "draftOf" | "publish" | "keepsJournal">;
 }
 
 interface JournalLocation {
@@ -67,7 +70,7 @@ async function writeWhole(
   try {
     await writeFully(file, parts, 0);
     if (sync) await file.sync();
-    await disk.rename(place.temporary, place.path);
+    await (place.signpost?.term?.publish(place.path) ?? disk.rename(place.temporary, place.path));
     return file;
   } catch (error) {
     await file.close().catch(ignore);
@@ -96,10 +99,13 @@ async function writeGeneration(
 }
 
 class FileJournal implements Journal {
+  readonly confirm?: () => Promise<void>;
   readonly #place: JournalLocation;
   #current: Generation;
 
   constructor(place: JournalLocation, generation: Generation) {
+    const term = place.signpost?.term;
+    this.confirm = term && (() => term.confirm());
     this.#place = place;
     this.#current = generation;
   }
@@ -108,8 +114,9 @@ class FileJournal implements Journal {
     return this.#current.tail.position;
   }
 
-  append(records: readonly Uint8Array[], sync: boolean): Promise<void> {
-    return this.#inPlace(sync, () => this.#append(records, sync));
+  async append(records: readonly Uint8Array[], sync: boolean): Promise<void> {
+    await this.#inPlace(sync, () => this.#append(records, sync));
+    await this.confirm?.();
   }
 
   replace(records: readonly Uint8Array[], sync: boolean): Promise<void> {
@@ -178,6 +185,8 @@ class FileJournal implements Journal {
       try {
         return await write();
       } catch (error) {
+        // On NFS, the file that a successor has replaced can no longer be written.
+        await this.confirm?.();
         if (!(await isLost().catch(ignore))) throw error;
       }
     }
@@ -226,20 +235,25 @@ async function recover(
   if ((await file.status()).size > MAX_BYTES) throw journalDamaged(place.path, "is longer than any journal");
   const bytes = await readWhole(file);
   const { records, tail, syncedBytes } = decodeJournal(bytes, place.path);
-  await place.env.disk.remove(place.temporary);
-  await file.truncate(tail.position);
-  await writeFully(file, [bytes.subarray(syncedBytes, tail.position)], syncedBytes);
-  await file.sync();
-  await place.env.disk.syncFolder(place.folder);
+  if (place.signpost?.term?.keepsJournal === false) {
+    await file.close();
+    file = await writeWhole(place, [bytes.subarray(0, tail.position)], true);
+  } else {
+    await place.env.disk.remove(place.temporary);
+    await file.truncate(tail.position);
+    await writeFully(file, [bytes.subarray(syncedBytes, tail.position)], syncedBytes);
+    await file.sync();
+  }
+  await closingOnFailure(file, () => place.env.disk.syncFolder(place.folder));
   const generation = { file, tail, fileBytes: tail.position, synced: true, nameSynced: true };
   return { journal: new FileJournal(place, generation), records };
 }
 
-/** The journal `name` is the file `<folder>/<name>`. The folder must exist, and no other process may use it. */
+/** The journal `name` is the file `<folder>/<name>`. The folder must exist, and no other process may use it but under a later term. */
 export function folderJournals(env: Environment, folder: string, signpost?: Signpost): JournalStore {
   const placeOf = (name: string): JournalLocation => {
     const path = `${folder}/${name}`;
-    return { env, signpost, folder, path, temporary: `${path}.new` };
+    return { env, signpost, folder, path, temporary: signpost?.term?.draftOf(path) ?? `${path}.new` };
   };
   return {
     async create(name, records, sync) {

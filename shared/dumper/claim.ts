@@ -25,6 +25,7 @@ import {
   needsRecovery,
 } from "./stamp.ts";
 import { assertNoStockWriter, leftUnclosed } from "./stock-writer.ts";
+import { takeTerm } from "./succession.ts";
 
 /** How long another program's flock is waited for. */
 const LOCK_PATIENCE_MS = 1000;
@@ -40,6 +41,8 @@ export class Claim {
   private data?: DataFile;
   /** Whether a start that failed may have left its stamp, which only its journal can remove. */
   private stampLeft = false;
+  /** Whether an owner that lacks the folder's lock has shown that it runs. */
+  private ownerRuns = false;
 
   constructor(lease: HeldLease) {
     this.lease = lease;
@@ -57,10 +60,11 @@ export class Claim {
       await lease.pin.assertMaySucceed(record);
       // Before the folder's lock, since a reader takes any holder of that for the living owner.
       if (record) this.assertMayResume(record);
-      if (record && !lease.adoption.journalBesideFile) {
+      if (record && (!lease.adoption.journalBesideFile || (await this.deposes(record)))) {
         // Without the folder's lock, which a stopped predecessor may hold.
         const held = await this.resume(record, false);
         if (held) return held;
+        await lease.folder.leaveTerm();
       }
       await this.lockFolder();
       record = await this.readRecord();
@@ -88,6 +92,13 @@ export class Claim {
     return readOwnerRecord(this.lease.env.disk, this.lease.path);
   }
 
+  /** Takes the term from a local owner that still has the folder's lock. A reader has the last dump instead. */
+  private async deposes(record: OwnerRecord): Promise<boolean> {
+    const { lease, intent } = this;
+    if (record.owner.kind !== "local" || !intent || intent.mode === "r") return false;
+    return !(await lease.folder.tryLock()) && takeTerm(lease, record);
+  }
+
   private lockFolder(): Promise<void> {
     return this.lease.lockFolder(async () => {
       const owner = (await this.readRecord().catch(ignore))?.owner;
@@ -112,7 +123,8 @@ export class Claim {
   private async mayGiveUpJournal(error: unknown): Promise<boolean> {
     const { lease, intent } = this;
     // A coordinator whose lock is free, or that never holds it, may be alive. Only `force` says otherwise.
-    if (hasCode(error, "OWNED_ELSEWHERE")) return intent?.force === true && lease.folder.tryLock();
+    if (hasCode(error, "OWNED_ELSEWHERE"))
+      return intent?.force === true && !this.ownerRuns && lease.folder.tryLock();
     if (!intent || !hasCode(error, "FILE_CHANGED", "JOURNAL_DAMAGED")) return false;
     if (intent.force || intent.mode === "w") return true;
     return (intent.mode === "a" || intent.mode === "x") && !(await lease.env.disk.status(lease.path));
@@ -142,9 +154,15 @@ export class Claim {
         `${path} was left open by a serve ${was} --root. Start it that way again.`,
       );
     }
+    if (hasFolder && adoption.journalBesideFile && !(await takeTerm(this.lease, record))) {
+      this.ownerRuns = true;
+      throw this.ownedBy(record.owner);
+    }
     const { journal } = await call("loadJournal", { path, life: record.life });
     if (!journal) return undefined;
-    if (!journal.ready && !hasFolder) {
+    // Without the lock, a journal in the folder is only taken up to be served. All else is left to who has that.
+    const onlyServes = !hasFolder && adoption.journalBesideFile;
+    if ((!journal.ready && !hasFolder) || (onlyServes && journal.end !== undefined)) {
       // A stopped predecessor may yet write its first stamp, or cut the file back.
       await call("dropJournal", { path, destroy: false });
       return undefined;
@@ -156,8 +174,13 @@ export class Claim {
     const held = await this.hold(journal);
     if (!held) {
       await this.close();
-      await call("dropJournal", { path, destroy: true });
+      await call("dropJournal", { path, destroy: !onlyServes });
       return undefined;
+    }
+    const updated = { ...record, owner: adoption.owner, folderInode, host: this.lease.pin.host };
+    if (JSON.stringify(record) !== JSON.stringify(updated)) {
+      this.lease.unannounced = updated;
+      await this.lease.announce(journal.sync);
     }
     if (journal.end === undefined)
       await call("ready", {
@@ -167,25 +190,19 @@ export class Claim {
         mount: await mountOf(env, path),
         scattered: this.data?.places && true,
       });
-    const updated = { ...record, owner: adoption.owner, folderInode, host: this.lease.pin.host };
-    if (JSON.stringify(record) !== JSON.stringify(updated) && (await folder.tryLock())) {
-      // It only helps others to find us, so a full disk must not keep the file shut.
-      const unchanged = (await readOwnerRecord(env.disk, path))?.life === record.life;
-      if (unchanged) await folder.write(updated, journal.sync).catch(ignore);
-    }
     return held;
   }
 
   /** Undefined if the journal holds nothing that the file lacks, and does not fit it. */
   private async hold(journal: JournalFacts): Promise<HeldFile | undefined> {
-    const { env, path, adoption } = this.lease;
+    const { env, path, folder } = this.lease;
     try {
       if ((await env.disk.status(path))?.inode !== journal.inode)
         throw fileChanged(path, "was removed or replaced");
       const data = (this.data = await openDataFile(env, path, { writable: true }));
       const held = new HeldFile(env, path, data, this.lease.format(journal.format), journal);
       // A stopped predecessor that holds the flock delays dumps, but not commits.
-      if (adoption.journalBesideFile) await this.flock(data.anchor, "shared");
+      if (folder.term?.isAlone) await this.flock(data.anchor, "shared");
       else held.share();
       if (journal.end === undefined) await held.verify();
       if (!journal.ready) await held.sync();

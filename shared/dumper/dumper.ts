@@ -9,6 +9,8 @@ import type { FileFormat } from "./file-format.ts";
 import { HeldLease } from "./held-lease.ts";
 import { restoreFolder } from "./restore-folder.ts";
 import { serveFile } from "./serve-file.ts";
+import { watchTerm } from "./succession.ts";
+import type { Term } from "./term.ts";
 
 const PAUSE_MS = 50;
 
@@ -17,8 +19,15 @@ export interface DumperOptions {
   formats: readonly FileFormat[];
   /** In the coordinator's own process: resolves when it has let go of the file's journal. */
   journalSettled?: () => Promise<void>;
-  /** In the coordinator's own process: is given the way to put the file's folder back, while the file is held. */
-  onHold?: (restoreFolder: (() => Promise<void>) | undefined) => void;
+  /** In the coordinator's own process: is given the file's folder, while a lease lasts. */
+  onLease?: (folder: LentFolder | undefined) => void;
+}
+
+/** What a dumper lends to the journal that lies in its folder. */
+export interface LentFolder {
+  term(): Term | undefined;
+  /** Puts the folder back. Absent until the file is held. */
+  restore?: () => Promise<void>;
 }
 
 function isDeposed(error: unknown): boolean {
@@ -27,16 +36,20 @@ function isDeposed(error: unknown): boolean {
 
 async function occupy(
   lease: HeldLease,
-  { journalSettled, onHold }: Omit<DumperOptions, "formats">,
+  { journalSettled, onLease }: Omit<DumperOptions, "formats">,
+  onDeposed: () => void,
 ): Promise<void> {
-  const { call, path } = lease;
+  const { call, path, folder } = lease;
+  const lent: LentFolder = { term: () => folder.term };
+  onLease?.(lent);
+  const stopWatching = lease.adoption.journalBesideFile ? watchTerm(lease, onDeposed) : ignore;
   const claim = new Claim(lease);
   let error: WireError | undefined;
   try {
     try {
       const held = await claim.take();
       if (held) {
-        onHold?.(() => restoreFolder(lease, held.journal));
+        lent.restore = () => restoreFolder(lease, held.journal);
         await serveFile(lease, held);
       }
     } catch (cause) {
@@ -47,9 +60,12 @@ async function occupy(
     }
     await call("resign", { path, error });
   } finally {
-    onHold?.(undefined);
+    stopWatching();
+    lent.restore = undefined;
     await journalSettled?.();
-    await lease.folder.unlock().catch(ignore);
+    onLease?.(undefined);
+    await folder.leaveTerm().catch(ignore);
+    await folder.unlock().catch(ignore);
   }
 }
 
@@ -57,7 +73,7 @@ async function occupy(
 export async function dumpFile(
   connection: Requester,
   path: string,
-  { formats, journalSettled, onHold }: DumperOptions,
+  { formats, journalSettled, onLease }: DumperOptions,
 ): Promise<void> {
   const call = connection.calls<DumpCalls>();
   // So that the coordinator lets go of the journal before we let go of its folder.
@@ -73,7 +89,8 @@ export async function dumpFile(
       try {
         adoption = await call("adopt", { path, resume });
         resume = false;
-        await occupy(new HeldLease(connection, path, formats, adoption), { journalSettled: settle, onHold });
+        const lease = new HeldLease(connection, path, formats, adoption);
+        await occupy(lease, { journalSettled: settle, onLease }, () => connection.close());
       } catch (error) {
         if (!adoption && hasCode(error, "NOT_FOUND", "FILE_IN_USE")) return;
         if (!isDeposed(error)) throw error;

@@ -1,12 +1,14 @@
 // The dumper lease as its holder sees it, from `adopt` to `resign`.
 import { companionDisk } from "../companions.ts";
 import { type Environment, sleep } from "../environment.ts";
-import { H5CoordError, toWireError } from "../errors.ts";
+import { H5CoordError, hasCode, toWireError } from "../errors.ts";
 import type { Adoption, DumpCalls } from "../protocol/dumps.ts";
 import type { Requester, SendRequest } from "../protocol/requester.ts";
+import { ignore } from "../wait.ts";
 import type { FileFormat } from "./file-format.ts";
 import { HostPin } from "./host-pin.ts";
 import { OwnerFolder } from "./owner-folder.ts";
+import { type OwnerRecord, readOwnerRecord } from "./owner-record.ts";
 
 const DESCRIBE_EVERY_MS = 1000;
 const FIRST_REPORT_MS = 200;
@@ -25,6 +27,8 @@ export class HeldLease {
   readonly adoption: Adoption;
   readonly folder: OwnerFolder;
   readonly pin: HostPin;
+  /** The record of a journal that we have taken over, until the folder has it. */
+  unannounced?: OwnerRecord;
   private readonly connection: Requester;
   private readonly formats: readonly FileFormat[];
   /** What was in the way of the exclusive lock, if the last wait for that was given up. */
@@ -94,6 +98,18 @@ export class HeldLease {
     return true;
   }
 
+  /** The record only helps others to find us, so a full disk must not keep the file shut. It is tried again later. */
+  async announce(sync: boolean): Promise<void> {
+    const { env, path, folder, unannounced: record } = this;
+    try {
+      if (!record || !(folder.term || (await folder.tryLock()))) return;
+      if ((await readOwnerRecord(env.disk, path))?.life === record.life) await folder.write(record, sync);
+      this.unannounced = undefined;
+    } catch (error) {
+      if (!hasCode(error, "DISK_FULL", "IO_ERROR", "PERMISSION_DENIED", "NOT_FOUND")) throw error;
+    }
+  }
+
   /** `meanwhile` may throw to stop the wait. */
   async lockFolder(meanwhile?: () => Promise<void>): Promise<void> {
     const attempt = async (): Promise<boolean> => {
@@ -104,8 +120,8 @@ export class HeldLease {
     await this.until(attempt, () => `${this.folder.path} is locked by another process, which may be stopped`);
   }
 
-  /** Unless the lock is what makes the journal ours. */
+  /** The owner of a journal beside the file keeps the lock, and takes it as soon as a stopped predecessor lets go. */
   async unlockFolder(): Promise<void> {
-    if (!this.adoption.journalBesideFile) await this.folder.unlock();
+    await (this.adoption.journalBesideFile ? this.folder.tryLock().catch(ignore) : this.folder.unlock());
   }
 }

@@ -21,7 +21,8 @@ export class HeldByOtherHost extends H5CoordError {
     super(
       "OWNED_ELSEWHERE",
       `${path} is open on ${host}, or was left open there, and on ${fileSystem} no other host can safely take it over. ` +
-        `Open it on ${host}. If nothing there uses it any more, "h5coord recover --force" finishes it from here, with all its commits.`,
+        `Open it on ${host}. If nothing there uses it any more, "h5coord recover --force" finishes it from here, with all its commits. ` +
+        `For files opened later, "h5coord doctor" on two hosts at once finds out whether they can take over from each other.`,
     );
   }
 }
@@ -31,8 +32,8 @@ function hostIn(entry: string): Host {
   return { name: fields.get("name") ?? "another host", boot: fields.get("boot") ?? "" };
 }
 
-function isSharable({ coherent, sharesLocks }: FileSystemTraits): boolean {
-  return coherent && sharesLocks;
+function isSharable({ coherent, bypassesCache, sharesLocks }: FileSystemTraits): boolean {
+  return sharesLocks && (coherent || bypassesCache);
 }
 
 export class HostPin {

@@ -20,6 +20,7 @@ export async function restoreFolder(
 ): Promise<void> {
   const { env, path, folder, adoption, pin } = lease;
   const takenOver = (): H5CoordError => folderRemoved(folder.path, ", and another process has made it anew");
+  await folder.term?.confirm();
   if ((await env.disk.status(path))?.inode !== inode)
     throw folderRemoved(folder.path, `, and ${path} is gone too, or is another file`);
   for (let tries = 1; !(await folder.tryLockAgain()); tries++) {
@@ -31,6 +32,7 @@ export async function restoreFolder(
   if (!journalBesideFile) await lease.call("fence", { path });
   const found = await readOwnerRecord(env.disk, path);
   if (found && found.life !== openPeriod) throw takenOver();
+  await folder.term?.restore();
   const folderInode = await folder.inode();
   await folder.write(
     {

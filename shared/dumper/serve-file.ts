@@ -77,6 +77,7 @@ export async function serveFile(lease: HeldLease, held: HeldFile): Promise<void>
   const followPermissions = permissionFollower(env.disk, path);
   for (;;) {
     held.share();
+    if (folder.term) await lease.announce(held.journal.sync);
     await lease.unlockFolder();
     // A disk that fails, or a file that is gone, is reported by the task.
     const found = await env.disk.view(path).catch(() => undefined);

@@ -4,6 +4,7 @@ import fs from "node:fs";
 import { constants } from "node:os";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import { getSystemErrorMap, promisify } from "node:util";
+import { CacheBypass } from "../cache-bypass.ts";
 import type { Disk, DiskFile, FileStat, OpenFlag } from "../environment.ts";
 import { type ErrorCode, H5CoordError, messageOf } from "../errors.ts";
 import { viewOf } from "./account.ts";
@@ -119,23 +120,19 @@ function clipped(buffers: readonly Uint8Array[]): Uint8Array[] {
   });
 }
 
-/** Gives whether the host's cache is to be bypassed there. If so, the path now leads to what the server has. */
-function lookPastCache(path: string): boolean {
-  // Another host may have made a file's `.coord` folder anew, so the look starts above that.
-  const [, start = dirname(path), names = basename(path)] = /^(.+)\/([^/]+\.coord\/.+)$/.exec(path) ?? [];
-  try {
-    if (!fileSystemOf(start).bypassesCache) return false;
-  } catch {
-    // The call on the path itself says what is wrong with its folder.
-    return false;
-  }
-  let reached = start;
-  for (const name of names.split("/")) refreshName((reached = join(reached, name)));
-  return true;
-}
+const cacheBypass = new CacheBypass({
+  bypassesCache(folder) {
+    try {
+      return fileSystemOf(folder).bypassesCache;
+    } catch {
+      return false;
+    }
+  },
+  refreshName,
+});
 
 function pastCache<T>(action: string, path: string, call: () => T | Promise<T>): Promise<T> {
-  lookPastCache(path);
+  cacheBypass.prepare(path);
   return attempt(action, path, call);
 }
 
@@ -261,7 +258,7 @@ export const nodeDisk: Disk = {
   // Without O_NONBLOCK, opening a named pipe would stop the thread.
   open: (path, flag, permissions) =>
     attempt("open", path, () => {
-      const bypassesCache = lookPastCache(path);
+      const bypassesCache = cacheBypass.prepare(path);
       const flags = FLAGS[flag] | O_NONBLOCK | (bypassesCache ? O_DIRECT : 0);
       const fd =
         permissions && flags & O_CREAT ? createFile(path, flags, permissions) : fs.openSync(path, flags);
@@ -284,7 +281,7 @@ export const nodeDisk: Disk = {
       unless(["EEXIST"], () => (permissions ? createFolder(path, permissions) : fs.mkdirSync(path))),
     ),
   rename(from, to) {
-    lookPastCache(from);
+    cacheBypass.prepare(from);
     return pastCache(`rename ${from} to`, to, () => fs.promises.rename(from, to));
   },
   remove: (path) => pastCache("remove", path, () => unless(["ENOENT"], () => fs.promises.unlink(path))),

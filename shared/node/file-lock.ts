@@ -1,8 +1,8 @@
-// The lock on an open file is two locks: the flock, which libhdf5 respects, and an fcntl(2) record lock, which
-// reaches other hosts on file systems such as GPFS, where the flock does not. Both belong to the open file.
+// The two locks of an open file, as system calls.
 import { createRequire } from "node:module";
 import { constants } from "node:os";
 import { getSystemErrorName } from "node:util";
+import { type LockOperation, PairedLock } from "../paired-lock.ts";
 import { flockIsRecordLock } from "./file-system.ts";
 import { flock } from "./flock.ts";
 
@@ -30,7 +30,7 @@ function bind(): Fcntl {
 export const fcntl: Fcntl = (...args) => (systemCall ??= bind())(...args);
 
 /** Never waits: false when another holder is in the way. Where there are no such locks, nobody is. */
-export function recordLock(fd: number, operation: keyof typeof TYPES): boolean {
+export function recordLock(fd: number, operation: LockOperation): boolean {
   request[0] = TYPES[operation];
   const errno = fcntl(fd, F_OFD_SETLK, "void *", request);
   if (errno === EAGAIN || errno === EACCES) return false;
@@ -40,43 +40,33 @@ export function recordLock(fd: number, operation: keyof typeof TYPES): boolean {
 }
 
 export class FileLock {
-  readonly #fd: number;
+  readonly #lock: PairedLock;
   readonly #writable: boolean;
-  #needsRecordLock: boolean | undefined;
-  #hasFlock = false;
-  #hasRecordLock = false;
 
   constructor(fd: number, writable: boolean) {
-    this.#fd = fd;
     this.#writable = writable;
+    this.#lock = new PairedLock(
+      {
+        flock: (operation) => flock(fd, operation),
+        recordLock: (operation) => recordLock(fd, operation),
+        flockIsRecordLock: () => flockIsRecordLock(fd),
+      },
+      writable,
+    );
   }
 
   take(mode: Mode): boolean {
     try {
-      if (this.#takeBoth(mode)) return true;
+      return this.#lock.take(mode);
     } catch (error) {
       // No h5coord can write a file there, so a reader has none to keep out.
       const onlyReads = !this.#writable && mode === "shared";
       if (onlyReads && NO_LOCKS.includes((error as NodeJS.ErrnoException).code ?? "")) return true;
-      this.release();
       throw error;
     }
-    this.release();
-    return false;
   }
 
   release(): void {
-    const [hadFlock, hadRecordLock] = [this.#hasFlock, this.#hasRecordLock];
-    this.#hasFlock = this.#hasRecordLock = false;
-    if (hadRecordLock) recordLock(this.#fd, "unlock");
-    if (hadFlock) flock(this.#fd, "unlock");
-  }
-
-  #takeBoth(mode: Mode): boolean {
-    this.#hasFlock = flock(this.#fd, mode);
-    if (!this.#hasFlock) return false;
-    if (!(this.#needsRecordLock ??= !flockIsRecordLock(this.#fd))) return true;
-    // Only a file that is open for writing can have an exclusive record lock.
-    return recordLock(this.#fd, this.#writable ? mode : "shared") && (this.#hasRecordLock = true);
+    this.#lock.release();
   }
 }

@@ -55,6 +55,8 @@ export const dumpRequests = {
   confirmWriteBack: z.object({ path, bytes: bytes.optional() }),
   /** Asked with the exclusive lock or the folder's lock held: whether the sender is still the dumper. */
   fence: z.object({ path }),
+  /** Asked when another coordinator doubts this one. */
+  reach: z.object({ path }),
   confirmDump: z.object({ path, exclusiveMs: z.number().nonnegative() }),
   /** With `canWriteBack`, only the exclusive lock is missing. */
   dumpFailed: z.object({ path, error: wireError, canWriteBack: z.boolean().optional() }),
@@ -99,7 +101,7 @@ export interface JournalFacts {
 
 export interface Adoption {
   owner: Owner;
-  /** If so, the dumper must hold the folder's lock for as long as the journal is loaded. */
+  /** If so, the dumper must have the term for as long as the journal is loaded. */
   journalBesideFile: boolean;
   /** The first open that waits. */
   intent?: OpenRequest;
@@ -123,6 +125,8 @@ interface DumpReplies {
   /** A change list of writes, and of redirects whose bytes are to be copied. */
   dumpRanges: { bytes: Uint8Array; next?: number };
   fence: object;
+  /** The epoch's id, if for some seconds no member on another host has been heard. */
+  reach: { cutOffRun?: string };
   confirmDump: object;
   /** Whether to stop waiting, and ask for the next task. */
   dumpFailed: { giveWay: boolean };

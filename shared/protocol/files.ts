@@ -91,6 +91,8 @@ export const fileRequests = {
     /** Whether the opener can use the coordinator's concentrator. With no `mount`, it must. */
     relays: z.boolean().optional(),
     origin: origin.optional(),
+    /** The epoch that the member was last joined to. Its owner may be replaced if it runs and hears no other host. */
+    lostRun: randomId.optional(),
   }),
   close: z.object(patience),
   flush: z.object(patience),

@@ -78,11 +78,12 @@ export class FileClient<File extends WorkloadHandle> {
     const { workload, options } = stage;
     const missing = !process.world.files.exists(workload.path);
     const mode = habits.readOnly && !missing ? "r" : "a";
+    const held = process.world.network.hasGuests ? ["FILE_IN_USE", "OWNED_ELSEWHERE"] : ["FILE_IN_USE"];
     // Until someone has used the file, a power cut may take its name away.
     const excused = (code: string): boolean =>
       code === "UNREACHABLE" ||
-      // Ownership never passes by time-out, so a dumper that is stopped while it claims the file holds up opens.
-      (code === "FILE_IN_USE" && process.world.faults.seen("pause", "block")) ||
+      // Only a journal that is being served can be taken from a stopped dumper. One that claims or finishes the file holds up opens.
+      (held.includes(code) && process.world.faults.seen("pause", "block")) ||
       (code === "NOT_FOUND" && mode === "r" && !process.world.files.exists(workload.path));
     let file: File | undefined;
     await this.attempt(stage.history.begin(process, `open ${mode}`), excused, async () => {

@@ -29,6 +29,8 @@ export interface Plan extends Deployment {
   rush?: boolean;
   /** Readers are many and stay long, and clients come late. */
   viewers?: boolean;
+  /** Does more harm until the clients are done, and resolves when that has passed. */
+  meanwhile?: (clientsDone: Promise<unknown>) => Promise<void>;
 }
 
 const PROMPT_MS = 5000;
@@ -104,7 +106,8 @@ function startClients<File extends WorkloadHandle>(
   if (random.chance(viewers ? 0.5 : 0.3))
     clients.push(readers.start(workload.path, views, random.chance(0.6)));
   const cuts = workload.marksHalfDumps && world.faults.has("powerCut") ? random.pick([0, 0, 1, 3]) : 0;
-  return Promise.all(clients).finally(cutPowerInDumps(world, cuts, DUMP_WRITES));
+  const done = Promise.all(clients).finally(cutPowerInDumps(world, cuts, DUMP_WRITES));
+  return plan.meanwhile?.(done) ?? done;
 }
 
 /** Fills with the ids of the open periods in which a client has had the file open. */

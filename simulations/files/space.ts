@@ -1,6 +1,6 @@
 // Once the clients have gone and all is flushed, the space that they no longer use must have come back.
-import { routeToOwner } from "../../client/blocks/discovery.ts";
 import { connectClient } from "../../client/services/client.ts";
+import { readOwnerRecord } from "../../shared/dumper/owner-record.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import type { FileSpaceStatus, FileStatus } from "../../shared/protocol/file-status.ts";
 import { STAMP_BYTES } from "../../shared/protocol/owner.ts";
@@ -23,9 +23,10 @@ export async function checkSpace(
 ): Promise<void> {
   const { env } = process;
   const world: World = process.world;
-  // The file may be with an auxiliary coordinator.
-  const url = env.variable("H5COORD_URL") ?? (await routeToOwner(env, path))?.route.endpoint().urls;
-  const client = await connectClient(env, url);
+  // The file may be with an auxiliary coordinator, or with another host's.
+  const owner = (await readOwnerRecord(env.disk, path))?.owner;
+  const url = owner?.kind === "local" ? env.launcher.localUrl(owner.home) : env.variable("H5COORD_URL");
+  const client = await connectClient(env, url ?? "local");
   const ask = async (): Promise<FileSpaceStatus> =>
     ((await client.status()).files as FileStatus[]).find((file) => file.path === path)!.space;
   let space = await ask();

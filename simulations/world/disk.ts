@@ -1,5 +1,6 @@
 // One process's calls to the shared file system: when they take effect, and how they fail.
 import { posix } from "node:path";
+import { CacheBypass } from "../../shared/cache-bypass.ts";
 import type {
   Disk,
   DiskFile,
@@ -12,9 +13,13 @@ import { H5CoordError } from "../../shared/errors.ts";
 import { ignore } from "../../shared/wait.ts";
 import { type CallKind, ioError, statusOf } from "./disk-calls.ts";
 import { SimFile } from "./file.ts";
-import { type FileSystem, Folder, missing } from "./file-system.ts";
+import { type FileSystem, Folder, type FolderEntry, missing } from "./file-system.ts";
 import { Inode } from "./inode.ts";
 import type { SimProcess } from "./process.ts";
+
+/** What an owner looks at all the time. At full weight, those looks would draw the faults away from the work. */
+const POLLED = /^read .*\/fence-|^open .*\.coord(\/writers-.*)?$|\/knock-/;
+const POLL_WEIGHT = 0.05;
 
 /** The `Disk` of one simulated process. */
 export class SimDisk implements Disk {
@@ -26,6 +31,10 @@ export class SimDisk implements Disk {
   readonly openFiles = new Set<SimFile>();
   private readonly process: SimProcess;
   private readonly files: FileSystem;
+  private readonly bypass = new CacheBypass({
+    bypassesCache: () => this.files.traits.bypassesCache,
+    refreshName: (path) => this.process.host.cache.forgetName(path),
+  });
   /** The calls that have begun and not taken effect. */
   private readonly underWay = new Set<() => void>();
 
@@ -38,7 +47,10 @@ export class SimDisk implements Disk {
   open(path: string, flag: OpenFlag): Promise<DiskFile> {
     return this.call("open", path, "plain", () => {
       const creates = flag === "create" || flag === "replace";
-      const entry = this.files.find(path) ?? (creates ? this.files.add("create", path, Inode) : undefined);
+      if (creates) this.changed(path);
+      const entry = creates
+        ? (this.files.find(path) ?? this.files.add("create", path, Inode))
+        : this.find(path);
       if (!entry) throw missing("open", path);
       if (entry instanceof Folder) {
         throw new H5CoordError(
@@ -46,7 +58,14 @@ export class SimDisk implements Disk {
           `Cannot open ${path}: it is a folder, not a file (EISDIR)`,
         );
       }
-      const file = new SimFile(this.process, entry, path, flag !== "read");
+      const isCached = this.files.hasHostCaches && !this.bypass.prepare(path);
+      const file = new SimFile(
+        this.process,
+        entry,
+        path,
+        flag !== "read",
+        isCached ? this.process.host.cache : undefined,
+      );
       if (flag === "replace") file.resize(0);
       this.openFiles.add(file);
       return file;
@@ -55,7 +74,7 @@ export class SimDisk implements Disk {
 
   status(path: string): Promise<FileStat | undefined> {
     return this.call("examine", path, "quiet", () => {
-      const entry = this.files.find(path);
+      const entry = this.find(path);
       return entry && statusOf(entry);
     });
   }
@@ -86,6 +105,7 @@ export class SimDisk implements Disk {
 
   makeFolder(path: string): Promise<void> {
     return this.call("make the folder", path, "plain", () => {
+      this.changed(path);
       if (!this.files.exists(path)) this.files.add("make the folder", path, Folder);
     });
   }
@@ -100,11 +120,15 @@ export class SimDisk implements Disk {
   }
 
   rename(from: string, to: string): Promise<void> {
-    return this.call(`rename ${from} to`, to, "slow", () => this.files.rename(from, to));
+    return this.call(`rename ${from} to`, to, "slow", () => {
+      this.changed(from, to);
+      this.files.rename(from, to);
+    });
   }
 
   remove(path: string): Promise<void> {
     return this.call("remove", path, "slow", () => {
+      this.changed(path);
       const entry = this.files.find(path);
       if (entry instanceof Folder)
         throw new H5CoordError("INVALID_ARGUMENT", `Cannot remove the folder ${path}`);
@@ -114,6 +138,7 @@ export class SimDisk implements Disk {
 
   removeFolder(path: string): Promise<void> {
     return this.call("remove the folder", path, "plain", () => {
+      this.changed(path);
       const entry = this.files.find(path);
       if (entry instanceof Folder && entry.entries.size === 0) this.files.remove(path, entry);
     });
@@ -128,7 +153,11 @@ export class SimDisk implements Disk {
     const { process } = this;
     const { world } = process;
     if (!process.alive) return new Promise(ignore);
-    const faultIsDue = world.faults.step(process, undefined, weight);
+    const faultIsDue = world.faults.step(
+      process,
+      undefined,
+      POLLED.test(`${action} ${path}`) ? POLL_WEIGHT : weight,
+    );
     return new Promise((resolve, reject) => {
       let settle: (() => void) | undefined;
       const land = (): void => {
@@ -155,6 +184,18 @@ export class SimDisk implements Disk {
   release(): void {
     for (const land of this.underWay) if (this.process.world.random.chance(0.5)) land();
     for (const file of this.openFiles) file.release();
+  }
+
+  private find(path: string): FolderEntry | undefined {
+    const actual = this.files.find(path);
+    if (!this.files.hasHostCaches) return actual;
+    this.bypass.prepare(path);
+    return this.process.host.cache.find(path, actual, this.process.world.now);
+  }
+
+  /** A host knows of its own changes. */
+  private changed(...paths: string[]): void {
+    for (const path of paths) this.process.host.cache.forgetName(path);
   }
 
   private perform<T>(

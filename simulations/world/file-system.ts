@@ -38,7 +38,11 @@ export function missing(action: string, path: string): H5CoordError {
 export class FileSystem {
   /** While true, whatever needs a new sector or a new name fails with `DISK_FULL`. */
   full = false;
-  /** What it says of itself. Without `sharesLocks`, each host has locks of its own. Its reads are coherent in any case. */
+  /** Whether `flock` holds on one host only, while record locks reach all, as on GPFS. */
+  hasLocalFlock = false;
+  /** Whether each host has a `HostCache`. Without, all see the same, whatever the traits say. */
+  hasHostCaches = false;
+  /** What it says of itself. Without `sharesLocks`, each host has locks of its own. */
   traits: FileSystemTraits = {
     name: "the simulated file system",
     local: false,

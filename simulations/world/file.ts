@@ -1,7 +1,9 @@
 import type { DiskFile, FileStat } from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
+import { type LockOperation, PairedLock } from "../../shared/paired-lock.ts";
 import { type CallKind, ioError, statusOf } from "./disk-calls.ts";
 import { DELICATE_STEPS } from "./faults.ts";
+import type { HostCache } from "./host-cache.ts";
 import { type Inode, SECTOR } from "./inode.ts";
 import type { SimProcess } from "./process.ts";
 import type { TraceEvent } from "./trace.ts";
@@ -27,11 +29,26 @@ export class SimFile implements DiskFile {
   private readonly inode: Inode;
   private readonly path: string;
   private readonly writable: boolean;
+  /** Absent with `O_DIRECT`, and where hosts are coherent. */
+  private readonly cache?: HostCache;
+  private readonly lock: PairedLock;
   private failuresSeen: number;
   private exclusive: TraceEvent | undefined;
   private closed = false;
 
-  constructor(process: SimProcess, inode: Inode, path: string, writable: boolean) {
+  constructor(process: SimProcess, inode: Inode, path: string, writable: boolean, cache?: HostCache) {
+    const { files } = process.world;
+    this.cache = cache;
+    cache?.forgetPages(inode);
+    this.lock = new PairedLock(
+      {
+        flock: (operation) =>
+          this.change(inode.locks, operation, files.traits.sharesLocks && !files.hasLocalFlock),
+        recordLock: (operation) => this.change(inode.recordLocks, operation, files.traits.sharesLocks),
+        flockIsRecordLock: () => false,
+      },
+      writable,
+    );
     this.holder = process.name;
     this.host = process.host.name;
     this.process = process;
@@ -50,7 +67,8 @@ export class SimFile implements DiskFile {
       let done = 0;
       for (const buffer of buffers) {
         const part = buffer.length <= count - done ? buffer : buffer.subarray(0, count - done);
-        this.inode.read(part, position + done);
+        if (this.cache) this.cache.read(this.inode, part, position + done);
+        else this.inode.read(part, position + done);
         done += part.length;
       }
       return count;
@@ -72,6 +90,7 @@ export class SimFile implements DiskFile {
         if (files.full) count = this.inode.roomAt(position, count);
         if (count === 0) files.assertRoom("write", this.path);
         this.inode.write(buffers, position, count);
+        this.cache?.widen(this.inode, position, count);
         this.touch();
         return count;
       },
@@ -118,16 +137,11 @@ export class SimFile implements DiskFile {
   tryLock(mode: "shared" | "exclusive"): boolean {
     if (!this.process.alive) return false;
     if (this.closed) throw this.closedError("lock");
-    const { locks } = this.inode;
-    if (locks.get(this) === mode) return true;
+    if (this.inode.locks.get(this) === mode) return true;
     this.unlock();
-    const { sharesLocks } = this.process.world.files.traits;
-    const free = [...locks].every(
-      ([{ host }, held]) => (mode === "shared" && held === "shared") || (!sharesLocks && host !== this.host),
-    );
+    const free = this.lock.take(mode);
     if (this.process.world.detailed) this.process.trace("disk", `flock ${mode} ${this.path} → ${free}`);
     if (!free) return false;
-    locks.set(this, mode);
     if (mode === "exclusive" && !NOT_DATA.test(this.path)) {
       this.exclusive = this.process.trace("dump", `holds ${this.path} exclusively`);
       for (const observe of this.process.world.files.dumpObservers) observe(this.path);
@@ -136,7 +150,7 @@ export class SimFile implements DiskFile {
   }
 
   unlock(): void {
-    this.inode.locks.delete(this);
+    this.lock.release();
     if (this.exclusive) this.exclusive.until = this.process.world.now;
     this.exclusive = undefined;
   }
@@ -158,6 +172,7 @@ export class SimFile implements DiskFile {
 
   resize(size: number): void {
     this.inode.truncate(size);
+    this.cache?.forgetPages(this.inode);
     this.touch();
   }
 
@@ -165,6 +180,17 @@ export class SimFile implements DiskFile {
     this.closed = true;
     this.unlock();
     this.process.disk.openFiles.delete(this);
+  }
+
+  private change(locks: Inode["locks"], operation: LockOperation, reachesHosts: boolean): boolean {
+    locks.delete(this);
+    if (operation === "unlock") return true;
+    const isFree = [...locks].every(
+      ([{ host }, held]) =>
+        (operation === "shared" && held === "shared") || (!reachesHosts && host !== this.host),
+    );
+    if (isFree) locks.set(this, operation);
+    return isFree;
   }
 
   private call<T>(

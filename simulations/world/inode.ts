@@ -41,6 +41,8 @@ export class Inode {
   readonly number: number;
   /** The holders of `flock`, which are open files. */
   readonly locks = new Map<{ holder: string; host: string }, "shared" | "exclusive">();
+  /** Those of record locks, likewise. */
+  readonly recordLocks: Inode["locks"] = new Map();
   changedAt = 0;
   /** Counts writes and truncations. */
   changes = 0;

@@ -111,6 +111,8 @@ export class SimNetwork {
   readonly channels = new Set<SimChannel>();
   /** Each sees every frame, just before the end that receives it does. */
   readonly observers: ((receiver: SimChannel, frame: Uint8Array) => void)[] = [];
+  /** Whether local coordinators take guests from other hosts. */
+  hasGuests = false;
   private readonly world: World;
   private readonly listeners = new Map<string, SimListener>();
   private readonly isolatedUntil = new Map<string, number>();

@@ -47,6 +47,8 @@ export class SimProcess {
   readonly ended: Promise<Ending>;
   alive = true;
   frozen: Freeze | undefined;
+  /** @internal What it does on SIGTERM, in place of ending at once. */
+  onTerminate?: () => void;
   /** @internal How many timers, calls and sockets keep the event loop alive. */
   holds = 0;
   private readonly endsWhenIdle: boolean;
@@ -68,7 +70,10 @@ export class SimProcess {
     this.env = {
       clock: this.makeClock(),
       random: world.random,
-      network: { connect: (url, { timeoutMs }) => world.network.connect(this, url, timeoutMs) },
+      network: {
+        connect: (url, { timeoutMs }) => world.network.connect(this, url, timeoutMs),
+        id: world.network.hasGuests ? () => this.host.realm : undefined,
+      },
       disk: this.disk,
       processes: { self, bootedAt: this.host.bootedAt, isDead: (other) => this.canProveDead(other) },
       variable: (variable) => options.variables?.[variable],
@@ -108,6 +113,12 @@ export class SimProcess {
   kill(): void {
     if (this.alive) this.trace("fault", "is killed");
     this.end("killed");
+  }
+
+  /** @internal SIGTERM. */
+  terminate(): void {
+    if (this.onTerminate) this.after(0, this.onTerminate);
+    else this.kill();
   }
 
   /** `process.exit()`. */

@@ -5,6 +5,7 @@ import { deferred } from "../../shared/wait.ts";
 import { watchAsyncStores } from "./async-stores.ts";
 import { type FaultKind, Faults } from "./faults.ts";
 import { FileSystem } from "./file-system.ts";
+import { HostCache } from "./host-cache.ts";
 import { SimNetwork } from "./network.ts";
 import { type Main, type ProcessOptions, SimProcess } from "./process.ts";
 import { SeededRandom } from "./random.ts";
@@ -20,6 +21,8 @@ export interface SimHost {
   bootedAt: number;
   provesDeath: boolean;
   readonly clockErrorMs: number;
+  /** @internal */
+  cache: HostCache;
 }
 
 /** The typical times of one run, in virtual milliseconds. A scenario may change them. */
@@ -125,7 +128,10 @@ export class World {
     if (!host) {
       const provesDeath = !(this.faults.has("hiddenDeath") && this.random.chance(0.5));
       const clockErrorMs = this.faults.has("drift") ? this.random.int(-5000, 5000) : 0;
-      this.hosts.set(name, (host = { name, realm: name, bootedAt: 0, provesDeath, clockErrorMs }));
+      this.hosts.set(
+        name,
+        (host = { name, realm: name, bootedAt: 0, provesDeath, clockErrorMs, cache: new HostCache() }),
+      );
     }
     return host;
   }
@@ -173,6 +179,7 @@ export class World {
     for (const host of this.hosts.values()) {
       host.realm += "+";
       host.bootedAt = this.wall;
+      host.cache = new HostCache();
     }
     this.files.losePower(this.random);
     for (const observe of this.powerCutObservers) observe();

@@ -111,7 +111,8 @@ describe("what a newer release left", () => {
   const contents = (folder) =>
     readdirSync(`${folder}/data`, { recursive: true, encoding: "utf8" })
       .map((name) => `${folder}/data/${name}`)
-      .filter((path) => statSync(path).isFile())
+      // The right to read the journal is taken before its version is known.
+      .filter((path) => statSync(path).isFile() && !/\/(term|fence)-/.test(path))
       .map((path) => [path, crc32(withoutPadding(readFileSync(path)))]);
 
   test.each([

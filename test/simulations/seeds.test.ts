@@ -66,6 +66,13 @@ test("hosts passes 60 seeds", { timeout: 600_000 }, async () => {
   );
 });
 
+test("succession passes 30 seeds", { timeout: 600_000 }, async () => {
+  const results = await runSeeds("succession", Array(30).keys());
+  expect(results.flatMap(({ counts }) => Object.keys(counts))).toEqual(
+    expect.arrayContaining(["blows terminate", "blows kill", "blows pause", "blows cutOff"]),
+  );
+});
+
 // A seed's run changes with the code, so found-bugs.test.ts also makes each of their faults happen on purpose.
 test.each([
   [

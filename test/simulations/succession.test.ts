@@ -1,0 +1,188 @@
+// A file passes from host to host, with no set-up. The times are virtual.
+import { describe, expect, test } from "vitest";
+import { recoverFile } from "../../client/blocks/recover.ts";
+import { hdf5Format } from "../../shared/hdf5/structures/superblock.ts";
+import { BLOWS, deployOnHosts, FILE_SYSTEMS } from "../../simulations/hosts/succession.ts";
+import { open } from "../../simulations/index.ts";
+import { outcomeOf, passes, PATH } from "./directed.ts";
+
+const FOLDER = `${PATH}.coord`;
+const ROWS = { dtype: "int32", shape: [0], maxShape: [null] };
+const FRAMES = { dtype: "uint8", shape: [0, 20_000], maxShape: [null, 20_000], chunks: [1, 20_000] };
+
+/** A task that has the file open, and runs what it is given. */
+function startTask(world, host) {
+  return new Promise((started) =>
+    world.spawn(`task on ${host}`, { host }, async (process) => {
+      const file = await open(process, PATH, "a");
+      const rows = await file.requireDataset("rows", ROWS);
+      const run = (call) => process.sleep(0).then(call);
+      started({
+        process,
+        append: (value) => run(() => rows.append([value])),
+        read: () => run(async () => Array.from((await rows.read()).data)),
+        reserve: () =>
+          run(async () => (await file.requireDataset("frames", FRAMES)).append(new Uint8Array(20_000))),
+        flush: () => run(() => file.flush()),
+        close: () => run(() => file.close()),
+      });
+      await process.ended;
+    }),
+  );
+}
+
+/** The first is on the owner's host. Each has appended its number. */
+async function startTasks(world, fileSystem, count) {
+  deployOnHosts(world, fileSystem);
+  const tasks = [];
+  for (let number = 1; number <= count; number++) {
+    tasks.push(await startTask(world, `host-${number}`));
+    await tasks.at(-1).append(number);
+  }
+  return tasks;
+}
+
+const ownerOf = (world) => JSON.parse(world.files.readFile(`${FOLDER}/owner.json`).toString()).host.name;
+
+async function timed(world, work) {
+  const began = world.now;
+  await work;
+  return world.now - began;
+}
+
+async function expectFinished(world, rows) {
+  expect(world.files.list("/data")).toEqual(["run.h5"]);
+  const reader = await startTask(world, "host-9");
+  expect((await reader.read()).toSorted((a, b) => a - b)).toEqual(rows);
+}
+
+describe.each(Object.keys(FILE_SYSTEMS))("on %s", (fileSystem) => {
+  test.each(["terminate", "kill"])(
+    "after %s of the owner's job the others go on, and the last leaves a finished file",
+    (blow) =>
+      passes(async (world) => {
+        const [first, ...others] = await startTasks(world, fileSystem, 4);
+        await first.reserve();
+        BLOWS[blow](world, "host-1");
+        const appends = Promise.all(others.map((task, index) => task.append(10 + index)));
+        expect(await timed(world, appends)).toBeLessThan(2000);
+        for (const task of others) await task.close();
+        await expectFinished(world, [1, 2, 3, 4, 10, 11, 12]);
+      }),
+  );
+
+  test("a paused owner is replaced, holds up dumps, and acknowledges nothing when it wakes", () =>
+    passes(async (world) => {
+      const [first, second, third] = await startTasks(world, fileSystem, 3);
+      const underWay = first.append(4);
+      BLOWS.pause(world, "host-1", 40_000);
+      expect(await timed(world, Promise.all([second.append(5), third.append(6)]))).toBeLessThan(15_000);
+      const before = world.files.readFile(PATH);
+      expect(await outcomeOf(second.flush())).toBe("DUMP_BLOCKED");
+      expect(world.files.readFile(PATH).subarray(0, before.length)).toEqual(before);
+      await underWay;
+      expect(await first.read()).toHaveLength(6);
+      expect(ownerOf(world)).not.toBe("host-1");
+      await second.flush();
+      for (const task of [third, second, first]) await task.close();
+      await expectFinished(world, [1, 2, 3, 4, 5, 6]);
+    }));
+
+  test("an owner that is cut off is replaced, and its own task goes on when the network is back", () =>
+    passes(async (world) => {
+      const [first, second, third] = await startTasks(world, fileSystem, 3);
+      BLOWS.cutOff(world, "host-1", 40_000);
+      expect(await timed(world, Promise.all([second.append(4), third.append(5)]))).toBeLessThan(15_000);
+      const successor = ownerOf(world);
+      await second.flush();
+      await first.append(6);
+      expect(ownerOf(world)).toBe(successor);
+      for (const task of [first, second, third]) await task.close();
+      await expectFinished(world, [1, 2, 3, 4, 5, 6]);
+    }));
+});
+
+test("a guest that is cut off leaves the file to an owner that hears others", () =>
+  passes(async (world) => {
+    const [, second] = await startTasks(world, "gpfs", 3);
+    BLOWS.cutOff(world, "host-2", 30_000);
+    await second.append(4);
+    expect(ownerOf(world)).toBe("host-1");
+  }));
+
+test("so does a newcomer behind a firewall, to one that hears nobody", () =>
+  passes(async (world) => {
+    await startTasks(world, "gpfs", 1);
+    BLOWS.cutOff(world, "host-2", 100_000);
+    const opening = (process) => outcomeOf(open(process, PATH, "a"));
+    expect(await world.run("newcomer", opening, { host: "host-2" })).toBe("UNREACHABLE");
+    expect(ownerOf(world)).toBe("host-1");
+  }));
+
+test("while a vanished host keeps its locks, the file passes on again without a wait", () =>
+  passes(async (world) => {
+    const [, second, third] = await startTasks(world, "nfs", 3);
+    BLOWS.pause(world, "host-1", 1e9);
+    await Promise.all([second.append(4), third.append(5)]);
+    const successor = ownerOf(world);
+    BLOWS.terminate(world, successor);
+    const left = successor === "host-2" ? third : second;
+    expect(await timed(world, left.append(6))).toBeLessThan(2000);
+    BLOWS.kill(world, "host-1");
+    await left.close();
+    await expectFinished(world, [1, 2, 3, 4, 5, 6]);
+  }));
+
+test("the last close finishes the file after a guest's host has vanished without a word", () =>
+  passes(async (world) => {
+    const [first, second] = await startTasks(world, "nfs", 2);
+    await second.reserve();
+    BLOWS.cutOff(world, "host-2", 1e9);
+    BLOWS.kill(world, "host-2");
+    expect(await timed(world, first.close())).toBeLessThan(4000);
+    await expectFinished(world, [1, 2]);
+  }));
+
+test("and leaves it open for a guest that is only paused, which learns the outcome of its commit", () =>
+  passes(async (world) => {
+    const [first, second] = await startTasks(world, "nfs", 2);
+    const underWay = second.append(3);
+    await world.sleep(2);
+    BLOWS.pause(world, "host-2", 30_000);
+    expect(await timed(world, first.close())).toBeLessThan(1000);
+    BLOWS.kill(world, "host-1");
+    await underWay;
+    await second.close();
+    await expectFinished(world, [1, 2, 3]);
+  }));
+
+test("a recovery on another host finishes a file whose hosts have all been killed", () =>
+  passes(async (world) => {
+    await startTasks(world, "fuse", 2);
+    for (const host of ["host-2", "host-1"]) BLOWS.kill(world, host);
+    const recover = ({ env }) => recoverFile(env, PATH, hdf5Format, {});
+    expect(await world.run("colleague", recover, { host: "host-3" })).toMatchObject({ finished: true });
+    await expectFinished(world, [1, 2]);
+  }));
+
+test("where locks are not known to reach other hosts, a guest is told the way out", () =>
+  passes(async (world) => {
+    deployOnHosts(world, "lustre");
+    world.files.traits = { ...world.files.traits, sharesLocks: false };
+    await startTask(world, "host-1");
+    const guest = await startTask(world, "host-2");
+    await guest.append(1);
+    BLOWS.kill(world, "host-1");
+    await expect(guest.append(2)).rejects.toThrow(/recover --force.*doctor/);
+    expect(ownerOf(world)).toBe("host-1");
+  }));
+
+test("a last job that is ended with SIGTERM leaves a finished file", () =>
+  passes(async (world) => {
+    const [first] = await startTasks(world, "lustre", 1);
+    for (const process of world.processes) if (process !== first.process) process.terminate();
+    await world.sleep(300);
+    first.process.kill();
+    await world.sleep(2000);
+    await expectFinished(world, [1]);
+  }));
