@@ -1,6 +1,6 @@
 // One request of an operator to a running coordinator.
 import { existsSync } from "node:fs";
-import { routeToOwner } from "../client/blocks/discovery.ts";
+import { routeToOwner, visitOwner } from "../client/blocks/discovery.ts";
 import type { ClientEnvironment } from "../client/session/environment.ts";
 import { Link } from "../client/session/link.ts";
 import { configuredUrl, type Route, routeTo } from "../client/session/route.ts";
@@ -28,7 +28,9 @@ async function askOne(
   url: string,
   { type, fields = {} }: Request,
 ): Promise<Message> {
-  const channel = await env.network.connect(url, { timeoutMs: PATIENCE_MS });
+  const channel = await (route.isInvited
+    ? route.connect(0, PATIENCE_MS)
+    : env.network.connect(url, { timeoutMs: PATIENCE_MS }));
   const link = new Link(env.clock, channel, PATIENCE_MS, { onEvent: ignore, onEnd: ignore });
   const { self } = env.processes;
   const name =
@@ -58,7 +60,7 @@ async function askAny(env: ClientEnvironment, route: Route, request: Request): P
   let ofStandby: Message | undefined;
   const stopHolding = env.clock.after(Infinity, ignore);
   try {
-    for (const url of route.endpoint().urls) {
+    for (const url of route.endpoint().urls.slice(0, route.size)) {
       const answer = await askOne(env, route, url, request).catch(
         (error: unknown) => void errors.push(error),
       );
@@ -96,6 +98,8 @@ export async function ask(
     const path = await env.disk.realPath(file);
     if (!existsSync(path) && !existsSync(ownerFolder(path)))
       throw new H5CoordError("NOT_FOUND", `${file} does not exist`);
+    const visited = !route && (await visitOwner(env, path, (invited) => askAny(env, invited, request)));
+    if (visited) return visited;
     route ??= (await routeToOwner(env, path))?.route;
     if (!route) return undefined;
   }

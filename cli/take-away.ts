@@ -37,6 +37,7 @@ export async function evict(client: string, file: string | undefined, flags: Fla
 }
 
 export async function breakLock(name: string, file: string | undefined, flags: Flags): Promise<void> {
-  const { holders } = await order<LockCalls["lock.break"]["reply"]>(file, flags, "lock.break", { name });
+  const fields = { name, file: file && (await nodeEnvironment().disk.realPath(file)) };
+  const { holders } = await order<LockCalls["lock.break"]["reply"]>(file, flags, "lock.break", fields);
   await printLines(holders.map((holder) => `Took ${name} from ${holder}`));
 }

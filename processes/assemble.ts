@@ -37,7 +37,10 @@ export interface Running {
 const FORMATS = [hdf5Format, rawFormat];
 
 export async function startCoordinator(assembly: Assembly): Promise<Running> {
-  const { env, journals, log, onFatal, owner } = assembly;
+  const { journals, log, onFatal, owner } = assembly;
+  const env: ClientEnvironment = assembly.guests
+    ? { ...assembly.env, subfileDisk: (stub) => guests!.subfileDisk(stub) }
+    : assembly.env;
   const context: ServiceContext = { env, journals, log, onFatal, reserveTokens: assembly.reserveTokens };
   const route = internalRoute(() => {
     const [near, far] = channelPair(env.clock);
@@ -98,7 +101,7 @@ export async function startCoordinator(assembly: Assembly): Promise<Running> {
     build: assembly.build,
     authorizeGuest: (token) => guests?.authorize(token),
     services: [
-      ...clusterServices(context),
+      ...clusterServices(context, files),
       files,
       engine,
       concentrator,

@@ -1,5 +1,6 @@
 // The `.coord` folder and what is in it are as open as their data file: no more, since the journal holds its values,
 // and no less, since whoever may write the file may have to recover it.
+import { assertOwnFolder } from "./dumper/owner-record.ts";
 import type { Account, Disk } from "./environment.ts";
 import { forCompanion, forFolder, mapRights, type Permissions } from "./permissions.ts";
 import { ownerFolder } from "./protocol/owner.ts";
@@ -25,8 +26,14 @@ export function companionDisk(disk: Disk, file: string, creator?: Account): Disk
       const isNew = path.startsWith(`${folder}/`) && (flag === "create" || flag === "replace");
       return disk.open(path, flag, given ?? (isNew ? forCompanion(await ofData()) : undefined));
     },
-    makeFolder: async (path) =>
-      disk.makeFolder(path, `${path}/`.startsWith(`${folder}/`) ? forFolder(await ofData()) : undefined),
+    async makeFolder(path) {
+      await disk.makeFolder(
+        path,
+        `${path}/`.startsWith(`${folder}/`) ? forFolder(await ofData()) : undefined,
+      );
+      // It may have been there already.
+      if (path === folder) await assertOwnFolder(disk, file);
+    },
   };
 }
 

@@ -1,6 +1,6 @@
 // Whole reads and writes, on files whose own may be short.
 import type { Disk, DiskFile, OpenFlag } from "./environment.ts";
-import { H5CoordError, hasCode } from "./errors.ts";
+import { H5CoordError } from "./errors.ts";
 import type { Permissions } from "./permissions.ts";
 
 /** The most buffers that one system call takes. */
@@ -66,11 +66,8 @@ export function readSmallFile(disk: Disk, path: string, maxBytes: number): Promi
   });
 }
 
-/** NFS remembers for up to a minute which names a folder has and lacks, unless the folder is opened. */
-export async function refreshFolder(disk: Disk, folder: string): Promise<void> {
-  try {
-    await withFile(disk, folder, "read", async () => {});
-  } catch (error) {
-    if (!hasCode(error, "NOT_FOUND", "PERMISSION_DENIED", "INVALID_ARGUMENT")) throw error;
-  }
+/** For a name that another host may just have made or removed. */
+export async function isThereNow(disk: Disk, path: string): Promise<boolean> {
+  disk.refresh?.(path);
+  return (await disk.status(path)) !== undefined;
 }

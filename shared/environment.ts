@@ -64,6 +64,8 @@ export interface DiskFile {
   /** In the `background`, even a small transfer leaves the event loop free. */
   write(buffers: readonly Uint8Array[], position: number, background?: boolean): Promise<number>;
   status(): Promise<FileStat>;
+  /** Where the open file is now, and who may use it. Undefined where the system cannot say. */
+  describe?(): Promise<{ realPath: string; permissions: Permissions } | undefined>;
   truncate(size: number): Promise<void>;
   /** Makes the range zeros that take no room, and keeps the length. Gives false where the file system cannot. */
   punch(position: number, length: number): Promise<boolean>;
@@ -128,6 +130,8 @@ export interface Disk {
   status(path: string): Promise<FileStat | undefined>;
   /** The absolute path after symbolic links, dangling ones too. The last part need not exist. */
   realPath(path: string): Promise<string>;
+  /** Afterwards the path leads to what other hosts have put there, even where this host's cache is not bypassed. */
+  refresh?(path: string): void;
   /** Undefined where the path has no folder. */
   view(path: string): Promise<PathView | undefined>;
   list(folder: string): Promise<string[]>;
@@ -154,6 +158,8 @@ export interface DiskPermissions {
   ofNew(path: string, creator?: Account): Promise<Permissions>;
   /** As far as the system allows. */
   set(path: string, permissions: Permissions): Promise<void>;
+  /** Whether the folder beside that file belongs to somebody who can neither write nor replace the file. */
+  isStrangers(folder: string, file: string): Promise<boolean>;
 }
 
 export interface ProcessId {
@@ -196,6 +202,8 @@ export interface Environment {
   readonly processes: Processes;
   /** Present where the process has been given concentrators for the subfiles of striped files. */
   readonly subfileHosts?: SubfileHosts;
+  /** In a coordinator that takes guests: the disk through which the subfiles of that stub are opened. */
+  readonly subfileDisk?: (stub: { path: string; inode: string }) => Disk;
   /** The value of an environment variable. */
   variable(name: string): string | undefined;
   /** Tells the user of something that is no failure. */

@@ -50,7 +50,7 @@ function lineTo(env: ClientEnvironment, route: Route): ConnectionUse {
 }
 
 /** Whether a local owner is one of this user's on this host, as far as its record tells. */
-export async function seemsOurs(env: ClientEnvironment, owner: Owner): Promise<boolean> {
+async function seemsOurs(env: ClientEnvironment, owner: Owner): Promise<boolean> {
   if (owner.kind !== "local") return false;
   const { disk, processes, launcher } = env;
   // Containers that share a home need not see each other's processes.
@@ -80,6 +80,19 @@ async function routeFor(env: ClientEnvironment, owner: Owner): Promise<OwnerRout
 export async function routeToOwner(env: ClientEnvironment, path: string): Promise<OwnerRoute | undefined> {
   const owner = (await readOwnerRecord(env.disk, path))?.owner;
   return owner && routeFor(env, owner);
+}
+
+/** For a command that starts no coordinator: asks an owner of another host or user. Undefined where it is none. */
+export async function visitOwner<T>(
+  env: ClientEnvironment,
+  path: string,
+  ask: (route: Route) => Promise<T>,
+): Promise<T | undefined> {
+  const record = await readOwnerRecord(env.disk, path);
+  if (record?.owner.kind !== "local" || env.processes.isDead(record.owner.process)) return undefined;
+  return (await seemsOurs(env, record.owner))
+    ? undefined
+    : new Visit(env, path).only(record, record.owner.process.host, ask);
 }
 
 /** The dumper reports a damaged record, or sets it aside. */

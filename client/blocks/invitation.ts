@@ -1,5 +1,5 @@
 // A guest's side of a file's folder: knocking, and reading the invitation. Others may have put anything there.
-import { readSmallFile, refreshFolder, withFile } from "../../shared/disk-io.ts";
+import { isThereNow, readSmallFile, withFile } from "../../shared/disk-io.ts";
 import { type Environment, sleep } from "../../shared/environment.ts";
 import { hasCode, newerFormat } from "../../shared/errors.ts";
 import { forCompanion } from "../../shared/permissions.ts";
@@ -14,6 +14,7 @@ import {
   type Regrets,
 } from "../../shared/protocol/invitation.ts";
 import { ownerFolder, ownerRecordPath } from "../../shared/protocol/owner.ts";
+import { ignore } from "../../shared/wait.ts";
 
 /** An owner looks ten times a second, and takes a moment to start listening. */
 const ANSWER_MS = 500;
@@ -52,6 +53,7 @@ export async function readInvitation(
 ): Promise<Invitation | Regrets | undefined> {
   for (const access of ["write", "read"] as const) {
     const path = invitationPath(file, ownerId, access);
+    disk.refresh?.(path);
     let found: Partial<Invitation & Regrets> | null;
     try {
       found = JSON.parse(String(await readSmallFile(disk, path, MAX_INVITATION_BYTES))) as typeof found;
@@ -77,21 +79,22 @@ export async function knock(
 ): Promise<"answered" | "unanswered" | "forbidden"> {
   const [folder, path] = [ownerFolder(file), knockPath(file, ownerId, reach)];
   try {
+    disk.refresh?.(path);
     const data = await disk.permissions?.of(file);
     await withFile(disk, path, "create", async () => {}, data && forCompanion(data));
   } catch (error) {
-    if (hasCode(error, "PERMISSION_DENIED", "INVALID_ARGUMENT")) return "forbidden";
-    if (!hasCode(error, "NOT_FOUND")) throw error;
+    if (!hasCode(error, "NOT_FOUND", "PERMISSION_DENIED", "INVALID_ARGUMENT")) throw error;
+    // Another user's knock may be in the way, and does as well.
+    if (!hasCode(error, "NOT_FOUND") && !(await disk.view(path).catch(ignore))?.writable) return "forbidden";
   }
   for (const began = clock.now(); clock.now() - began < ANSWER_MS; await sleep(clock, LOOK_EVERY_MS)) {
-    await refreshFolder(disk, folder);
-    if (!(await disk.status(ownerRecordPath(file)))) {
+    if (!(await isThereNow(disk, ownerRecordPath(file)))) {
       // The last close may have missed the knock, and so have left the folder.
-      await disk.remove(path);
+      await disk.remove(path).catch(ignore);
       await disk.removeFolder(folder);
       break;
     }
-    if (!(await disk.status(path))) return "answered";
+    if (!(await isThereNow(disk, path))) return "answered";
   }
   return "unanswered";
 }

@@ -2,11 +2,11 @@
 //
 // A try at the owner alternates with one at the member's own coordinator, which takes the file over if the owner is
 // gone. So the member need not know which of the two is the case.
-import { refreshFolder, withFile } from "../../shared/disk-io.ts";
+import { withFile } from "../../shared/disk-io.ts";
 import type { OwnerRecord } from "../../shared/dumper/owner-record.ts";
 import { H5CoordError, hasCode, isInterruption } from "../../shared/errors.ts";
 import { type Invitation, PORTS_VARIABLE, type Reach } from "../../shared/protocol/invitation.ts";
-import { ownerFolder } from "../../shared/protocol/owner.ts";
+import { ownerFolder, ownerRecordPath } from "../../shared/protocol/owner.ts";
 import { DEFAULT_RECONNECT_MS } from "../session/connection.ts";
 import type { ClientEnvironment } from "../session/environment.ts";
 import { guestRoute, OwnerOutOfReach } from "../session/guest-route.ts";
@@ -20,6 +20,8 @@ const MAX_DIAL_MS = 8000;
 const SHORT_PATIENCE_MS = 3000;
 /** How long a writer waits for an owner that it has never reached. It is longer than a take-over. */
 const FIRST_PATIENCE_MS = 20_000;
+
+const TRIES_ALONE = 3;
 
 /** What keeps the member from the present owner. */
 interface Obstacle {
@@ -43,8 +45,9 @@ export class Visit {
   private readonly path: string;
   private obstacle?: Obstacle;
   private lastTry: "owner" | "own" | undefined;
-  /** Whether a coordinator of ours has said that the file is another's. */
-  private wasRefused = false;
+  private lastOwnerId?: string;
+  /** The owner that the record named when a coordinator of ours said that the file is another's. */
+  private refusedFor?: string;
   private began = 0;
 
   constructor(env: ClientEnvironment, path: string) {
@@ -55,15 +58,14 @@ export class Visit {
   /** Starts the tries of one `open`. */
   begin(): void {
     this.began = this.env.clock.now();
-    this.wasRefused = false;
-    this.obstacle = this.lastTry = undefined;
+    this.refusedFor = this.obstacle = this.lastTry = undefined;
   }
 
   /** Undefined where the next try is at a coordinator of our own. `seemsOurs` is whether the record names one. */
   async next(record: OwnerRecord | undefined, seemsOurs: boolean): Promise<Route | undefined> {
-    const isOwnersTurn = this.lastTry !== "owner" && (!seemsOurs || this.wasRefused);
-    if (record?.owner.kind !== "local" || record.owner.guests?.id !== this.obstacle?.ownerId)
-      this.obstacle = undefined;
+    const ownerId = (this.lastOwnerId = record?.owner.kind === "local" ? record.owner.guests?.id : undefined);
+    const isOwnersTurn = this.lastTry !== "owner" && (!seemsOurs || this.refusedFor === ownerId);
+    if (ownerId !== this.obstacle?.ownerId) this.obstacle = undefined;
     const route = record && isOwnersTurn ? await this.routeTo(record) : undefined;
     this.lastTry = route ? "owner" : "own";
     return route;
@@ -74,18 +76,15 @@ export class Visit {
     const { env, obstacle } = this;
     const waitedMs = env.clock.now() - this.began;
     if (this.lastTry === "owner") {
-      if (obstacle && error instanceof OwnerOutOfReach) {
-        obstacle.cause = error.message;
-        obstacle.failedDials++;
-      }
+      this.noteFailedDial(error);
       return isInterruption(error);
     }
     if (hasCode(error, "PERMISSION_DENIED"))
       return waitedMs < SHORT_PATIENCE_MS && (await this.mayLagBehindFile());
     if (!hasCode(error, "OWNED_ELSEWHERE")) return false;
-    this.wasRefused = true;
+    this.refusedFor = this.lastOwnerId;
     // So that the next look finds the present owner, and not one that this host has cached.
-    await refreshFolder(env.disk, ownerFolder(this.path));
+    env.disk.refresh?.(ownerRecordPath(this.path));
     if (!obstacle || (obstacle.mayKnock === false && obstacle.cause === undefined)) return false;
     const problem = this.describe(obstacle);
     const isHopeless = obstacle.regrets !== undefined && obstacle.isRunning;
@@ -94,6 +93,35 @@ export class Visit {
     if (!isHopeless && waitedMs < patienceMs) return true;
     if (problem === undefined) return false;
     throw new H5CoordError(writes ? "UNREACHABLE" : "OWNED_ELSEWHERE", problem);
+  }
+
+  /** Tries the owner alone, which is on that host. */
+  async only<T>(record: OwnerRecord, host: string, ask: (route: Route) => Promise<T>): Promise<T> {
+    for (let tries = 0; tries < TRIES_ALONE; tries++) {
+      const route = await this.routeTo(record);
+      try {
+        if (route) return await ask(route);
+      } catch (error) {
+        if (!this.noteFailedDial(error)) throw error;
+      }
+    }
+    const why =
+      this.obstacle?.mayKnock === false
+        ? "takes no requests until somebody who may write the file has joined it"
+        : 'does not answer. If it is gone, opening the file or "h5coord recover" takes over';
+    const problem = this.obstacle && this.describe(this.obstacle);
+    throw new H5CoordError(
+      "UNREACHABLE",
+      problem ?? `${this.path} is open on ${host}, whose coordinator ${why}.`,
+    );
+  }
+
+  /** Gives whether the error is one. */
+  private noteFailedDial(error: unknown): boolean {
+    if (!this.obstacle || !(error instanceof OwnerOutOfReach)) return false;
+    this.obstacle.cause = error.message;
+    this.obstacle.failedDials++;
+    return true;
   }
 
   /** Undefined unless the owner is known to run. */

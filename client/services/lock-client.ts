@@ -17,7 +17,7 @@ const RENEWALS_PER_LEASE = 8;
 const LONGEST_RENEWAL_MS = 1000;
 const MAX_LATE_GRANTS = 16;
 
-type Acquire = Required<LockCalls["lock.acquire"]["request"]>;
+type Acquire = Required<Omit<LockCalls["lock.acquire"]["request"], "member" | "alsoPlain">>;
 
 interface Granted {
   token: number;

@@ -1,6 +1,10 @@
 // A file that a client with no HDF5 code has opened in mode "r": read by the engine while it is loaded, else at rest.
+import { isThereNow } from "../../shared/disk-io.ts";
+import { readOwnerRecord } from "../../shared/dumper/owner-record.ts";
+import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
 import { Hdf5File } from "../../shared/hdf5/objects/hdf5-file.ts";
 import { hdf5Format, readGeometry } from "../../shared/hdf5/structures/superblock.ts";
+import { invitationPath } from "../../shared/protocol/invitation.ts";
 import { type DataFile, openDataFile } from "../../shared/storage/data-file.ts";
 import type { Storage } from "../../shared/storage/storage.ts";
 import { DataReader, type Writers } from "../../shared/transactions/reader.ts";
@@ -57,4 +61,30 @@ export async function openReading(
     await data.storage.close().catch(ignore);
     throw error;
   }
+}
+
+/** What a client says of its joining through the file's folder. */
+export interface Visitor {
+  visits?: boolean;
+  unreachableOwner?: string;
+}
+
+/**
+ * What to make of this coordinator's failure to join a reader. `OWNED_ELSEWHERE` sends the client on to an owner that
+ * has invited readers. For one that the client has found unreachable, it gets the last dump.
+ */
+export async function refusalOfReader(
+  { disk, processes }: EngineEnvironment,
+  path: string,
+  error: unknown,
+  { visits, unreachableOwner }: Visitor,
+): Promise<unknown> {
+  if (!visits || !hasCode(error, "OWNED_ELSEWHERE", "PERMISSION_DENIED")) return error;
+  const owner = (await readOwnerRecord(disk, path).catch(ignore))?.owner;
+  const id = owner?.kind === "local" && !processes.isDead(owner.process) ? owner.guests?.id : undefined;
+  if (id === undefined) return error;
+  if (id === unreachableOwner)
+    return hasCode(error, "OWNED_ELSEWHERE") ? new H5CoordError("UNSUPPORTED", messageOf(error)) : error;
+  const isInvited = await isThereNow(disk, invitationPath(path, id, "read"));
+  return isInvited ? new H5CoordError("OWNED_ELSEWHERE", `${path} is open in another coordinator`) : error;
 }

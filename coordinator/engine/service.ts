@@ -32,7 +32,7 @@ import { wayOfClient } from "./client-way.ts";
 import { Conversation } from "./conversation.ts";
 import { Engine, type EngineEnvironment } from "./engine.ts";
 import { Import } from "./import.ts";
-import { openReading, type Reading } from "./reading.ts";
+import { openReading, type Reading, refusalOfReader, type Visitor } from "./reading.ts";
 import { HeldSnapshots } from "./snapshots.ts";
 import { EngineTransaction } from "./transaction.ts";
 import { Tidier } from "./tidier.ts";
@@ -336,7 +336,7 @@ export class EngineService implements Service {
       const reading = await openReading(
         env,
         path,
-        (storage) => this.writersFor(peer, terms, storage),
+        (storage) => this.writersFor(peer, terms, storage, request),
         scope?.inode,
       );
       const file = await describe(reading.data).finally(() => {
@@ -373,7 +373,7 @@ export class EngineService implements Service {
     });
   }
 
-  private writersFor(peer: Peer, terms: OpenRequest, storage: Storage): Writers {
+  private writersFor(peer: Peer, terms: OpenRequest, storage: Storage, reader: Visitor): Writers {
     const { env, files } = this.context;
     const { member } = terms;
     return {
@@ -382,7 +382,9 @@ export class EngineService implements Service {
       // The client goes to the owner itself.
       redirects: true,
       join: async () => {
-        const reply = await this.join(peer, terms);
+        const reply = await this.join(peer, terms).catch(async (error: unknown) => {
+          throw await refusalOfReader(env, terms.path, error, reader);
+        });
         if (files.hasMember(peer, member))
           files.place(peer, member, "read").member.data = this.clients.get(peer)?.way;
         return reply.joined ? reply.inode : undefined;

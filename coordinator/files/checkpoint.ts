@@ -73,6 +73,7 @@ export function checkpointOf(state: FileState): Uint8Array[] {
       ...facts,
       frontier: allocator.frontier,
       ...progress,
+      ...(state.lastToken !== undefined && { lastToken: state.lastToken }),
     }),
   ];
   function addParts<T>(
@@ -102,6 +103,7 @@ export function checkpointOf(state: FileState): Uint8Array[] {
     addParts({ of: of as PartName }, redirects.toArray(), (out, redirect) => out.redirect(0, ...redirect));
   }
   addParts({ of: "retired" }, state.retired, (out, [object, at]) => out.add(Change.retire, object, at));
+  for (const [token, grant] of state.grants) records.push(encodeRecord({ type: "lock", token, grant }));
   for (const [
     member,
     { name, process, description, evicted, reserved, pins, receipts, ack },

@@ -7,7 +7,7 @@ import type { FormatName, Receipt } from "../../shared/protocol/files.ts";
 import { decodeFrame, encodeFrame, type Message } from "../../shared/protocol/frame.ts";
 import type { Frontier } from "../core/allocator.ts";
 
-/** Version 1 is the same without `opening`, redirects, write-backs, held space, pages, `describe` and `evict`, and with a bare `seal`. */
+/** Version 1 is the same without `opening`, redirects, write-backs, held space, pages, `lock`, `describe` and `evict`, and with a bare `seal`. */
 export const FILE_JOURNAL_VERSION = 2;
 
 /** What is fixed for a file's open period, but that its durability can be raised. */
@@ -32,6 +32,8 @@ export interface FileRecord extends FileFacts {
   dumped: number;
   forgotten: number;
   dumpNumber: number;
+  /** The highest fencing token of the file's named locks. */
+  lastToken?: number;
   stamp?: Stamp;
   /** The dump that has begun. */
   dumping?: { seq: number; stamp?: Stamp };
@@ -65,6 +67,8 @@ export type StateRecord =
   | { type: "leave"; member: string }
   | { type: "reserve"; member: string; taken: ExtentTuple[]; frontier: Frontier }
   | { type: "commit"; receipts: Receipt[]; bytes: Uint8Array }
+  /** A grant of the file's named locks, or without `grant` its end. */
+  | { type: "lock"; token: number; grant?: object }
   | { type: "releaseBlocks" }
   | { type: "grow"; eoa: number }
   | { type: "begin"; slot?: number }

@@ -73,12 +73,17 @@ export class Roster {
 
   /** Whether the file will be finished once it is tidy, so that a close should wait for that. */
   get isOnlyTidying(): boolean {
-    return this.isTidying && !this.hasClientWriters && this.file.snapshots.count === 0;
+    return this.isTidying && !this.hasClientWriters && !this.isHeld;
+  }
+
+  /** Whether it has snapshots or named locks, which would end with it. */
+  private get isHeld(): boolean {
+    return this.file.snapshots.count > 0 || this.file.state.grants.size > 0;
   }
 
   /** Whether the file cannot be finished yet. */
   get keepsOpen(): boolean {
-    return this.hasWriters || this.file.snapshots.count > 0;
+    return this.hasWriters || this.isHeld;
   }
 
   /** Gives back the space that the engine has reserved. That of an earlier epoch's waits for proof of its death. */

@@ -85,6 +85,9 @@ export class FileState {
   readonly writers = new Map<string, WriterState>();
   /** When objects were deleted, oldest first. */
   readonly retired = new Map<number, number>();
+  /** The grants of its named locks, by their tokens. */
+  readonly grants = new Map<number, object>();
+  lastToken?: number;
   active = new Layer();
   frozen = new Layer();
   ready: boolean;
@@ -110,6 +113,7 @@ export class FileState {
     this.dumped = record.dumped;
     this.forgotten = record.forgotten;
     this.dumpNumber = record.dumpNumber;
+    this.lastToken = record.lastToken;
     this.stamp = record.stamp;
     this.dumping = record.dumping;
     this.end = record.end;
@@ -205,6 +209,11 @@ export class FileState {
         return this.reserve(record.member, record.taken);
       case "commit":
         return this.commit(record.receipts, record.bytes, decodeChanges(record.bytes));
+      case "lock":
+        this.lastToken = Math.max(this.lastToken ?? 0, record.token);
+        if (record.grant) this.grants.set(record.token, record.grant);
+        else this.grants.delete(record.token);
+        return;
       case "releaseBlocks":
         return this.allocator.releaseBlocks();
       case "grow": {

@@ -1,6 +1,6 @@
 // Answers the knocks in the folders of a local coordinator's files, and knows what each invitation's token allows.
-import { refreshFolder } from "../../shared/disk-io.ts";
-import type { Channel } from "../../shared/environment.ts";
+import { isThereNow } from "../../shared/disk-io.ts";
+import type { Channel, Disk } from "../../shared/environment.ts";
 import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
 import type { Permissions } from "../../shared/permissions.ts";
 import {
@@ -17,6 +17,7 @@ import type { Epoch } from "../files/epoch.ts";
 import type { OwnedFile } from "../files/owned-file.ts";
 import type { FileService } from "../files/service.ts";
 import { type GuestListener, invitationTo, writeInvitation } from "./invitations.ts";
+import { type StubPlace, subfileDisk } from "./subfiles.ts";
 
 /** Files take turns, since on a network file system each look is a round trip. */
 const LOOKS_PER_TICK = 16;
@@ -50,6 +51,8 @@ export class GuestService implements Service {
   /** By token. A token has 256 random bits and a map compares hashes first, so the time of a miss tells nothing. */
   private readonly passes = new Map<string, GuestPass>();
   private readonly listeners = new Map<Reach, GuestListener>();
+  /** By path: why a striped file can have no guests while it is open. */
+  private readonly unfit = new Map<string, H5CoordError>();
   private turns: OwnedFile[] = [];
   private looking?: Promise<void>;
   private stopped = false;
@@ -62,6 +65,22 @@ export class GuestService implements Service {
   authorize(token: string | undefined): GuestPass | undefined {
     const pass = this.passes.get(token ?? "");
     return pass?.scope.isCurrent() ? pass : undefined;
+  }
+
+  /** A subfile that guests have no right to keeps them out. If they came first, it is not opened. */
+  subfileDisk(stub: StubPlace): Disk {
+    const { path } = stub;
+    return subfileDisk(this.context.env.disk, stub, (subfile) => {
+      const error = new H5CoordError(
+        "PERMISSION_DENIED",
+        `To be shared, ${path} needs subfiles that are its own, no symbolic links, and as open as itself. ${subfile} is not.`,
+      );
+      const hasGuests = [...this.offers.values()].some(
+        ({ scope }) => scope.path === path && scope.isCurrent(),
+      );
+      if (hasGuests && !this.unfit.has(path)) throw error;
+      this.unfit.set(path, error);
+    });
   }
 
   disconnected(): void {}
@@ -93,7 +112,11 @@ export class GuestService implements Service {
       this.offers.delete(epoch);
     }
     if (this.offers.size === 0) this.closeListeners();
-    if (this.turns.length === 0) this.turns = this.context.files.all();
+    if (this.turns.length === 0) {
+      this.turns = this.context.files.all();
+      for (const path of this.unfit.keys())
+        if (!this.turns.some((owned) => owned.path === path)) this.unfit.delete(path);
+    }
     for (const owned of this.turns.splice(0, LOOKS_PER_TICK)) {
       // A disk that fails, or a folder that is gone, is reported by the dumper. Guests knock again.
       if (!this.stopped && owned.isServing) await this.look(owned, owned.loaded()).catch(unlessFault);
@@ -104,9 +127,9 @@ export class GuestService implements Service {
     const { env, ownerId } = this.context;
     const { disk } = env;
     const { path } = owned;
-    await refreshFolder(disk, ownerFolder(path));
     const knocks: Reach[] = [];
-    for (const reach of REACHES) if (await disk.status(knockPath(path, ownerId, reach))) knocks.push(reach);
+    for (const reach of REACHES)
+      if (await isThereNow(disk, knockPath(path, ownerId, reach))) knocks.push(reach);
     let offer = this.offers.get(epoch);
     if (!offer && knocks.length === 0) return;
     const data = await disk.permissions?.of(path);
@@ -136,6 +159,7 @@ export class GuestService implements Service {
     }
     const place = { file: scope.path, ownerId, data };
     try {
+      if (this.unfit.has(scope.path)) throw this.unfit.get(scope.path);
       const listener = await this.listenerFor(reach);
       for (const [index, access] of ACCESSES.entries())
         await writeInvitation(env, place, access, invitationTo(listener, reach, offer.tokens[index]));

@@ -72,6 +72,7 @@ export async function openRoot(disk: Disk, folder: string, stateFolder: string):
         of: onePath(permissions.of.bind(permissions)),
         ofNew: onePath(permissions.ofNew.bind(permissions)),
         set: onePath(permissions.set.bind(permissions)),
+        isStrangers: onePath(permissions.isStrangers.bind(permissions)),
       },
     },
   };

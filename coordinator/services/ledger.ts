@@ -112,6 +112,13 @@ export class Ledger<Entry extends { type: string }> {
     });
   }
 
+  /** Has the state made ready, for work that no request brings. */
+  prepare(): void {
+    if (this.ready || this.loading || this.restMs > 0) return;
+    this.requests.push({ proceed: ignore, fail: ignore });
+    void this.load();
+  }
+
   add(entry: Entry): void {
     this.writer!.add(encodeFrame([entry as Message]));
     if (this.fault) this.writer!.whenDurable(() => (this.fault = undefined));

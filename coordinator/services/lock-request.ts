@@ -3,6 +3,8 @@ import type { AcquireReply, LocksStatus, NamedLockStatus } from "../../shared/pr
 import type { Deferred } from "../../shared/wait.ts";
 import type { LockMode, LockTable } from "../core/lock-table.ts";
 import type { Peer, Reply } from "../core/service.ts";
+import type { Epoch } from "../files/epoch.ts";
+import type { OwnedFile } from "../files/owned-file.ts";
 import { LISTED } from "./wording.ts";
 
 /** A session that holds or waits for locks. */
@@ -17,6 +19,15 @@ export interface LockOwner {
   peer?: Peer;
 }
 
+/** What ties a request to its file. */
+export interface FileTie {
+  readonly path: string;
+  /** Absent in a grant from the coordinator's own journal, until the file is loaded. */
+  place?: { owned: OwnedFile; epoch: Epoch };
+  /** Whether another coordinator granted it, so that it is in the file's journal alone. */
+  readonly isInherited?: boolean;
+}
+
 /** A group of named locks, held or waited for. */
 export interface LockRequest {
   readonly owner: LockOwner;
@@ -24,6 +35,8 @@ export interface LockRequest {
   readonly wants: ReadonlyMap<string, LockMode>;
   readonly leaseMs: number;
   readonly scoped: boolean;
+  /** Present for the locks of a file. */
+  readonly file?: FileTie;
   /** 0 until it is granted. */
   token: number;
   /** Since it was made, and then since its grant. Like the next, it leaves out pauses of the coordinator. */
@@ -37,12 +50,35 @@ export interface LockRequest {
   waiting?: { reply: Reply<AcquireReply>; within: readonly number[]; after: number };
 }
 
+/** A held group, as the coordinator's journal has it. */
+export interface Grant {
+  type: "grant";
+  token: number;
+  session: string;
+  client: string;
+  process: ProcessId;
+  request: number;
+  locks: [name: string, mode: LockMode][];
+  leaseMs: number;
+  scoped: boolean;
+  /** The path, for the locks of a file. */
+  file?: string;
+}
+
+export function grantEntry({ owner, token, number, wants, leaseMs, scoped, file }: LockRequest): Grant {
+  const { session, name: client, process } = owner;
+  const terms = { request: number, locks: [...wants], leaseMs, scoped };
+  return { type: "grant", token, session, client, process, ...terms, ...(file && { file: file.path }) };
+}
+
 export type NamedLocks = LockTable<string, LockRequest>;
 
-export function listLocks({ held, queued }: NamedLocks): LocksStatus["locks"] {
+/** With a `prefix`, only the names that have it. */
+export function listLocks({ held, queued }: NamedLocks, prefix = ""): LocksStatus["locks"] {
   const locks = new Map<string, NamedLockStatus>();
   for (const { owner, wants, token, ageMs, leaseLeftMs } of [...queued, ...held]) {
     for (const [name, mode] of wants) {
+      if (!name.startsWith(prefix)) continue;
       if (!locks.has(name) && locks.size < LISTED) locks.set(name, { name, holders: [], waiters: [] });
       const lock = locks.get(name);
       const common = { client: owner.name, mode };

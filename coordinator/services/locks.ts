@@ -7,16 +7,25 @@
 // 4. A token is above all that the journal knows, all that were ever reserved, and the time of the start in
 //    microseconds. Any one of the three keeps tokens growing when the other two fail.
 import type { z } from "zod";
-import type { ProcessId } from "../../shared/environment.ts";
 import { H5CoordError, invariant, messageOf } from "../../shared/errors.ts";
 import { type AcquireReply, lockRequests, type LocksStatus } from "../../shared/protocol/locks.ts";
 import { DEFAULT_LEASE_MS, SERVICE_LIMITS } from "../../shared/service-limits.ts";
 import { deferred } from "../../shared/wait.ts";
 import { type LockMode, LockTable } from "../core/lock-table.ts";
 import type { Eviction, Party, Peer, Reply, Scope, Service, ServiceContext } from "../core/service.ts";
+import type { FileService } from "../files/service.ts";
 import { findDeadlock } from "./deadlock.ts";
+import { FileLocks, isLoaded, nameInFile, recordEnd, recordGrant } from "./file-locks.ts";
 import { Ledger } from "./ledger.ts";
-import { listLocks, type LockOwner, type LockRequest, type NamedLocks } from "./lock-request.ts";
+import {
+  type FileTie,
+  type Grant,
+  grantEntry,
+  listLocks,
+  type LockOwner,
+  type LockRequest,
+  type NamedLocks,
+} from "./lock-request.ts";
 import { checkLimit } from "./wording.ts";
 
 /** A waiter that has missed two pings when its turn comes is passed over. */
@@ -30,59 +39,44 @@ const LATEST_START = 1.5 * 2 ** 52;
 /** A second's worth, so that reservations do not carry tokens far ahead of the clock. */
 const TOKENS_PER_RESERVATION = 1_000_000;
 
-interface Grant {
-  type: "grant";
-  token: number;
-  session: string;
-  client: string;
-  process: ProcessId;
-  request: number;
-  locks: [name: string, mode: LockMode][];
-  leaseMs: number;
-  scoped: boolean;
-}
-
 type LockEntry = Grant | { type: "end"; token: number } | { type: "tokens"; last: number };
 type LockFields<Type extends keyof typeof lockRequests> = z.output<(typeof lockRequests)[Type]>;
-
-function grantEntry({ owner, token, number, wants, leaseMs, scoped }: LockRequest): Grant {
-  const { session, name: client, process } = owner;
-  return {
-    type: "grant",
-    token,
-    session,
-    client,
-    process,
-    request: number,
-    locks: [...wants],
-    leaseMs,
-    scoped,
-  };
-}
 
 export class LockService implements Service {
   readonly name = "locks";
   readonly handlers: Service["handlers"];
   readonly servesWhileDraining = ["lock.renew", "lock.release"];
+  readonly servesGuests = Object.keys(lockRequests);
   private readonly context: ServiceContext;
+  private readonly fileLocks: FileLocks;
   private readonly ledger: Ledger<LockEntry>;
   private readonly table: NamedLocks = new LockTable();
   private readonly owners = new Map<string, LockOwner>();
   private readonly counters = { grants: 0, expiries: 0, deadlocks: 0 };
   /** Tokens of grants that have ended, which the journal has yet to learn. */
   private ended: number[] = [];
-  private lastToken: number;
+  private lastToken = 0;
   private lastReserved = 0;
   private lockCount = 0;
   private sinceCheckMs = 0;
   private restored = false;
 
-  constructor(context: ServiceContext) {
+  constructor(context: ServiceContext, files: FileService) {
     this.context = context;
-    this.lastToken = Math.min(Math.floor(context.env.clock.wall()) * TOKENS_PER_MS, LATEST_START);
+    this.fileLocks = new FileLocks(files, {
+      table: this.table,
+      end: (requests) => this.end(requests),
+      passToken: (token) => this.passToken(token),
+      revive: (grant, file) => this.revive(grant, file),
+      startLease: (request) => this.startLease(request),
+    });
+    this.passToken(0);
     const ledger = (this.ledger = new Ledger(context, this.name, {
       restore: (entries) => this.restore(entries),
-      snapshot: () => [{ type: "tokens", last: this.lastToken }, ...Array.from(this.table.held, grantEntry)],
+      snapshot: () => [
+        { type: "tokens", last: this.lastToken },
+        ...[...this.table.held].filter(({ file }) => !file?.isInherited).map(grantEntry),
+      ],
     }));
     this.handlers = {
       "lock.acquire": ledger.handler(lockRequests["lock.acquire"], "write", this.acquire.bind(this)),
@@ -103,6 +97,8 @@ export class LockService implements Service {
 
   tick(elapsedMs: number): void {
     this.ledger.tick(elapsedMs);
+    if (this.ledger.ready) this.fileLocks.adoptAll();
+    else if (this.fileLocks.hasGrants()) this.ledger.prepare();
     if (!this.ledger.ready) return;
     // A socket closes a moment before its process can be proven dead.
     for (const owner of this.owners.values()) if (!owner.peer?.connected) this.checkAbsent(owner);
@@ -118,12 +114,16 @@ export class LockService implements Service {
     return { locks, held: held.size, waiting: queued.size, ...this.counters, ...this.ledger.status() };
   }
 
+  statusFor({ path }: Scope): unknown {
+    return this.fileLocks.status(path);
+  }
+
   parties(scope?: Scope): Party[] {
-    return scope ? [] : [...this.owners.values()];
+    return scope ? this.heldIn(scope).map(({ owner }) => owner) : [...this.owners.values()];
   }
 
   async evict({ isOf, now, scope }: Eviction): Promise<{ locks: string[] }> {
-    const grants = scope ? [] : [...this.table.held].filter(({ owner }) => isOf(owner));
+    const grants = this.heldIn(scope).filter(({ owner }) => isOf(owner));
     if (grants.length > 0) await this.takeAway(grants, now);
     return { locks: grants.flatMap(({ wants }) => [...wants.keys()]) };
   }
@@ -137,16 +137,24 @@ export class LockService implements Service {
     return this.ledger.stop();
   }
 
-  private acquire(peer: Peer, fields: LockFields<"lock.acquire">, reply: Reply<AcquireReply>): void {
+  private acquire(peer: Peer, fields: LockFields<"lock.acquire">, given: Reply<AcquireReply>): void {
     const { leaseMs, scoped, within, after } = fields;
+    const [place, reply] = this.fileLocks.enter(peer, fields.member, given);
     const known = this.ownerOf(peer)?.requests.get(fields.request);
     if (known?.broken) throw new H5CoordError("LOCK_LOST", "The lock was broken as it was granted");
     if (known?.token) return this.answerGrant(known, reply);
     if (known) this.end([known]);
 
     const wants = new Map<string, LockMode>();
-    for (const { name, mode } of fields.locks) if (wants.get(name) !== "write") wants.set(name, mode);
-    const request = this.newRequest(peer, { number: fields.request, wants, leaseMs, scoped });
+    const want = (name: string, mode: LockMode): void => {
+      if (wants.get(name) !== "write") wants.set(name, mode);
+    };
+    const file = place && { path: place.owned.path, place };
+    for (const { name, mode } of fields.locks) {
+      if (!file || (fields.alsoPlain && !peer.scope)) want(name, mode);
+      if (file) want(nameInFile(file.path, name), mode);
+    }
+    const request = this.newRequest(peer, { number: fields.request, wants, leaseMs, scoped, file });
     request.owner.peer = peer;
     if (!fields.wait && !this.table.canGrant(request)) return this.ledger.answer(reply, { outcome: "busy" });
     const { locks, locksPerClient, waitersPerLock } = SERVICE_LIMITS;
@@ -160,6 +168,8 @@ export class LockService implements Service {
   }
 
   private release(peer: Peer, fields: LockFields<"lock.release">, reply: Reply<object>): void {
+    // An owner that has let go of the file sends the client on, to release it at the next one.
+    this.fileLocks.placeOf(peer, fields.member);
     const request = this.ownerOf(peer)?.requests.get(fields.request);
     if (request) this.end([request]);
     if (request && request.leaseMs <= DEFAULT_LEASE_MS) return reply.ok({});
@@ -169,9 +179,10 @@ export class LockService implements Service {
 
   private renew(
     peer: Peer,
-    { requests, only }: LockFields<"lock.renew">,
-    reply: Reply<{ lost: number[] }>,
+    { requests, only, member }: LockFields<"lock.renew">,
+    given: Reply<{ lost: number[] }>,
   ): void {
+    const [, reply] = this.fileLocks.enter(peer, member, given);
     const mine = this.ownerOf(peer)?.requests ?? new Map<number, LockRequest>();
     if (only) {
       const kept = new Set(requests);
@@ -189,10 +200,12 @@ export class LockService implements Service {
 
   private breakLock(
     peer: Peer,
-    { name, now }: LockFields<"lock.break">,
+    { name, file, now }: LockFields<"lock.break">,
     reply: Reply<{ holders: string[] }>,
   ): void {
-    const grants = [...this.table.held].filter(({ wants }) => wants.has(name));
+    const path = peer.scope?.path ?? file;
+    const names = [name, ...(path === undefined ? [] : [nameInFile(path, name)])];
+    const grants = this.heldIn(peer.scope).filter(({ wants }) => names.some((each) => wants.has(each)));
     if (grants.length === 0)
       throw new H5CoordError("NOT_FOUND", `Nobody holds the lock ${JSON.stringify(name)}`);
     const holders = grants.map(({ owner }) => owner.name);
@@ -210,6 +223,17 @@ export class LockService implements Service {
     await new Promise<void>((ok, fail) => this.ledger.answer({ ok, fail }, undefined));
   }
 
+  /** Later tokens are above that one, and above the time now. */
+  private passToken(token: number): void {
+    const now = Math.floor(this.context.env.clock.wall()) * TOKENS_PER_MS;
+    this.lastToken = Math.max(this.lastToken, Math.min(Math.max(Math.floor(token) || 0, now), LATEST_START));
+  }
+
+  /** A guest's scope has only its file's. */
+  private heldIn(scope: Scope | undefined): LockRequest[] {
+    return [...this.table.held].filter(({ file }) => !scope || file?.path === scope.path);
+  }
+
   private ownerOf(peer: Peer): LockOwner | undefined {
     const owner = this.owners.get(peer.session);
     if (owner) owner.peer = peer;
@@ -218,7 +242,7 @@ export class LockService implements Service {
 
   private newRequest(
     { session, name, process }: Pick<Peer, "session" | "name" | "process">,
-    fields: Pick<LockRequest, "number" | "wants" | "leaseMs" | "scoped">,
+    fields: Pick<LockRequest, "number" | "wants" | "leaseMs" | "scoped" | "file">,
   ): LockRequest {
     const owner = this.owners.get(session) ?? { session, name, process, requests: new Map(), lockCount: 0 };
     return { owner, token: 0, ageMs: 0, leaseLeftMs: 0, leaseEndsAt: 0, waiting: undefined, ...fields };
@@ -247,6 +271,7 @@ export class LockService implements Service {
     );
     this.journalEnded();
     this.ledger.add(grantEntry(request));
+    recordGrant(request);
     this.answerGrant(request, reply);
   }
 
@@ -280,12 +305,13 @@ export class LockService implements Service {
   private end(requests: LockRequest[]): void {
     const turns: LockRequest[] = [];
     const remove = (request: LockRequest, outcome: "withdrawn" | "skipped"): void => {
-      const { owner, wants, token } = request;
+      const { owner, wants, token, file } = request;
       owner.requests.delete(request.number);
       owner.lockCount -= wants.size;
       this.lockCount -= wants.size;
       if (owner.requests.size === 0) this.owners.delete(owner.session);
-      if (token !== 0) this.ended.push(token);
+      if (token !== 0 && !file?.isInherited) this.ended.push(token);
+      if (token !== 0 && file) recordEnd(file, token);
       request.broken?.resolve();
       request.waiting?.reply.ok({ outcome });
       request.waiting = undefined;
@@ -295,7 +321,8 @@ export class LockService implements Service {
     for (const request of turns) {
       const { peer } = request.owner;
       if (!request.waiting) continue;
-      if (peer?.connected && peer.silentMs < SILENT_WAITER_MS) this.grant(request);
+      const isPresent = peer?.connected && peer.silentMs < SILENT_WAITER_MS;
+      if (isPresent && (!request.file || isLoaded(request.file))) this.grant(request);
       else remove(request, "skipped");
     }
   }
@@ -336,7 +363,9 @@ export class LockService implements Service {
       this.counters.deadlocks++;
       this.context.log.warn({ client: victim.owner.name, cycle }, "deadlock");
       const advice = "Release what you hold and try again, or take the locks as one group.";
-      victim.waiting!.reply.fail(new H5CoordError("DEADLOCK", `Deadlock: ${cycle}. ${advice}`));
+      // The cycle may go through locks that are not a guest's to know.
+      const shown = victim.owner.peer?.scope ? "this request closes a cycle of waits" : cycle;
+      victim.waiting!.reply.fail(new H5CoordError("DEADLOCK", `Deadlock: ${shown}. ${advice}`));
       this.end([victim]);
     }
   }
@@ -350,20 +379,30 @@ export class LockService implements Service {
       if (entry.type === "grant") grants.set(entry.token, entry);
     }
     if (!this.restored) {
-      for (const grant of grants.values()) this.revive(grant);
+      for (const grant of grants.values()) {
+        const revived = this.revive(grant, grant.file === undefined ? undefined : { path: grant.file });
+        invariant(revived, "journaled grants do not conflict");
+      }
       this.restored = true;
     }
     const unwritten: LockRequest[] = [];
-    for (const request of this.table.held) if (!grants.delete(request.token)) unwritten.push(request);
+    for (const request of this.table.held)
+      if (!grants.delete(request.token) && !request.file) unwritten.push(request);
     this.ended = [...grants.keys()];
     this.end(unwritten);
   }
 
-  private revive({ session, client, process, request: number, locks, leaseMs, scoped, token }: Grant): void {
-    const wants = new Map(locks);
-    const request = this.newRequest({ session, name: client, process }, { number, wants, leaseMs, scoped });
-    request.token = token;
-    invariant(this.enter(request), "journaled grants do not conflict");
+  /** Undefined for one that conflicts with what is held. */
+  private revive(grant: Grant, file?: FileTie): LockRequest | undefined {
+    const { session, client: name, process, request: number, locks, leaseMs, scoped } = grant;
+    const request = this.newRequest(
+      { session, name, process },
+      { number, wants: new Map(locks), leaseMs, scoped, file },
+    );
+    if (request.owner.requests.has(number) || !this.table.canGrant(request)) return undefined;
+    request.token = grant.token;
+    this.enter(request);
     this.startLease(request);
+    return request;
   }
 }

@@ -46,9 +46,21 @@ function parse(bytes: Buffer): Partial<OwnerRecord> | undefined {
   }
 }
 
+/** Whoever owns a file's folder could forge its journal, and pose as its coordinator. */
+export async function assertOwnFolder({ permissions }: Disk, path: string): Promise<void> {
+  const folder = ownerFolder(path);
+  if (!(await permissions?.isStrangers(folder, path))) return;
+  throw new H5CoordError(
+    "PERMISSION_DENIED",
+    `${folder} belongs to a user who may not write ${path}, and is not trusted. Have it removed, or use another name.`,
+  );
+}
+
 /** Undefined if nobody owns the file. */
 export function readOwnerRecord(disk: Disk, path: string): Promise<OwnerRecord | undefined> {
-  return readOwnerRecordIn(disk, ownerFolder(path));
+  const reading = readOwnerRecordIn(disk, ownerFolder(path));
+  if (!disk.permissions) return reading;
+  return reading.then(async (record) => record && assertOwnFolder(disk, path).then(() => record));
 }
 
 export async function readOwnerRecordIn(disk: Disk, folder: string): Promise<OwnerRecord | undefined> {

@@ -5,8 +5,9 @@ import { constants } from "node:os";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import { getSystemErrorMap, promisify } from "node:util";
 import { CacheBypass } from "../cache-bypass.ts";
-import type { Disk, DiskFile, FileStat, OpenFlag } from "../environment.ts";
+import type { Disk, DiskFile, FileStat, FileSystemTraits, OpenFlag } from "../environment.ts";
 import { type ErrorCode, H5CoordError, messageOf } from "../errors.ts";
+import type { Permissions } from "../permissions.ts";
 import { viewOf } from "./account.ts";
 import { FileLock } from "./file-lock.ts";
 import { fileSystemOf } from "./file-system.ts";
@@ -14,6 +15,7 @@ import { flockHolders } from "./flock.ts";
 import { refreshAttributes, refreshName } from "./past-cache.ts";
 import { createFile, createFolder, permissionsOf, permissionsOfNew, setPermissions } from "./permissions.ts";
 import { punchHole } from "./punch.ts";
+import { isInSharedFolder, isStrangersFolder, withoutLinks } from "./shared-folder.ts";
 import { writersOf } from "./writers.ts";
 
 /** Writes get more: those to one file queue in the kernel anyway, so threads gain them nothing. */
@@ -21,7 +23,7 @@ const MAX_SYNCHRONOUS_BYTES = { read: 128 * 1024, write: 2 * 2 ** 20 };
 /** Node reports a transfer's length in 31 bits. */
 const MAX_TRANSFER_BYTES = 2 ** 30;
 
-const { O_RDONLY, O_RDWR, O_CREAT, O_TRUNC, O_NONBLOCK, O_DIRECT } = fs.constants;
+const { O_RDONLY, O_RDWR, O_CREAT, O_TRUNC, O_NONBLOCK, O_NOFOLLOW, O_DIRECT } = fs.constants;
 const FLAGS: Record<OpenFlag, number> = {
   read: O_RDONLY,
   write: O_RDWR,
@@ -120,13 +122,24 @@ function clipped(buffers: readonly Uint8Array[]): Uint8Array[] {
   });
 }
 
+function traitsAt(folder: string): FileSystemTraits | undefined {
+  try {
+    return fileSystemOf(folder);
+  } catch {
+    // The call on the path itself says what is wrong with its folder.
+    return undefined;
+  }
+}
+
 const cacheBypass = new CacheBypass({
+  bypassesCache: (folder) => traitsAt(folder)?.bypassesCache === true,
+  refreshName,
+});
+/** For single names, where the cache is neither coherent nor always bypassed. */
+const staleNames = new CacheBypass({
   bypassesCache(folder) {
-    try {
-      return fileSystemOf(folder).bypassesCache;
-    } catch {
-      return false;
-    }
+    const traits = traitsAt(folder);
+    return traits !== undefined && !(traits.bypassesCache || traits.coherent || traits.local);
   },
   refreshName,
 });
@@ -134,6 +147,18 @@ const cacheBypass = new CacheBypass({
 function pastCache<T>(action: string, path: string, call: () => T | Promise<T>): Promise<T> {
   cacheBypass.prepare(path);
   return attempt(action, path, call);
+}
+
+function openFile(path: string, flag: OpenFlag, permissions?: Permissions): Promise<DiskFile> {
+  const bypassesCache = cacheBypass.prepare(path);
+  // Without O_NONBLOCK, opening a named pipe would stop the thread.
+  const flags =
+    FLAGS[flag] | O_NONBLOCK | (bypassesCache ? O_DIRECT : 0) | (isInSharedFolder(path) ? O_NOFOLLOW : 0);
+  return withoutLinks(path, (safe) => {
+    const fd =
+      permissions && flags & O_CREAT ? createFile(safe, flags, permissions) : fs.openSync(safe, flags);
+    return new NodeFile(fd, path, flag !== "read", bypassesCache);
+  });
 }
 
 class NodeFile implements DiskFile {
@@ -174,6 +199,13 @@ class NodeFile implements DiskFile {
 
   async status(): Promise<FileStat> {
     return toStatus(this.#stats());
+  }
+
+  async describe(): Promise<{ realPath: string; permissions: Permissions } | undefined> {
+    return this.#now("examine", (fd) => {
+      const permissions = permissionsOf(`/proc/self/fd/${fd}`);
+      return permissions && { realPath: fs.readlinkSync(`/proc/self/fd/${fd}`), permissions };
+    });
   }
 
   truncate(size: number): Promise<void> {
@@ -255,15 +287,8 @@ async function realPath(path: string): Promise<string> {
 
 /** The machine's own file systems. It works in worker threads too. */
 export const nodeDisk: Disk = {
-  // Without O_NONBLOCK, opening a named pipe would stop the thread.
-  open: (path, flag, permissions) =>
-    attempt("open", path, () => {
-      const bypassesCache = cacheBypass.prepare(path);
-      const flags = FLAGS[flag] | O_NONBLOCK | (bypassesCache ? O_DIRECT : 0);
-      const fd =
-        permissions && flags & O_CREAT ? createFile(path, flags, permissions) : fs.openSync(path, flags);
-      return new NodeFile(fd, path, flag !== "read", bypassesCache);
-    }),
+  open: (path, flag, permissions) => attempt("open", path, () => openFile(path, flag, permissions)),
+  refresh: (path) => void staleNames.prepare(path),
   status: (path) =>
     pastCache("examine", path, async () => {
       const stats = await unless(["ENOTDIR"], () =>
@@ -273,31 +298,43 @@ export const nodeDisk: Disk = {
     }),
   realPath: (path) => attempt("open", path, () => realPath(path)),
   view: (path) => pastCache("examine", path, () => unless(["ENOTDIR"], () => viewOf(path))),
-  list: (folder) => pastCache("list", folder, () => fs.readdirSync(folder)),
+  list: (folder) =>
+    pastCache("list", folder, () => withoutLinks(folder, (safe) => fs.readdirSync(safe), { isFolder: true })),
   fileSystem: (folder) => attempt("examine", folder, () => fileSystemOf(folder)),
   writers: (path) => attempt("examine", path, () => writersOf(path)),
   makeFolder: (path, permissions) =>
     pastCache("make the folder", path, () =>
-      unless(["EEXIST"], () => (permissions ? createFolder(path, permissions) : fs.mkdirSync(path))),
+      unless(["EEXIST"], () =>
+        withoutLinks(path, (safe) => (permissions ? createFolder(safe, permissions) : fs.mkdirSync(safe))),
+      ),
     ),
   rename(from, to) {
     cacheBypass.prepare(from);
-    return pastCache(`rename ${from} to`, to, () => fs.promises.rename(from, to));
+    return pastCache(`rename ${from} to`, to, () =>
+      withoutLinks(from, (source) => withoutLinks(to, (target) => fs.promises.rename(source, target))),
+    );
   },
-  remove: (path) => pastCache("remove", path, () => unless(["ENOENT"], () => fs.promises.unlink(path))),
+  remove: (path) =>
+    pastCache("remove", path, () => unless(["ENOENT"], () => withoutLinks(path, fs.promises.unlink))),
   removeFolder: (path) =>
     pastCache("remove the folder", path, () =>
-      unless(["ENOENT", "ENOTEMPTY", "EEXIST", "EACCES", "EPERM"], () => fs.rmdirSync(path)),
+      unless(["ENOENT", "ENOTEMPTY", "EEXIST", "EACCES", "EPERM"], () =>
+        withoutLinks(path, (safe) => fs.rmdirSync(safe)),
+      ),
     ),
   syncFolder: (path) =>
     attempt("sync the folder", path, async () => {
-      const fd = fs.openSync(path, O_RDONLY);
+      const fd = fs.openSync(path, O_RDONLY | O_NONBLOCK);
       // Some network file systems have nothing to sync, and say EINVAL.
       await unless(["EINVAL"], () => pooled.fsync(fd)).finally(() => fs.closeSync(fd));
     }),
   permissions: {
     of: (path) => attempt("examine", path, () => permissionsOf(path)),
     ofNew: (path, creator) => attempt("examine the folder of", path, () => permissionsOfNew(path, creator)),
-    set: (path, wanted) => attempt("set the permissions of", path, () => setPermissions(path, wanted)),
+    set: (path, wanted) =>
+      attempt("set the permissions of", path, () =>
+        unless(["ENOENT"], () => withoutLinks(path, (safe) => setPermissions(safe, wanted))),
+      ),
+    isStrangers: (folder, file) => attempt("examine", folder, () => isStrangersFolder(folder, file)),
   },
 };

@@ -2,16 +2,24 @@
 import * as z from "zod";
 import { LIMITS } from "../limits.ts";
 import { SERVICE_LIMITS } from "../service-limits.ts";
-import { type Calls, count, name } from "./session.ts";
+import { path } from "./files.ts";
+import { type Calls, count, name, randomId } from "./session.ts";
 
 const requests = z.array(count).max(LIMITS.pendingRequests + SERVICE_LIMITS.locksPerClient);
-const wanted = z.object({ name, mode: z.enum(["read", "write"]) });
+export const wanted = z.object({ name, mode: z.enum(["read", "write"]) });
+
+export const lease = z.int().min(SERVICE_LIMITS.shortestLeaseMs).max(SERVICE_LIMITS.longestLeaseMs);
+/** For the locks of a file: a member through which this connection has it open. */
+const member = randomId.optional();
 
 export const lockRequests = {
   "lock.acquire": z.object({
     request: count,
     locks: z.array(wanted).min(1).max(SERVICE_LIMITS.locksPerGroup),
-    leaseMs: z.int().min(SERVICE_LIMITS.shortestLeaseMs).max(SERVICE_LIMITS.longestLeaseMs),
+    member,
+    /** With `member`: the coordinator's own locks of those names are taken too, unless it is a guest that asks. */
+    alsoPlain: z.boolean().default(false),
+    leaseMs: lease,
     wait: z.boolean(),
     /** The next three serve deadlock detection. Whether it is held for one callback, as by `withLock`. */
     scoped: z.boolean().default(false),
@@ -21,11 +29,11 @@ export const lockRequests = {
     after: count.default(0),
   }),
   /** Releases a grant, or withdraws a request that waits. */
-  "lock.release": z.object({ request: count }),
+  "lock.release": z.object({ request: count, member }),
   /** With `only`, all other requests of the session end, durably. */
-  "lock.renew": z.object({ requests, only: z.boolean().default(false) }),
-  /** Answered when the holders have let go or their leases have ended, or with `now` at once. */
-  "lock.break": z.object({ name, now: z.boolean().default(false) }),
+  "lock.renew": z.object({ requests, member, only: z.boolean().default(false) }),
+  /** Answered when the holders have let go or their leases have ended, or with `now` at once. With `file`, its lock of that name too. */
+  "lock.break": z.object({ name, file: path.optional(), now: z.boolean().default(false) }),
 };
 
 export type WantedLock = z.infer<typeof wanted>;

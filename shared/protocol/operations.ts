@@ -143,6 +143,10 @@ export const engineRequests = {
   open: fileRequests.open.omit({ format: true, settings: true, mount: true, relays: true }).extend({
     /** What the client knows of its host's cache of the file. With `absent`, it does not have the file. */
     cache: z.enum(["coherent", "bypassed", "unknown", "absent"]).default("unknown"),
+    /** Whether the client goes to an owner that has invited it. */
+    visits: z.boolean().optional(),
+    /** The id of an owner that a reader cannot join. It gets the last dump, and is not sent on to that one. */
+    unreachableOwner: randomId.optional(),
   }),
   end: z.object({ member: randomId, transaction, commit: z.boolean() }),
   /** `file` is the path of the file that the client lends as number 0, and no `address` is its root group. */

@@ -63,7 +63,14 @@ async function openOnce(
   }
   const { stripes } = set.config;
   assertStripesAgree(env, path, options.stripes, stripes);
-  const subfiles = await openSubfiles(env, set, ownName(stub), options.writable ? "write" : "read", options);
+  const disk = env.subfileDisk?.(stub) ?? env.disk;
+  const subfiles = await openSubfiles(
+    { ...env, disk },
+    set,
+    ownName(stub),
+    options.writable ? "write" : "read",
+    options,
+  );
   const storage = new StripedStorage(stripes.size, subfiles, stub);
   try {
     if (options.writable) await adopt(env, stub, set);

@@ -1,9 +1,11 @@
 // Joining through the folder, as users on hosts made of namespaces meet it. No variable is set.
+import { execFileSync } from "node:child_process";
 import { chmodSync, existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { ALICE, BOB, makeCluster, ROOT, STRANGER } from "../support/hosts.ts";
+import { ALICE, BOB, makeCluster, PROJECT, ROOT, STRANGER } from "../support/hosts.ts";
 import { startJob } from "../support/jobs.ts";
+import { startPythonJob } from "../support/python-job.ts";
 import { runCli } from "../support/serve.ts";
 import { hdf5Old, runPython } from "../support/tools.ts";
 
@@ -67,7 +69,8 @@ test("a guest finds the owner among addresses that are silent, or lead elsewhere
   await two.ip("address add fd74::2/64 dev eth0 nodad");
   const alice = await startWriter(one, ALICE, path);
   expect(await appendFrom(two, BOB, path, 1)).toMatchObject({ status: 0, stderr: "" });
-  expect(await alice(READ_ROWS)).toEqual([1]);
+  await startPythonJob(two.as(BOB))(`h5coord.File("${path}", "a")["rows"].append([2])`);
+  expect(await alice(READ_ROWS)).toEqual([1, 2]);
 });
 
 test("who may only read cannot make the owner listen, and reads live once it does", async () => {
@@ -79,16 +82,22 @@ test("who may only read cannot make the owner listen, and reads live once it doe
     stdout: "1\n",
     stderr: expect.stringMatching(/as of its last dump/),
   });
+  const python = startPythonJob(two.as(STRANGER));
+  expect(await python(`f = h5coord.File("${path}"); f["rows"][:].tolist()`)).toEqual([1]);
   expect(await listening(one)).toEqual([]);
 
   await appendFrom(two, BOB, path, 2);
+  await python(`f = h5coord.File("${path}"); None`);
   const stranger = startJob(two.as(STRANGER));
   await stranger(`globalThis.file = await open("${path}", "r")`);
   for (const value of [3, 4]) {
     await alice(`await rows.append([${value}])`);
     expect((await stranger(READ_ROWS)).at(-1)).toBe(value);
+    expect(await python(`int(f["rows"][-1])`)).toBe(value);
   }
   await expect(stranger(`await open("${path}", "r+")`)).rejects.toMatchObject({ code: "PERMISSION_DENIED" });
+  await expect(python(`h5coord.File("${path}", "a")`)).rejects.toMatchObject({ code: "PERMISSION_DENIED" });
+  await expect(python(`f.lock("a")`)).rejects.toMatchObject({ code: "READ_ONLY" });
   const readable = await stranger(`return fs.readdirSync("${path}.coord").filter((name) => {
     try { return name.startsWith("invitation") && fs.readFileSync("${path}.coord/" + name) } catch {} })`);
   expect(readable).toEqual([expect.stringMatching(/-read$/)]);
@@ -135,15 +144,98 @@ test("a chmod lets a colleague in at once, and later keeps new opens out", async
   expect(existsSync(`${path}.coord`)).toBe(false);
 });
 
-test("a guest goes on when the owner's job is killed, and the former owner's user joins it", async () => {
-  const { path, hosts } = await cluster(2);
-  const [one, two] = hosts;
-  const alice = await startWriter(one, ALICE, path);
-  const bob = await startWriter(two, BOB, path);
-  await alice(`await rows.append([1]); await file.close()`);
+test("writers and f.lock go on when the owner's job is killed, with growing tokens", async () => {
+  const { path, hosts } = await cluster(3);
+  const [one, two, three] = hosts;
+  const [first, second, third] = [one.as(ALICE), two.as(BOB), three.as(ALICE)].map(startPythonJob);
+  const opening = `f = h5coord.File("${path}", "a"); None`;
+  const locking = `held = f.lock("a", timeout=0, lease=60); held.token`;
+  await first(opening);
+  const [bob] = await Promise.all([startWriter(two, BOB, path), second(opening), third(opening)]);
+  const tokens = [await first(locking)];
+  await expect(second(locking)).rejects.toMatchObject({ code: "LOCK_BUSY" });
+  // The name is this file's, so a guest neither takes nor sees the owner's own.
+  await first(`held.release(); own = h5coord.lock("a", coordinator="local"); None`);
+  tokens.push(await second(locking));
+  await first(`f["rows"].append([1]); f.close()`);
+  const { locks } = JSON.parse(await three.run(BOB, "h5coord", "status", "--json", path));
+  expect(locks.locks).toMatchObject([{ name: `${path}//a`, holders: [{ token: tokens[1] }] }]);
+
   one.signal("SIGKILL");
-  await bob(`await rows.append([2])`);
-  expect(await appendFrom(one, ALICE, path, 3)).toMatchObject({ status: 0, stderr: "" });
+  await Promise.all([bob(`await rows.append([2])`), second(`f["rows"].append([2])`)]);
+  await expect(third(locking)).rejects.toMatchObject({ code: "LOCK_BUSY" });
+  const waiting = third(`held = f.lock("a"); held.token`);
+  expect(await second(`was = held.held; held.release(); f.close(); was`)).toBe(true);
+  tokens.push(await waiting);
   await bob(`await file.close()`);
-  expect([await rowsIn(path), existsSync(`${path}.coord`)]).toEqual([[1, 2, 3], false]);
+  await third(`f["rows"].append([3]); held.release(); f.close()`);
+  expect([await rowsIn(path), existsSync(`${path}.coord`)]).toEqual([[1, 2, 2, 3], false]);
+
+  // Readers of a file at rest have no owner in common, until one of them locks.
+  await Promise.all([second, third].map((job) => job(`f = h5coord.File("${path}"); None`)));
+  tokens.push(await second(locking));
+  await expect(third(locking)).rejects.toMatchObject({ code: "LOCK_BUSY" });
+  expect(await three.run(ALICE, "h5coord", "break-lock", "--now", "a", path)).toMatch(/Took a from node2/);
+  await expect.poll(() => existsSync(`${path}.coord`), { timeout: 20_000 }).toBe(false);
+  expect(tokens).toEqual([...new Set(tokens)].toSorted((a, b) => a - b));
+});
+
+test("a firewall is named with both hosts, and H5COORD_PORTS is a way through", async () => {
+  const { path, folder, hosts } = await cluster(2);
+  const [one, two] = hosts;
+  const rules =
+    "type filter hook input priority 0; tcp dport 7000-7001 accept; iifname eth0 ip protocol tcp drop";
+  await one.run(ROOT, "nft", `add table inet wall { chain input { ${rules}; }; }`);
+  const alice = await startWriter(one, ALICE, path);
+  await alice(`await rows.append([1]); await file.flush()`);
+  const blocked = /open on node1.*port \d+.*node2 cannot connect.*10\.74\.55\.1.*firewall.*H5COORD_PORTS/;
+  const [writer, reader] = [startPythonJob(two.as(BOB)), startPythonJob(two.as(BOB))];
+  const refusals = Promise.all([
+    appendFrom(two, BOB, path, 9),
+    writer(`h5coord.File("${path}", "a")`).catch(({ code, message }) => ({ code, message })),
+    runCli(["cat", `${path}:/rows`], two.as(BOB)),
+    reader(`h5coord.File("${path}")["rows"][:].tolist()`),
+  ]);
+
+  const appendWith = async (ports) => {
+    const other = join(folder, `${ports}.h5`);
+    const variables = ["env", `H5COORD_HOME=/tmp/${ports}`, `H5COORD_PORTS=${ports}`];
+    await startJob({ prefix: [...one.as(ALICE).prefix, ...variables] })(
+      `globalThis.file = await open("${other}", "a")`,
+    );
+    return appendFrom(two, BOB, other, 1);
+  };
+  expect(await appendWith("7000")).toMatchObject({ status: 0 });
+  expect(await appendWith("7000-7001")).toMatchObject({ status: 0 });
+  expect((await appendWith("7001")).stderr).toMatch(
+    /node1.*cannot listen on any port that H5COORD_PORTS allows/,
+  );
+  expect((await appendWith("high")).stderr).toMatch(/H5COORD_PORTS must be a port or a range/);
+
+  const said = expect.stringMatching(blocked);
+  expect(await refusals).toMatchObject([
+    { status: 1, stderr: said },
+    { code: "UNREACHABLE", message: said },
+    { status: 0, stdout: "1\n", stderr: said },
+    [1],
+  ]);
+  expect(reader.stderr).toMatch(blocked);
+});
+
+test("a folder that a stranger has put beside a file in a sticky folder is not trusted", async () => {
+  const { path, folder, hosts } = await cluster(1);
+  const [one] = hosts;
+  execFileSync("chmod", ["g-s,o+wt", folder]);
+  const [alice, stranger] = [startJob(one.as(ALICE)), startJob(one.as(STRANGER, { umask: "0" }))];
+  await alice(`await (await open("${path}", "x")).close(); fs.chownSync("${path}", -1, ${PROJECT})`);
+  await stranger(`fs.mkdirSync("${path}.coord")`);
+  const refusal = { code: "PERMISSION_DENIED", message: expect.stringMatching(/is not trusted/) };
+  await Promise.all([
+    expect(alice(`await open("${path}", "a")`)).rejects.toMatchObject(refusal),
+    expect(startPythonJob(one.as(ALICE))(`h5coord.File("${path}", "a")`)).rejects.toMatchObject(refusal),
+  ]);
+  expect(readdirSync(`${path}.coord`)).toEqual([]);
+  await stranger(`fs.rmdirSync("${path}.coord")`);
+  await startWriter(one, BOB, path);
+  await startPythonJob(one.as(ALICE))(`h5coord.File("${path}", "a")["rows"].append([1])`);
 });

@@ -122,6 +122,19 @@ test("a user whom only the file's list names recovers it", async () => {
   await assertRecovers(CAROL, path);
 });
 
+test("a user whom only the file's list names joins its writer", async () => {
+  const path = await fileOf(folderWith(0o777), ALICE.uid, PROJECT, 0o600);
+  await setAcl(path, "access", CAROL, 6);
+  const [alice, carol] = [ALICE, CAROL].map((user) => startJob({ env: homeOf(user), prefix: as(user) }));
+  await alice(`globalThis.file = await open("${path}", "r+")`);
+  await carol(
+    `const file = await open("${path}", "r+"); await file.createGroup("carol"); await file.close()`,
+  );
+  expect(entriesOf(path).filter((entry) => may(BOB, "r", entry))).toEqual([]);
+  await alice(`await file.close()`);
+  expect(Object.keys((await readTree(path)).members)).toEqual(["carol"]);
+});
+
 test("a folder's default list goes to a new file, but not to the journal of a file without it", async () => {
   const folder = folderWith(0o755);
   const old = await fileOf(folder, 0, PROJECT, 0o660);

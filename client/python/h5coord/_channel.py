@@ -15,6 +15,7 @@ from ._origin import Search
 from ._other_files import resolve_here
 from ._route import RECONNECT_SECONDS, Dialer, Route
 from ._signals import defers_signals
+from ._visit import Visit
 
 _OPEN_RAISES: Raises = {"NOT_FOUND": FileNotFoundError, "EXISTS": FileExistsError}
 #: The request was not carried out, or its outcome is to be had from opening the file again.
@@ -58,6 +59,8 @@ class Channel:
         self.file: FileIdentity = ("", "")
         #: The coordinators that have ended under the call, or under a batch since its last answer.
         self.ended: set[str] = set()
+        #: Whether it waits for an owner as a writer does, where a reader would make do with the last dump.
+        self.insists = settings.mode != "r"
         self._coordinator = ""
         self._settings = settings
         self._mode = mode
@@ -139,10 +142,18 @@ class Channel:
         settings = self._settings
         deadline = time.monotonic() + RECONNECT_SECONDS
         writable = settings.mode != "r"
-        search = Search(settings.path, settings.route, settings.token, self.route)
+        search = Search(
+            settings.path, settings.route, settings.token, Route() if self.route.certificate else self.route
+        )
+        visit = Visit(
+            settings.path,
+            insists=self.insists,
+            has_joined=self.membership > 0,
+            is_wanted=settings.route is None,
+        )
         while True:
-            link = search.connect(self._dialer)
-            request = {"type": "hdf5.open", "member": self.member, "path": settings.path}
+            link = visit.connect(self._dialer) or search.connect(self._dialer)
+            request = {"type": "hdf5.open", "member": self.member, "path": settings.path, **visit.terms}
             try:
                 origin = search.origin(writes=writable)
                 cache = cache_of(settings.path) if "view" in origin else "absent"
@@ -150,7 +161,7 @@ class Channel:
                 opened = link.request({**request, **terms, "origin": origin})
                 if opened["type"] == "ok":
                     break
-                _refused(opened, search)
+                _refused(opened, search, visit)
             except BaseException as error:
                 link.close()
                 if not isinstance(error, Lost):
@@ -158,7 +169,10 @@ class Channel:
                 if time.monotonic() > deadline:
                     raise failure("UNREACHABLE", f"{settings.path} cannot be opened: {error}") from None
                 time.sleep(0.05)
-        self.route, self.is_remote = search.route, cache == "absent"
+        self.route, self.is_remote = visit.route or search.route, cache == "absent"
+        if visit.route:
+            # The owner may have the file at another path, and must not lead this process to another file.
+            opened["path"] = settings.path
         self._mode = "r+" if writable else "r"
         # A later open period knows the member too, if the answer to its first open there was lost.
         if not opened.get("resumed") or opened.get("life") != self.life:
@@ -180,7 +194,7 @@ class Channel:
         return Disk(Relay(self._concentrators, self.route, opening, opened.get("run"), self.drop), opened)
 
 
-def _refused(answer: Message, search: Search) -> None:
+def _refused(answer: Message, search: Search, visit: Visit) -> None:
     """Raises `Lost` where another try may succeed."""
     if answer["code"] == "PROTOCOL" and "does not know" in answer["message"]:
         remedy = (
@@ -190,6 +204,9 @@ def _refused(answer: Message, search: Search) -> None:
         )
         message = f"The coordinator is older than this h5coord package. {remedy}."
         raise failure("UNSUPPORTED", message)
-    if answer["code"] not in _PASSING and not search.goes_on(answer["code"]):
+    code = answer["code"]
+    if code not in _PASSING and (
+        visit.route or not (visit.goes_on(code, search.route) or search.goes_on(code))
+    ):
         raise failure(answer["code"], answer["message"], _OPEN_RAISES)
     raise Lost(answer["message"])

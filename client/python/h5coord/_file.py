@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, TypeVar, Unpack
 from ._batch import batching
 from ._channel import Settings
 from ._errors import failure
+from ._file_locks import lock_file
 from ._group import Group
 from ._h5py import open_in_h5py
-from ._locks import DEFAULT_LEASE_SECONDS, Lock, LockNames, acquire
+from ._locks import DEFAULT_LEASE_SECONDS, Lock, LockNames
 from ._origin import is_declared_remote
 from ._other_files import assert_may_leave, find_other
 from ._route import Route
@@ -162,11 +163,11 @@ class File(Group):
     def lock(
         self, names: LockNames, *, timeout: float | None = None, lease: float = DEFAULT_LEASE_SECONDS
     ) -> Lock:
-        """As `h5coord.lock`, at this file's coordinator, with the same `timeout` and `lease`.
+        """As `h5coord.lock`, with the same `timeout` and `lease`.
 
-        The `names` are the coordinator's, not the file's.
+        The `names` are this file's: they exclude all who have it open, on any host.
         """
-        return acquire(self._session.current_route(), names, timeout, lease)
+        return lock_file(self._session.settings, self._session.current_route(), names, timeout, lease)
 
     def flush(self) -> None:
         """Afterwards other HDF5 programs see all that this process has written."""

@@ -83,9 +83,9 @@ def _decode(frame: memoryview) -> list[Message]:
 
 
 class Link:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, connected: socket.socket | None = None) -> None:
         try:
-            self._socket = _open_socket(url)
+            self._socket = connected or _open_socket(url)
         except OSError as error:
             # The other TLS errors are those of a connection that was cut, as by a server that stops.
             untrusted = type(error) in (ssl.SSLCertVerificationError, ssl.SSLError)

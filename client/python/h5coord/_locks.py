@@ -54,7 +54,7 @@ class _Sent:
     at: tuple[float, float] = field(default_factory=_now)
 
 
-class _Keeper:
+class Keeper:
     """One session with one coordinator. All its state is guarded by `changed`."""
 
     def __init__(self, route: Route) -> None:
@@ -62,16 +62,18 @@ class _Keeper:
         self.requests: dict[int, _Request] = {}
         self.pid = os.getpid()
         self.link: Link | None = None
+        #: The fields that go with each message.
+        self.about: Message = {}
         self._route = route
         self._dialer = Dialer()
         self._sent: dict[int, _Sent] = {}
         self._numbers = itertools.count(1)
         self._running = False
 
-    def acquire(self, locks: list[Message], timeout: float | None, lease: float) -> int:
+    def acquire(self, locks: list[Message], timeout: float | None, lease: float, terms: Message) -> int:
         number = next(self._numbers)
         try:
-            request = self._enqueue(number, locks, timeout != 0, lease)
+            request = self._enqueue(number, locks, {**terms, "wait": timeout != 0}, lease)
             # This wait may have no end, so signal handlers run in it.
             with self.changed:
                 if not self.changed.wait_for(lambda: request.confirmed or request.error, timeout or None):
@@ -84,11 +86,11 @@ class _Keeper:
         return number
 
     @defers_signals
-    def _enqueue(self, number: int, locks: list[Message], wait: bool, lease: float) -> _Request:
+    def _enqueue(self, number: int, locks: list[Message], terms: Message, lease: float) -> _Request:
         thread = threading.get_ident()
         with self.changed:
             within = [held for held, request in self.requests.items() if request.thread == thread]
-            fields = {"request": number, "locks": locks, "leaseMs": round(lease * 1000), "wait": wait}
+            fields = {"request": number, "locks": locks, "leaseMs": round(lease * 1000), **terms}
             request = self.requests[number] = _Request(
                 {**fields, "scoped": True, "within": within}, thread, lease
             )
@@ -117,7 +119,7 @@ class _Keeper:
         if self.link:
             sent = _Sent(kind, numbers)
             with contextlib.suppress(Lost):
-                id_ = self.link.send({"type": "lock." + kind, **fields})
+                id_ = self.link.send({"type": "lock." + kind, **self.about, **fields})
                 self._sent[id_] = sent
                 return id_
         return None
@@ -157,8 +159,11 @@ class _Keeper:
             if all(request.error for request in self.requests.values()):
                 raise Lost
 
+    def dial(self) -> Link:
+        return self._dialer.connect(self._route, self._unreachable)
+
     def _connect(self) -> Link:
-        link = self._dialer.connect(self._route, self._unreachable)
+        link = self.dial()
         with self.changed:
             self.link = link
             self._renew(only=True)
@@ -178,6 +183,9 @@ class _Keeper:
                 raise Lost
             with self.changed:
                 for answer in link.receive() if readable else ():
+                    # The owner has let go of the file whose locks these are.
+                    if answer["type"] == "detached" or answer.get("code") == "CONNECTION_LOST":
+                        raise Lost
                     if sent := self._sent.pop(answer.get("id", 0), None):
                         self._answered(sent, answer)
                         self.changed.notify_all()
@@ -222,14 +230,19 @@ def _show(locks: list[Message]) -> str:
     return ", ".join(repr(lock["name"]) for lock in locks)
 
 
-_keepers: dict[Route, _Keeper] = {}
+#: By the route to their coordinator, or by the path of their file.
+keepers: dict[Route | str, Keeper] = {}
+
+
+def keeper_at(route: Route) -> Keeper:
+    return keepers.setdefault(route, Keeper(route))
 
 
 def _after_fork() -> None:
-    for keeper in _keepers.values():
+    for keeper in keepers.values():
         if keeper.link:
             keeper.link.close()
-    _keepers.clear()
+    keepers.clear()
 
 
 os.register_at_fork(after_in_child=_after_fork)
@@ -238,7 +251,7 @@ os.register_at_fork(after_in_child=_after_fork)
 class Lock:
     """A lock, or a group of them, that this process holds. A forked child does not."""
 
-    def __init__(self, keeper: _Keeper, number: int) -> None:
+    def __init__(self, keeper: Keeper, number: int) -> None:
         self._keeper = keeper
         self._number = number
         self._request = keeper.requests[number]
@@ -246,6 +259,11 @@ class Lock:
         self.names: tuple[str, ...] = tuple(lock["name"] for lock in self._request.fields["locks"])
         #: The fencing token: a number that is greater for each later grant.
         self.token = self._request.token
+        self._companion: Lock | None = None
+
+    def _hold_with(self, companion: "Lock") -> None:
+        """The same names at another coordinator, which are held and released with these."""
+        self._companion = companion
 
     def __enter__(self) -> Self:
         return self
@@ -273,6 +291,8 @@ class Lock:
         request = self._request
         if request.released or request.error or not request.confirmed or self._keeper.pid != os.getpid():
             return False
+        if self._companion and not self._companion.held:
+            return False
         return _seconds_since(request.confirmed) < _TRUSTED * request.lease
 
     def release(self) -> None:
@@ -281,10 +301,12 @@ class Lock:
             try:
                 settle_batches()
             finally:
+                if self._companion:
+                    self._companion._keeper.release(self._companion._number, wait=True)
                 self._keeper.release(self._number, wait=True)
 
 
-def acquire(route: Route, names: LockNames, timeout: float | None, lease: float) -> Lock:
+def acquire(keeper: Keeper, names: LockNames, timeout: float | None, lease: float, **terms: object) -> Lock:
     group = [names] if isinstance(names, str) else names
     modes = dict(group) if isinstance(group, Mapping) else dict.fromkeys(group, "write")
     if not modes or not all(
@@ -298,10 +320,8 @@ def acquire(route: Route, names: LockNames, timeout: float | None, lease: float)
         )
     if timeout is not None and not timeout >= 0:
         raise failure("INVALID_ARGUMENT", f"timeout is None or seconds from 0 up, not {timeout}")
-    keeper = _keepers.setdefault(route, _Keeper(route))
-    return Lock(
-        keeper, keeper.acquire([{"name": name, "mode": mode} for name, mode in modes.items()], timeout, lease)
-    )
+    locks = [{"name": name, "mode": mode} for name, mode in modes.items()]
+    return Lock(keeper, keeper.acquire(locks, timeout, lease, terms))
 
 
 def lock(
@@ -321,4 +341,4 @@ def lock(
         timeout: Seconds to wait before `TimeoutError`; by default for ever. With 0, a busy lock is a `BlockingIOError`.
         lease: Seconds of this process's silence after which the lock is lost.
     """
-    return acquire(service_route("Locks", coordinator, token), names, timeout, lease)
+    return acquire(keeper_at(service_route("Locks", coordinator, token)), names, timeout, lease)

@@ -23,6 +23,7 @@ from h5coord_runtime import command_line
 
 from ._description import describe_process
 from ._errors import failure
+from ._guest_socket import connect_to_any
 from ._link import UNIX_SCHEME, Link, Lost, Message, Untrusted
 
 PROTOCOL_VERSION = 1
@@ -124,6 +125,9 @@ class Route:
     token: str | None = field(default=None, repr=False)
     #: The folder of a local coordinator, unless it is the main one in `H5COORD_HOME`.
     home: str | None = None
+    #: From an invitation, whose URLs are the addresses of one owner: the only certificate to accept.
+    certificate: str | None = field(default=None, repr=False)
+    dial_seconds: float = 0
 
     @staticmethod
     def local(home: str) -> "Route":
@@ -174,7 +178,18 @@ class Dialer:
         self._was_connected = False
 
     def connect(self, route: Route, on_failure: Callable[[Exception], None] | None = None) -> Link:
-        """`on_failure` hears of each round in which no `serve` answered, and may raise to end the wait."""
+        """`on_failure` hears of each round in which no `serve` answered, and may raise to end the wait.
+
+        An invitation is tried once, since the file's folder may name another owner by now. That raises `Lost`.
+        """
+        if route.certificate:
+            link, answer = self._greet(route)
+            if answer["type"] == "ok":
+                return link
+            link.close()
+            if answer["code"] in ("NOT_ACTIVE", "CONNECTION_LOST", "UNAUTHORIZED"):
+                raise Lost(answer["message"])
+            raise failure(answer["code"], answer["message"])
         began = time.monotonic()
         notice_due = bool(route.urls) and not self._was_connected
         pause = 0.01
@@ -214,13 +229,20 @@ class Dialer:
             time.sleep(pause * random.SystemRandom().uniform(0.5, 1.5))
             pause = min(2 * pause, _MAX_PAUSE_SECONDS)
 
-    def _greet(self, route: Route) -> tuple[Link, Message]:
+    def _dial(self, route: Route) -> Link:
+        if route.certificate:
+            try:
+                connected = connect_to_any(route.urls, route.certificate, route.dial_seconds)
+            except OSError as error:
+                raise Lost(str(error)) from None
+            return Link(route.urls[0], connected)
         self._next_url += 1
-        link = (
-            Link(route.urls[(self._next_url - 1) % len(route.urls)])
-            if route.urls
-            else _local_link(route.home or local_home())
-        )
+        if route.urls:
+            return Link(route.urls[(self._next_url - 1) % len(route.urls)])
+        return _local_link(route.home or local_home())
+
+    def _greet(self, route: Route) -> tuple[Link, Message]:
+        link = self._dial(route)
         self._attempt += 1
         process = process_identity()
         hello = {

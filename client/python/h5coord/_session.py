@@ -21,7 +21,7 @@ from ._disk import Disk, Extent, Pieces
 from ._errors import Raises, failure
 from ._link import Buffer, Link, Message
 from ._local_reader import LocalReader
-from ._origin import is_declared_remote, main_route
+from ._origin import is_declared_remote
 from ._places import Attempt, Place
 from ._route import Route
 from ._shapes import HistoryKey, ShapeHistory
@@ -321,7 +321,7 @@ class Session:
 
     def current_route(self) -> Route:
         self.run(self.connected)
-        return main_route(self.channel.route)
+        return self.channel.route
 
     def snapshot(self) -> Snapshot:
         def take() -> Snapshot:

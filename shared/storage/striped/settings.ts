@@ -4,7 +4,10 @@ import type { Environment } from "../../environment.ts";
 import { H5CoordError } from "../../errors.ts";
 import type { Stripes } from "../storage.ts";
 
-export type StorageEnvironment = Pick<Environment, "disk" | "random" | "variable" | "subfileHosts">;
+export type StorageEnvironment = Pick<
+  Environment,
+  "disk" | "random" | "variable" | "subfileHosts" | "subfileDisk"
+>;
 
 export const MAX_STRIPES: Stripes = { count: 16_384, size: 2 ** 40 };
 /** The size is HDF5's default. */
