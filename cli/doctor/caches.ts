@@ -1,6 +1,7 @@
 // Whether one host sees at once what another has changed, and whether its own write then undoes that.
 import * as fs from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { refreshAttributes, refreshName } from "../../shared/node/past-cache.ts";
 import type { Partner } from "./meeting.ts";
 
@@ -10,6 +11,8 @@ const [TO_READ, TO_KEEP, NEIGHBOUR] = [2 ** 17 + 1001, 1001, 1005];
 const MARK = Buffer.of(1);
 /** A cache may have expired by itself during a longer round, which therefore proves nothing. */
 const QUICK_MS = 900;
+/** Longer than a tick of the clock by which a server tells that a folder has changed. */
+const TICK_MS = 15;
 const ROUNDS = { needed: 2, most: 12 };
 
 type Outcome = "fresh" | "stale" | "slow";
@@ -74,8 +77,10 @@ async function round(partner: Partner, first: boolean, folder: string, bypass: b
   const verify = (): boolean => [TO_KEEP, NEIGHBOUR].every((position) => byteAt(fd, position) === MARK[0]);
 
   try {
-    for (const [index, step] of [create, fillCache, change, observe, verify].entries())
+    for (const [index, step] of [create, fillCache, change, observe, verify].entries()) {
+      if (step === change) await sleep(TICK_MS);
       if (!(await partner.on(first === (index % 2 === 0), () => holds(step)))) return "stale";
+    }
     return (await partner.on(!first, () => quick)) ? "fresh" : "slow";
   } finally {
     if (fd >= 0) fs.closeSync(fd);

@@ -11,6 +11,7 @@ import { PRIVATE_FOLDER } from "../../shared/node/own-folder.ts";
 import { refreshAttributes, refreshName } from "../../shared/node/past-cache.ts";
 
 const VERSION = 1;
+const MESSAGES = ["first", "second"];
 const SEARCH_MS = 100;
 const POLL_MS = 5;
 /** Longer than a busy host takes for one step. */
@@ -32,16 +33,17 @@ function succeeds(codes: string[], call: () => unknown): boolean {
   }
 }
 
+// Messages are lines at the end of a file. NFS 3 can miss a new name, if its folder's time has not moved, but no new size.
 function send(path: string, value: unknown): void {
-  fs.writeFileSync(`${path}.new`, JSON.stringify({ value }));
-  fs.renameSync(`${path}.new`, path);
+  fs.appendFileSync(path, `${JSON.stringify({ value })}\n`);
 }
 
-function peek<T>(path: string): { value: T } | undefined {
+function peek<T>(path: string, index: number): { value: T } | undefined {
   refreshName(path);
   let text = "";
   succeeds(["ENOENT", "ESTALE"], () => (text = fs.readFileSync(path, "utf8")));
-  return text ? (JSON.parse(text) as { value: T }) : undefined;
+  const line = text.split("\n").slice(0, -1).at(index);
+  return line === undefined ? undefined : (JSON.parse(line) as { value: T });
 }
 
 export class Partner {
@@ -60,12 +62,8 @@ export class Partner {
 
   /** Waits until the other has come as far, and gives what it said. */
   async exchange<T>(value?: T): Promise<T> {
-    const [own, other] = [this.isFirst, !this.isFirst].map((first) =>
-      join(this.folder, `${this.#step}-${first ? "first" : "second"}`),
-    );
-    this.#step++;
-    send(own, value);
-    return this.#receive(other);
+    send(this.#messagesOf(this.isFirst), value);
+    return this.#receive();
   }
 
   /** Runs the step on one of the two, and gives both its result. */
@@ -78,21 +76,25 @@ export class Partner {
 
   /** The first removes the folder afterwards, so it waits until the second has read all. */
   async part(): Promise<void> {
-    const path = join(this.folder, "parted");
-    if (this.isFirst) await this.#receive(path);
-    else send(path, true);
+    if (this.isFirst) await this.#receive();
+    else send(this.#messagesOf(false), "parted");
   }
 
-  async #receive<T>(path: string): Promise<T> {
+  #messagesOf(first: boolean): string {
+    return join(this.folder, MESSAGES[first ? 0 : 1]);
+  }
+
+  async #receive<T>(): Promise<T> {
+    const [path, index] = [this.#messagesOf(!this.isFirst), this.#step++];
     for (const deadline = performance.now() + ANSWER_MS; performance.now() < deadline;) {
-      const answer = peek<T>(path);
+      const answer = peek<T>(path, index);
       if (answer) return answer.value;
       await sleep(POLL_MS, undefined, { signal: this.#signal });
     }
     throw new H5CoordError(
       "TIMEOUT",
       `The other host has not answered through the folder for ${ANSWER_MS / 1000} s, so nothing is recorded. ` +
-        "Either its doctor has ended, or the file system shows new files that late.",
+        "Either its doctor has ended, or the file system shows changes that late.",
     );
   }
 }
@@ -126,6 +128,7 @@ export class Meeting {
         "PERMISSION_DENIED",
         `${this.#place} is not a folder of yours. Have it removed.`,
       );
+    for (const name of MESSAGES) fs.writeFileSync(join(this.folder, name), "");
     send(join(this.folder, "greeting"), { version: VERSION, boot } satisfies Greeting);
     const taken = join(this.folder, "taken");
     for (const deadline = performance.now() + waitMs; ; await sleep(SEARCH_MS, undefined, { signal })) {
@@ -152,12 +155,14 @@ export class Meeting {
 
   /** Only those with smaller ids, so that two runs do not keep each other out. */
   #waitingRuns(boot: string): string[] {
+    // The others list the place anew when its time has moved.
+    fs.utimesSync(this.#place, new Date(), new Date());
     refreshAttributes(this.#place);
     const folders = fs
       .readdirSync(this.#place)
       .flatMap((id) => (id < this.#id ? [join(this.#place, id)] : []));
     return folders.filter((folder) => {
-      const greeting = peek<Greeting>(join(folder, "greeting"))?.value;
+      const greeting = peek<Greeting>(join(folder, "greeting"), 0)?.value;
       return greeting?.version === VERSION && greeting.boot !== boot && this.#isAlive(folder);
     });
   }
