@@ -20,10 +20,11 @@ export default defineConfig({
           ...common,
           name: "main",
           include: ["test/**/*.test.ts"],
-          exclude: suites.map((name) => `test/${name}/**`),
+          exclude: [...suites, "opt-in"].map((name) => `test/${name}/**`),
         },
       },
       ...suites.map((name) => ({ test: { ...common, name, include: [`test/${name}/**/*.test.ts`] } })),
+      { test: { ...common, env: {}, name: "opt-in", include: ["test/opt-in/*.test.ts"] } },
     ],
   },
 });

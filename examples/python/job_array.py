@@ -2,8 +2,6 @@
 
 On one host:   for i in 0 1 2 3; do SLURM_ARRAY_TASK_ID=$i python job_array.py & done; wait
 With Slurm:    sbatch --array=0-99 --wrap "python job_array.py /shared/sweep.h5"
-
-Tasks on several hosts need H5COORD_URL and H5COORD_TOKEN of an "h5coord serve --root /shared".
 """
 
 import os

@@ -217,8 +217,9 @@ class Host {
  * Gives `hosts`, named node1 and so on, and `folder`, which has the same path on all of them and on this machine.
  * It is set-group-id, and only the group PROJECT may write it. All of it goes when the current test ends.
  * With `cached`, each host has the folder through a FUSE mount of its own, with the faults that cached-mount.c lists.
+ * `mount` gives another command with which each host covers the folder.
  */
-export async function makeCluster(count, { cached = false, cacheSeconds = 1 } = {}) {
+export async function makeCluster(count, { cached = false, cacheSeconds = 1, mount = (_folder) => "" } = {}) {
   // The hosts cover /tmp with their own.
   const root = makeFolder(fs.mkdtempSync("/var/tmp/h5coord-hosts-"), 0o755);
   const folder = makeFolder(join(root, "shared"), 0o2775, { uid: 0, gid: PROJECT });
@@ -233,7 +234,7 @@ export async function makeCluster(count, { cached = false, cacheSeconds = 1 } = 
   });
   const mounter = join(root, "cached-mount");
   if (cached) await run(["cc", "-o", mounter, join(SOURCE, "test/support/cached-mount.c"), "-lfuse3"]);
-  const mountCommand = cached ? `${quoted(mounter)} ${quoted(folder)} ${cacheSeconds}` : "";
+  const mountCommand = cached ? `${quoted(mounter)} ${quoted(folder)} ${cacheSeconds}` : mount(folder);
   for (let number = 1; number <= count; number++)
     hosts.push(new Host({ root, bridge: bridge.pid, mountCommand }, number));
   await Promise.all(hosts.map((host) => host.boot()));
