@@ -85,11 +85,13 @@ export class DataReader {
         const isOpen =
           stored !== undefined &&
           ((await format.guard?.isIn(storage)) || (await isUnfinished(storage, stored)));
-        // A file that libhdf5 has not closed goes on past its stored end. What our own close has left there is cut off.
-        const isClosing = stored !== undefined && (await env.disk.status(ownerFolder(path))) !== undefined;
+        // A file that libhdf5 has not closed goes on past its stored end. What our own writers put there is no part of
+        // it. They may come at any time, and make their folder first.
+        const size = await storage.size();
+        const hasWriters = stored !== undefined && (await env.disk.status(ownerFolder(path))) !== undefined;
         const { writes, end } = isOpen
           ? await closingWrites(format, storage, stored)
-          : { writes: new Overlay(), end: isClosing ? stored : await storage.size() };
+          : { writes: new Overlay(), end: hasWriters ? stored : size };
         return new RestingSnapshot(storage, end, writes, this.lock.keep());
       },
     );

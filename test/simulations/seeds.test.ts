@@ -74,7 +74,7 @@ test.each([
   ["python", [1710, 2643, 2823, 5526]],
   ["snapshots", [36, 390, 825, 1169, 1589, 2556, 2899, 12484, 14049]],
   ["reopening", [581, 11078, 100536]],
-  ["chunks", [4536]],
+  ["chunks", [4536, 13378]],
   ["takeover", [3514, 4261, 46783]],
   ["failover", [32125, 45205]],
 ])("the seeds of %s that once failed pass", async (name, seeds) => {
