@@ -85,6 +85,7 @@ export async function run(args: string[]): Promise<void> {
             "Node ratio": ratio("node"),
             "Node, by CPU": ratio("node", 1),
             "Python ratio": ratio("h5coord"),
+            "Python, by CPU": ratio("h5coord", 1),
             target: TARGET,
           };
         }

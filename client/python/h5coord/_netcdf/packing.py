@@ -4,6 +4,7 @@ xarray's encoders wrap numbers that are out of range, and change the units of ti
 for wide numbers, which are checked before they get the file's dtype.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,6 +47,12 @@ def in_resolution_of(units: str, times: Array) -> Array:
     return times.astype(np.promote_types(times.dtype, f"{times.dtype.kind}8[{unit}]"), copy=False)
 
 
+def with_units_of_bounded(name: str, attrs: Any, coordinates: Iterable[Any]) -> dict[str, Any]:
+    """Bounds that have no units of their own have those of their coordinate. `coordinates` are their attributes."""
+    bounded = [] if "units" in attrs else [each for each in coordinates if each.get("bounds") == name]
+    return {key: each[key] for each in bounded for key in ("units", "calendar") if key in each} | dict(attrs)
+
+
 def _is_date_unit(units: object) -> bool:
     return isinstance(units, str) and " since " in units
 
@@ -81,12 +88,11 @@ class Packing:
     @staticmethod
     def of(variable: Variable, group: NetcdfGroup, rank: int) -> "Packing":
         """For values with that many axes."""
-        attrs, dtype = dict(variable.attrs), variable.dataset.dtype
-        if "units" not in attrs:
-            # The bounds of times have the units of those.
-            for other in group.dimensions.keys() & group.variables.keys() & set(variable.dims):
-                if (times := group.variables[other].attrs).get("bounds") == variable.name:
-                    attrs |= {key: times[key] for key in ("units", "calendar") if key in times}
+        coordinates = (group.variables[dim].attrs for dim in variable.dims if dim in group.variables)
+        attrs, dtype = (
+            with_units_of_bounded(variable.name, variable.attrs, coordinates),
+            variable.dataset.dtype,
+        )
         is_joined = dtype == "S1" and len(variable.dims) == rank + 1
         return Packing(variable.name, dtype, attrs, variable.dimensions[-1].length if is_joined else None)
 

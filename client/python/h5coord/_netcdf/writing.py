@@ -17,7 +17,7 @@ from .._file import File
 from .creation import add_variables, require_group
 from .definitions import ENCODING_KEYS, define, stored_attributes
 from .model import Dimension, NetcdfGroup, attribute_value, attributes_of
-from .packing import Packing, kind_of
+from .packing import Packing, kind_of, with_units_of_bounded
 
 
 def _invalid(message: str) -> Exception:
@@ -214,7 +214,7 @@ class Request:
             if variable.chunks is None:
                 _store(dataset, start, self._pack(variable, packing), replaces=replaces)
             else:
-                own = variable.attrs, variable.encoding
+                own = self._settings(name)
                 blocks.append(
                     (variable.data, _BlockWriter(again, dataset.name, packing, start, replaces, *own))
                 )
@@ -229,12 +229,18 @@ class Request:
             raise _invalid(f"{name} has the dimensions {dims} in the file, not {variable.dims}")
         return variable if dims == variable.dims else variable.transpose(*dims), packing
 
+    def _settings(self, name: str) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The attributes and the encoding that tell what a variable's values mean."""
+        variable = self._variables[name]
+        coordinates = (self._variables[dim].attrs for dim in variable.dims if dim in self._variables)
+        return with_units_of_bounded(name, variable.attrs, coordinates), variable.encoding
+
     def _pack(self, variable: xr.Variable, packing: Packing) -> Array:
         form = repr((packing, variable.dims))
         if self._packed.get(packing.name, ("",))[0] != form:
             self._packed[packing.name] = (
                 form,
-                packing.pack(variable.values, variable.attrs, variable.encoding),
+                packing.pack(variable.values, *self._settings(packing.name)),
             )
         return self._packed[packing.name][1]
 

@@ -23,7 +23,7 @@ def test_three_dask_workers_append_to_one_netcdf_file(installed, nc):
     assert_sound(f"{nc}.h5")
     with h5py.File(f"{nc}.h5") as stock:
         noise = dask.array.random.default_rng(1).normal(size=(600, 500), chunks=(100, 500))
-        assert np.array_equal(stock["noise"], noise)
+        assert np.array_equal(stock["noise"], noise.compute())
 
 
 def test_anndata_goes_in_and_out(installed, path):

@@ -56,6 +56,17 @@ def test_the_file_is_the_one_that_xarray_writes(write, nc, tmp_path):
         assert (stock["t"].chunking(), stock["t"].filters()["zlib"]) == ([1, 3, 2], True)
 
 
+@pytest.mark.parametrize("decode_cf", [True, False])
+def test_what_was_opened_from_a_file_is_written_as_it_was(write, nc, tmp_path, decode_cf):
+    menagerie().drop_vars(["code", "chars", "site"]).to_netcdf(
+        tmp_path / "theirs.nc", unlimited_dims=["time"]
+    )
+    with xr.open_dataset(tmp_path / "theirs.nc", decode_cf=decode_cf) as opened:
+        for step in (0, 1):
+            write(opened.isel(time=[step]), append_dim="time")
+    assert_identical(judged(nc), judged(tmp_path / "theirs.nc"))
+
+
 def test_netcdf_and_h5coord_take_turns(write, nc):
     parts = [weather(f"2000-0{month}-01", 3) for month in (1, 2, 3)]
     write(parts[0])
