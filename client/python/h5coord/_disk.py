@@ -67,9 +67,13 @@ class Disk:
     def read(self, address: int, into: memoryview) -> int:
         """Gives the count of bytes, which is short only at the end of the file."""
         done = 0
-        with disk_errors(self._path):
+        try:
             while done < len(into) and (count := os.preadv(self._descriptor, [into[done:]], address + done)):
                 done += count
+        except OSError:
+            # Only here, since entering it takes as long as a small read.
+            with disk_errors(self._path):
+                raise
         return done
 
     def stage(self, data: Buffer, reserve: Reserve) -> Extent:

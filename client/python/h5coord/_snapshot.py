@@ -9,7 +9,6 @@
 """
 
 import contextlib
-import errno
 import os
 import struct
 import threading
@@ -111,10 +110,12 @@ class Snapshot:
         self.assert_current()
         with self._mutex:
             self.assert_current()
-            for at in range(0, len(into), _REQUEST_BYTES):
-                self._read(address + at, into[at : at + _REQUEST_BYTES])
             if 0 < len(into) <= _REQUEST_BYTES:
                 self._learn_windows(address, len(into))
+                if self.read_unchanged(address, into):
+                    return
+            for at in range(0, len(into), _REQUEST_BYTES):
+                self._read(address + at, into[at : at + _REQUEST_BYTES])
 
     def read_unchanged(self, address: int, into: memoryview) -> bool:
         """Reads with no message. False unless the disk is known to have just those bytes."""
@@ -128,15 +129,18 @@ class Snapshot:
             if (index := bisect_right(ends, address)) < len(ends) and starts[index] < address + len(into):
                 return False
         # It takes no mutex, so the snapshot may end, and its descriptor be closed, at any point.
-        if state_of(disk.fileno()) != state or not link.is_silent():
+        if not link.is_silent():
             return False
         try:
             count = disk.read(address, into)
-        except OSError as error:
-            if error.errno != errno.EBADF:
+        except OSError:
+            if not self._why_ended:
                 raise
             return False
-        return count == len(into) and state_of(disk.fileno()) == state and not self._why_ended
+        if state_of(disk.fileno()) != state:
+            self._known = None, {}
+            return False
+        return count == len(into) and not self._why_ended
 
     def end(self) -> None:
         """It does not wait long for a coordinator that is away, which ends the snapshot by itself."""
@@ -186,15 +190,17 @@ class Snapshot:
         state = state_of(self._disk.fileno()) if self._disk else None
         if not state or self._settling.seconds_left(state):
             return
-        if state != self._known[0] or len(self._known[1]) >= _KEPT_WINDOWS:
-            self._known = state, {}
+        known, windows = self._known
+        if state != known or len(windows) >= _KEPT_WINDOWS:
+            windows = {}
+            self._known = state, windows
         for number in _windows(address, length):
-            if number not in self._known[1]:
+            if number not in windows:
                 start = number * _REQUEST_BYTES
                 fields = {"address": start, "length": min(_REQUEST_BYTES, self.size - start), "direct": True}
                 changes = self._ask("readSnapshot", **fields)["bytes"]
                 spans = sorted((at, at + size) for at, size, _ in _entries(changes))
-                self._known[1][number] = [end for _, end in spans], [at for at, _ in spans]
+                windows[number] = [end for _, end in spans], [at for at, _ in spans]
 
     def _renew(self) -> None:
         self._ask("readSnapshot", address=0, length=0, direct=True)
