@@ -39,7 +39,12 @@ export const scenarios: readonly Scenario[] = [
     run(world) {
       const kind = world.random.pick(["local", "serve --root", "etcd"] as const);
       const deployment = kind === "etcd" ? deployGroup(world, true) : deploy(world, kind);
-      return runHdf5Workload(world, { ...deployment, rush: world.random.chance(0.3), pythonShare: 0.8 });
+      return runHdf5Workload(world, {
+        ...deployment,
+        rush: world.random.chance(0.3),
+        pythonShare: 0.8,
+        copiesIn: true,
+      });
     },
   },
   {

@@ -37,7 +37,7 @@ async function openAsNode(...args: Parameters<typeof openHdf5>): Promise<Workloa
 
 export function runHdf5Workload(
   world: World,
-  plan: Plan & { pythonShare?: number; plots?: boolean },
+  plan: Plan & { pythonShare?: number; plots?: boolean; copiesIn?: boolean },
 ): Promise<void> {
   const usual = chooseLayout(world.random, plan.rush);
   const layout = plan.plots ? { ...withDefaultChunks(usual), plot: choosePlot(world.random) } : usual;
@@ -61,7 +61,9 @@ export function runHdf5Workload(
       const mayOpen = Object.keys(allocation).length === 0 && (!stripes || world.files.exists(PATH));
       const isPython = mayOpen && world.random.chance(pythonShare);
       if (isPython) world.count("Python opens");
-      const root = await (isPython ? openAsPython : openAsNode)(env, PATH, mode, options);
+      const root = await (isPython
+        ? openAsPython(env, PATH, mode, options, plan.copiesIn)
+        : openAsNode(env, PATH, mode, options));
       return { root, handles: new Map(), flush: () => root.flush(), close: () => root.close() };
     },
     readAll: (file, call) => readEverything(file, layout, call).then(() => undefined),

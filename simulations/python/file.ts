@@ -8,8 +8,12 @@ import { ignore } from "../../shared/wait.ts";
 import type { WorkloadDataset, WorkloadFile, WorkloadGroup, WorkloadSnapshot } from "../hdf5/api.ts";
 import { PythonChannel } from "./channel.ts";
 import { type Caller, PythonDataset, stageRows, toColumns, toNumbers } from "./dataset.ts";
+import { importDataset } from "./import.ts";
 import { PythonSession } from "./session.ts";
 import { PythonSnapshot } from "./snapshot.ts";
+
+/** One in so many new datasets is copied from another file. */
+const COPIED_SHARE = 3;
 
 function namesIn({ bytes }: Message): string[] {
   return JSON.parse(Buffer.from(bytes as Uint8Array).toString()) as string[];
@@ -70,6 +74,8 @@ class PythonGroup implements WorkloadGroup {
   }
 
   createDataset(path: string, { data }: { data: Int32Array }): Promise<unknown> {
+    if (this.session.copiesIn && data[0] % COPIED_SHARE === 0)
+      return this.call(() => importDataset(this.session, path, data));
     const plan = { dtype: "<i4", shape: [data.length], hasData: true, options: {} };
     return this.call(async () => {
       const pieces = await stageRows(this.session, data, data.length);
@@ -172,8 +178,9 @@ export async function openAsPython(
   path: string,
   mode: string,
   { durability = "power" }: FileOptions,
+  copiesIn = false,
 ): Promise<WorkloadFile> {
   const channel = new PythonChannel(env, path, mode, durability);
   await channel.connected();
-  return new PythonFile(new PythonSession(channel), mode !== "r");
+  return new PythonFile(new PythonSession(channel, copiesIn), mode !== "r");
 }

@@ -27,11 +27,14 @@ function asOutcome(error: unknown): H5CoordError {
 
 export class PythonSession {
   readonly channel: PythonChannel;
+  /** Whether some new datasets come as copies from another file. */
+  readonly copiesIn: boolean;
   attempt: TransactionAttempt | undefined;
   lastNumber = 0;
   private readonly mutex = new Mutex();
 
-  constructor(channel: PythonChannel) {
+  constructor(channel: PythonChannel, copiesIn: boolean) {
+    this.copiesIn = copiesIn;
     this.channel = channel;
   }
 
