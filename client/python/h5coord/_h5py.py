@@ -20,6 +20,8 @@ from ._snapshot import Snapshot
 
 #: Libraries that open `filename` again must fail, and not read another moment.
 _NAME_SUFFIX = " (snapshot)"
+#: By libhdf5's number for the open file, which it never uses again.
+_shown: "weakref.WeakValueDictionary[object, Snapshot]" = weakref.WeakValueDictionary()
 
 
 class _FileObject:
@@ -68,6 +70,7 @@ def open_in_h5py(take: Callable[[], Snapshot]) -> h5py.File:
         snapshot.end()
         raise
     source.is_open = True
+    _shown[file.id.fileno] = snapshot
     # libhdf5 lets go of the file object with the file's last handle.
     weakref.finalize(source, snapshot.end)
     identifier = file.id
@@ -82,6 +85,10 @@ def open_in_h5py(take: Callable[[], Snapshot]) -> h5py.File:
     # A traceback may keep the file object alive. A subclass will not do, since anndata looks up exact types.
     file.close = close
     return file
+
+
+def snapshot_behind(file: h5py.File) -> Snapshot | None:
+    return _shown.get(file.id.fileno)
 
 
 def _close_all() -> None:

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING
 import h5py
 
 from ._errors import disk_errors, failure
+from ._h5py import snapshot_behind
 from ._link import Buffer, Message
 from ._other_files import OtherKind, assert_may_leave, find_other
+from ._snapshot import Snapshot
 
 if TYPE_CHECKING:
     from ._file import File
@@ -28,20 +30,26 @@ class LentFile:
     may_leave: bool = True
 
 
-def lend_h5coord(file: "File") -> LentFile:
-    snapshot = file._session.snapshot()
-
+def _reader_of(snapshot: Snapshot) -> Callable[[int, int], Buffer]:
     def read(address: int, length: int) -> Buffer:
         into = memoryview(bytearray(max(0, min(length, snapshot.size - address))))
         snapshot.read(address, into)
         return into
 
-    lent = LentFile(file.filename, file._opened_as, read, may_leave=file._external_links)
+    return read
+
+
+def lend_h5coord(file: "File") -> LentFile:
+    snapshot = file._session.snapshot()
+    lent = LentFile(file.filename, file._opened_as, _reader_of(snapshot), may_leave=file._external_links)
     lent.cleanup.callback(snapshot.end)
     return lent
 
 
 def lend_h5py(file: h5py.File) -> LentFile:
+    """A file that h5py does not read straight from the disk is held in memory once more."""
+    if snapshot := snapshot_behind(file):
+        return LentFile(snapshot.path, snapshot.path, _reader_of(snapshot))
     file.flush()
     path = os.path.realpath(file.filename)
     if file.driver == "sec2":

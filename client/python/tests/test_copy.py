@@ -202,6 +202,28 @@ def test_materialize_needs_no_other_file(path, source, tmp_path):
         assert_is_copy(h5, "real/far")
 
 
+def test_a_virtual_dataset_from_a_snapshot_still_names_its_file(path, source):
+    with h5coord.File(source, "r+") as live, h5coord.File(path, "w") as f:
+        with live.build_virtual_dataset("virtual", (6,), "f8") as layout:
+            layout[:] = h5coord.VirtualSource(live["run/time"])
+        with live.snapshot() as h5:
+            f.copy(h5["virtual"], "copy")
+    with h5py.File(path) as h5:
+        assert h5["copy"][:].tolist() == list(range(6))
+
+
+def test_handles_of_a_reader_are_sources_too(path, source):
+    with h5coord.File(source) as reader, h5coord.File(path, "w") as f:
+        f.copy(reader["run"], "copy")
+        f.flush()
+        with h5coord.File(path) as same:
+            f.copy(same["copy"], "again")
+    assert_sound(path)
+    with h5py.File(path) as h5:
+        assert_is_copy(h5, "copy")
+        assert_is_copy(h5, "again")
+
+
 def test_bad_sources_get_clear_errors(path, source, tmp_path):
     (tmp_path / "text").write_text("no HDF5")
     (tmp_path / "cut.h5").write_bytes(source.read_bytes()[:100_000])
