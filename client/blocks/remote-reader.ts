@@ -65,7 +65,14 @@ export class RemoteReader {
       (hold) => {
         const release = (): void => void relay.confirm(hold, true).catch(ignore);
         const held = new Held(storage, () => relay.confirm(hold, false));
-        return snapshotAtRest(held, path, format, () => release).catch((error: unknown) => {
+        // A hold is given only for a file that has no writers.
+        return snapshotAtRest(
+          held,
+          path,
+          format,
+          () => release,
+          async () => false,
+        ).catch((error: unknown) => {
           release();
           throw error;
         });

@@ -45,14 +45,18 @@ export async function snapshotAtRest(
   path: string,
   format: FileFormat,
   keep: () => () => void,
+  hasFolder: () => Promise<boolean>,
 ): Promise<Snapshot> {
   const stored = (await format.end?.read(storage, path))?.address;
   const isOpen =
     stored !== undefined && ((await format.guard?.isIn(storage)) || (await isUnfinished(storage, stored)));
-  // A file that libhdf5 has not closed goes on past its stored end.
+  // A file that libhdf5 has not closed goes on past its stored end. What our own writers put there is no part of it.
+  // They may come at any time, and make their folder first.
+  const size = await storage.size();
+  const hasWriters = stored !== undefined && (await hasFolder());
   const { writes, end } = isOpen
     ? await closingWrites(format, storage, stored)
-    : { writes: new Overlay(), end: await storage.size() };
+    : { writes: new Overlay(), end: hasWriters ? stored : size };
   return new RestingSnapshot(storage, end, writes, keep());
 }
 
@@ -98,10 +102,11 @@ export class DataReader {
 
   /** At rest it holds the shared flock, so that writers who come later take it for a stock reader. */
   snapshot(): Promise<Snapshot> {
-    const { storage, path, format } = this;
+    const { env, storage, path, format } = this;
+    const hasFolder = async (): Promise<boolean> => (await env.disk.status(ownerFolder(path))) !== undefined;
     return this.keepTrying(
       () => this.writers.snapshot(),
-      () => snapshotAtRest(storage, path, format, () => this.lock.keep()),
+      () => snapshotAtRest(storage, path, format, () => this.lock.keep(), hasFolder),
     );
   }
 

@@ -54,9 +54,13 @@ class _Descriptor:
 
     def read(self, address: int, into: memoryview) -> int:
         done = 0
-        with disk_errors(self._path):
+        try:
             while done < len(into) and (count := os.preadv(self.descriptor, [into[done:]], address + done)):
                 done += count
+        except OSError:
+            # Only here, since entering it takes as long as a small read.
+            with disk_errors(self._path):
+                raise
         return done
 
     def write(self, address: int, data: memoryview) -> None:
