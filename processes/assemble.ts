@@ -37,11 +37,11 @@ export interface Running {
 const FORMATS = [hdf5Format, rawFormat];
 
 export async function startCoordinator(assembly: Assembly): Promise<Running> {
-  const { journals, log, onFatal, owner } = assembly;
+  const { journals, log, onFatal, owner, reserveTokens, fileMarks } = assembly;
   const env: ClientEnvironment = assembly.guests
     ? { ...assembly.env, subfileDisk: (stub) => guests!.subfileDisk(stub) }
     : assembly.env;
-  const context: ServiceContext = { env, journals, log, onFatal, reserveTokens: assembly.reserveTokens };
+  const context: ServiceContext = { env, journals, log, onFatal, reserveTokens, fileMarks };
   const route = internalRoute(() => {
     const [near, far] = channelPair(env.clock);
     coordinator.accept(far, "internal");

@@ -11,7 +11,7 @@ import { liftSoftLimits, networkId } from "../shared/node/account.ts";
 import { diskError } from "../shared/node/disk.ts";
 import { inHome, isListening, READY, REPORT_FD } from "../shared/node/local-home.ts";
 import { PRIVATE_FOLDER, writePrivateFile } from "../shared/node/own-folder.ts";
-import { reserveTokens } from "../shared/node/token-marks.ts";
+import { fileMarks, reserveTokens } from "../shared/node/token-marks.ts";
 import { ignore } from "../shared/wait.ts";
 import { startCoordinator } from "./assemble.ts";
 import { closeInheritedDescriptors, writeLog } from "./detached.ts";
@@ -90,6 +90,7 @@ async function run(): Promise<void> {
     build: env.launcher.build(),
     journals: localJournals(env, home, log),
     reserveTokens,
+    fileMarks,
     // Only this user can reach the socket.
     authorize: () => "write",
     log,

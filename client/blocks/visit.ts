@@ -15,7 +15,7 @@ import { knock, readInvitation, urlOf } from "./invitation.ts";
 
 /** Short, since an owner that is gone is often silent. It doubles for one that is only busy. */
 const FIRST_DIAL_MS = 1000;
-const MAX_DIAL_MS = 8000;
+const MAX_DIAL_MS = 4000;
 /** How long those wait who have another way, as a reader has in the last dump. A folder may lag as long behind a `chmod`. */
 const SHORT_PATIENCE_MS = 3000;
 /** How long a writer waits for an owner that it has never reached. It is longer than a take-over. */

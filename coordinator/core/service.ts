@@ -114,6 +114,8 @@ export interface ServiceContext {
    * gives, which is `last` or more.
    */
   readonly reserveTokens?: (last: number, count: number) => number;
+  /** A number on a data file that no token of its locks has passed. It outlasts the file's journal. 0 is none. */
+  readonly fileMarks?: { read(path: string): number; write(path: string, token: number): void };
   readonly log: Log;
   /** For a broken invariant outside a handler. The process should end, and start again from its journals. */
   readonly onFatal: (error: unknown) => void;

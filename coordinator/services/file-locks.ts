@@ -3,12 +3,13 @@
 // 1. Their names in the lock table begin with the file's path, so a guest reaches no others.
 // 2. Their grants are in the file's journal, which passes to each successor, and keep the file open.
 // 3. They are granted and renewed only while this coordinator has the file. Each epoch starts their leases afresh.
+// 4. Their tokens are above all in the journal, and above the mark that earlier open periods have left on the file.
 import * as z from "zod";
 import { H5CoordError } from "../../shared/errors.ts";
 import { lease, type LocksStatus, wanted } from "../../shared/protocol/locks.ts";
 import { count, name, processId, randomId } from "../../shared/protocol/session.ts";
 import { SERVICE_LIMITS } from "../../shared/service-limits.ts";
-import type { Peer, Reply } from "../core/service.ts";
+import type { Peer, Reply, ServiceContext } from "../core/service.ts";
 import type { Epoch } from "../files/epoch.ts";
 import type { OwnedFile } from "../files/owned-file.ts";
 import type { FileService, MemberPlace } from "../files/service.ts";
@@ -16,6 +17,7 @@ import { type FileTie, type Grant, listLocks, type LockRequest, type NamedLocks 
 
 /** A real path never has two slashes in a row. */
 const SEPARATOR = "//";
+const TOKENS_PER_MARK = 10_000;
 
 /** It is checked when it is read, since another user's coordinator may have written it. */
 const storedGrant = z.object({
@@ -34,23 +36,6 @@ export function nameInFile(path: string, lockName: string): string {
 
 export function isLoaded({ place }: FileTie): boolean {
   return place !== undefined && place.owned.epoch === place.epoch && place.owned.isServing;
-}
-
-export function recordGrant({ file, owner, number, token, wants, leaseMs, scoped }: LockRequest): void {
-  if (!file?.place) return;
-  const prefix = nameInFile(file.path, "");
-  const own = [...wants].filter(([each]) => each.startsWith(prefix));
-  const grant: z.output<typeof storedGrant> = {
-    session: owner.session,
-    client: owner.name,
-    process: owner.process,
-    request: number,
-    // A successor may have the file at another path.
-    locks: own.map(([each, mode]) => ({ name: each.slice(prefix.length), mode })),
-    leaseMs,
-    scoped,
-  };
-  file.place.epoch.file.record({ type: "lock", token, grant });
 }
 
 /** One that ends while its file is elsewhere is ended there too, by its lease. */
@@ -83,10 +68,12 @@ interface Grantor {
 export class FileLocks {
   private readonly files: FileService;
   private readonly grantor: Grantor;
-  /** The epochs whose grants are in the table. */
-  private readonly adopted = new WeakSet<Epoch>();
+  private readonly marks: ServiceContext["fileMarks"];
+  /** The epochs whose grants are in the table, and the mark that each has put on its file. */
+  private readonly adopted = new WeakMap<Epoch, number>();
 
-  constructor(files: FileService, grantor: Grantor) {
+  constructor(files: FileService, marks: ServiceContext["fileMarks"], grantor: Grantor) {
+    this.marks = marks;
     this.files = files;
     this.grantor = grantor;
   }
@@ -113,6 +100,28 @@ export class FileLocks {
     const place = member === undefined ? undefined : this.files.place(peer, member, "read");
     if (place) this.adopt(place.owned, place.epoch);
     return place;
+  }
+
+  recordGrant({ file, owner, number, token, wants, leaseMs, scoped }: LockRequest): void {
+    if (!file?.place) return;
+    const prefix = nameInFile(file.path, "");
+    const own = [...wants].filter(([each]) => each.startsWith(prefix));
+    const grant: z.output<typeof storedGrant> = {
+      session: owner.session,
+      client: owner.name,
+      process: owner.process,
+      request: number,
+      // A successor may have the file at another path.
+      locks: own.map(([each, mode]) => ({ name: each.slice(prefix.length), mode })),
+      leaseMs,
+      scoped,
+    };
+    const { epoch } = file.place;
+    if (token > (this.adopted.get(epoch) ?? 0)) {
+      this.adopted.set(epoch, token + TOKENS_PER_MARK);
+      this.marks?.write(file.path, token + TOKENS_PER_MARK);
+    }
+    epoch.file.record({ type: "lock", token, grant });
   }
 
   hasGrants(): boolean {
@@ -145,11 +154,11 @@ export class FileLocks {
   /** Makes the table say of a file's locks what its journal does, once in each epoch. */
   private adopt(owned: OwnedFile, epoch: Epoch): void {
     if (this.adopted.has(epoch)) return;
-    this.adopted.add(epoch);
+    this.adopted.set(epoch, 0);
     const { grantor } = this;
     const { path } = owned;
     const { grants, lastToken } = epoch.file.state;
-    grantor.passToken(lastToken ?? 0);
+    grantor.passToken(Math.max(lastToken ?? 0, this.marks?.read(path) ?? 0));
     const known = ofFile(path, [...grantor.table.queued, ...grantor.table.held]);
     grantor.end(known.filter(({ token }) => token === 0 || !grants.has(token)));
     const kept = new Map(ofFile(path, grantor.table.held).map((request) => [request.token, request]));

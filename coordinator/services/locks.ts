@@ -15,7 +15,7 @@ import { type LockMode, LockTable } from "../core/lock-table.ts";
 import type { Eviction, Party, Peer, Reply, Scope, Service, ServiceContext } from "../core/service.ts";
 import type { FileService } from "../files/service.ts";
 import { findDeadlock } from "./deadlock.ts";
-import { FileLocks, isLoaded, nameInFile, recordEnd, recordGrant } from "./file-locks.ts";
+import { FileLocks, isLoaded, nameInFile, recordEnd } from "./file-locks.ts";
 import { Ledger } from "./ledger.ts";
 import {
   type FileTie,
@@ -63,7 +63,7 @@ export class LockService implements Service {
 
   constructor(context: ServiceContext, files: FileService) {
     this.context = context;
-    this.fileLocks = new FileLocks(files, {
+    this.fileLocks = new FileLocks(files, context.fileMarks, {
       table: this.table,
       end: (requests) => this.end(requests),
       passToken: (token) => this.passToken(token),
@@ -271,7 +271,7 @@ export class LockService implements Service {
     );
     this.journalEnded();
     this.ledger.add(grantEntry(request));
-    recordGrant(request);
+    this.fileLocks.recordGrant(request);
     this.answerGrant(request, reply);
   }
 

@@ -18,12 +18,15 @@ const { ENODATA, ENOTSUP, ENOSYS, ERANGE } = constants.errno;
 interface XattrCalls {
   get(path: string, name: string, value: Buffer | null, size: number): number;
   set(fd: number, name: string, value: Buffer, size: number, flags: number): number;
+  /** It follows no link. */
+  setAt(path: string, name: string, value: Buffer, size: number, flags: number): number;
 }
 
 let calls: XattrCalls | undefined;
 
 function bind(): XattrCalls {
-  if (process.platform !== "linux") return { get: () => -ENOTSUP, set: () => -ENOTSUP };
+  if (process.platform !== "linux")
+    return { get: () => -ENOTSUP, set: () => -ENOTSUP, setAt: () => -ENOTSUP };
   const koffi = createRequire(import.meta.url)("koffi") as typeof import("koffi");
   const bound = (declaration: string): ((...args: unknown[]) => number) => {
     const call = koffi.load(null).func(declaration);
@@ -35,7 +38,14 @@ function bind(): XattrCalls {
   return {
     get: bound("long getxattr(const char *path, const char *name, void *value, size_t size)"),
     set: bound("int fsetxattr(int fd, const char *name, const void *value, size_t size, int flags)"),
+    setAt: bound(
+      "int lsetxattr(const char *path, const char *name, const void *value, size_t size, int flags)",
+    ),
   };
+}
+
+export function xattrCalls(): XattrCalls {
+  return (calls ??= bind());
 }
 
 function decode(bytes: Buffer): Acl {
@@ -83,11 +93,11 @@ export function isSameAcl(one: Acl, other: Acl): boolean {
 
 /** Undefined where there is none. A folder's `default` list is what its new files get. Throws as `node:fs` would. */
 export function readAcl(path: string, kind: "access" | "default"): Acl | undefined {
-  calls ??= bind();
+  const { get } = xattrCalls();
   const name = `system.posix_acl_${kind}`;
-  const size = calls.get(path, name, null, 0);
+  const size = get(path, name, null, 0);
   const bytes = Buffer.alloc(Math.max(size, 0));
-  const result = size > 0 ? calls.get(path, name, bytes, size) : size;
+  const result = size > 0 ? get(path, name, bytes, size) : size;
   if (result > 0) return decode(bytes.subarray(0, result));
   // It has grown between the two calls.
   if (result === -ERANGE) return readAcl(path, kind);
@@ -98,7 +108,6 @@ export function readAcl(path: string, kind: "access" | "default"): Acl | undefin
 
 /** Sets the mode bits too, and stores a list only if they cannot say it all. False where the system refuses. */
 export function writeAcl(fd: number, acl: Acl): boolean {
-  calls ??= bind();
   const bytes = encode(acl);
-  return calls.set(fd, "system.posix_acl_access", bytes, bytes.length, 0) === 0;
+  return xattrCalls().set(fd, "system.posix_acl_access", bytes, bytes.length, 0) === 0;
 }

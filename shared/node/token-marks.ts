@@ -3,8 +3,12 @@
 // ones are removed, so coordinators share the folder without a lock and the highest mark never goes down.
 import { closeSync, fsyncSync, mkdirSync, openSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { xattrCalls } from "./acl.ts";
 import { PRIVATE_FILE, PRIVATE_FOLDER } from "./own-folder.ts";
 import { userStateHome } from "./serve-state.ts";
+
+/** The name has the version. The value is a number in decimal. */
+const FILE_MARK = "user.h5coord.fencing-v1";
 
 function syncFolder(folder: string): void {
   const descriptor = openSync(folder, "r");
@@ -28,3 +32,16 @@ export function reserveTokens(last: number, count: number): number {
   for (const name of marks) rmSync(join(folder, name), { force: true });
   return start;
 }
+
+/** A mark on a data file, for all users and hosts that lock it. A file system with no extended attributes keeps none. */
+export const fileMarks = {
+  read(path: string): number {
+    const value = Buffer.alloc(16);
+    const length = xattrCalls().get(path, FILE_MARK, value, value.length);
+    return Number(value.toString("latin1", 0, Math.max(length, 0))) || 0;
+  },
+  write(path: string, token: number): void {
+    const value = Buffer.from(String(token));
+    xattrCalls().setAt(path, FILE_MARK, value, value.length, 0);
+  },
+};

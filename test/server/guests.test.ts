@@ -7,6 +7,8 @@ import { knock, readInvitation, urlOf } from "../../client/blocks/invitation.ts"
 import { connect, open } from "../../client/index.ts";
 import { nodeEnvironment } from "../../client/session/node-environment.ts";
 import { newCertificate } from "../../coordinator/guests/certificate.ts";
+import { checkpointOf, newState, restoreState } from "../../coordinator/files/checkpoint.ts";
+import { DEFAULT_ALLOCATOR_SETTINGS } from "../../shared/allocation.ts";
 import { dumpRequests } from "../../shared/protocol/dumps.ts";
 import { invitationPath } from "../../shared/protocol/invitation.ts";
 import { scratchFolder } from "../support/scratch.ts";
@@ -214,4 +216,30 @@ test("a striped file whose subfiles are more private than its stub takes no gues
   });
   await file.createGroup("still works");
   await file.close();
+});
+
+test("a checkpoint keeps a file's grants, and the last token of those that have ended", () => {
+  const facts = { life: "0".repeat(32), format: "raw", inode: "1", durability: "power" };
+  const state = newState({ ...facts, settings: DEFAULT_ALLOCATOR_SETTINGS }, 0, false);
+  for (const record of [
+    { token: 5, grant: { request: 1 } },
+    { token: 9, grant: { request: 2 } },
+    { token: 9 },
+  ])
+    state.apply({ type: "lock", ...record });
+  const { grants, lastToken } = restoreState("run.h5", checkpointOf(state));
+  expect([[...grants], lastToken]).toEqual([[[5, { request: 1 }]], 9]);
+});
+
+test("the lock of a holder that has vanished keeps the file open until its lease ends", async () => {
+  const { path, file, guest } = await invited();
+  const { ask, socket } = await guest("write");
+  await ask(opening(path, "r"));
+  await ask(acquire(1, "a", { member, leaseMs: 60_000 }));
+  await file.close();
+  expect(fs.existsSync(`${path}.coord`)).toBe(true);
+  await ask(acquire(2, "b", { member, leaseMs: 500 }));
+  await ask({ type: "lock.release", request: 1, member });
+  socket.terminate();
+  await expect.poll(() => fs.existsSync(`${path}.coord`), { timeout: 20_000 }).toBe(false);
 });

@@ -150,6 +150,9 @@ test("writers and f.lock go on when the owner's job is killed, with growing toke
   const [first, second, third] = [one.as(ALICE), two.as(BOB), three.as(ALICE)].map(startPythonJob);
   const opening = `f = h5coord.File("${path}", "a"); None`;
   const locking = `held = f.lock("a", timeout=0, lease=60); held.token`;
+  // The first owner counts from far ahead of the others' clocks.
+  const marks = `/home/${ALICE.uid}/.local/state/h5coord-fencing`;
+  await one.run(ALICE, "sh", "-c", `mkdir -p ${marks} && touch ${marks}/${2 * Date.now() * 1000}`);
   await first(opening);
   const [bob] = await Promise.all([startWriter(two, BOB, path), second(opening), third(opening)]);
   const tokens = [await first(locking)];
@@ -172,10 +175,11 @@ test("writers and f.lock go on when the owner's job is killed, with growing toke
   expect([await rowsIn(path), existsSync(`${path}.coord`)]).toEqual([[1, 2, 2, 3], false]);
 
   // Readers of a file at rest have no owner in common, until one of them locks.
-  await Promise.all([second, third].map((job) => job(`f = h5coord.File("${path}"); None`)));
-  tokens.push(await second(locking));
+  const newcomer = startPythonJob(three.as(BOB));
+  await Promise.all([newcomer, third].map((job) => job(`f = h5coord.File("${path}"); None`)));
+  tokens.push(await newcomer(locking));
   await expect(third(locking)).rejects.toMatchObject({ code: "LOCK_BUSY" });
-  expect(await three.run(ALICE, "h5coord", "break-lock", "--now", "a", path)).toMatch(/Took a from node2/);
+  expect(await two.run(ALICE, "h5coord", "break-lock", "--now", "a", path)).toMatch(/Took a from node3/);
   await expect.poll(() => existsSync(`${path}.coord`), { timeout: 20_000 }).toBe(false);
   expect(tokens).toEqual([...new Set(tokens)].toSorted((a, b) => a - b));
 });

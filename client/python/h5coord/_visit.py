@@ -17,7 +17,7 @@ from ._route import RECONNECT_SECONDS, Dialer, Route, local_home, process_identi
 
 #: Short, since an owner that is gone is often silent. It doubles for one that is only busy.
 _FIRST_DIAL_SECONDS = 1.0
-_MAX_DIAL_SECONDS = 8.0
+_MAX_DIAL_SECONDS = 4.0
 #: How long a reader waits, which has the last dump. A folder may lag as long behind a `chmod`.
 _SHORT_PATIENCE_SECONDS = 3.0
 #: How long a writer waits for an owner that it has never reached. It is longer than a take-over.
