@@ -56,7 +56,7 @@ export class OwnerConnection {
     begin: (connection: Connection, joined: Joined) => T,
   ): Promise<T | undefined> {
     const { visit } = this.finder;
-    visit?.begin();
+    visit?.begin(terms.mode !== "r");
     const { clock } = this.member.env;
     let refusedView: string | undefined;
     for (let round = 0, waitedMs = 0; ; round++) {

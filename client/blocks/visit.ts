@@ -49,6 +49,7 @@ export class Visit {
   /** The owner that the record named when a coordinator of ours said that the file is another's. */
   private refusedFor?: string;
   private began = 0;
+  private writes = false;
 
   constructor(env: ClientEnvironment, path: string) {
     this.env = env;
@@ -56,7 +57,8 @@ export class Visit {
   }
 
   /** Starts the tries of one `open`. */
-  begin(): void {
+  begin(writes: boolean): void {
+    this.writes = writes;
     this.began = this.env.clock.now();
     this.refusedFor = this.obstacle = this.lastTry = undefined;
   }
@@ -68,6 +70,8 @@ export class Visit {
     if (ownerId !== this.obstacle?.ownerId) this.obstacle = undefined;
     const route = record && isOwnersTurn ? await this.routeTo(record) : undefined;
     this.lastTry = route ? "owner" : "own";
+    // The invitations follow a `chmod` only after a moment.
+    if (route && this.writes && !this.hasJoined) await this.assertMayWrite();
     return route;
   }
 
@@ -168,13 +172,20 @@ export class Visit {
     return guestRoute(env, { urls, token, certificate }, dialMs);
   }
 
+  /** A file that is missing may be made. */
+  private assertMayWrite(): Promise<void> {
+    return withFile(this.env.disk, this.path, "write", async () => {}).catch((error: unknown) => {
+      if (!hasCode(error, "NOT_FOUND")) throw error;
+    });
+  }
+
   /** Whether the folder is another user's, who may not have given it the file's permissions yet. */
   private async mayLagBehindFile(): Promise<boolean> {
     const { disk, processes } = this.env;
     try {
       const folder = await disk.permissions?.of(ownerFolder(this.path));
       if (!folder || folder.uid === processes.account?.().uid) return false;
-      if (await disk.status(this.path)) await withFile(disk, this.path, "write", async () => {});
+      await this.assertMayWrite();
       return true;
     } catch (error) {
       if (hasCode(error, "PERMISSION_DENIED", "NOT_FOUND")) return false;

@@ -120,7 +120,7 @@ export class Coordinator {
   /** With a `scope`, only what bears on that file. */
   status(scope?: Scope): Status {
     const { env, services } = this.options;
-    const peers = [...this.sessions.values()].filter((peer) => !scope || peer.scope === scope);
+    const peers = [...this.sessions.values()].filter((peer) => !scope || peer.scope?.path === scope.path);
     return {
       pid: env.processes.self.pid,
       host: env.processes.self.host,

@@ -6,7 +6,7 @@ import type { Message } from "../../shared/protocol/frame.ts";
 import type { Access, Evicted } from "../../shared/protocol/session.ts";
 import type { JournalStore } from "../journal/journal.ts";
 
-/** The one file that a guest may use, for one epoch. */
+/** The one file that a guest may use, for one epoch and while its token holds. */
 export interface Scope {
   /** The coordinator's path for it. The guest may have it at another. */
   readonly path: string;

@@ -31,6 +31,14 @@ function readersOf(data: Permissions, access: Access): Permissions {
   return { ...mapRights(data, (rights) => ((rights & needed) === needed ? READ : 0)), owner: READ | WRITE };
 }
 
+/** Whether a change of the data file's permissions may have taken that access from somebody. */
+export function takesAway(before: Permissions, after: Permissions, access: Access): boolean {
+  const [was, is] = [readersOf(before, access), readersOf(after, access)];
+  // An entry for one user or group can also keep out those whom `others` lets in.
+  const excludes = [...is.users, ...is.groups].some(([, rights]) => rights === 0);
+  return was.uid !== is.uid || was.gid !== is.gid || excludes || !isNoWider(was, is);
+}
+
 /** Fails unless nobody else can read the file at `path` now. */
 async function restrict({ permissions }: Disk, path: string, wanted: Permissions): Promise<void> {
   if (!permissions) return;

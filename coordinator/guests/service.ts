@@ -12,11 +12,11 @@ import {
 import { ownerFolder } from "../../shared/protocol/owner.ts";
 import type { Access } from "../../shared/protocol/session.ts";
 import { ignore } from "../../shared/wait.ts";
-import type { GuestPass, Scope, Service, ServiceContext } from "../core/service.ts";
+import type { GuestPass, Service, ServiceContext } from "../core/service.ts";
 import type { Epoch } from "../files/epoch.ts";
 import type { OwnedFile } from "../files/owned-file.ts";
 import type { FileService } from "../files/service.ts";
-import { type GuestListener, invitationTo, writeInvitation } from "./invitations.ts";
+import { type GuestListener, invitationTo, takesAway, writeInvitation } from "./invitations.ts";
 import { type StubPlace, subfileDisk } from "./subfiles.ts";
 
 /** Files take turns, since on a network file system each look is a round trip. */
@@ -36,11 +36,12 @@ export interface GuestsContext extends ServiceContext {
 
 /** What is on offer for one epoch of one file. */
 interface Offer {
-  readonly scope: Scope;
+  readonly owned: OwnedFile;
+  readonly epoch: Epoch;
   reach: Reach;
-  tokens: string[];
-  /** Those of the data file when the tokens were made, as JSON. */
-  permissions?: string;
+  readonly tokens: Partial<Record<Access, string>>;
+  /** Those of the data file when the invitations were last written. */
+  permissions?: Permissions;
 }
 
 export class GuestService implements Service {
@@ -76,7 +77,7 @@ export class GuestService implements Service {
         `To be shared, ${path} needs subfiles that are its own, no symbolic links, and as open as itself. ${subfile} is not.`,
       );
       const hasGuests = [...this.offers.values()].some(
-        ({ scope }) => scope.path === path && scope.isCurrent(),
+        ({ owned, epoch }) => owned.path === path && owned.epoch === epoch,
       );
       if (hasGuests && !this.unfit.has(path)) throw error;
       this.unfit.set(path, error);
@@ -107,8 +108,8 @@ export class GuestService implements Service {
 
   private async lookAround(): Promise<void> {
     for (const [epoch, offer] of this.offers) {
-      if (offer.scope.isCurrent()) continue;
-      this.revoke(offer);
+      if (offer.owned.epoch === epoch) continue;
+      for (const token of Object.values(offer.tokens)) this.passes.delete(token);
       this.offers.delete(epoch);
     }
     if (this.offers.size === 0) this.closeListeners();
@@ -136,9 +137,8 @@ export class GuestService implements Service {
     const { inode } = epoch.file.state.facts;
     // The permissions of another file at the path say nothing of ours.
     if ((await disk.status(path))?.inode !== inode) return;
-    if (knocks.length === 0 && offer?.permissions === JSON.stringify(data)) return;
-    const scope = { path, inode, isCurrent: () => owned.epoch === epoch };
-    this.offers.set(epoch, (offer ??= { scope, reach: "loopback", tokens: [] }));
+    if (knocks.length === 0 && JSON.stringify(offer?.permissions) === JSON.stringify(data)) return;
+    this.offers.set(epoch, (offer ??= { owned, epoch, reach: "loopback", tokens: {} }));
     if (knocks.includes("network")) offer.reach = "network";
     try {
       await this.invite(offer, data);
@@ -148,37 +148,41 @@ export class GuestService implements Service {
     }
   }
 
-  /** After a `chmod`, the old tokens open nothing more. Those who are in stay, as with an open descriptor. */
   private async invite(offer: Offer, data: Permissions | undefined): Promise<void> {
     const { env, ownerId, log } = this.context;
-    const { scope, reach } = offer;
-    if (offer.tokens.length === 0 || offer.permissions !== JSON.stringify(data)) {
-      this.revoke(offer);
-      offer.permissions = JSON.stringify(data);
-      offer.tokens = ACCESSES.map((access) => this.issue(scope, access));
-    }
-    const place = { file: scope.path, ownerId, data };
+    const { owned, reach } = offer;
+    const tokens = { read: this.tokenFor(offer, "read", data), write: this.tokenFor(offer, "write", data) };
+    offer.permissions = data;
+    const place = { file: owned.path, ownerId, data };
     try {
-      if (this.unfit.has(scope.path)) throw this.unfit.get(scope.path);
+      if (this.unfit.has(owned.path)) throw this.unfit.get(owned.path);
       const listener = await this.listenerFor(reach);
-      for (const [index, access] of ACCESSES.entries())
-        await writeInvitation(env, place, access, invitationTo(listener, reach, offer.tokens[index]));
+      for (const access of ACCESSES)
+        await writeInvitation(env, place, access, invitationTo(listener, reach, tokens[access]));
     } catch (error) {
       unlessFault(error);
       const regrets = messageOf(error);
-      log.warn({ file: scope.path, reason: regrets }, "cannot take guests");
+      log.warn({ file: owned.path, reason: regrets }, "cannot take guests");
       await writeInvitation(env, place, "write", { version: INVITATION_VERSION, regrets });
     }
   }
 
-  private issue(scope: Scope, access: Access): string {
-    const token = this.context.env.random.hex(32);
-    this.passes.set(token, { scope, access });
+  /** Where somebody has lost that access, the old token ends with its sessions. The others come back with the new one. */
+  private tokenFor(
+    { owned, epoch, tokens, permissions }: Offer,
+    access: Access,
+    data: Permissions | undefined,
+  ): string {
+    const old = tokens[access];
+    if (old !== undefined && !(permissions && data && takesAway(permissions, data, access))) return old;
+    this.passes.delete(old ?? "");
+    const token = (tokens[access] = this.context.env.random.hex(32));
+    const isCurrent = (): boolean => owned.epoch === epoch && this.passes.has(token);
+    this.passes.set(token, {
+      access,
+      scope: { path: owned.path, inode: epoch.file.state.facts.inode, isCurrent },
+    });
     return token;
-  }
-
-  private revoke({ tokens }: Offer): void {
-    for (const token of tokens) this.passes.delete(token);
   }
 
   private async listenerFor(reach: Reach): Promise<GuestListener> {

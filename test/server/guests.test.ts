@@ -89,14 +89,17 @@ test("the invitation for readers allows no change and no lock", async () => {
 
 test("a token ends with a chmod and with the open period, and never has a file made", async () => {
   const { path, file, invitation, guest, door } = await invited();
+  const modeOf = (access) => fs.statSync(invitationPath(path, door.ownerId, access)).mode & 0o777;
   const first = invitation("write");
+  fs.chmodSync(path, 0o666);
+  await expect.poll(() => modeOf("write"), { timeout: 20_000 }).toBe(0o644);
+  const early = await guest("write", first);
+  expect(early.welcome.access).toBe("write");
   fs.chmodSync(path, 0o640);
+  await early.closed;
   await expect.poll(() => invitation("write").token, { timeout: 20_000 }).not.toBe(first.token);
   expect((await guest("write", first)).welcome.code).toBe("UNAUTHORIZED");
-  const modes = ["write", "read"].map(
-    (access) => fs.statSync(invitationPath(path, door.ownerId, access)).mode & 0o777,
-  );
-  expect(modes).toEqual([0o600, 0o640]);
+  expect(["write", "read"].map(modeOf)).toEqual([0o600, 0o640]);
   for (const name of fs.readdirSync(`${path}.coord`))
     expect(fs.readFileSync(`${path}.coord/${name}`, "latin1")).not.toContain("PRIVATE KEY");
 

@@ -46,7 +46,7 @@ test.each([
   [
     "locks",
     "held locks are forgotten at a restart",
-    () => replace(LockService, "revive", () => {}),
+    () => replace(LockService, "revive", () => ({})),
     /at once|lost a lock/,
   ],
   [

@@ -1,6 +1,6 @@
 // Joining through the folder, as users on hosts made of namespaces meet it. No variable is set.
 import { execFileSync } from "node:child_process";
-import { chmodSync, existsSync, readdirSync } from "node:fs";
+import { chmodSync, existsSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { ALICE, BOB, makeCluster, PROJECT, ROOT, STRANGER } from "../support/hosts.ts";
@@ -137,7 +137,17 @@ test("a chmod lets a colleague in at once, and later keeps new opens out", async
   const opening = `await (await open("${path}", "r+")).close()`;
   await expect(bob(opening)).rejects.toMatchObject({ code: "PERMISSION_DENIED" });
   chmodSync(path, 0o660);
-  await bob(`globalThis.file = await open("${path}", "r+"); await file.close()`);
+  await bob(`globalThis.file = await open("${path}", "r+")`);
+  // Bob keeps his right through each of these, though the second ends his token.
+  for (const mode of [0o666, 0o660]) {
+    const secret = () => readdirSync(`${path}.coord`).find((name) => name.endsWith("-write"));
+    chmodSync(path, mode);
+    await expect
+      .poll(() => statSync(`${path}.coord/${secret()}`).mode & 0o004, { timeout: 20_000 })
+      .toBe(mode & 0o004);
+    await bob(`await file.createDataset("${mode}", { data: new Float64Array(100_000) })`);
+  }
+  await bob(`await file.close()`);
   chmodSync(path, 0o640);
   await expect(bob(opening)).rejects.toMatchObject({ code: "PERMISSION_DENIED" });
   await alice(`await file.close()`);

@@ -155,6 +155,8 @@ class Channel:
             link = visit.connect(self._dialer) or search.connect(self._dialer)
             request = {"type": "hdf5.open", "member": self.member, "path": settings.path, **visit.terms}
             try:
+                if writable and not self.membership:
+                    visit.assert_may_write()
                 origin = search.origin(writes=writable)
                 cache = cache_of(settings.path) if "view" in origin else "absent"
                 terms = {"mode": self._mode, "durability": settings.durability, "cache": cache}

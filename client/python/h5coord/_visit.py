@@ -112,6 +112,15 @@ class Visit:
         self.route = route
         return link
 
+    def assert_may_write(self) -> None:
+        """For a try at the owner, whose invitations follow a `chmod` only after a moment."""
+        if (
+            self.route
+            and os.path.exists(self._path)
+            and not os.access(self._path, os.W_OK, effective_ids=True)
+        ):
+            raise failure("PERMISSION_DENIED", f"Cannot open {self._path} for writing: permission denied")
+
     def goes_on(self, code: str, own: Route) -> bool:
         """Whether another try may succeed after our coordinator at `own` has refused. If not, it may raise why."""
         waited = time.monotonic() - self._began
