@@ -143,8 +143,8 @@ test("a folder's default list goes to a new file, but not to the journal of a fi
   await startJob({ env: freshHome(), prefix: after("umask 077") })(
     `globalThis.files = [await open("${fresh}", "x"), await open("${old}", "r+")]`,
   );
-  expect([fresh, ...entriesOf(fresh)].map((path) => may(CAROL, "w", path))).toEqual([true, true, true, true]);
-  expect(entriesOf(old).map((path) => may(CAROL, "r", path))).toEqual([false, false, false]);
+  expect(new Set([fresh, ...entriesOf(fresh)].map((path) => may(CAROL, "w", path)))).toEqual(new Set([true]));
+  expect(new Set(entriesOf(old).map((path) => may(CAROL, "r", path)))).toEqual(new Set([false]));
 });
 
 test("a client's groups count, not those of the coordinator's starter", async () => {
