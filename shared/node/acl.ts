@@ -93,11 +93,11 @@ export function isSameAcl(one: Acl, other: Acl): boolean {
 
 /** Undefined where there is none. A folder's `default` list is what its new files get. Throws as `node:fs` would. */
 export function readAcl(path: string, kind: "access" | "default"): Acl | undefined {
-  const { get } = xattrCalls();
+  const xattrs = xattrCalls();
   const name = `system.posix_acl_${kind}`;
-  const size = get(path, name, null, 0);
+  const size = xattrs.get(path, name, null, 0);
   const bytes = Buffer.alloc(Math.max(size, 0));
-  const result = size > 0 ? get(path, name, bytes, size) : size;
+  const result = size > 0 ? xattrs.get(path, name, bytes, size) : size;
   if (result > 0) return decode(bytes.subarray(0, result));
   // It has grown between the two calls.
   if (result === -ERANGE) return readAcl(path, kind);
