@@ -34,6 +34,7 @@ export class Attendance {
   private readonly env: Environment;
   private readonly file: string;
   private openPeriod?: string;
+  private shared?: DiskFile;
   private lock: Promise<DiskFile | undefined> = Promise.resolve(undefined);
 
   constructor(env: Environment, file: string) {
@@ -48,10 +49,11 @@ export class Attendance {
     this.lock = this.share(openPeriod).catch(() => undefined);
   }
 
+  /** A share that is held goes in this turn, which is all that an exiting process has. */
   async leave(): Promise<void> {
-    const { lock } = this;
-    [this.openPeriod, this.lock] = [undefined, Promise.resolve(undefined)];
-    await (await lock)?.close().catch(ignore);
+    const { lock, shared } = this;
+    [this.openPeriod, this.shared, this.lock] = [undefined, undefined, Promise.resolve(undefined)];
+    await (shared ?? (await lock))?.close().catch(ignore);
   }
 
   private async share(openPeriod: string): Promise<DiskFile> {
@@ -59,6 +61,7 @@ export class Attendance {
     try {
       for (let tries = 1; !lock.tryLock("shared") && tries < TRIES; tries++)
         await sleep(this.env.clock, PAUSE_MS);
+      if (openPeriod === this.openPeriod) this.shared = lock;
       return lock;
     } catch (error) {
       await lock.close();

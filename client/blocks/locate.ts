@@ -24,6 +24,7 @@ function checkKind(path: string, kind: FileStat["kind"] | undefined, mode: OpenM
 
 async function locateHere({ disk }: ClientEnvironment, given: string, mode: OpenMode): Promise<FileLocation> {
   const path = await disk.realPath(given);
+  disk.refresh?.(path);
   const found = await disk.status(path);
   if (!found && (await disk.status(dirname(path)))?.kind !== "folder")
     throw new H5CoordError("NOT_FOUND", `Cannot open ${path}: the folder ${dirname(path)} does not exist`);

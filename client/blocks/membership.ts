@@ -166,8 +166,9 @@ export class Membership {
     }
   }
 
-  /** Undefined where no other process could reach the coordinator now. */
+  /** For a process that exits. Undefined where no other process could reach the coordinator now. */
   leftOpen(isWriting: boolean): LeftOpen | undefined {
+    void this.attendance.leave();
     const { path, session } = this;
     const { connection } = this.owner;
     if (!session || !connection) return undefined;

@@ -41,8 +41,8 @@ export class Claim {
   private data?: DataFile;
   /** Whether a start that failed may have left its stamp, which only its journal can remove. */
   private stampLeft = false;
-  /** Whether an owner that lacks the folder's lock has shown that it runs. */
-  private ownerRuns = false;
+  /** Whether the journal is one that this coordinator cannot take over, even from an owner that has gone. */
+  private isOutOfReach = false;
 
   constructor(lease: HeldLease) {
     this.lease = lease;
@@ -109,7 +109,8 @@ export class Claim {
   private assertMayResume({ owner }: OwnerRecord): void {
     const { adoption } = this.lease;
     const isHeir = owner.kind === "local" && adoption.journalBesideFile;
-    if (!isHeir && !isSame(owner, adoption.owner)) throw this.ownedBy(owner);
+    this.isOutOfReach = !isHeir && !isSame(owner, adoption.owner);
+    if (this.isOutOfReach) throw this.ownedBy(owner);
   }
 
   private ownedBy(owner: Owner): H5CoordError {
@@ -124,7 +125,7 @@ export class Claim {
     const { lease, intent } = this;
     // A coordinator whose lock is free, or that never holds it, may be alive. Only `force` says otherwise.
     if (hasCode(error, "OWNED_ELSEWHERE"))
-      return intent?.force === true && !this.ownerRuns && lease.folder.tryLock();
+      return intent?.force === true && this.isOutOfReach && lease.folder.tryLock();
     if (!intent || !hasCode(error, "FILE_CHANGED", "JOURNAL_DAMAGED")) return false;
     if (intent.force || intent.mode === "w") return true;
     return (intent.mode === "a" || intent.mode === "x") && !(await lease.env.disk.status(lease.path));
@@ -154,10 +155,8 @@ export class Claim {
         `${path} was left open by a serve ${was} --root. Start it that way again.`,
       );
     }
-    if (hasFolder && adoption.journalBesideFile && !(await takeTerm(this.lease, record))) {
-      this.ownerRuns = true;
+    if (hasFolder && adoption.journalBesideFile && !(await takeTerm(this.lease, record)))
       throw this.ownedBy(record.owner);
-    }
     const { journal } = await call("loadJournal", { path, life: record.life });
     if (!journal) return undefined;
     // Without the lock, a journal in the folder is only taken up to be served. All else is left to who has that.

@@ -67,6 +67,7 @@ export async function readOwnerRecordIn(disk: Disk, folder: string): Promise<Own
   const recordPath = `${folder}/${RECORD_NAME}`;
   let bytes: Buffer;
   try {
+    disk.refresh?.(recordPath);
     if (!(await disk.status(recordPath))) return undefined;
     bytes = await readSmallFile(disk, recordPath, MAX_RECORD_BYTES);
   } catch (error) {

@@ -140,6 +140,8 @@ export class DataReader {
     const found = await env.disk.status(path);
     if (!found) return false;
     if (found.inode !== this.inode) throw replaced(path);
+    // Or a host that remembers the record's absence would read past the commits of an owner that has come since.
+    env.disk.refresh?.(ownerRecordPath(path));
     try {
       if (this.isShutOut || !(await env.disk.status(ownerRecordPath(path)))) return false;
     } catch (error) {

@@ -95,6 +95,10 @@ export class SimDisk implements Disk {
     return { kernel: this.process.host.realm, device: "1", ...inodes, writable: true };
   }
 
+  refresh(path: string): void {
+    this.changed(path);
+  }
+
   list(folder: string): Promise<string[]> {
     return this.call("list", folder, "quiet", () => this.files.list(folder));
   }

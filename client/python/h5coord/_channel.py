@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ._attendance import Attendance
 from ._concentrator import Concentrators, Relay, resolve_remote
 from ._disk import Disk, cache_of, is_coherent
 from ._errors import Again as Again
@@ -61,7 +62,10 @@ class Channel:
         self.ended: set[str] = set()
         #: Whether it waits for an owner as a writer does, where a reader would make do with the last dump.
         self.insists = settings.mode != "r"
+        self.attendance = Attendance(settings.path)
         self._coordinator = ""
+        #: The epoch that it was last joined to. An owner that runs is replaced only for one who has lost it.
+        self._run: str | None = None
         self._settings = settings
         self._mode = mode
         self._dialer = Dialer()
@@ -133,6 +137,7 @@ class Channel:
 
     @defers_signals
     def abandon(self, wait: bool) -> None:
+        self.attendance.leave()
         if self.link:
             with contextlib.suppress(Lost):
                 (self.link.request if wait else self.link.send)({"type": "close", "member": self.member})
@@ -160,6 +165,8 @@ class Channel:
                 origin = search.origin(writes=writable)
                 cache = cache_of(settings.path) if "view" in origin else "absent"
                 terms = {"mode": self._mode, "durability": settings.durability, "cache": cache}
+                if self._run:
+                    terms["lostRun"] = self._run
                 opened = link.request({**request, **terms, "origin": origin})
                 if opened["type"] == "ok":
                     break
@@ -179,7 +186,9 @@ class Channel:
         # A later open period knows the member too, if the answer to its first open there was lost.
         if not opened.get("resumed") or opened.get("life") != self.life:
             self.membership += 1
-        self.life = opened.get("life")
+        self.life, self._run = opened.get("life"), opened.get("run")
+        if writable:
+            self.attendance.enter(self.life)
         self.file, self._knows_birth = (opened["inode"], opened["birth"]), opened["knowsBirth"]
         self._coordinator = opened["coordinator"]
         self.ended.discard(self._coordinator)

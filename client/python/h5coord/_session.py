@@ -73,6 +73,7 @@ class Session:
         return _inherit, (self.settings,)
 
     def start_afresh(self, *, inherited: bool) -> None:
+        self.channel.attendance.leave()
         self.channel.drop()
         mode = "r+" if inherited and self.writable else self.settings.mode
         self.channel = Channel(self.settings, self.channel.route, mode)
@@ -358,6 +359,7 @@ class Session:
                     snapshot.end()
                 self.run(self.commits.settle)
                 self.anonymous.discard_all()
+                self.channel.attendance.leave()
                 # A writer that lost its connection comes back, to give up its space and see its commits dumped.
                 if not self.writable:
                     self.channel.abandon(wait=True)
@@ -370,6 +372,7 @@ class Session:
                         warnings.warn(f"{message} {answer.get('blocker', '')}", RuntimeWarning, stacklevel=3)
             finally:
                 self.closed = True
+                self.channel.attendance.leave()
                 self.channel.drop()
                 if self.local:
                     self.local.close()
