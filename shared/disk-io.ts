@@ -1,6 +1,7 @@
 // Whole reads and writes, on files whose own may be short.
 import type { Disk, DiskFile, OpenFlag } from "./environment.ts";
 import { H5CoordError } from "./errors.ts";
+import { StaleFile } from "./stale-file.ts";
 import type { Permissions } from "./permissions.ts";
 
 /** The most buffers that one system call takes. */
@@ -55,8 +56,21 @@ export async function readWhole(file: DiskFile): Promise<Buffer> {
   return bytes.subarray(0, await readFully(file, [bytes], 0));
 }
 
+/** Each try that fails has met another replacement of the file. */
+const STALE_TRIES = 8;
+
 /** For a path at which others can put anything. Fails with `INVALID_ARGUMENT` for what is no such file. */
-export function readSmallFile(disk: Disk, path: string, maxBytes: number): Promise<Buffer> {
+export async function readSmallFile(disk: Disk, path: string, maxBytes: number): Promise<Buffer> {
+  for (let tries = STALE_TRIES; ; tries--) {
+    try {
+      return await readOnce(disk, path, maxBytes);
+    } catch (error) {
+      if (!(error instanceof StaleFile) || tries === 1) throw error;
+    }
+  }
+}
+
+function readOnce(disk: Disk, path: string, maxBytes: number): Promise<Buffer> {
   return withFile(disk, path, "read", async (file) => {
     const { kind, size } = await file.status();
     if (kind !== "file" || size > maxBytes)

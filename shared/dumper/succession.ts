@@ -3,6 +3,7 @@
 import { type Cancel, sleep } from "../environment.ts";
 import { hasCode } from "../errors.ts";
 import { hostOf, isSameHost } from "../hosts.ts";
+import { StaleFile } from "../stale-file.ts";
 import { ignore } from "../wait.ts";
 import type { HeldLease } from "./held-lease.ts";
 import type { OwnerRecord } from "./owner-record.ts";
@@ -56,7 +57,7 @@ export async function takeTerm(lease: HeldLease, record: OwnerRecord): Promise<b
     if (await contend(lease, term, record)) folder.term = term;
   } catch (error) {
     // Its owner has finished the file meanwhile.
-    if (folder.held || !hasCode(error, "NOT_FOUND")) throw error;
+    if (folder.held || !(hasCode(error, "NOT_FOUND") || error instanceof StaleFile)) throw error;
   } finally {
     if (!folder.term) await term?.close();
   }

@@ -7,6 +7,7 @@ import { getSystemErrorMap, promisify } from "node:util";
 import { CacheBypass } from "../cache-bypass.ts";
 import type { Disk, DiskFile, FileStat, FileSystemTraits, OpenFlag } from "../environment.ts";
 import { type ErrorCode, H5CoordError, messageOf } from "../errors.ts";
+import { StaleFile } from "../stale-file.ts";
 import type { Permissions } from "../permissions.ts";
 import { viewOf } from "./account.ts";
 import { FileLock } from "./file-lock.ts";
@@ -74,6 +75,8 @@ function systemCode(error: unknown): string {
 /** The typed error for a failed call of `node:fs`. */
 export function diskError(error: unknown, action: string, path: string): H5CoordError {
   if (error instanceof H5CoordError) return error;
+  if ((error as NodeJS.ErrnoException).errno === -constants.errno.ESTALE)
+    return new StaleFile(action, path, error);
   const code = systemCode(error);
   const text = CAUSES[code] ?? getSystemErrorMap().get((error as NodeJS.ErrnoException).errno ?? 0)?.[1];
   const cause = text === undefined ? messageOf(error) : `${text} (${code})`;
