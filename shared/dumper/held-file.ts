@@ -44,6 +44,11 @@ export class HeldFile {
     this.journal = journal;
   }
 
+  /** Whether its subfiles lie at concentrators. */
+  get isScattered(): true | undefined {
+    return this.data.places && true;
+  }
+
   share(): boolean {
     return this.data.anchor.tryLock("shared");
   }

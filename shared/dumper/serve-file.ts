@@ -43,7 +43,8 @@ async function resumeClosing(lease: HeldLease, held: HeldFile, length: number): 
   await lease.until(attempt, () => heldBy(lease, held));
   if (!isUntouched) return true;
   const creator = (await readOwnerRecord(env.disk, path))?.creator;
-  await call("ready", { path, inode: held.journal.inode, creator, mount: await mountOf(env, path) });
+  const mount = await mountOf(env, path);
+  await call("ready", { path, inode: held.journal.inode, creator, mount, scattered: held.isScattered });
   held.journal.end = undefined;
   return false;
 }

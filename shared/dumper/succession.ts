@@ -32,6 +32,14 @@ async function isAbandoned({ env, adoption }: HeldLease, { fence }: Term, latest
   return true;
 }
 
+/** A local disk may be exported, and another host can lose its locks there and still write. */
+async function wasOnThisMachine({ env, folder }: HeldLease, { host }: OwnerRecord): Promise<boolean> {
+  const here = hostOf(env.processes.self);
+  if (host && isSameHost(host, here)) return true;
+  const isContainerOrEarlierBoot = !host || host.boot === here.boot || host.name === here.name;
+  return isContainerOrEarlierBoot && (await env.disk.fileSystem(folder.path)).local;
+}
+
 async function contend(lease: HeldLease, term: Term, record: OwnerRecord): Promise<boolean> {
   const { env, folder } = lease;
   const latest = await term.latest();
@@ -42,8 +50,7 @@ async function contend(lease: HeldLease, term: Term, record: OwnerRecord): Promi
   term.isAlone = term.fence.isVacant();
   // Whoever has the folder's lock is then about to begin a term, or is of the first release, which knows none.
   if (term.isAlone && !folder.held) return false;
-  const wasHere = record.host !== undefined && isSameHost(record.host, hostOf(env.processes.self));
-  term.keepsJournal = term.isAlone && (wasHere || (await env.disk.fileSystem(folder.path)).local);
+  term.keepsJournal = term.isAlone && (await wasOnThisMachine(lease, record));
   return term.succeed(latest, folder.held);
 }
 

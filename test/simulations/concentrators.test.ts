@@ -4,7 +4,10 @@ import { Window } from "../../client/concentrator/window.ts";
 import { Flow } from "../../coordinator/concentrator/flow.ts";
 import { SharedFile } from "../../coordinator/concentrator/shared-files.ts";
 import { SubfileHandle } from "../../coordinator/concentrator/subfiles.ts";
+import { OwnedFile } from "../../coordinator/files/owned-file.ts";
 import { Relays } from "../../coordinator/files/relays.ts";
+import { HeldFile } from "../../shared/dumper/held-file.ts";
+import { H5CoordError } from "../../shared/errors.ts";
 import { IO_LIMITS } from "../../shared/limits.ts";
 import { Reservation } from "../../shared/transactions/reservation.ts";
 import { superviseConcentrator } from "../../simulations/coordinators.ts";
@@ -128,6 +131,41 @@ test.each([
   const { failure } = await simulate({ name: "directed", run }, { seed: 0, faults: [] });
   expect(failure?.message).toMatch(/A late write has hit live data/);
 });
+
+test("a file that is served again after its seal still waits for late writes to its subfiles", () =>
+  passes(async (world) => {
+    world.concentrators = [superviseConcentrator(world, "io-1")];
+    const where = { ...serve(world), host: "head" };
+    const readies = [];
+    let interrupt;
+    const sealed = new Promise((resolve) => (interrupt = resolve));
+    // The first close ends just after its seal, and a stock reader comes in.
+    async function cutShort(trim, ...args) {
+      if (readies.length > 1) return trim(...args);
+      this.exclude = () => false;
+      this.share();
+      interrupt();
+      throw new H5CoordError("IO_ERROR", "The close is cut short");
+    }
+    function noting(ready, ...args) {
+      ready(...args);
+      readies.push(this.epoch.scattered);
+    }
+    onTestFinished(
+      plant({
+        replacements: [
+          [OwnedFile, "ready", noting],
+          [HeldFile, "trim", cutShort],
+        ],
+      }),
+    );
+    world.spawn("writer", where, async (process) => {
+      await (await open(process, PATH, "a", { stripes: { count: 1 } })).close().catch(() => {});
+    });
+    await sealed;
+    await world.sleep(3000);
+    expect(readies).toEqual([true, true]);
+  }));
 
 test("a crowd of writers shares one budget at the concentrator", async () => {
   let peak = 0;

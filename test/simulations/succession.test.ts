@@ -165,6 +165,20 @@ test("a recovery on another host finishes a file whose hosts have all been kille
     await expectFinished(world, [1, 2]);
   }));
 
+test("the host that exports the disk goes on in a copy of another host's journal", () =>
+  passes(async (world) => {
+    const [, second] = await startTasks(world, "lustre", 2);
+    const path = `${FOLDER}/${world.files.list(FOLDER).find((name) => name.startsWith("journal-"))}`;
+    const original = world.files.find(path);
+    // To the exporting host, an owner that has only lost its locks looks the same.
+    BLOWS.kill(world, "host-1");
+    world.files.traits = { ...world.files.traits, local: true };
+    await second.append(3);
+    expect(world.files.find(path) === original).toBe(false);
+    await second.close();
+    await expectFinished(world, [1, 2, 3]);
+  }));
+
 test("where locks are not known to reach other hosts, a guest is told the way out", () =>
   passes(async (world) => {
     deployOnHosts(world, "lustre");
