@@ -41,7 +41,7 @@ async function wasOnThisMachine({ env, folder }: HeldLease, { host }: OwnerRecor
 }
 
 async function contend(lease: HeldLease, term: Term, record: OwnerRecord): Promise<boolean> {
-  const { env, folder } = lease;
+  const { folder } = lease;
   const latest = await term.latest();
   if (!folder.held && latest === undefined) return false;
   const isContested = !term.fence.isVacant();
