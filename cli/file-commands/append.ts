@@ -1,21 +1,22 @@
 // h5coord append
 import { randomUUID } from "node:crypto";
 import type { Dataset, File, FilterOptions } from "../../client/api/index.ts";
-import { H5CoordError, hasCode, messageOf, toWireError } from "../../shared/errors.ts";
+import { H5CoordError, messageOf, toWireError } from "../../shared/errors.ts";
 import { product, sameNumbers, showShape } from "../../shared/hdf5/datasets/selection.ts";
-import { complexPart, type Datatype } from "../../shared/hdf5/types/datatype.ts";
 import { prepareValues } from "../../shared/hdf5/types/values.ts";
 import { nodeDisk } from "../../shared/node/disk.ts";
 import { printable } from "../../shared/terminal.ts";
-import { arraysOf, type InputArray, STANDARD_INPUT } from "./arrays.ts";
 import { slicesPerBatch, valueBytes } from "./batches.ts";
 import { writing } from "./files.ts";
+import { assertRoom, createGrowable, extentOf } from "./growable.ts";
+import { partsOf, STANDARD_INPUT } from "./input.ts";
 import { parseDatasetLocation } from "./location.ts";
 import { conversion, innermost } from "./npy/convert.ts";
-import { dataLength } from "./npy/header.ts";
 import { type NpyArray, readRows } from "./npy/input.ts";
 import { dtypeFor } from "./npy/npy-type.ts";
 import { type Advance, counted, print, withProgress } from "./output.ts";
+import { appendTable } from "./table/append-table.ts";
+import { readHead, type TableOptions } from "./table/layout.ts";
 import { toJson } from "./text.ts";
 
 async function datasetFor(
@@ -24,54 +25,15 @@ async function datasetFor(
   array: NpyArray,
   filters: FilterOptions,
 ): Promise<Dataset> {
-  const rowShape = array.shape.slice(1);
-  try {
-    if (!(await file.has(path))) {
-      const shape = [0, ...rowShape];
-      return await file.createDataset(path, {
-        dtype: dtypeFor(array.type),
-        shape,
-        maxShape: [null, ...rowShape],
-        ...filters,
-      });
-    }
-  } catch (error) {
-    // Another process was quicker.
-    if (!hasCode(error, "EXISTS")) throw error;
-  }
-  return file.dataset(path);
-}
-
-/** A line holds the last axis, or the fields of one value, as `cat` prints them. */
-function arrangeText(array: NpyArray, base: Datatype, rowShape: number[]): NpyArray {
-  const [lines, columns = 1] = array.shape;
-  const members = base.class === "compound" && !complexPart(base) ? base.members : undefined;
-  const rows = (members ? lines : lines * columns) / product(rowShape);
-  const due = members?.length ?? rowShape.at(-1) ?? 1;
-  if (columns !== due || !Number.isInteger(rows)) {
-    const perRow = counted(product(members ? rowShape : rowShape.slice(0, -1)), "line");
-    throw new H5CoordError(
-      "SHAPE_MISMATCH",
-      `A row takes ${perRow} of ${counted(due, "value")}, and the text has ${counted(lines, "line")} of ${columns}`,
-    );
-  }
-  const { type } = array;
-  const fields = members?.map(({ name }, i) => ({ name, offset: i * type.size, type }));
-  return {
-    ...array,
-    shape: [rows, ...rowShape],
-    type: fields ? { kind: "struct", size: columns * type.size, fields } : type,
-  };
+  if (await file.has(path)) return file.dataset(path);
+  const created = await createGrowable(file, path, dtypeFor(array.type), array.shape.slice(1), filters);
+  return created ?? file.dataset(path);
 }
 
 /** Gives the array with rows along its first axis. One in the shape of a row is a single row. */
-async function asRows(dataset: Dataset, given: InputArray): Promise<NpyArray> {
-  const extent = await dataset.shape();
-  if (extent.length === 0)
-    throw new H5CoordError("SHAPE_MISMATCH", `${dataset.path} has no axis to append along`);
-  const { base, shape: inner } = innermost(dataset.datatype);
-  const rowShape = [...extent.slice(1), ...inner];
-  const array = given.isText ? arrangeText(given, base, rowShape) : given;
+async function asRows(dataset: Dataset, array: NpyArray): Promise<NpyArray> {
+  const extent = await extentOf(dataset);
+  const rowShape = [...extent.slice(1), ...innermost(dataset.datatype).shape];
   const shape = array.shape.length === rowShape.length ? [1, ...array.shape] : array.shape;
   if (shape.length === 0 || !sameNumbers(shape.slice(1), rowShape)) {
     throw new H5CoordError(
@@ -79,18 +41,12 @@ async function asRows(dataset: Dataset, given: InputArray): Promise<NpyArray> {
       `A row of ${dataset.path} has the shape ${showShape(rowShape)}, and the array's is ${showShape(array.shape)}`,
     );
   }
-  const limit = dataset.maxShape[0] ?? Infinity;
-  if (extent[0] + shape[0] > limit) {
-    throw new H5CoordError(
-      "OUT_OF_BOUNDS",
-      `${dataset.path} has ${extent[0]} of at most ${limit} rows, and no room for ${shape[0]} more`,
-    );
-  }
+  assertRoom(dataset, extent, shape[0]);
   return { ...array, shape };
 }
 
 /** Gives the count of rows of each batch once it is committed. */
-async function* appendArray(dataset: Dataset, given: InputArray, advance: Advance): AsyncGenerator<number> {
+async function* appendArray(dataset: Dataset, given: NpyArray, advance: Advance): AsyncGenerator<number> {
   const { datatype } = dataset;
   const array = await asRows(dataset, given);
   const [rows, ...rowShape] = array.shape;
@@ -116,39 +72,43 @@ async function* appendArray(dataset: Dataset, given: InputArray, advance: Advanc
 export async function append(
   location: string,
   input: string | undefined,
-  filters: FilterOptions,
+  { separator, header, skip, decimalComma, text, encoding, ...filters }: FilterOptions & TableOptions,
 ): Promise<void> {
+  const options = { separator, header, skip, decimalComma, text, encoding };
   const { file: name, path } = await parseDatasetLocation(location);
   const source = input === "-" ? undefined : input;
   if (input === undefined && process.stdin.isTTY) {
     throw new H5CoordError("INVALID_ARGUMENT", "Name a file with the rows, or pipe them to standard input");
   }
-  const arrays = arraysOf(source, `${await nodeDisk.realPath(name)}.spool-${randomUUID()}`);
+  const parts = partsOf(source, `${await nodeDisk.realPath(name)}.spool-${randomUUID()}`, encoding);
   let rows = 0;
   let shape: string;
   try {
     // The file is opened only for an input that has begun well, so that a wrong one creates nothing.
-    let next = await arrays.next();
+    let next = await parts.next();
     if (next.done)
       throw new H5CoordError("INVALID_ARGUMENT", `There are no rows in ${source ?? STANDARD_INPUT}`);
     const first = next.value;
-    const status = source === undefined ? undefined : await nodeDisk.status(source);
-    const total = first.isText ? dataLength(first) : status?.size;
+    const table = "peek" in first && { input: first, head: await readHead(first, options), options };
+    const total = table ? table.input.size : source && (await nodeDisk.status(source))?.size;
+    async function* appendAll(file: File, advance: Advance): AsyncGenerator<number> {
+      if (table) return yield* appendTable(file, path, table, filters, advance);
+      const dataset = await datasetFor(file, path, first as NpyArray, filters);
+      for (; !next.done; next = await parts.next())
+        yield* appendArray(dataset, next.value as NpyArray, advance);
+    }
     shape = await writing(name, async (file) => {
-      const dataset = await datasetFor(file, path, first, filters);
-      await withProgress(total, async (advance) => {
-        for (; !next.done; next = await arrays.next()) {
-          for await (const count of appendArray(dataset, next.value, advance)) rows += count;
-        }
+      await withProgress(total || undefined, async (advance) => {
+        for await (const count of appendAll(file, advance)) rows += count;
       });
-      return showShape(await dataset.shape());
+      return showShape(await (await file.dataset(path)).shape());
     });
   } catch (error) {
     if (rows === 0) throw error;
     const message = `${messageOf(error)} (${counted(rows, "row")} had been appended by then)`;
     throw new H5CoordError(toWireError(error).code, message, { cause: error });
   } finally {
-    await arrays.return(undefined);
+    await parts.return(undefined);
   }
   await print([
     `Appended ${counted(rows, "row")} to ${printable(`${name}:${path}`)}, whose shape is now ${shape}\n`,

@@ -5,8 +5,9 @@ import { inSnapshot } from "../../client/api/snapshots.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import { product, resolveSelection, slice } from "../../shared/hdf5/datasets/selection.ts";
 import { loadDataset } from "../../shared/hdf5/objects/target.ts";
-import { complexPart, type Datatype } from "../../shared/hdf5/types/datatype.ts";
+import type { Datatype } from "../../shared/hdf5/types/datatype.ts";
 import type { Row, Values } from "../../shared/hdf5/types/values.ts";
+import { printableLines } from "../../shared/terminal.ts";
 import { ignore } from "../../shared/wait.ts";
 import { blocksOf, type ReadRegion, valueBytes } from "./batches.ts";
 import { reading } from "./files.ts";
@@ -15,13 +16,16 @@ import { encodeValues, innermost } from "./npy/convert.ts";
 import { encodeHeader } from "./npy/header.ts";
 import { holdingLayout, padWithNuls, storedLayout } from "./npy/stored-layout.ts";
 import { type Advance, print, withProgress } from "./output.ts";
-import { entriesOf, toCell } from "./text.ts";
+import { hasFields, tableShape } from "./table/columns.ts";
+import { asCsv } from "./table/csv.ts";
+import { entriesOf, plainCells, toCell } from "./text.ts";
 
 /** Text is made from a block in pieces of this many values. */
 const VALUES_PER_PIECE = 2 ** 14;
 
 interface CatOptions {
   npy?: boolean;
+  csv?: boolean;
   rows?: [start: number | null, stop: number | null];
 }
 
@@ -38,14 +42,15 @@ async function* valuesOf(
   }
 }
 
-function cellsOf(type: Datatype, entries: unknown[]): string[] {
-  if (complexPart(type)) {
-    return Array.from({ length: entries.length / 2 }, (_, i) => {
-      const [real, imaginary] = [toCell(entries[2 * i]), toCell(entries[2 * i + 1])];
-      return `${real}${imaginary.startsWith("-") ? "" : "+"}${imaginary}j`;
-    });
+async function* piecesOf(dataset: Dataset, region: ReadRegion, advance: Advance): AsyncGenerator<Values> {
+  for await (const values of valuesOf(dataset, region, advance)) {
+    for (let at = 0; at < values.length; at += VALUES_PER_PIECE)
+      yield values.slice(at, at + VALUES_PER_PIECE);
   }
-  if (type.class !== "compound") return entries.map(toCell);
+}
+
+function cellsOf(type: Datatype, entries: unknown[]): string[] {
+  if (!hasFields(type)) return plainCells(type, entries);
   const columns = type.members.map(({ name, type: field }) => {
     const column = entries.map((row) => (row as Row)[name]);
     const isFloat32 = field.class === "float" && field.size <= 4;
@@ -58,15 +63,19 @@ function cellsOf(type: Datatype, entries: unknown[]): string[] {
 async function* asText(dataset: Dataset, region: ReadRegion, advance: Advance): AsyncGenerator<string> {
   const { base, shape: inner } = innermost(dataset.datatype);
   const shape = [...region.shape, ...inner];
-  const hasFields = base.class === "compound" && !complexPart(base);
-  const perLine = shape.length < 2 || hasFields ? 1 : shape[shape.length - 1];
+  const perLine = shape.length < 2 || hasFields(base) ? 1 : shape[shape.length - 1];
   let count = 0;
-  for await (const values of valuesOf(dataset, region, advance)) {
-    for (let at = 0; at < values.length; at += VALUES_PER_PIECE) {
-      const cells = cellsOf(base, entriesOf(values.slice(at, at + VALUES_PER_PIECE)));
-      yield cells.map((cell) => cell + (++count % perLine === 0 ? "\n" : "\t")).join("");
-    }
+  for await (const values of piecesOf(dataset, region, advance)) {
+    const cells = cellsOf(base, entriesOf(values));
+    yield cells.map((cell) => cell + (++count % perLine === 0 ? "\n" : "\t")).join("");
   }
+}
+
+/** Control characters are kept, except on a terminal, which would act on them. */
+async function* asTable(dataset: Dataset, region: ReadRegion, advance: Advance): AsyncGenerator<string> {
+  const table = tableShape(dataset.path, dataset.datatype, region.shape.slice(1));
+  for await (const text of asCsv(table, piecesOf(dataset, region, advance)))
+    yield process.stdout.isTTY ? printableLines(text) : text;
 }
 
 function longestText(value: unknown): number {
@@ -110,7 +119,7 @@ function withDataset(name: string, path: string, use: (dataset: Dataset) => Prom
   });
 }
 
-export async function cat(location: string, { npy, rows }: CatOptions): Promise<void> {
+export async function cat(location: string, { npy, csv, rows }: CatOptions): Promise<void> {
   const { file: name, path } = await parseDatasetLocation(location);
   if (npy && process.stdout.isTTY) {
     throw new H5CoordError(
@@ -122,7 +131,7 @@ export async function cat(location: string, { npy, rows }: CatOptions): Promise<
     const { slab, shape } = resolveSelection(rows && [slice(...rows)], await dataset.shape());
     const region = { first: slab.at(0)?.start ?? 0, shape, chunks: dataset.chunks };
     const write = (advance: Advance): Promise<void> =>
-      print((npy ? asNpy : asText)(dataset, region, advance));
+      print((npy ? asNpy : csv ? asTable : asText)(dataset, region, advance));
     // A bar would get among the lines of a terminal, or of a pager.
     const toFile = fstatSync(process.stdout.fd).isFile();
     await (toFile ? withProgress(product(shape) * dataset.datatype.size, write) : write(ignore));

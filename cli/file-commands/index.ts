@@ -1,5 +1,5 @@
 // The commands that work on HDF5 files. Each loads its code when it runs, so that the others start quickly.
-import { type Command, InvalidArgumentError } from "commander";
+import { type Command, InvalidArgumentError, Option } from "commander";
 
 const MAX_JOBS = 256;
 const UNITS = "kmgt";
@@ -40,6 +40,24 @@ function rowRange(text: string): [number | null, number | null] {
   const match = /^(-?\d+)?:(-?\d+)?$/.exec(text);
   if (match) return [match[1] ? Number(match[1]) : null, match[2] ? Number(match[2]) : null];
   throw new InvalidArgumentError("Give START:STOP as in Python, such as 10:20, :5 or -1:.");
+}
+
+function separator(text: string): string {
+  const character = { tab: "\t", "\\t": "\t", space: " " }[text] ?? text;
+  if (/^[^"#\r\n]$/.test(character)) return character;
+  throw new InvalidArgumentError("Give one character, tab or space.");
+}
+
+function encodingName(text: string): string {
+  try {
+    return new TextDecoder(text).encoding;
+  } catch {
+    throw new InvalidArgumentError("Give a name such as utf-8, windows-1252, shift_jis or utf-16le.");
+  }
+}
+
+function oneMore(text: string, before: string[] = []): string[] {
+  return [...before, text];
 }
 
 function examples(...lines: string[]): string {
@@ -97,12 +115,20 @@ export function addFileCommands(program: Command): void {
 
   program
     .command("append")
-    .description("append rows to a dataset, from NumPy arrays or from numbers in text")
+    .description("append rows to a dataset, from NumPy arrays or from a table in CSV, TSV or plain text")
     .argument("<file:/dataset>", "the file and the dataset are created if missing")
     .argument(
       "[data]",
-      "a .npy file, several in a row, or text with a row to a line (default: standard input)",
+      "a .npy file, several in a row, or a table with a row to a line (default: standard input)",
     )
+    .optionsGroup("Tables, where the text leaves doubt:")
+    .option("--header", "the first line names the columns")
+    .option("--no-header", "the first line is a row")
+    .option("--skip <lines>", "leave out so many lines at the start", naturalNumber)
+    .option("--separator <character>", "what stands between cells: a character, tab or space", separator)
+    .option("--decimal-comma", "1,234 is a little more than one")
+    .option("--text <column>", "make this column of a new table text; may be repeated", oneMore)
+    .option("--encoding <name>", "such as windows-1252 (default: UTF-8, or UTF-16 by its mark)", encodingName)
     .optionsGroup("Filters of a new dataset:")
     .option(
       "--compression <name>",
@@ -122,19 +148,21 @@ export function addFileCommands(program: Command): void {
       "after",
       examples(
         "h5coord append run.h5:/frames batch.npy",
+        "h5coord append run.h5:/samples samples.csv",
         "python3 acquire.py | h5coord append run.h5:/frames --compression bitshuffle",
         "echo 21.5 1013 | h5coord append run.h5:/weather",
       ),
     )
-    .action(async (location, input, filters) =>
-      (await import("./append.ts")).append(location, input, filters),
+    .action(async (location, input, options) =>
+      (await import("./append.ts")).append(location, input, options),
     );
 
   program
     .command("cat")
-    .description("print a dataset's values, as tab-separated text or as a NumPy array")
+    .description("print a dataset's values, as tab-separated text, as CSV or as a NumPy array")
     .argument("<file:/dataset>", "a dataset in an HDF5 file")
     .option("--npy", "write the .npy format")
+    .addOption(new Option("--csv", "write CSV with a header").conflicts("npy"))
     .option("--rows <start:stop>", "only these rows, counted as in Python", rowRange)
     .addHelpText(
       "after",

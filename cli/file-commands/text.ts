@@ -1,5 +1,6 @@
 // Values as text and as JSON.
 import { isTypedArray } from "node:util/types";
+import { complexPart, type Datatype } from "../../shared/hdf5/types/datatype.ts";
 import { Reference } from "../../shared/hdf5/types/reference.ts";
 import { printable } from "../../shared/terminal.ts";
 
@@ -34,4 +35,13 @@ export function toJson(value: unknown): string {
 export function toCell(value: unknown): string {
   if (typeof value === "number") return Object.is(value, -0) ? "-0" : String(value);
   return printable(typeof value === "string" ? value : toJson(value));
+}
+
+/** A cell for each value of a type without fields. */
+export function plainCells(type: Datatype, entries: unknown[]): string[] {
+  if (!complexPart(type)) return entries.map(toCell);
+  return Array.from({ length: entries.length / 2 }, (_, i) => {
+    const [real, imaginary] = [toCell(entries[2 * i]), toCell(entries[2 * i + 1])];
+    return `${real}${imaginary.startsWith("-") ? "" : "+"}${imaginary}j`;
+  });
 }

@@ -124,16 +124,13 @@ describe("text", () => {
       expect(await output("cat", at(`a.h5:/${name}`))).toBe(text);
     }
     const half = ["append", at("a.h5:/cube"), saved(at("in"), "1 2 3")];
-    await expectRefusal(half, "SHAPE_MISMATCH", /2 lines of 3 values, and the text has 1 line of 3/);
+    await expectRefusal(half, "SHAPE_MISMATCH", /2 lines of 3 values, and .* ends with 1 line of one/);
   });
 
   test.each([
-    ["time,value\n1,2\n", "INVALID_ARGUMENT", /Line 1 .*"time".* heading with #/],
-    ["1,5;2,5\n", "INVALID_ARGUMENT", /"1,5".* decimal point/],
-    ["1,2\n\n3,\n", "INVALID_ARGUMENT", /Line 3 .* lacks a value/],
     ["1\n0x10\n", "INVALID_ARGUMENT", /Line 2 .*"0x10"/],
     ["1,2\n#DIV/0!,2\n", "INVALID_ARGUMENT", /Line 2 .*"#DIV/],
-    ["1,\n3,4\n", "SHAPE_MISMATCH", /Line 2 .* 2 values/],
+    ["1,2\n3,4,5\n", "SHAPE_MISMATCH", /Line 2 .* 3 values/],
     ["1 2\n3\n", "SHAPE_MISMATCH", /Line 2 .* 1 value,/],
     ["1e999\n", "VALUE_OUT_OF_RANGE", /Line 1/],
   ])("%j is refused by its line", async (text, code, message) => {

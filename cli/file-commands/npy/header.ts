@@ -43,7 +43,9 @@ export async function readHeader(take: Take, source: string): Promise<NpyHeader 
   if (start.length === 0) return undefined;
   if (!start.subarray(0, MAGIC.length).equals(MAGIC)) {
     const way =
-      start.toString("latin1", 0, 2) === "PK" ? "Unpack a .npz with unzip first" : "Write it with numpy.save";
+      start.toString("latin1", 0, 2) === "PK"
+        ? "Unpack a .npz with unzip first, and save a workbook as CSV"
+        : "Write it with numpy.save";
     throw new H5CoordError("INVALID_ARGUMENT", `${source} is not in the .npy format. ${way}.`);
   }
   const version = start.at(MAGIC.length) ?? 1;

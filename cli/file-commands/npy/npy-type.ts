@@ -110,7 +110,10 @@ export function formatDescr(type: NpyType): string {
 export function dtypeFor(type: NpyType): Dtype {
   if (type.kind === "array") return { array: dtypeFor(type.base), shape: type.shape };
   if (type.kind !== "struct") return type.kind === "U" ? "string" : spell(type);
-  const fields = Object.fromEntries(type.fields.map(({ name, type: field }) => [name, dtypeFor(field)]));
-  // A plain object would put names such as "0", which pandas gives its columns, first.
-  return { fields: new Proxy(fields, { ownKeys: () => type.fields.map(({ name }) => name) }) };
+  return dtypeWithFields(type.fields.map(({ name, type: field }) => [name, dtypeFor(field)]));
+}
+
+/** Keeps their order. A plain object would put names such as "0", which pandas gives its columns, first. */
+export function dtypeWithFields(fields: [string, Dtype][]): Dtype {
+  return { fields: new Proxy(Object.fromEntries(fields), { ownKeys: () => fields.map(([name]) => name) }) };
 }
