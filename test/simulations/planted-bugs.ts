@@ -15,6 +15,7 @@ import { Roster } from "../../coordinator/files/roster.ts";
 import { Image } from "../../coordinator/files/snapshots.ts";
 import { FileState } from "../../coordinator/files/state.ts";
 import { CacheBypass } from "../../shared/cache-bypass.ts";
+import { Fence } from "../../shared/dumper/fence.ts";
 import { PairedLock } from "../../shared/paired-lock.ts";
 import { ExtentSet } from "../../shared/extents.ts";
 import { HeldFile } from "../../shared/dumper/held-file.ts";
@@ -317,6 +318,13 @@ export const plantedBugs = [
     faults: [],
     verdict: /stock reader/,
     replacements: [[PairedLock, "takeRecordLock", () => true]],
+  },
+  {
+    bug: "an owner that has been replaced never notices",
+    scenario: "succession",
+    faults: [],
+    verdict: /No serial order|DUMP_BLOCKED/,
+    replacements: [[Fence, "read", async (read, term) => ({ ...(await read(term)), isOver: false })]],
   },
   {
     bug: "locks do not exclude",
