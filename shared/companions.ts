@@ -2,11 +2,14 @@
 // and no less, since whoever may write the file may have to recover it.
 import { assertOwnFolder } from "./dumper/owner-record.ts";
 import type { Account, Disk } from "./environment.ts";
-import { forCompanion, forFolder, mapRights, type Permissions } from "./permissions.ts";
+import { forCompanion, forFolder, isNoWider, mapRights, type Permissions } from "./permissions.ts";
 import { ownerFolder } from "./protocol/owner.ts";
 
 /** Names that are ours to change, where anybody who may write the file can add others. */
 const OWN_ENTRIES = /^(lock|owner\.json|(journal|fence|writers)-[0-9a-f]{32}|term-[0-9a-f]{32}-\d+|host)$/;
+/** All that such a folder can hold, with drafts, and what NFS and FUSE keep of removed files. */
+const USUAL_ENTRIES =
+  /^(lock$|owner\.json|file\.new|host(\.|$)|(journal|fence|writers|term|knock|invitation)-|\.nfs|\.fuse_hidden)/;
 
 /** The disk, but what it makes in the file's folder gets the file's permissions, or those that `creator` will give it. */
 export function companionDisk(disk: Disk, file: string, creator?: Account): Disk {
@@ -45,13 +48,17 @@ export function permissionFollower(disk: Disk, file: string): () => Promise<void
   return async () => {
     const data = await permissions?.of(file);
     if (!permissions || !data || JSON.stringify(data) === followed) return;
-    await permissions.set(folder, forFolder(data));
-    for (const name of await disk.list(folder)) {
+    const [names, present] = [await disk.list(folder), await permissions.of(folder)];
+    // Whoever may write the file's parent can give a private folder of ours this name.
+    const maySet =
+      names.every((name) => USUAL_ENTRIES.test(name)) || (present && isNoWider(forFolder(data), present));
+    if (maySet) await permissions.set(folder, forFolder(data));
+    for (const name of names) {
       if (!OWN_ENTRIES.test(name)) continue;
       const entry = `${folder}/${name}`;
       const isFolder = (await disk.status(entry))?.kind === "folder";
       await permissions.set(entry, isFolder ? forFolder(data) : forCompanion(data));
     }
-    followed = JSON.stringify(data);
+    if (maySet) followed = JSON.stringify(data);
   };
 }

@@ -79,7 +79,9 @@ async function routeFor(env: ClientEnvironment, owner: Owner): Promise<OwnerRout
 /** Undefined if nobody owns the file. */
 export async function routeToOwner(env: ClientEnvironment, path: string): Promise<OwnerRoute | undefined> {
   const owner = (await readOwnerRecord(env.disk, path))?.owner;
-  return owner && routeFor(env, owner);
+  // Whoever may write the file can forge its record, and must not choose where the token of a named `serve` goes.
+  const named = owner?.kind === "serve" && env.variable("H5COORD_TOKEN") ? namedServe(env) : undefined;
+  return named ? { route: named, isOwner: true } : owner && routeFor(env, owner);
 }
 
 /** For a command that starts no coordinator: asks an owner of another host or user. Undefined where it is none. */

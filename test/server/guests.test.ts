@@ -2,13 +2,15 @@
 import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { routeToOwner } from "../../client/blocks/discovery.ts";
 import { knock, readInvitation, urlOf } from "../../client/blocks/invitation.ts";
 import { connect, open } from "../../client/index.ts";
 import { nodeEnvironment } from "../../client/session/node-environment.ts";
 import { newCertificate } from "../../coordinator/guests/certificate.ts";
 import { checkpointOf, newState, restoreState } from "../../coordinator/files/checkpoint.ts";
 import { DEFAULT_ALLOCATOR_SETTINGS } from "../../shared/allocation.ts";
+import { permissionFollower } from "../../shared/companions.ts";
 import { dumpRequests } from "../../shared/protocol/dumps.ts";
 import { invitationPath } from "../../shared/protocol/invitation.ts";
 import { scratchFolder } from "../support/scratch.ts";
@@ -182,6 +184,36 @@ test.each(["", "/lock", "/owner.json", "/owner.json.new", "/file.new", "/host", 
     );
   },
 );
+
+test("a record does not choose where the token of a named serve goes", async () => {
+  const path = join(scratchFolder(), "run.h5");
+  const owner = { kind: "serve", name: "forged", urls: ["ws://127.0.0.1:2"] };
+  fs.mkdirSync(`${path}.coord`);
+  fs.writeFileSync(`${path}.coord/owner.json`, JSON.stringify({ version: 1, owner, life: "0".repeat(32) }));
+  vi.stubEnv("H5COORD_URL", "ws://127.0.0.1:1").stubEnv("H5COORD_TOKEN", "secret");
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const { route } = await routeToOwner(nodeEnvironment(), path);
+  expect(route.endpoint()).toMatchObject({ urls: ["ws://127.0.0.1:1"], token: "secret" });
+});
+
+test("a private folder that has been given the name run.h5.coord stays private", async () => {
+  const path = join(scratchFolder(), "run.h5");
+  const folder = `${path}.coord`;
+  const follow = permissionFollower(env.disk, path);
+  const modeAfter = async (mode) => {
+    fs.chmodSync(path, mode);
+    await follow();
+    return fs.statSync(folder).mode & 0o777;
+  };
+  fs.writeFileSync(path, "");
+  fs.mkdirSync(folder, 0o700);
+  fs.writeFileSync(`${folder}/notes`, "private");
+  expect(await modeAfter(0o660)).toBe(0o700);
+  fs.renameSync(`${folder}/notes`, `${folder}/lock`);
+  expect(await modeAfter(0o660)).toBe(0o770);
+  fs.writeFileSync(`${folder}/stray`, "");
+  expect(await modeAfter(0o600)).toBe(0o700);
+});
 
 test("a huge record is damaged, and is not read", async () => {
   const path = join(scratchFolder(), "run.h5");
