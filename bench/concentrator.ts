@@ -37,6 +37,8 @@ interface Case {
 interface Round {
   /** In MiB/s. */
   rate: number;
+  /** Of the writers and the coordinator, for each frame. */
+  cpuMs: number;
   /** Of the small rows. */
   delaysMs: number[];
 }
@@ -69,12 +71,16 @@ async function measure(
   );
   const ends = children.map((child) => once(child, "exit"));
   const lines = children.map(({ stdout }) => createInterface(stdout)[Symbol.asyncIterator]());
-  const allSay = (): Promise<unknown> => Promise.all(lines.map((each) => each.next()));
+  const allSay = (): Promise<number[]> =>
+    Promise.all(lines.map(async (each) => Number((await each.next()).value)));
   await allSay();
   const began = performance.now();
   for (const { stdin } of children) stdin.write("go\n");
-  let seconds = 0;
-  void allSay().then(() => (seconds = (performance.now() - began) / 1000));
+  let [seconds, cpuMs] = [0, -site.cpuMs()];
+  void allSay().then((used) => {
+    seconds = (performance.now() - began) / 1000;
+    cpuMs += used.reduce((sum, ms) => sum + ms, site.cpuMs());
+  });
   const delaysMs: number[] = [];
   for (; seconds === 0; await sleep(10)) {
     const sent = performance.now();
@@ -86,7 +92,7 @@ async function measure(
   await file.close();
   assert.equal(Number(await runTool(PYTHON, "-c", JUDGE, path)), writers * frames);
   rmSync(path);
-  return { rate: (writers * frames) / seconds, delaysMs };
+  return { rate: (writers * frames) / seconds, cpuMs: cpuMs / (writers * frames), delaysMs };
 }
 
 export async function run(args: string[]): Promise<void> {
@@ -124,6 +130,9 @@ export async function run(args: string[]): Promise<void> {
           "direct MiB/s": rate(direct),
           "concentrator MiB/s": rate(relayed),
           ratio: Number((rate(relayed) / rate(direct)).toFixed(2)),
+          "CPU ms a frame": [direct, relayed]
+            .map((of) => median(of.map((each) => each.cpuMs)).toFixed(1))
+            .join(" / "),
           "row ms (median / 99%), direct": delays(direct),
           concentrator: delays(relayed),
         });

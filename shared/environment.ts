@@ -29,6 +29,8 @@ export interface Channel {
   onClose: (reason: string) => void;
   /** Does nothing once closed. The frame must not change afterwards. */
   send(frame: Uint8Array): void;
+  /** Sends one frame of two parts, and copies neither. A client's sockets have it. */
+  sendUncopied?(head: Uint8Array, bulk: Uint8Array): void;
   /** Bytes that the other side has not taken yet. */
   buffered(): number;
   /** Whether the open channel keeps the process alive. */

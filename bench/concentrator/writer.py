@@ -1,7 +1,8 @@
-"""Appends frames one at a time, between a line that it reads and one that it prints."""
+"""Appends frames one at a time, between a line that it reads and one with the milliseconds of CPU that this took."""
 
 import os
 import sys
+import time
 
 import numpy as np
 
@@ -13,7 +14,8 @@ with h5coord.File(path, "r+", durability=durability) as f:
     frame = np.arange(1 << 18, dtype="u4") + os.getpid()
     print("ready", flush=True)
     sys.stdin.readline()
+    began = time.process_time()
     for _ in range(int(count)):
         frames.append(frame)
-    print("done", flush=True)
+    print(1000 * (time.process_time() - began), flush=True)
     sys.stdin.read()

@@ -15,6 +15,8 @@ export interface Site {
   data: string;
   /** The coordinator's resident memory: now, and at its highest. */
   megabytes(): { now: number; peak: number };
+  /** The CPU time that the coordinator has used. */
+  cpuMs(): number;
 }
 
 export function withSite<T>(use: (site: Site) => Promise<T>): Promise<T> {
@@ -31,9 +33,16 @@ async function serveIn<T>(folder: string, use: (site: Site) => Promise<T>): Prom
       Math.round((1024 * Number(new RegExp(`${field}:\\s*(\\d+)`).exec(status)![1])) / 1e6);
     return { now: read("VmRSS"), peak: read("VmHWM") };
   };
+  const cpuMs = (): number => {
+    const [user, system] = readFileSync(`/proc/${server.pid}/stat`, "utf8")
+      .split(") ")[1]
+      .split(" ")
+      .slice(11);
+    return 10 * (Number(user) + Number(system));
+  };
   try {
     await server.start();
-    return await use({ url: server.url, token: TOKEN, data, megabytes });
+    return await use({ url: server.url, token: TOKEN, data, megabytes, cpuMs });
   } finally {
     await server.end();
     if (server.crashes > 0) console.error(server.log);

@@ -9,7 +9,7 @@ import { ignore } from "../wait.ts";
 import { networkId } from "./account.ts";
 import { diskError } from "./disk.ts";
 import { socketPathOf } from "./local-home.ts";
-import { SocketChannel, WEB_SOCKET_OPTIONS } from "./socket-channel.ts";
+import { ClientChannel, WEB_SOCKET_OPTIONS } from "./socket-channel.ts";
 import { loadWs } from "./ws.ts";
 
 /** The time-out is counted in steps, so that a blocked event loop uses up only one of them. */
@@ -74,7 +74,7 @@ async function connect(
     webSocket.once("open", () => {
       clearInterval(timer);
       socket.ref();
-      resolve(new SocketChannel(webSocket, socket));
+      resolve(new ClientChannel(webSocket, socket));
     });
   });
 }

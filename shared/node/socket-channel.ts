@@ -19,8 +19,8 @@ export const MESSAGE_TOO_BIG = 1009;
 export class SocketChannel implements Channel {
   onFrame: Channel["onFrame"] = ignore;
   onClose: (reason: string) => void = ignore;
-  private readonly webSocket: WebSocket;
-  private readonly socket: Socket;
+  protected readonly webSocket: WebSocket;
+  protected readonly socket: Socket;
   protected open = true;
 
   constructor(webSocket: WebSocket, socket: Socket) {
@@ -63,5 +63,23 @@ export class SocketChannel implements Channel {
     if (!this.open) return;
     this.open = false;
     setImmediate(() => this.onClose(reason));
+  }
+}
+
+/** A whole binary message, masked, with a length of 64 bits. */
+const LONG_MESSAGE = [0x82, 0xff];
+
+export class ClientChannel extends SocketChannel {
+  /** For 64 KiB or more. `ws` takes a message only in one piece, and writes each at once, so this keeps their order. */
+  sendUncopied(head: Uint8Array, bulk: Uint8Array): void {
+    const { webSocket, socket } = this;
+    if (!this.open || webSocket.readyState !== webSocket.OPEN) return;
+    // The last four bytes are the masking key, whose zeros change nothing.
+    const framing = Buffer.alloc(14);
+    framing.set(LONG_MESSAGE);
+    framing.writeUInt32BE(head.length + bulk.length, 6);
+    socket.cork();
+    for (const part of [framing, head, bulk]) socket.write(part);
+    socket.uncork();
   }
 }

@@ -27,6 +27,14 @@ function malformed(why: string): H5CoordError {
   return new H5CoordError("PROTOCOL", `Malformed frame: ${why}`);
 }
 
+/** What comes before the bulk bytes, in the frame of one message that is known to fit. */
+export function encodeHead(message: Message & { bytes: Uint8Array }): Buffer {
+  const header = packr.pack([{ ...message, bytes: message.bytes.length }]);
+  const head = Buffer.concat([Buffer.alloc(4), header]);
+  head.writeUInt32LE(header.length);
+  return head;
+}
+
 /** Throws `LIMIT_EXCEEDED` when the messages do not fit one frame. */
 export function encodeFrame(messages: readonly Message[]): Buffer {
   let bulk = 0;

@@ -1,8 +1,9 @@
 import type { Channel, Clock } from "../environment.ts";
-import { encodeFrame, type Message } from "./frame.ts";
+import { encodeFrame, encodeHead, type Message } from "./frame.ts";
 
 const MESSAGES_PER_FRAME = 1024;
 const BULK_PER_FRAME = 4 << 20;
+const UNCOPIED_BYTES = 64 << 10;
 
 /** Gathers the messages of one turn of the event loop into one frame. */
 export class Outbox {
@@ -20,6 +21,12 @@ export class Outbox {
 
   /** The message must not change afterwards, since it is encoded later. */
   send(message: Message): void {
+    const { type, bytes } = message;
+    // Copying these would cost a client as much as all else that it does for them.
+    if (type === "io.write" && bytes && bytes.length >= UNCOPIED_BYTES && this.channel.sendUncopied) {
+      this.flush();
+      return this.channel.sendUncopied(encodeHead({ ...message, bytes }), bytes);
+    }
     if (this.queue.length === 0) this.clock.soon(this.flush);
     this.queue.push(message);
     this.bulk += message.bytes?.length ?? 0;
