@@ -63,7 +63,7 @@ test("on mounts with a cache for each host, two users' frames go through the own
     await writer.append(id);
     expect(await writer.read()).toHaveLength(id);
   }
-  expect(await appendInPython(hosts[0], ALICE, path, 7)).toEqual([1, 2, 3, 4, 5, 6, 7]);
+  expect(await appendInPython(hosts[1], BOB, path, 7)).toEqual([1, 2, 3, 4, 5, 6, 7]);
   const { files, concentrator } = JSON.parse(
     (await runCli(["status", "--json", path], hosts[0].as(ALICE))).stdout,
   );
