@@ -12,6 +12,7 @@ from ._commits import Commit
 from ._disk import Pieces
 from ._dtypes import Array
 from ._errors import Raises, failure
+from ._h5py_lock import holding
 from ._link import Buffer, Message
 from ._places import Place
 from ._signals import defers_signals, telling_handlers_apart
@@ -104,7 +105,7 @@ class Batch:
     def gather(self, dataset: object, rows: Array, count: int, sender: Callable[[], SendRows]) -> None:
         """A whole call: an append that waits for more."""
         session = self._session
-        with session.mutex:
+        with holding(session.mutex):
             gathered = self._gathered
             if not gathered or gathered.dataset is not dataset or gathered.size >= _GATHERED_BYTES:
                 session.run(self.assert_unbroken)
@@ -134,7 +135,7 @@ class Batch:
     def settle(self) -> None:
         """Waits for the answers, and raises the first failure."""
         session = self._session
-        with session.mutex:
+        with holding(session.mutex):
             if not session.closed:
                 session.run(session.commits.settle)
             self.raise_failure()
@@ -155,7 +156,7 @@ class Batch:
 
     def end(self) -> None:
         self._ended.set()
-        with self._session.mutex:
+        with holding(self._session.mutex):
             if self._session.gathering is self:
                 self._session.gathering = self._gathered = None
         if self._sender:

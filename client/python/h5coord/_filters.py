@@ -17,6 +17,7 @@ from h5py import h5d, h5f, h5p, h5s, h5t, h5z
 
 from ._dtypes import Dtype
 from ._errors import failure
+from ._h5py_lock import uses_h5py
 from ._link import Buffer
 
 #: By h5py's names, the bits in szip's first parameter.
@@ -47,6 +48,7 @@ class StoredChunk(NamedTuple):
     data: Buffer
 
 
+@uses_h5py
 def is_available(filter_id: int) -> bool:
     """It can change, as when hdf5plugin is imported."""
     return bool(h5z.filter_avail(filter_id)) and h5z.get_filter_info(filter_id) & _BOTH_WAYS == _BOTH_WAYS
@@ -70,6 +72,7 @@ def _file_in_memory(image: bytes | None = None) -> Any:
     return h5f.open(name, h5f.ACC_RDWR, access)
 
 
+@uses_h5py
 def finish_parameters(filter_id: int, given: Sequence[int], dtype: Dtype, chunks: Sequence[int]) -> list[int]:
     """What the filter's own plugin stores for a new dataset."""
     creation = h5p.create(h5p.DATASET_CREATE)
@@ -125,6 +128,7 @@ def _codec(filters: Sequence[Filter], size: int) -> Iterator[Any]:
             _idle.pop(oldest, None)
 
 
+@uses_h5py
 def encode(data: Buffer, filters: Sequence[Filter]) -> StoredChunk:
     """As in libhdf5, a filter that cannot shrink the chunk may be skipped."""
     if not filters:
@@ -134,6 +138,7 @@ def encode(data: Buffer, filters: Sequence[Filter]) -> StoredChunk:
         return StoredChunk(*dataset.read_direct_chunk((0,)))
 
 
+@uses_h5py
 def decode(data: Buffer, filters: Sequence[Filter], skipped: int, size: int) -> Buffer:
     """Bit n of `skipped` says that the nth filter was not applied to this chunk."""
     applied = [entry for index, entry in enumerate(filters) if not skipped >> index & 1]

@@ -21,6 +21,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ._dtypes import from_wire
 from ._errors import code_of, failure
 from ._file_state import FINE_STEP_SECONDS, FileState, Settling, identity_of, state_of, state_reader
+from ._h5py_lock import uses_h5py
 from ._link import Buffer, Message
 from ._local_answers import ANSWERS, describe
 from ._local_file import Declined, Elsewhere, LocalFile, Opened, names_in
@@ -45,7 +46,7 @@ def _raise_if_foreign(error: BaseException) -> None:
     frames = error.__traceback__
     while frames:
         package = frames.tb_frame.f_globals.get("__name__", "").partition(".")[0]
-        if package not in ("h5coord", "h5py", "numpy", "json"):
+        if package not in ("h5coord", "h5py", "numpy", "json", "concurrent"):
             raise error
         frames = frames.tb_next
     if not isinstance(error, Exception) or isinstance(error, MemoryError):
@@ -95,7 +96,10 @@ class LocalReader:
                 self._ask_if_live(file, place)
             try:
                 reading.add(thread)
-                result = work(opened or self._find(file, place), *arguments)
+                if self._session.caller == thread:
+                    result = uses_h5py(work)(opened or uses_h5py(self._find)(file, place), *arguments)
+                else:
+                    result = work(opened or self._find(file, place), *arguments)
             except Exception as error:
                 _raise_if_foreign(error)
                 if self._file is file and file.is_current():
@@ -180,7 +184,7 @@ class LocalReader:
             self._file = None
         # Otherwise it is closed with the last handle that knows it.
         if not self._reading:
-            file.h5.close()
+            uses_h5py(file.h5.close)()
 
     def _has_owner(self) -> bool:
         try:
@@ -252,7 +256,7 @@ class LocalReader:
     ) -> LocalFile | None:
         try:
             self._reading.add(get_ident())
-            self._file = LocalFile(disk, self._identity, mark, is_current)
+            self._file = uses_h5py(LocalFile)(disk, self._identity, mark, is_current)
         except Exception as error:
             _raise_if_foreign(error)
             self._useless = states

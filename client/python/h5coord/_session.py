@@ -19,6 +19,7 @@ from ._channel import Again, Channel, Settings
 from ._commits import Commit, Commits
 from ._disk import Disk, Extent, Pieces
 from ._errors import Raises, failure
+from ._h5py_lock import holding
 from ._link import Buffer, Link, Message
 from ._local_reader import LocalReader
 from ._origin import is_declared_remote
@@ -83,7 +84,8 @@ class Session:
         self._histories = _Histories()
         self.anonymous = AnonymousObjects(self)
         self.mutex = threading.RLock()
-        self._caller: int | None = None
+        #: The thread that is in a call, and so has the mutex.
+        self.caller: int | None = None
         self._waits = False
         #: The batch that has gathered rows, which go before any other request.
         self.gathering: Batch | None = None
@@ -106,7 +108,7 @@ class Session:
     def run(self, call: Callable[[], T]) -> T:
         """Runs one whole call of the user's, again if need be."""
         # A transaction's callback may have set a signal handler, which must be put off too.
-        if self._caller == threading.get_ident() and not (
+        if self.caller == threading.get_ident() and not (
             self.attempt.users if self.attempt else self._transacts_locally
         ):
             return call()
@@ -114,12 +116,12 @@ class Session:
 
     @defers_signals
     def _run(self, call: Callable[[], T]) -> T:
-        with self.mutex:
+        with holding(self.mutex):
             self.assert_open()
-            if self._caller is not None:
+            if self.caller is not None:
                 return call()
             channel = self.channel
-            self._caller = threading.get_ident()
+            self.caller = threading.get_ident()
             # A batch's change outlasts the call that sent it, and so must its count.
             if not self.commits:
                 channel.ended.clear()
@@ -136,7 +138,7 @@ class Session:
                         if channel.disk and channel.disk.staged_count():
                             channel.disk.reuse_staged()
             finally:
-                self._caller = None
+                self.caller = None
 
     def view(
         self,
@@ -349,7 +351,7 @@ class Session:
 
     @defers_signals
     def close(self) -> None:
-        with self.mutex:
+        with holding(self.mutex):
             if self.closed:
                 return
             self._assert_outside_transaction("closed")
@@ -418,9 +420,10 @@ class Session:
                     self.channel.drop()
                 raise
             finally:
+                # This comes before any call, where a KeyboardInterrupt could skip it.
+                self.attempt = None
                 attempt.shapes.clear()
                 attempt.on_commit.clear()
-                self.attempt = None
 
     def _end(self, attempt: Attempt, *, commit: bool) -> None:
         if not attempt.started and not attempt.void:

@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import sys
 import threading
 
 import h5py
@@ -151,3 +152,20 @@ def test_a_handlers_error_ends_the_wait_for_a_lock(on, signal_in):
             alarm.start()
             h5coord.lock("wanted", coordinator="local")
     h5coord.lock("wanted", coordinator="local", timeout=30).release()
+
+
+def test_ctrl_c_as_a_transaction_ends_leaves_the_file_outside_it(path):
+    def interrupt(frame, event, called):
+        if event == "c_return" and frame.f_code.co_name == "_transact" and called.__name__ == "clear":
+            raise KeyboardInterrupt
+
+    with h5coord.File(path, "w") as f:
+        sys.setprofile(interrupt)
+        try:
+            with pytest.raises(KeyboardInterrupt):
+                f.transaction(lambda _: f.create_group("a"))
+        finally:
+            sys.setprofile(None)
+        f.create_group("b")
+    with h5py.File(path) as stock:
+        assert list(stock) == ["a", "b"]
