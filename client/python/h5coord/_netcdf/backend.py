@@ -1,6 +1,7 @@
 """xarray's `engine="h5coord"`, which reads a snapshot."""
 
 import contextlib
+import copy
 import os
 import posixpath
 import uuid
@@ -53,6 +54,10 @@ class _Moment:
         if _state_at_rest(path) != moment._state:
             moment._state = None
         return moment
+
+    @property
+    def is_live(self) -> bool:
+        return self._state is None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _copy_of_moment, (self.path, self._options, self._token, self._state)
@@ -119,6 +124,20 @@ class _Values(BackendArray):  # type: ignore[misc]
         )
 
 
+class _LiveVariable(xr.Variable):  # type: ignore[misc]
+    """xarray names dask arrays by the file's last write, which two moments of a live file may have in common."""
+
+    __slots__ = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return copy.copy, (self.to_base_variable(),)
+
+    def chunk(self, *arguments: Any, **options: Any) -> xr.Variable:
+        if name := (given := options.get("from_array_kwargs") or {}).get("name"):
+            options["from_array_kwargs"] = {**given, "name": f"{name}-{uuid.uuid4().hex}"}
+        return self.to_base_variable().chunk(*arguments, **options)
+
+
 class _Store(AbstractDataStore):  # type: ignore[misc]
     def __init__(self, moment: _Moment, group: NetcdfGroup) -> None:
         self._moment = moment
@@ -137,6 +156,9 @@ class _Store(AbstractDataStore):  # type: ignore[misc]
     def decoded(self, **decoders: Any) -> xr.Dataset:
         dataset = StoreBackendEntrypoint().open_dataset(self, **decoders)
         dataset.set_close(self._moment.close)
+        for variable in dataset.variables.values():
+            if self._moment.is_live and type(variable) is xr.Variable:
+                variable.__class__ = _LiveVariable
         return dataset
 
     def _lazy(self, variable: Variable) -> xr.Variable:

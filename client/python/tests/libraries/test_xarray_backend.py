@@ -12,6 +12,7 @@ from support import python
 from xarray.testing import assert_identical
 
 import h5coord
+from h5coord._netcdf import backend
 
 SUM = "import pickle; print(float(pickle.loads(bytes.fromhex(sys.argv[1])).sum()))"
 
@@ -66,3 +67,22 @@ def test_plain_hdf5_gets_made_up_dimensions(path):
     with h5py.File(path, "w") as stock:
         stock["a"], stock["b"] = np.eye(3), np.ones((3, 2))
     assert judged(path)["b"].dims == ("phony_dim_0", "phony_dim_2")
+
+
+def test_two_moments_do_not_share_dask_keys(write, nc, monkeypatch):
+    take = backend._Moment.take
+
+    def take_and_write(*arguments):
+        moment = take(*arguments)
+        f["n"][0] += 1
+        f.flush()
+        return moment
+
+    with h5coord.File(nc, "w") as f:
+        write(weather("2000-01-01", 3))
+        # xarray makes the keys from the time of the last write, which it asks for after the open.
+        with monkeypatch.context() as patch:
+            patch.setattr(backend._Moment, "take", take_and_write)
+            before = ours(nc, chunks={})
+        with before, ours(nc, chunks={}) as after:
+            assert (after["n"] - before["n"]).values.tolist() == [1, 0, 0]
