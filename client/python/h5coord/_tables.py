@@ -22,14 +22,21 @@ def is_table(rows: Any, dtype: Dtype) -> bool:
 
 def _columns_of(table: Any, names: tuple[str, ...]) -> dict[Any, Any]:
     if not _is_frame(table):
+        labels = [column.index for column in table.values() if hasattr(column, "iloc")]
+        if not all(labels[0].equals(other) for other in labels[1:]):
+            raise failure("INVALID_ARGUMENT", "The columns have different indexes. Make a DataFrame of them.")
         return dict(table)
     if not table.columns.is_unique:
         raise failure(
             "INVALID_ARGUMENT", f"The columns {list(table.columns)} do not all have names of their own"
         )
-    # An index counts as a column where a field asks for it. pandas stores one without a name as "index".
+    # An index counts as a column where a field asks for it. pandas stores a single one as "index".
     levels = {name or "index": level for level, name in enumerate(table.index.names)}
-    indexes = {name: table.index.get_level_values(level) for name, level in levels.items() if name in names}
+    if len(levels) == 1 and "index" in names and "index" not in table.columns and not levels.keys() & names:
+        levels = {"index": 0}
+    # One with a name holds data, which must not be left out in silence.
+    kept = {name: level for name, level in levels.items() if name in names or name in table.index.names}
+    indexes = {name: table.index.get_level_values(level) for name, level in kept.items()}
     return indexes | dict(table.items())
 
 
@@ -37,7 +44,8 @@ def _column(name: str, given: Any, dtype: Dtype) -> Array:
     values = given.to_numpy() if hasattr(given, "to_numpy") else given
     if isinstance(values, np.ndarray) and values.dtype.kind == "O" and dtype.base.kind in "biufc":
         values = values.tolist()
-    column = cast(values, dtype)
+    with np.errstate(over="ignore"):
+        column = cast(values, dtype)
     text = check_string_dtype(dtype.base)
     if text and text.length:
         is_whole = column == cast(values, string_dtype())
@@ -47,6 +55,8 @@ def _column(name: str, given: Any, dtype: Dtype) -> Array:
         raise failure(
             "VALUE_OUT_OF_RANGE", f"The column {name} has fractions, and its field the dtype {dtype}"
         )
+    if dtype.base.kind == "f" and (np.isinf(column) & ~np.isinf(np.asarray(values, "g"))).any():
+        raise failure("VALUE_OUT_OF_RANGE", f"A value in the column {name} does not fit the dtype {dtype}")
     return column
 
 

@@ -110,7 +110,11 @@ class Packing:
             if values.dtype.kind in "iuf":
                 missing |= _is_among(values, _missing_values(attrs))
                 if not any(key in self.attrs for key in _PACKING):
-                    missing |= _is_among(values, _missing_values(encoding))
+                    # The values are decoded, so a mark of the file that they came from is a number like any other.
+                    marks = _missing_values(self.attrs)
+                    missing |= _is_among(
+                        values, [each for each in _missing_values(encoding) if each in marks]
+                    )
             present = values[~missing] if missing.any() else values
             packed = self._narrow(self._numbers(present, attrs), present) if present.size else present
             packed = self._with_gaps(packed, missing)
@@ -137,6 +141,10 @@ class Packing:
         encoding = self.attrs.get("_Encoding", "utf-8") if self.dtype.kind == "S" else "utf-8"
         items = ("" if pd.isnull(item) else item for item in values.tolist())
         texts = [item.encode(encoding) if isinstance(item, str) else item for item in items]
+        if self.dtype.kind == "O" or "_Encoding" in self.attrs:
+            # One such string would keep netCDF4 from reading the whole variable.
+            is_wrong = [text.decode(encoding, "ignore").encode(encoding) != text for text in texts]
+            self._refuse_any(np.array(is_wrong), values, f"it is no {encoding}")
         if self.dtype.kind == "O":
             return np.array(texts, object)
         width = self.dtype.itemsize if self.width is None else self.width

@@ -92,6 +92,18 @@ def test_a_frame_is_appended_to_a_table_of_pandas(path, is_indexed):
     pd.testing.assert_frame_equal(pd.read_hdf(path, "t", where="x > 1"), frame[2:])
 
 
+def test_an_index_with_a_name_is_stored_or_refused(path):
+    frame = pd.DataFrame({"x": [0.5, 1.5]}, pd.Index([7, 9], name="shot"))
+    frame[:1].to_hdf(path, key="t", format="table", data_columns=True, index=False)
+    with h5coord.File(path, "r+") as f:
+        f["t/table"].append(frame[1:])
+        bare = f.create_dataset("bare", (0,), [("x", "f8")], maxshape=(None,))
+        with pytest.raises(TypeError, match="shot"):
+            bare.append(frame)
+        assert bare.append(frame.reset_index(drop=True)) == 0
+    pd.testing.assert_frame_equal(pd.read_hdf(path, "t"), frame)
+
+
 def test_columns_go_to_fields_by_name(path):
     dtype = [("n", "i2"), ("tag", "S2"), ("note", h5py.string_dtype()), ("xy", "f4", (2,))]
     good = {"xy": [[1, 2], [3, 4]], "note": ["é", ""], "tag": ["a", "bb"], "n": pd.array([1, 2], "Int64")}
@@ -101,6 +113,8 @@ def test_columns_go_to_fields_by_name(path):
         assert table.append({"n": 3, "tag": "c", "note": "one", "xy": (5, 6)}) == 2
         for change, error in [
             ({"n": [1]}, TypeError),
+            ({"xy": [[1, 2], [3, 1e300]]}, OverflowError),
+            ({"n": pd.Series([1, 2]), "tag": pd.Series(["b", "a"], [1, 0])}, ValueError),
             ({"more": [1, 2]}, TypeError),
             ({"n": [1, 2**15]}, OverflowError),
             ({"n": np.array([1, 1.5])}, OverflowError),

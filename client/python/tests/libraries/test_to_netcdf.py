@@ -318,3 +318,18 @@ def test_processes_create_and_append_at_once(nc):
 def test_importing_the_package_imports_none_of_these_libraries():
     code = "import sys, h5coord; print({'xarray', 'dask', 'pandas'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_the_fill_value_of_the_file_that_values_came_from_is_a_number(write, nc):
+    write(xr.Dataset({"v": ("time", [1.0])}))
+    later = xr.Dataset({"v": ("time", [255.0, np.nan])})
+    later["v"].encoding = {"dtype": "u1", "scale_factor": 5.0, "_FillValue": 255}
+    write(later, append_dim="time")
+    np.testing.assert_array_equal(judged(nc)["v"], [1, 255, np.nan])
+
+
+def test_bytes_that_are_no_text_are_refused_as_strings(write, nc):
+    write(xr.Dataset({"v": ("time", ["a"])}))
+    with pytest.raises(ValueError, match="no utf-8"):
+        write(xr.Dataset({"v": ("time", [b"\xff"])}), append_dim="time")
+    assert judged(nc)["v"].values.tolist() == ["a"]
