@@ -131,7 +131,8 @@ with h5coord.File(sys.argv[1], "a", durability="process") as f:
         number += 1
         row = np.full(rows.maxshape[1], number)
         try:
-            armed = True
+            # On a loaded machine no call would end between two signals.
+            armed = number % 5 > 0
             place = rows.append(row) if number % 2 else f.transaction(lambda _: rows.append(row))
             armed = False
             print(number, place)
