@@ -120,8 +120,9 @@ def space(
 ) -> Space:
     """Opens the space of that name, and creates it if there is none.
 
-    `coordinator` is a URL or "local", and by default `H5COORD_URL`. Every range starts at a multiple of
-    `alignment`, and none ends past `max_address`. Both are fixed when the space is created.
+    `coordinator` is a URL or "local", and by default `H5COORD_URL`; `token` is by default `H5COORD_TOKEN`.
+    Every range starts at a multiple of `alignment`, and none ends past `max_address`. Both are fixed when the
+    space is created.
     """
     if not isinstance(name, str) or not name:
         raise failure("INVALID_ARGUMENT", f"A space's name is a string that is not empty, not {name!r}")

@@ -1,5 +1,6 @@
 """Signal handlers that use the file, as a job does when its scheduler warns it."""
 
+import gc
 import os
 import signal
 import socket
@@ -27,6 +28,8 @@ def signal_in(monkeypatch):
     """Has SIGUSR1 arrive in the main thread's next use of a socket method."""
 
     def arm(method):
+        # The finalizer of an earlier test's file would use a socket first, and swallow the handler's error.
+        gc.collect()
         real = getattr(socket.socket, method)
 
         def interrupted(*arguments):

@@ -49,8 +49,12 @@ def test_the_manual_s_first_example(installed, tmp_path):
 
 def test_the_manual_s_other_examples(installed, tmp_path):
     setting = """
-import h5coord
+import pathlib, h5coord, h5py
+with h5py.File("day2.h5", "w") as day:
+    day["entry/gain"] = 2
+other = h5py.File("day2.h5")
 f = h5coord.File("run.h5", "x")
+f["entry/gain"] = 1
 f.create_dataset("frames", (0, 2), "u2", maxshape=(None, 2))
 f.create_dataset("times", (0,), "f8", maxshape=(None,))
 f.attrs["count"] = 0
@@ -59,13 +63,14 @@ pixels, now, results = [3, 4], 1.5, [0.25, 0.5]
 def recalibrate(fencing_token):
     f.attrs["token"] = fencing_token
 """
-    _, anonymous, batch, transaction, snapshot, lock = examples("docs/python.md")
-    program = f"{setting}{anonymous}{batch}{transaction}{lock}f.attrs['row'] = row\nf.close()"
+    _, copy, anonymous, batch, transaction, snapshot, lock = examples("docs/python.md")
+    program = f"{setting}{copy}{anonymous}{batch}{transaction}{lock}f.attrs['row'] = row\nf.close()"
     installed.run("-c", program, cwd=tmp_path)
     with h5py.File(tmp_path / "run.h5") as f:
         assert (f["frames"][:].tolist(), f["times"][:].tolist()) == ([[3, 4]], [1.5])
         assert (f.attrs["count"], f.attrs["row"]) == (1, 0)
         assert f.attrs["token"] > 0
+        assert [f[name][()] for name in ("backup/gain", "days/1/gain", "days/2/entry/gain")] == [1, 2, 2]
         assert f["runs/17/frames"][:].tolist() == [3, 4]
         assert (f["log"][:].tolist(), f["run1"].attrs["seed"]) == ([0.25, 0.5], 1)
     shown = installed.run(
