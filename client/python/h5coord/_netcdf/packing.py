@@ -17,13 +17,12 @@ from xarray.conventions import encode_cf_variable
 from .._dtypes import Array, Dtype
 from .._errors import failure
 from .._h5py_names import check_enum_dtype, check_string_dtype
+from .calendars import NUMPY_CALENDARS, REAL_CALENDARS, calendar_name, same_moments
 from .model import NetcdfGroup, Variable
 
 _MISSING = ("_FillValue", "missing_value")
 _PACKING = ("scale_factor", "add_offset")
 _NOT_A_TIME = np.iinfo(np.int64).min
-#: The calendars in which NumPy's dates are encoded without cftime, which knows no nanoseconds.
-_NUMPY_CALENDARS = ("standard", "gregorian", "proleptic_gregorian")
 
 
 def kind_of(values: Array) -> str:
@@ -116,7 +115,9 @@ class Packing:
                         values, [each for each in _missing_values(encoding) if each in marks]
                     )
             present = values[~missing] if missing.any() else values
-            packed = self._narrow(self._numbers(present, attrs), present) if present.size else present
+            packed = (
+                self._narrow(self._numbers(present, attrs, encoding), present) if present.size else present
+            )
             packed = self._with_gaps(packed, missing)
         return packed.reshape(shape + packed.shape[1:])
 
@@ -154,7 +155,7 @@ class Packing:
         fixed = np.array(texts, f"S{width}")
         return fixed if self.width is None else fixed.view("S1").reshape(len(texts), width)
 
-    def _numbers(self, values: Array, attrs: Any) -> Array:
+    def _numbers(self, values: Array, attrs: Any, encoding: Any) -> Array:
         """In the file's units, and not yet packed."""
         kind, units, own_units = kind_of(values), self.attrs.get("units"), attrs.get("units")
         if kind == "O":
@@ -163,7 +164,7 @@ class Packing:
         if kind in "Mm":
             if not isinstance(units, str) or _is_date_unit(units) != (kind == "M"):
                 raise self._wrong_kind(values)
-            return self._times(values)
+            return self._times(self._in_calendar(values, encoding.get("calendar")) if kind == "M" else values)
         if kind not in "biuf":
             raise self._wrong_kind(values)
         # These settings are attributes where a dataset was opened without decoding.
@@ -175,7 +176,7 @@ class Packing:
                 raise self._wrong_kind(values)
             calendar = attrs.get("calendar", "standard")
             if (own_units, calendar) != (units, self.attrs.get("calendar", "standard")):
-                return self._times(decode_cf_datetime(values, own_units, calendar))
+                return self._times(self._in_calendar(decode_cf_datetime(values, own_units, calendar)))
         elif own_units is not None and units is not None and not np.array_equal(own_units, units):
             message = (
                 f"{self.name} has the units {units!r} in the file, not {own_units!r}. Convert the values."
@@ -183,11 +184,30 @@ class Packing:
             raise failure("INVALID_ARGUMENT", message)
         return values
 
+    def _in_calendar(self, dates: Array, declared: str | None = None) -> Array:
+        """xarray would keep the year, month and day, which in the file's calendar are another moment.
+
+        NumPy has no dates of a model's calendar, so its own stand for those where their encoding has `declared` it.
+        """
+        calendar = calendar_name(self.attrs.get("calendar", "standard"))
+        if dates.dtype.kind == "M":
+            if calendar in NUMPY_CALENDARS:
+                return dates
+            self._refuse_any(dates != dates.astype("M8[us]"), dates, "the calendar has no nanoseconds")
+            is_declared = calendar not in REAL_CALENDARS and calendar_name(declared or "") == calendar
+            own = {calendar if is_declared else "proleptic_gregorian"}
+        else:
+            own = {calendar_name(date.calendar) for date in dates}
+        if own == {calendar}:
+            return dates
+        if not own | {calendar} <= REAL_CALENDARS:
+            others = " and ".join(sorted(own - {calendar}))
+            message = f"{self.name} has the calendar {calendar} in the file, not {others}."
+            raise failure("INVALID_ARGUMENT", f"{message} Convert the dates, as with convert_calendar.")
+        return same_moments(dates, calendar)
+
     def _times(self, values: Array) -> Array:
         units, calendar = self.attrs["units"], self.attrs.get("calendar", "standard")
-        if values.dtype.kind == "M" and calendar.lower() not in _NUMPY_CALENDARS:
-            self._refuse_any(values != values.astype("M8[us]"), values, "the calendar has no nanoseconds")
-
         if values.dtype.kind in "Mm":
             fine = in_resolution_of(units, values)
             self._refuse_any(fine.astype(values.dtype) != values, values, "it is out of range")

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import cftime
 import h5py
 import hdf5plugin
 import netCDF4
@@ -206,8 +207,8 @@ def dates(*texts):
         (
             dates("2000"),
             {"units": "days since 2000-01-01", "calendar": "noleap"},
-            column(dates("2000-02-29")),
-            "day",
+            xr.Dataset({"v": xr.Variable("row", dates("2000-02-29"), encoding={"calendar": "noleap"})}),
+            "leap day",
         ),
         (dates("2000"), {}, column([5]), "not values of"),
         (np.array([1], "m8[h]"), {"units": "hours"}, column(np.array([90], "m8[m]")), "no whole number"),
@@ -223,6 +224,58 @@ def test_a_value_that_the_file_cannot_hold_is_refused(nc, first, encoding, secon
         with pytest.raises((ValueError, TypeError), match=why):
             h5coord.to_netcdf(xr.Dataset({"a": ("row", [2]), **second}), f, append_dim="row")
         assert (len(f["a"]), len(f["v"])) == (1, 1)
+
+
+def day(calendar, *fields):
+    return cftime.datetime(*fields, calendar=calendar)
+
+
+@pytest.mark.parametrize(
+    ("calendar", "given", "stored"),
+    [
+        ("standard", column([day("julian", 2000, 3, 1, 5, 6, 7, 8)]), (2000, 3, 14, 5, 6, 7, 8)),
+        ("standard", column([0], units="days since 2000-03-01", calendar="julian"), (2000, 3, 14)),
+        ("standard", column([day("proleptic_gregorian", 1582, 10, 14)]), (1582, 10, 4)),
+        ("proleptic_gregorian", column([day("standard", 1582, 10, 4)]), (1582, 10, 14)),
+        ("julian", column(dates("2000-03-14T05")), (2000, 3, 1, 5)),
+        ("gregorian", column(dates("2000-03-01")), (2000, 3, 1)),
+        ("proleptic_gregorian", column(dates("2000-03-01")), (2000, 3, 1)),
+        ("365_day", column([day("noleap", 2000, 3, 1)]), (2000, 3, 1)),
+    ],
+)
+def test_a_date_of_another_calendar_is_stored_as_the_same_moment(nc, calendar, given, stored):
+    encoding = {"v": {"calendar": calendar}}
+    with h5coord.File(nc, "w", durability="process") as f:
+        h5coord.to_netcdf(column([day(calendar, 2000, 1, 1)]), f, append_dim="row", encoding=encoding)
+        h5coord.to_netcdf(given, f, append_dim="row")
+    with netCDF4.Dataset(nc) as stock:
+        v = stock["v"]
+        assert netCDF4.num2date(v[1], v.units, v.calendar) == day(calendar, *stored)
+
+
+@pytest.mark.parametrize(
+    ("calendar", "given", "own"),
+    [
+        ("standard", column([day("noleap", 2000, 3, 1)]), "noleap"),
+        ("noleap", column([day("noleap", 2000, 3, 1), day("360_day", 2000, 3, 2)]), "360_day"),
+        ("noleap", column([0], units="days since 2000-03-01", calendar="360_day"), "360_day"),
+        ("360_day", column(dates("2000-03-01")), "proleptic_gregorian"),
+    ],
+)
+def test_dates_pass_neither_into_nor_out_of_a_model_s_calendar(nc, calendar, given, own):
+    with h5coord.File(nc, "w", durability="process") as f:
+        h5coord.to_netcdf(column([day(calendar, 2000, 1, 1)]), f, append_dim="row")
+        with pytest.raises(ValueError, match=f"v has the calendar {calendar} in the file, not {own}"):
+            h5coord.to_netcdf(given, f, append_dim="row")
+        assert len(f["v"]) == 1
+
+
+def test_numpy_s_dates_stand_for_those_of_the_model_s_calendar_that_the_encoding_names(nc):
+    encoding = {"v": {"calendar": "noleap"}}
+    with h5coord.File(nc, "w", durability="process") as f:
+        for text in ("2000-02-28", "2000-03-01"):
+            h5coord.to_netcdf(column(dates(text)), f, append_dim="row", encoding=encoding)
+    assert list(judged(nc)["v"].values) == [day("noleap", 2000, 2, 28), day("noleap", 2000, 3, 1)]
 
 
 def test_a_call_that_does_not_suit_the_file_changes_nothing(write, nc):
