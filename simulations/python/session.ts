@@ -1,4 +1,4 @@
-// The requests of the Python package, with its numbers, resends and transactions. It follows `_session.py` and
+// The requests of the Python package, with its numbers, resends and transactions. It follows `_session_requests.py` and
 // `_commits.py`.
 import { Mutex } from "async-mutex";
 import { fromWireError, H5CoordError, messageOf, type WireError } from "../../shared/errors.ts";
