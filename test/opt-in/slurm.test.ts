@@ -1,4 +1,4 @@
-// The job array of docs/cluster.md under Debian's Slurm, whose daemons run on hosts made of namespaces.
+// The job array of docs/reference/cluster.md under Debian's Slurm, whose daemons run on hosts made of namespaces.
 // It needs root, and the packages slurmctld, slurmd, slurm-client and munge. SLURM_TASKS shortens the array.
 import { randomBytes } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
@@ -9,7 +9,7 @@ import { runCli } from "../support/serve.ts";
 import { hdf5New, runPython } from "../support/tools.ts";
 
 const TASKS = Number(process.env.SLURM_TASKS ?? 200);
-const PAGE = readFileSync(new URL("../../docs/cluster.md", import.meta.url), "utf8");
+const PAGE = readFileSync(new URL("../../docs/reference/cluster.md", import.meta.url), "utf8");
 const firstExample = (language) => PAGE.match(`\`\`\`${language}\n([^]*?)\`\`\``)[1];
 
 // A site's Slurm ends all processes of a job by their cgroup. This one has no cgroups, so its epilog finds them by

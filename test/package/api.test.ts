@@ -25,7 +25,7 @@ test("each public name has a place in the docs", () => {
 });
 
 test("the page of errors has each code with its meaning", () => {
-  const { text } = pages.find(({ path }) => path === "docs/errors.md");
+  const { text } = pages.find(({ path }) => path === "docs/reference/errors.md");
   const rows = [...text.matchAll(/^\| `(\w+)` +\| (.*?) +\|$/gm)].map(([, code, meaning]) => [code, meaning]);
   expect(rows).toEqual(Object.entries(ERROR_CODES));
 });

@@ -1,4 +1,4 @@
-// SCREENSHOT=docs/status-page.png renews the picture in the docs.
+// SCREENSHOT=docs/images/status-page.png renews the picture in the docs.
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, openSync } from "node:fs";

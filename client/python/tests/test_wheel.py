@@ -42,7 +42,7 @@ def test_the_readme_s_example(installed, tmp_path):
 
 
 def test_the_manual_s_first_example(installed, tmp_path):
-    installed.run("-c", examples("docs/python.md")[0], cwd=tmp_path)
+    installed.run("-c", examples("docs/reference/python.md")[0], cwd=tmp_path)
     with h5py.File(tmp_path / "run.h5") as f:
         assert (f["entry/frames"].shape, f["entry/frames"].attrs["units"]) == ((1, 512, 512), "counts")
 
@@ -63,7 +63,7 @@ pixels, now, results = [3, 4], 1.5, [0.25, 0.5]
 def recalibrate(fencing_token):
     f.attrs["token"] = fencing_token
 """
-    _, copy, anonymous, batch, transaction, snapshot, lock = examples("docs/python.md")
+    _, copy, anonymous, batch, transaction, snapshot, lock = examples("docs/reference/python.md")
     program = f"{setting}{copy}{anonymous}{batch}{transaction}{lock}f.attrs['row'] = row\nf.close()"
     installed.run("-c", program, cwd=tmp_path)
     with h5py.File(tmp_path / "run.h5") as f:

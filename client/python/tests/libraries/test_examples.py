@@ -45,7 +45,7 @@ day = xr.Dataset({"t": ("time", [1.0, 2.0])}, {"time": pd.date_range("2030", per
 adata, frame = anndata.AnnData(np.eye(3)), pd.DataFrame({"x": [1.5]})
 """
     examples = re.findall(
-        r"```python\n(.*?)```", (PROJECT / "docs/python-libraries.md").read_text(), re.DOTALL
+        r"```python\n(.*?)```", (PROJECT / "docs/reference/python-libraries.md").read_text(), re.DOTALL
     )
     program = "".join((setting, *examples, "print(float(mean), again.X.sum())"))
     assert installed.run("-c", program, cwd=tmp_path) == "1.5 3.0\n"
