@@ -6,8 +6,6 @@ const common = {
   testTimeout: 120_000,
   hookTimeout: 120_000,
   setupFiles: ["test/support/setup.ts"],
-  // Some processes that tests start are written in TypeScript.
-  env: { NODE_OPTIONS: `--import=${import.meta.resolve("tsx")}` },
 };
 
 export default defineConfig({
@@ -24,7 +22,7 @@ export default defineConfig({
         },
       },
       ...suites.map((name) => ({ test: { ...common, name, include: [`test/${name}/**/*.test.ts`] } })),
-      { test: { ...common, env: {}, name: "opt-in", include: ["test/opt-in/*.test.ts"] } },
+      { test: { ...common, name: "opt-in", include: ["test/opt-in/*.test.ts"] } },
     ],
   },
 });

@@ -2,6 +2,7 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { onTestFinished } from "vitest";
+import { LOADER } from "../support/serve.ts";
 
 /**
  * Starts `count` processes, which end with the test. The function that it gives has all of them run a job at
@@ -9,7 +10,7 @@ import { onTestFinished } from "vitest";
  */
 export async function startWorkers(count) {
   const children = Array.from({ length: count }, () =>
-    fork(new URL("jobs.ts", import.meta.url), { execArgv: [], serialization: "advanced" }),
+    fork(new URL("jobs.ts", import.meta.url), { execArgv: LOADER, serialization: "advanced" }),
   );
   onTestFinished(() => children.forEach((child) => child.kill("SIGKILL")));
   const exits = children.map((child) =>

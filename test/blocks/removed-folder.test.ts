@@ -4,9 +4,8 @@ import { dirname, join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { open } from "../../client/index.ts";
 import { readTree } from "../support/libhdf5.ts";
-import { scratchFolder } from "../support/scratch.ts";
-import { runCli, startNode, startServe } from "../support/serve.ts";
-import { newClient, scratchFile, SLOW } from "./support.ts";
+import { runCli, startServe } from "../support/serve.ts";
+import { newClient, scratchFile, SLOW, writeAndCrash } from "./support.ts";
 
 const names = async (path) => Object.keys((await readTree(path)).members).sort();
 
@@ -16,22 +15,14 @@ test.each([
   ["its record", "owner"],
 ])("after %s is removed, a kill loses no commit, not even an earlier one", async (_, start) => {
   const path = scratchFile();
-  const script = `
-    import { readdirSync, readFileSync, rmSync } from "node:fs";
-    import { open } from "${new URL("../../client/index.ts", import.meta.url)}";
-    import { nodeEnvironment } from "${new URL("../../client/session/node-environment.ts", import.meta.url)}";
-    const [, path, start] = process.argv;
-    const file = await open(path, "a");
-    await file.flush();
-    (await nodeEnvironment().disk.open(path, "read")).tryLock("shared");
-    await file.createGroup("before");
-    const name = start && readdirSync(path + ".coord").find((name) => name.startsWith(start));
-    rmSync(path + ".coord/" + name, { recursive: true });
-    await file.createGroup("after");
-    for (const pid of [readFileSync(process.env.H5COORD_HOME + "/pid", "utf8"), process.pid]) process.kill(Number(pid), "SIGKILL");`;
-  const env = { H5COORD_HOME: scratchFolder() };
-  const { exited } = startNode(["--input-type=module", "-e", script, path, start], { env });
-  expect(await exited).toMatchObject({ signal: "SIGKILL" });
+  await writeAndCrash(
+    path,
+    "",
+    `await file.createGroup("before");
+    const name = "${start}" && fs.readdirSync("${path}.coord").find((name) => name.startsWith("${start}"));
+    fs.rmSync("${path}.coord/" + name, { recursive: true });
+    await file.createGroup("after")`,
+  );
   expect(await names(path)).toEqual([]);
   expect(await runCli(["recover", path])).toMatchObject({ status: 0 });
   expect(await names(path)).toEqual(["after", "before"]);

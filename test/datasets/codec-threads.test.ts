@@ -8,13 +8,13 @@ const pipelineOf = (name, parameters, chunkBytes, threads) =>
   new Pipeline([{ id: FILTER[name], name, optional: true, parameters }], chunkBytes, threads);
 const noise = (outputLength, seed = "") => createHash("shake128", { outputLength }).update(seed).digest();
 
-/** Work that is done within the turn in which it began has kept all other work waiting. */
+/** Work that ends with no turn of the event loop, on promises alone, has kept all other work waiting. */
 async function beside(work) {
-  let hasTurned = false;
-  setImmediate(() => (hasTurned = true));
-  const result = await work();
-  expect(hasTurned).toBe(true);
-  return Buffer.from(result);
+  let hasEnded = false;
+  const result = work().finally(() => (hasEnded = true));
+  for (let step = 0; step < 1000; step++) await Promise.resolve();
+  expect(hasEnded).toBe(false);
+  return Buffer.from(await result);
 }
 
 test.each([

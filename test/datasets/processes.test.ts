@@ -124,8 +124,7 @@ test.each([
 
 test("the threads example checks every value, for each number of threads", async () => {
   const example = fileURLToPath(new URL("../../examples/threads.js", import.meta.url));
-  const { status, stdout, stderr } = await startNode([example, "300000"], { env: { NODE_OPTIONS: "" } })
-    .exited;
+  const { status, stdout, stderr } = await startNode([example, "300000"]).exited;
   expect({ status, stderr }).toEqual({ status: 0, stderr: "" });
   expect(stdout.match(/\d+(?= threads: .* all right)/g)).toEqual(["1", "2", "4", "8", "16", "32"]);
 });

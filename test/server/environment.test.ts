@@ -6,7 +6,7 @@ import { Worker } from "node:worker_threads";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { nodeEnvironment } from "../../client/session/node-environment.ts";
 import { printable, printableLines } from "../../shared/terminal.ts";
-import { startNode } from "../support/serve.ts";
+import { LOADER, startNode } from "../support/serve.ts";
 
 const { clock, network, processes, random } = nodeEnvironment();
 const source = new URL("../../client/session/node-environment.ts", import.meta.url).href;
@@ -39,7 +39,14 @@ test("a process is dead only once it has ended, whatever its name", async () => 
 });
 
 test("a zombie is dead", async () => {
-  const parent = spawn("sh", ["-c", '"$@" & exec sleep 100', "sh", process.execPath, ...script(REPORT_SELF)]);
+  const parent = spawn("sh", [
+    "-c",
+    '"$@" & exec sleep 100',
+    "sh",
+    process.execPath,
+    ...LOADER,
+    ...script(REPORT_SELF),
+  ]);
   onTestFinished(() => void parent.kill());
   const id = JSON.parse(String((await once(parent.stdout, "data"))[0]));
   await expect.poll(() => processes.isDead(id), { timeout: 30_000 }).toBe(true);

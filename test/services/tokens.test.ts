@@ -37,7 +37,7 @@ function expectGrowing(tokens) {
 
 test("local tokens grow after a reboot that clears the temporary folder and sets the clock back", async () => {
   const home = join(scratchFolder(), "home");
-  const env = { ...process.env, NODE_OPTIONS: "", XDG_STATE_HOME: scratchFolder() };
+  const env = { ...process.env, XDG_STATE_HOME: scratchFolder() };
   const tokens = [];
   for (let boot = 0; boot < 2; boot++) {
     ensureOwnFolder(home, "H5COORD_HOME");

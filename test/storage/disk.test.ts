@@ -6,6 +6,7 @@ import { Worker } from "node:worker_threads";
 import { expect, onTestFinished, test } from "vitest";
 import { nodeDisk } from "../../shared/node/disk.ts";
 import { scratchFolder } from "../support/scratch.ts";
+import { LOADER } from "../support/serve.ts";
 import { opened } from "./support.ts";
 
 const diskModule = JSON.stringify(new URL("../../shared/node/disk.ts", import.meta.url).href);
@@ -74,7 +75,7 @@ test.runIf(process.platform === "linux")(
     const file = await openFile(path);
     const code = `const { nodeDisk } = await import(${diskModule});
     console.log((await nodeDisk.open(process.argv[1], "read")).tryLock("shared")); process.stdin.resume();`;
-    const child = spawn(process.execPath, ["--input-type=module", "-e", code, path]);
+    const child = spawn(process.execPath, [...LOADER, "--input-type=module", "-e", code, path]);
     onTestFinished(() => void child.kill());
     await once(child.stdout, "data");
     expect([file.tryLock("exclusive"), file.tryLock("shared")]).toEqual([false, true]);

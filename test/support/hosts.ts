@@ -20,7 +20,7 @@ export const STRANGER = { uid: 61_009, gid: 61_009, groups: [] };
 export const ROOT = { uid: 0, gid: 0, groups: [] };
 
 const SOURCE = fs.realpathSync(fileURLToPath(new URL("../..", import.meta.url)));
-const UNSET = ["H5COORD_HOME", "XDG_STATE_HOME", "XDG_RUNTIME_DIR", "NODE_OPTIONS", "TMPDIR"];
+const UNSET = ["H5COORD_HOME", "XDG_STATE_HOME", "XDG_RUNTIME_DIR", "TMPDIR"];
 
 const run = ([program, ...args]) => promisify(execFile)(program, args);
 const ip = (pid, command) => run(["nsenter", `--target=${pid}`, "--net", "ip", ...command.split(" ")]);

@@ -2,7 +2,7 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
-import { onTestFinished } from "vitest";
+import { expect, onTestFinished, vi } from "vitest";
 import { scratchFolder } from "./scratch.ts";
 import { startNode } from "./serve.ts";
 
@@ -19,10 +19,20 @@ const programFor = (library) => `
     console.log(JSON.stringify(answer));
   }`;
 
+/** A process that nobody has waited for stays as a zombie, with one thread. */
+function hasEnded(pid) {
+  try {
+    return /State:\s+Z[^]*Threads:\s+1\n/.test(readFileSync(`/proc/${pid}/status`, "utf8"));
+  } catch (error) {
+    if (error.code !== "ENOENT" && error.code !== "ESRCH") throw error;
+    return true;
+  }
+}
+
 /** Gives a function that runs the body of an async function in one new process, with `open`, `connect` and `fs`. */
 export function startJob({ env, prefix, library = LIBRARY }) {
   const { child, exited } = startNode(["--input-type=module", "-e", programFor(library)], {
-    env: { NODE_OPTIONS: "", ...env },
+    env,
     prefix,
   });
   const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
@@ -35,6 +45,14 @@ export function startJob({ env, prefix, library = LIBRARY }) {
     return value;
   };
   run.kill = () => child.kill("SIGKILL") && exited;
+  /** Both stop before either can notice, and have let go of their locks when it returns. */
+  run.killWithCoordinator = async () => {
+    const pid = Number(readFileSync(join(env.H5COORD_HOME, "pid"), "utf8"));
+    child.kill("SIGSTOP");
+    process.kill(pid, "SIGKILL");
+    await run.kill();
+    await vi.waitFor(() => expect(hasEnded(pid)).toBe(true), 60_000);
+  };
   return run;
 }
 

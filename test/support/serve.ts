@@ -2,17 +2,22 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
-import { fileURLToPath } from "node:url";
+import { fileURLToPath, pathToFileURL } from "node:url";
 import { onTestFinished } from "vitest";
 import { scratchFolder } from "./scratch.ts";
 
 export const cliPath = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 
+/** For a process that runs TypeScript. The others go without, since it takes longer to load than they do. */
+export const LOADER = ["--import", pathToFileURL(createRequire(import.meta.url).resolve("tsx")).href];
+
 /** Starts a process that is killed when the current test ends. `prefix` is a command that runs it. */
 export function startNode(args, { env = {}, cwd, prefix = [] } = {}) {
-  const [program, ...rest] = [...prefix, process.execPath, ...args];
+  const loader = args.some((arg) => /\.ts\b/.test(arg)) ? LOADER : [];
+  const [program, ...rest] = [...prefix, process.execPath, ...loader, ...args];
   const child = spawn(program, rest, { cwd, env: { ...process.env, ...env } });
   const output = { stdout: "", stderr: "" };
   for (const name of ["stdout", "stderr"])

@@ -46,7 +46,6 @@ function cluster(mount) {
       MOCK_FOLDER: folder,
       MOCK_HOST,
       H5COORD_HOME,
-      NODE_OPTIONS: "",
     };
     onTestFinished(() => killCoordinator(env));
     return env;

@@ -74,7 +74,7 @@ async function crash(user, path) {
 
 async function assertRecovers(user, path) {
   const result = await runCli(["recover", path], {
-    env: { ...homeOf(user), NODE_OPTIONS: "" },
+    env: homeOf(user),
     prefix: as(user),
   });
   expect(result).toMatchObject({ status: 0, stderr: "" });
@@ -179,7 +179,6 @@ test.each([
     args: ["--root", root],
     state,
     prefix: as(SERVICE),
-    env: { NODE_OPTIONS: "" },
   });
   const path = join(root, "run.h5");
   const job = startJob({ env, prefix: [...as(ALICE), ...after(`umask ${umask}`)] });
@@ -189,7 +188,7 @@ test.each([
 
 test("serve under its own account lets in a client that is root in a user namespace", async () => {
   const [root, state] = [folderWith(0o770, PROJECT), folderWith(0o700, PROJECT, SERVICE.uid)];
-  const options = { args: ["--root", root], state, prefix: as(SERVICE), env: { NODE_OPTIONS: "" } };
+  const options = { args: ["--root", root], state, prefix: as(SERVICE) };
   const { env } = await startServe(options);
   const path = join(root, "run.h5");
   const job = startJob({ env, prefix: [...as(ALICE), "unshare", "--map-root-user", ...after("umask 007")] });
