@@ -41,24 +41,32 @@ export function companionDisk(disk: Disk, file: string, creator?: Account): Disk
 }
 
 /** Gives a function that brings the folder up to date with the file's permissions, whenever those have changed. */
-export function permissionFollower(disk: Disk, file: string): () => Promise<void> {
+export function permissionFollower(
+  disk: Disk,
+  file: string,
+  inode: string,
+  openPeriod: string,
+): () => Promise<void> {
   const { permissions } = disk;
   const folder = ownerFolder(file);
   let followed: string | undefined;
   return async () => {
-    const data = await permissions?.of(file);
+    const data = await permissions?.of(file, inode);
     if (!permissions || !data || JSON.stringify(data) === followed) return;
     const [names, present] = [await disk.list(folder), await permissions.of(folder)];
-    // Whoever may write the file's parent can give a private folder of ours this name.
-    const maySet =
-      names.every((name) => USUAL_ENTRIES.test(name)) || (present && isNoWider(forFolder(data), present));
-    if (maySet) await permissions.set(folder, forFolder(data));
+    if (!present) return;
     for (const name of names) {
       if (!OWN_ENTRIES.test(name)) continue;
       const entry = `${folder}/${name}`;
       const isFolder = (await disk.status(entry))?.kind === "folder";
-      await permissions.set(entry, isFolder ? forFolder(data) : forCompanion(data));
+      // One that is more private than its folder has been moved here, by somebody who wants to read it.
+      await permissions.set(entry, isFolder ? forFolder(data) : forCompanion(data), present);
     }
+    // Whoever may write the file's parent can give a private folder of ours this name, even another file's.
+    const isUsual = (name: string): boolean =>
+      USUAL_ENTRIES.test(name) && (!name.startsWith("journal-") || name.includes(openPeriod));
+    const maySet = names.every(isUsual) || isNoWider(forFolder(data), present);
+    if (maySet) await permissions.set(folder, forFolder(data));
     if (maySet) followed = JSON.stringify(data);
   };
 }

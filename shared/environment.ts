@@ -154,12 +154,12 @@ export interface Disk {
 }
 
 export interface DiskPermissions {
-  /** Undefined when nothing is there. */
-  of(path: string): Promise<Permissions | undefined>;
+  /** Undefined when nothing is there, or a file with another `inode`. */
+  of(path: string, inode?: string): Promise<Permissions | undefined>;
   /** Those of a file that `creator`, by default this process, would make there. */
   ofNew(path: string, creator?: Account): Promise<Permissions>;
-  /** As far as the system allows. */
-  set(path: string, permissions: Permissions): Promise<void>;
+  /** As far as the system allows. What some of its `readers` cannot read now gets no new reader. */
+  set(path: string, permissions: Permissions, readers?: Permissions): Promise<void>;
   /** Whether the folder beside that file belongs to somebody who can neither write nor replace the file. */
   isStrangers(folder: string, file: string): Promise<boolean>;
 }

@@ -71,7 +71,10 @@ export interface OwnerRoute {
 
 async function routeFor(env: ClientEnvironment, owner: Owner): Promise<OwnerRoute> {
   if (owner.kind === "serve")
-    return { route: routeTo(env, owner.urls, { stateFolder: owner.stateFolder }), isOwner: true };
+    return {
+      route: routeTo(env, owner.urls, { stateFolder: owner.stateFolder, isHearsay: true }),
+      isOwner: true,
+    };
   const isOwner = (await seemsOurs(env, owner)) && !env.processes.isDead(owner.process);
   return { route: localRoute(env, isOwner ? owner.home : env.launcher.localHome()), isOwner };
 }

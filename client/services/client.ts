@@ -151,6 +151,7 @@ export async function connectClient(
     token: "any",
     ca: "any",
     stateFolder: "any",
+    isHearsay: "any",
   });
   const { name, leaseMs, reconnectTimeoutMs } = options;
   const target = url ?? configuredUrl(env);

@@ -22,8 +22,8 @@ export interface Launcher {
   startLocal(home: string): Promise<void>;
   /** Starts a dumper for a file that the coordinator cannot reach. */
   startDumper(endpoint: Endpoint, path: string): void;
-  /** The token that this user's `serve` keeps in that state folder, if it has listened on one of these URLs. */
-  savedToken(urls: readonly string[], stateFolder?: string): string | undefined;
+  /** If this user's `serve` of that state folder has listened on these URLs: the `given` token, else the one that it keeps. */
+  savedToken(urls: readonly string[], stateFolder?: string, given?: string): string | undefined;
 }
 
 /** What another process needs to close a writer's file for it. */

@@ -26,6 +26,8 @@ export interface Credentials {
   ca?: string;
   /** @internal */
   stateFolder?: string;
+  /** @internal The URLs come from a file that others may write, so the user has not chosen them. */
+  isHearsay?: boolean;
 }
 
 function parseUrls(text: string | readonly string[]): string[] {
@@ -58,10 +60,11 @@ export function routeTo(
 ): Route {
   if (typeof url === "string" && url.trim() === "local") return localRoute(env, env.launcher.localHome());
   const urls = parseUrls(url);
-  const { ca, stateFolder } = credentials;
-  const token = (): string | undefined =>
-    (credentials.token ?? env.variable("H5COORD_TOKEN"))?.trim() ||
-    env.launcher.savedToken(urls, stateFolder);
+  const { ca, stateFolder, isHearsay } = credentials;
+  const token = (): string | undefined => {
+    const given = (credentials.token ?? env.variable("H5COORD_TOKEN"))?.trim();
+    return (!isHearsay && given) || env.launcher.savedToken(urls, stateFolder, given);
+  };
   return {
     size: urls.length,
     starts: false,

@@ -261,7 +261,10 @@ export class Coordinator {
     const access = entrance === "internal" ? "write" : this.options.authorize(token);
     if (access) return { access };
     const what = token === undefined ? "The coordinator needs a token" : "The coordinator refused the token";
-    throw new H5CoordError("UNAUTHORIZED", `${what}. Set H5COORD_TOKEN, or pass the option "token".`);
+    throw new H5CoordError(
+      "UNAUTHORIZED",
+      `${what}. Set H5COORD_URL and H5COORD_TOKEN, or pass its URL with the option "token".`,
+    );
   }
 
   private dispatch(peer: PeerConnection, message: Message): void {

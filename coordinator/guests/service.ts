@@ -133,10 +133,10 @@ export class GuestService implements Service {
       if (await isThereNow(disk, knockPath(path, ownerId, reach))) knocks.push(reach);
     let offer = this.offers.get(epoch);
     if (!offer && knocks.length === 0) return;
-    const data = await disk.permissions?.of(path);
     const { inode } = epoch.file.state.facts;
+    const data = await disk.permissions?.of(path, inode);
     // The permissions of another file at the path say nothing of ours.
-    if ((await disk.status(path))?.inode !== inode) return;
+    if (disk.permissions ? !data : (await disk.status(path))?.inode !== inode) return;
     if (knocks.length === 0 && JSON.stringify(offer?.permissions) === JSON.stringify(data)) return;
     this.offers.set(epoch, (offer ??= { owned, epoch, reach: "loopback", tokens: {} }));
     if (knocks.includes("network")) offer.reach = "network";

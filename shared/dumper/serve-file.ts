@@ -75,7 +75,7 @@ async function trim(lease: HeldLease, held: HeldFile): Promise<boolean> {
 /** Returns when the file is finished, and its journal and folder are gone. */
 export async function serveFile(lease: HeldLease, held: HeldFile): Promise<void> {
   const { env, call, path, folder } = lease;
-  const followPermissions = permissionFollower(env.disk, path);
+  const followPermissions = permissionFollower(env.disk, path, held.journal.inode, held.journal.life);
   for (;;) {
     held.share();
     if (folder.term) await lease.announce(held.journal.sync);

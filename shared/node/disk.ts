@@ -14,7 +14,14 @@ import { FileLock } from "./file-lock.ts";
 import { fileSystemOf } from "./file-system.ts";
 import { flockHolders } from "./flock.ts";
 import { refreshAttributes, refreshName } from "./past-cache.ts";
-import { createFile, createFolder, permissionsOf, permissionsOfNew, setPermissions } from "./permissions.ts";
+import {
+  createFile,
+  createFolder,
+  permissionsOf,
+  permissionsOfInode,
+  permissionsOfNew,
+  setPermissions,
+} from "./permissions.ts";
 import { punchHole } from "./punch.ts";
 import { isInSharedFolder, isStrangersFolder, withoutLinks } from "./shared-folder.ts";
 import { writersOf } from "./writers.ts";
@@ -332,11 +339,12 @@ export const nodeDisk: Disk = {
       await unless(["EINVAL"], () => pooled.fsync(fd)).finally(() => fs.closeSync(fd));
     }),
   permissions: {
-    of: (path) => attempt("examine", path, () => permissionsOf(path)),
+    of: (path, inode) =>
+      attempt("examine", path, () => (inode ? permissionsOfInode(path, inode) : permissionsOf(path))),
     ofNew: (path, creator) => attempt("examine the folder of", path, () => permissionsOfNew(path, creator)),
-    set: (path, wanted) =>
+    set: (path, wanted, readers) =>
       attempt("set the permissions of", path, () =>
-        unless(["ENOENT"], () => withoutLinks(path, (safe) => setPermissions(safe, wanted))),
+        unless(["ENOENT"], () => withoutLinks(path, (safe) => setPermissions(safe, wanted, readers))),
       ),
     isStrangers: (folder, file) => attempt("examine", folder, () => isStrangersFolder(folder, file)),
   },

@@ -2,12 +2,14 @@
 import fs from "node:fs";
 import { dirname } from "node:path";
 import type { Account } from "../environment.ts";
-import { mapRights, modeOf, type Permissions, READ, underOwner, WRITE } from "../permissions.ts";
+import { isNoWider, mapRights, modeOf, type Permissions, READ, underOwner, WRITE } from "../permissions.ts";
 import { ownAccount } from "./account.ts";
 import { type Acl, isSameAcl, readAcl, writeAcl } from "./acl.ts";
 
 const { O_RDONLY, O_CREAT, O_EXCL, O_TRUNC, O_NOFOLLOW, O_NONBLOCK } = fs.constants;
-const SETGID = 0o2000;
+/** Linux's flag for a descriptor that only stands for a place, and needs no right to read. */
+export const O_PATH = 0o10000000;
+export const SETGID = 0o2000;
 /** We are not the owner, or an id has no number here, or the file system has no owners or modes. */
 const REFUSALS = ["EPERM", "EACCES", "EINVAL", "ENOTSUP", "ENOSYS"];
 
@@ -41,6 +43,33 @@ export function permissionsOf(path: string): Permissions | undefined {
   return found;
 }
 
+let descriptorPaths: boolean | undefined;
+
+export function hasDescriptorPaths(): boolean {
+  return (descriptorPaths ??= process.platform === "linux" && fs.existsSync("/proc/self/fd"));
+}
+
+function permissionsOfOpen(fd: number, path: string): Permissions {
+  const { uid, gid, mode } = fs.fstatSync(fd);
+  const acl = readAcl(hasDescriptorPaths() ? `/proc/self/fd/${fd}` : path, "access");
+  return { uid, gid, ...(acl ?? aclOfMode(mode)) };
+}
+
+/** The file is held meanwhile, since whoever may write its folder could put another in its place for an instant. */
+export function permissionsOfInode(path: string, inode: string): Permissions | undefined {
+  let found: Permissions | undefined;
+  succeeds(() => {
+    const fd = fs.openSync(path, hasDescriptorPaths() ? O_PATH : O_RDONLY | O_NONBLOCK);
+    try {
+      const { ino } = fs.fstatSync(fd, { bigint: true });
+      if (String(BigInt.asUintN(64, ino)) === inode) found = permissionsOfOpen(fd, path);
+    } finally {
+      fs.closeSync(fd);
+    }
+  }, ["ENOENT", "ENOTDIR"]);
+  return found;
+}
+
 /** What a file would get that `client`, by default this process, made at the path. */
 export function permissionsOfNew(path: string, client?: Account): Permissions {
   const own = ownAccount();
@@ -67,12 +96,14 @@ function grant(fd: number, path: string, wanted: Permissions): void {
 }
 
 /** Follows no link, since others may be able to put one there. Does nothing to what is gone or not ours to change. */
-export function setPermissions(path: string, wanted: Permissions): void {
+export function setPermissions(path: string, wanted: Permissions, readers?: Permissions): void {
   succeeds(() => {
     const fd = fs.openSync(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
     try {
       const stats = fs.fstatSync(fd);
-      if (stats.isDirectory() || stats.nlink === 1) grant(fd, path, wanted);
+      if (!stats.isDirectory() && stats.nlink !== 1) return;
+      const present = readers && permissionsOfOpen(fd, path);
+      if (!present || isNoWider(readers, present) || isNoWider(wanted, present)) grant(fd, path, wanted);
     } finally {
       fs.closeSync(fd);
     }

@@ -46,8 +46,12 @@ export function savedUrl(): string | undefined {
 }
 
 /** The folder's name may come from a file that others can write, so the token goes only where its own server listens. */
-export function savedToken(urls: readonly string[], stateFolder?: string): string | undefined {
+export function savedToken(
+  urls: readonly string[],
+  stateFolder?: string,
+  given?: string,
+): string | undefined {
   const known = new Set(savedUrls(stateFolder).map((url) => new URL(url).origin));
   if (!urls.every((url) => known.has(new URL(url).origin))) return undefined;
-  return ownFile(stateFolder, TOKEN_FILE, (text) => text.trim());
+  return given || ownFile(stateFolder, TOKEN_FILE, (text) => text.trim());
 }

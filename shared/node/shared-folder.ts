@@ -5,16 +5,11 @@ import { createRequire } from "node:module";
 import { dirname } from "node:path";
 import { H5CoordError } from "../errors.ts";
 import { WRITE } from "../permissions.ts";
-import { permissionsOf } from "./permissions.ts";
+import { hasDescriptorPaths, O_PATH, permissionsOf, SETGID } from "./permissions.ts";
 
 const { O_RDONLY, O_DIRECTORY, O_NOFOLLOW } = fs.constants;
-/** Linux's flag for a descriptor that only stands for a place, and needs no right to read. */
-const O_PATH = 0o10000000;
 const STICKY = 0o1000;
-const SETGID = 0o2000;
 const IN_FOLDER = /^(.+\.coord)\/([^/]+(?:\/[^/]+)?)$/s;
-
-let hasDescriptorPaths: boolean | undefined;
 
 export function isInSharedFolder(path: string): boolean {
   return IN_FOLDER.test(path);
@@ -39,8 +34,7 @@ export async function withoutLinks<T>(
 ): Promise<T> {
   const [, top, rest] = IN_FOLDER.exec(path) ?? [];
   if (top === undefined && !(isFolder && path.endsWith(".coord"))) return call(path);
-  hasDescriptorPaths ??= process.platform === "linux" && fs.existsSync("/proc/self/fd");
-  const flags = O_DIRECTORY | O_NOFOLLOW | (hasDescriptorPaths ? O_PATH : O_RDONLY);
+  const flags = O_DIRECTORY | O_NOFOLLOW | (hasDescriptorPaths() ? O_PATH : O_RDONLY);
   const names = rest?.split("/") ?? [];
   const held: number[] = [];
   let [safe, shown] = [top ?? path, top ?? path];
@@ -51,7 +45,7 @@ export async function withoutLinks<T>(
       } catch (error) {
         throw isLink(safe, shown) ?? error;
       }
-      safe = `${hasDescriptorPaths ? `/proc/self/fd/${held.at(-1)}` : safe}/${name}`;
+      safe = `${hasDescriptorPaths() ? `/proc/self/fd/${held.at(-1)}` : safe}/${name}`;
       shown += `/${name}`;
     }
     return await call(safe);

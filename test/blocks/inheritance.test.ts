@@ -76,7 +76,7 @@ test("the entry that keeps a file to one host is as open as the file", async () 
   const pin = `${path}.coord/host`;
   expect([modeOf(pin), ...modesIn(pin)]).toEqual(["770", "660"]);
   chmodSync(path, 0o600);
-  await permissionFollower(disk, path)();
+  await permissionFollower(disk, path, (await disk.status(path)).inode, "")();
   expect(modeOf(pin)).toBe("700");
 });
 

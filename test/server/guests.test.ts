@@ -194,25 +194,54 @@ test("a record does not choose where the token of a named serve goes", async () 
   onTestFinished(() => void vi.unstubAllEnvs());
   const { route } = await routeToOwner(nodeEnvironment(), path);
   expect(route.endpoint()).toMatchObject({ urls: ["ws://127.0.0.1:1"], token: "secret" });
+  vi.stubEnv("H5COORD_URL", undefined);
+  const unnamed = await routeToOwner(nodeEnvironment(), path);
+  expect(unnamed.route.endpoint()).toEqual({ urls: owner.urls, token: undefined });
 });
 
-test("a private folder that has been given the name run.h5.coord stays private", async () => {
+/** A file with a private folder. `modeAfter` changes its mode, and gives that of the folder or of an entry. */
+async function followedFile() {
   const path = join(scratchFolder(), "run.h5");
-  const folder = `${path}.coord`;
-  const follow = permissionFollower(env.disk, path);
-  const modeAfter = async (mode) => {
-    fs.chmodSync(path, mode);
-    await follow();
-    return fs.statSync(folder).mode & 0o777;
-  };
+  const [folder, openPeriod] = [`${path}.coord`, "1".repeat(32)];
   fs.writeFileSync(path, "");
   fs.mkdirSync(folder, 0o700);
-  fs.writeFileSync(`${folder}/notes`, "private");
-  expect(await modeAfter(0o660)).toBe(0o700);
-  fs.renameSync(`${folder}/notes`, `${folder}/lock`);
-  expect(await modeAfter(0o660)).toBe(0o770);
-  fs.writeFileSync(`${folder}/stray`, "");
-  expect(await modeAfter(0o600)).toBe(0o700);
+  const follow = permissionFollower(env.disk, path, (await env.disk.status(path)).inode, openPeriod);
+  const modeAfter = async (mode, name = "") => {
+    fs.chmodSync(path, mode);
+    await follow();
+    return fs.statSync(join(folder, name)).mode & 0o777;
+  };
+  return { path, folder, journal: `journal-${openPeriod}`, modeAfter };
+}
+
+test.each(["notes", `journal-${"2".repeat(32)}`])(
+  "a private folder with %s that has been given the name run.h5.coord stays private",
+  async (name) => {
+    const { folder, modeAfter } = await followedFile();
+    fs.writeFileSync(`${folder}/${name}`, "private");
+    expect(await modeAfter(0o660)).toBe(0o700);
+    fs.renameSync(`${folder}/${name}`, `${folder}/lock`);
+    expect(await modeAfter(0o660)).toBe(0o770);
+    fs.writeFileSync(`${folder}/stray`, "");
+    expect(await modeAfter(0o600)).toBe(0o700);
+  },
+);
+
+test("a private file that has been moved into the folder stays private, while the journal follows", async () => {
+  const { folder, journal, modeAfter } = await followedFile();
+  fs.writeFileSync(`${folder}/${journal}`, "", { mode: 0o600 });
+  expect(await modeAfter(0o660, journal)).toBe(0o660);
+  fs.writeFileSync(`${folder}/lock`, "private", { mode: 0o600 });
+  expect(await modeAfter(0o666, "lock")).toBe(0o600);
+  expect(await modeAfter(0o666, journal)).toBe(0o666);
+  expect(await modeAfter(0o600, journal)).toBe(0o600);
+});
+
+test("the folder does not follow another file that has been put at the path", async () => {
+  const { path, modeAfter } = await followedFile();
+  fs.renameSync(path, `${path}.moved`);
+  fs.writeFileSync(path, "");
+  expect(await modeAfter(0o666)).toBe(0o700);
 });
 
 test("a huge record is damaged, and is not read", async () => {

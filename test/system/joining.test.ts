@@ -33,6 +33,26 @@ const listening = async (host) =>
 const appendFrom = (host, user, path, value) =>
   runCli(["append", `${path}:/rows`], { ...host.as(user), input: `${value}\n` });
 
+test("a guest's copy of a part of another file shows a colleague's coordinator that part alone", async () => {
+  const { path, folder, hosts } = await cluster(2);
+  const alice = await startWriter(hosts[0], ALICE, path);
+  const bob = startPythonJob(hosts[1].as(BOB));
+  const [own, linked] = [join(folder, "own.h5"), join(folder, "linked.h5")];
+  await bob(
+    `import h5py; h = h5py.File("${linked}", "w"); h["values"] = [3, 4]; h.close(); h = h5py.File("${own}", "w"); h["private"] = [0]; h["a/part/x"] = [1, 2]; h["a/part/far"] = h5py.ExternalLink("${linked}", "values"); h["a/part"].attrs["to"] = h["a/part/x"].ref; None`,
+  );
+  // It notes the files that Alice's coordinator gets an answer about.
+  await bob(
+    `from h5coord._lending import Lender; shown = set(); answer = Lender.answer; f = h5coord.File("${path}", "a"); Lender.answer = lambda self, questions: (answer(self, questions), self._destination is f and shown.update(each.path for each in self._files.values()))[0]; None`,
+  );
+  await bob(`f.copy(h["a/part"], "copied", expand_external=True); f.close(); None`);
+  expect(await bob("sorted(shown)")).toEqual([expect.stringMatching(/\/extract\.h5$/)]);
+  await alice("await file.close()");
+  const judge = `import h5py, sys; f = h5py.File(sys.argv[1]); g = f["copied"]
+print(list(f), g["x"][:], g["far"][:], g["far"].file == f, f[g.attrs["to"]].name)`;
+  expect(await runPython(hdf5Old, judge, path)).toBe("['copied', 'rows'] [1 2] [3 4] True /copied/x\n");
+});
+
 test("a port opens only when somebody asks, no wider than needed, and closes with the file", async () => {
   const { path, hosts } = await cluster(2);
   const [one, two] = hosts;

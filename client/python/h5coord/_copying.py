@@ -3,15 +3,16 @@
 import contextlib
 import os
 import posixpath
+import tempfile
 import warnings
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import h5py
 
 from ._attributes import text_of
 from ._channel import Again
 from ._errors import Raises, failure
-from ._lending import Lender, LentFile, lend_h5coord, lend_h5py, lend_path
+from ._lending import ForeignOwner, Lender, LentFile, lend_h5coord, lend_h5py, lend_path
 from ._link import Message
 from ._object import Object
 from ._session import Session
@@ -19,10 +20,11 @@ from ._session import Session
 if TYPE_CHECKING:
     from ._group import Group
 
+_Source: TypeAlias = Object | h5py.HLObject | str
 _RAISES: Raises = {"NOT_FOUND": RuntimeError, "EXISTS": RuntimeError, "READ_ONLY": RuntimeError}
 
 
-def _find_source(group: "Group", source: object) -> "tuple[Object | h5py.HLObject | str, str | None]":
+def _find_source(group: "Group", source: object) -> tuple[_Source, str | None]:
     """An object, or the path of a file, and the name that its copy has by default."""
     if isinstance(source, Object | h5py.HLObject):
         if not source:
@@ -42,7 +44,7 @@ def _find_source(group: "Group", source: object) -> "tuple[Object | h5py.HLObjec
     return path, os.path.splitext(os.path.basename(path))[0]
 
 
-def _lend(source: "Object | h5py.HLObject | str", into: "Group") -> tuple[LentFile, int | None, str]:
+def _lend(source: _Source, into: "Group") -> tuple[LentFile, int | None, str]:
     """Also gives the object's address, or None for the root group, and its path."""
     if isinstance(source, str):
         return lend_path(source, into.file), None, "/"
@@ -100,6 +102,36 @@ def _import(into: "Group", lender: Lender, args: Message) -> list[str]:
     return notes
 
 
+def _opens_others(args: Message) -> bool:
+    return bool(args["options"]["materialize"] or args["options"]["expandExternal"])
+
+
+def _copy_lent(source: _Source, into: "Group", args: Message, *, is_extract: bool = False) -> list[str]:
+    lent, address, path = _lend(source, into)
+    leaves_out = path != "/" or args["options"]["shallow"] or args["options"]["withoutAttrs"]
+    lender = Lender(
+        lent, into.file, opens_others=_opens_others(args), is_partial=leaves_out and not is_extract
+    )
+    with contextlib.closing(lender):
+        return _import(into, lender, {**args, "file": lent.path, "address": address, "path": path})
+
+
+def _copy_extract(source: _Source, into: "Group", args: Message) -> list[str]:
+    """This user's own coordinator first puts the copy into a private file, which is all that the owner gets to see."""
+    # The same path keeps what soft links and references within the source mean.
+    path = "/" if isinstance(source, str) else source.name or ""
+    path = path if path.startswith("/") else "/anonymous"
+    as_it_is = {choice: is_on and choice == "expandRefs" for choice, is_on in args["options"].items()}
+    with (
+        tempfile.TemporaryDirectory(prefix="h5coord-copy-") as folder,
+        type(into.file)(
+            os.path.join(folder, "extract.h5"), "x", coordinator="local", durability="process"
+        ) as extract,
+    ):
+        notes = _copy_lent(source, extract, {**args, "to": path})
+        return notes + _copy_lent(extract[path], into, {**args, "options": as_it_is}, is_extract=True)
+
+
 def copy(group: "Group", given: object, into: "Group", path: str | None, choices: dict[str, bool]) -> None:
     """A path that is `given` starts at `group`. Without `path`, the copy is named as its source is."""
     session = into._session
@@ -108,13 +140,13 @@ def copy(group: "Group", given: object, into: "Group", path: str | None, choices
     if path is None and not name:
         raise failure("INVALID_ARGUMENT", "The source has no name of its own, so its copy needs one")
     args: Message = {"to": name if path is None else text_of(path), "options": choices}
-    opens_others = choices["materialize"] or choices["expandExternal"]
-    if isinstance(source, Object) and source.file.filename == into.file.filename and not opens_others:
+    if isinstance(source, Object) and source.file.filename == into.file.filename and not _opens_others(args):
         args.update({"from": ".", "start": source._session.name(source._place)})
         session.change("copy", into._place, args, None, _RAISES)
         return
-    lent, address, source_path = _lend(source, into)
-    with contextlib.closing(Lender(lent, into.file, opens_others=opens_others)) as lender:
-        notes = _import(into, lender, {**args, "file": lent.path, "address": address, "path": source_path})
+    try:
+        notes = _copy_lent(source, into, args)
+    except ForeignOwner:
+        notes = _copy_extract(source, into, args)
     for note in notes:
         warnings.warn(note, RuntimeWarning, stacklevel=3)

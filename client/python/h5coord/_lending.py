@@ -1,6 +1,7 @@
 """The files that a copy reads. The engine opens none of them: this process does, and answers its questions."""
 
 import os
+import stat
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -88,16 +89,34 @@ def lend_path(path: str, beside: "File", *, is_remote: bool = False) -> LentFile
     return lent
 
 
+class ForeignOwner(Exception):
+    """The questions may be another user's, and their answers could show more than the copy is to hold."""
+
+
+def _may_have_foreign_owner(file: "File") -> bool:
+    if not file._session.channel.route.certificate:
+        return False
+    with disk_errors(file.filename):
+        found = os.stat(file.filename)
+    # The group's bits also bound what an access control list gives.
+    return found.st_uid != os.geteuid() or bool(found.st_mode & (stat.S_IWGRP | stat.S_IWOTH))
+
+
 class Lender:
     """The source of one copy is file 0. Those that its links and virtual datasets lead to follow."""
 
-    def __init__(self, source: LentFile, destination: "File", *, opens_others: bool) -> None:
+    def __init__(
+        self, source: LentFile, destination: "File", *, opens_others: bool, is_partial: bool
+    ) -> None:
         self._files = {0: source}
         self._last_number = 0
         self._destination = destination
         self._opens_others = opens_others
+        self._shows_more = opens_others or is_partial
 
     def answer(self, questions: list[Message]) -> tuple[list[object], list[Buffer]]:
+        if self._shows_more and _may_have_foreign_owner(self._destination):
+            raise ForeignOwner
         answers: list[object] = []
         parts: list[Buffer] = []
         for question in questions:

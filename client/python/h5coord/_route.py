@@ -64,7 +64,7 @@ def _command_line() -> list[str] | None:
     return [found] if (found := shutil.which("h5coord")) else None
 
 
-def _run_command(*arguments: str, home: str | None = None) -> str:
+def _run_command(*arguments: str, home: str | None = None, token: str | None = None) -> str:
     line = _command_line()
     if line is None:
         raise failure(
@@ -76,6 +76,8 @@ def _run_command(*arguments: str, home: str | None = None) -> str:
     variables = {name: value for name, value in os.environ.items() if name != "NODE_OPTIONS"}
     if home:
         variables["H5COORD_HOME"] = home
+    if token:
+        variables["H5COORD_TOKEN"] = token
     try:
         done = subprocess.run(
             [*line, *arguments], stdin=subprocess.DEVNULL, capture_output=True, text=True, env=variables
@@ -147,14 +149,15 @@ class Route:
     @staticmethod
     def to_owner(path: str, token: str | None) -> "tuple[Route, bool]":
         """Also tells whether it leads to the owner. If that is gone, it leads to the coordinator that is next."""
-        endpoint = json.loads(_run_command("endpoint", path))
-        return Route._of(endpoint, token), endpoint.get("isOwner", False)
+        # Others may have written the record, so the command decides whether the token goes where that says.
+        endpoint = json.loads(_run_command("endpoint", path, token=token))
+        return Route._of(endpoint), endpoint.get("isOwner", False)
 
     @staticmethod
-    def _of(endpoint: Message, token: str | None = None) -> "Route":
+    def _of(endpoint: Message) -> "Route":
         if "home" in endpoint:
             return Route.local(endpoint["home"])
-        return Route(tuple(endpoint["urls"]), token or endpoint.get("token"))
+        return Route(tuple(endpoint["urls"]), endpoint.get("token"))
 
 
 def service_route(what: str, coordinator: str | None, token: str | None) -> Route:
