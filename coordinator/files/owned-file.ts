@@ -151,10 +151,14 @@ export class OwnedFile {
   }
 
   loadJournal(openPeriod: string, reply: Reply<DumpCalls["loadJournal"]["reply"]>): void {
+    const dumper = this.lease.peer;
     this.journals.step(reply, async () => {
+      // The next dumper may have no term yet.
+      if (this.lease.peer !== dumper) throw epochEnded(this.path);
       if (!this.epoch) {
         if (!(await this.replay(openPeriod).catch(withWayOut))) return {};
         this.recovered = true;
+        this.context.log.info({ file: this.path }, "journal replayed");
       }
       const journal = journalFacts(this.loaded());
       if (journal.life === openPeriod) return { journal };
@@ -309,8 +313,8 @@ export class OwnedFile {
     const epoch = this.release();
     this.journals.step({ ok: ignore, fail: ignore }, async () => {
       await epoch?.file.journal.close();
-      // One that was being loaded meanwhile has no dumper either.
-      if (!this.lease.peer) await this.release()?.file.journal.close();
+      // One that was being loaded meanwhile belongs to the former dumper's term, even if the next dumper has come.
+      if (this.epoch) await this.release()?.file.journal.close();
     });
   }
 

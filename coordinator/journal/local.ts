@@ -269,8 +269,15 @@ export function folderJournals(env: Environment, folder: string, signpost?: Sign
         await env.disk.remove(place.temporary);
         return undefined;
       }
-      const file = await env.disk.open(place.path, "write");
-      return closingOnFailure(file, () => recover(place, file));
+      // The name may lead to a successor's copy by now, so the term is confirmed with the file open.
+      const file = await env.disk.open(place.path, "write").catch(async (error: unknown) => {
+        await signpost?.term?.confirm();
+        throw error;
+      });
+      return closingOnFailure(file, async () => {
+        await signpost?.term?.confirm();
+        return recover(place, file);
+      });
     },
   };
 }

@@ -7,7 +7,8 @@
 //    has the write, or nobody is told of it.
 // 4. An owner gives a file a name by writing a draft, reading the fence, and renaming the draft. Its successor removes
 //    its drafts after the mark. So no late rename succeeds.
-// 5. A successor goes on in a copy of the journal, unless no predecessor can be left. Late writes reach only the original.
+// 5. A successor goes on in a copy of the journal, unless no predecessor can be left. Late writes reach only the original,
+//    since an owner reads the fence between opening the journal and changing it.
 // 6. Whoever removes the folder or begins another open period first ends all terms, in the same way.
 import { withFile } from "../disk-io.ts";
 import type { Disk } from "../environment.ts";
