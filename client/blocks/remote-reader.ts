@@ -65,13 +65,12 @@ export class RemoteReader {
       (hold) => {
         const release = (): void => void relay.confirm(hold, true).catch(ignore);
         const held = new Held(storage, () => relay.confirm(hold, false));
-        // A hold is given only for a file that has no writers.
         return snapshotAtRest(
           held,
           path,
           format,
           () => release,
-          async () => false,
+          () => relay.hasFolder(),
         ).catch((error: unknown) => {
           release();
           throw error;

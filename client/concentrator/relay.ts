@@ -63,6 +63,11 @@ export class Relay {
     await this.link.repeatedly((send) => send("io.confirm", { hold, release }));
   }
 
+  /** Whether the file has a `.coord` folder. */
+  async hasFolder(): Promise<boolean> {
+    return (await this.link.repeatedly((send) => send("io.hasFolder", {}))).hasFolder;
+  }
+
   /** Fails the calls that wait for this coordinator with `CLOSED`. Those of subfiles go on. */
   disconnect(): void {
     this.link.close();

@@ -1,8 +1,10 @@
 // The shared flock of a file at rest, which a concentrator holds for a reader that does not have the file.
+import { isThereNow } from "../../shared/disk-io.ts";
 import type { FileFormat } from "../../shared/dumper/file-format.ts";
 import type { Environment } from "../../shared/environment.ts";
 import { H5CoordError, hasCode } from "../../shared/errors.ts";
 import { LIMITS } from "../../shared/limits.ts";
+import { ownerFolder } from "../../shared/protocol/owner.ts";
 import { type DataFile, openDataFile } from "../../shared/storage/data-file.ts";
 import { DataReader, type Writers } from "../../shared/transactions/reader.ts";
 import { ignore } from "../../shared/wait.ts";
@@ -53,6 +55,10 @@ export class Holds {
     if (!release) return;
     this.releases.delete(id);
     end();
+  }
+
+  hasFolder(): Promise<boolean> {
+    return isThereNow(this.env.disk, ownerFolder(this.path));
   }
 
   releaseAll(): void {

@@ -158,6 +158,9 @@ export class ConcentratorService implements Service {
       this.handleOfKind(peer, FileHandle).holds.confirm(hold, release);
       return {};
     });
+    this.on("io.hasFolder", "read", async (peer) => ({
+      hasFolder: await this.handleOfKind(peer, FileHandle).holds.hasFolder(),
+    }));
   }
 
   private async openFile(

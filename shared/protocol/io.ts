@@ -34,6 +34,8 @@ export const ioRequests = {
   "io.hold": z.object({ format, unjoined: z.boolean() }),
   /** Fails unless the hold has lasted until now. */
   "io.confirm": z.object({ hold: randomId, release: z.boolean() }),
+  /** Writers who come during a hold make the folder first, and may then write past the file's end. */
+  "io.hasFolder": z.object({}),
 };
 
 /** How many bytes of reads and writes the connection may have under way. */
@@ -62,6 +64,7 @@ interface IoReplies {
   /** No `hold` for a file that has an owner. */
   "io.hold": { hold?: string };
   "io.confirm": object;
+  "io.hasFolder": { hasFolder: boolean };
 }
 
 export type IoCalls = Calls<typeof ioRequests, IoReplies>;

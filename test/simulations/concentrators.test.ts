@@ -1,5 +1,6 @@
 // Writes that a concentrator carries out late, and the bounds on what it holds. Each scene fails without its safeguard.
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { Relay } from "../../client/concentrator/relay.ts";
 import { Window } from "../../client/concentrator/window.ts";
 import { Flow } from "../../coordinator/concentrator/flow.ts";
 import { SharedFile } from "../../coordinator/concentrator/shared-files.ts";
@@ -165,6 +166,30 @@ test("a file that is served again after its seal still waits for late writes to 
     await sealed;
     await world.sleep(3000);
     expect(readies).toEqual([true, true]);
+  }));
+
+test("a remote snapshot of a file at rest has nothing of a writer who comes while it is taken", () =>
+  passes(async (world) => {
+    const where = deploy(world, "serve --root");
+    const append = async (process) => {
+      const file = await open(process, PATH, "a");
+      await (await framesOf(file)).append(frame(1));
+      return file;
+    };
+    await world.run("first writer", async (process) => (await append(process)).close(), where);
+    const { length } = world.files.readFile(PATH);
+    const read = async (process) => {
+      const file = await open(process, PATH, "r");
+      const spy = vi.spyOn(Relay.prototype, "size").mockImplementation(async function () {
+        spy.mockRestore();
+        await world.run("second writer", append, where);
+        return this.size();
+      });
+      onTestFinished(() => spy.mockRestore());
+      return (await file.binding.file.blocks.snapshot()).size();
+    };
+    expect(await world.run("reader", read, remote(where))).toBe(length);
+    expect(world.files.readFile(PATH).length).toBeGreaterThan(length);
   }));
 
 test("a crowd of writers shares one budget at the concentrator", async () => {

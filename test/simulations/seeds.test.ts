@@ -73,6 +73,19 @@ test("succession passes 30 seeds", { timeout: 600_000 }, async () => {
   );
 });
 
+test("concentrators passes 15 seeds", { timeout: 600_000 }, async () => {
+  const results = await runSeeds("concentrators", Array(15).keys());
+  const reasons = ["no file system", "file system", "subfiles"].map(
+    (why) => `concentrators because of: ${why}`,
+  );
+  expect(results.flatMap(({ events }) => events.map(({ text }) => text))).toEqual(
+    expect.arrayContaining(reasons),
+  );
+  expect(results.flatMap(({ counts }) => Object.keys(counts))).toEqual(
+    expect.arrayContaining(["audits", "stock views"]),
+  );
+});
+
 // A seed's run changes with the code, so found-bugs.test.ts also makes each of their faults happen on purpose.
 test.each([
   [
