@@ -96,7 +96,7 @@ export function newerFormat(what: string, version: number | string): H5CoordErro
 }
 
 export function snapshotEnded(): H5CoordError {
-  const why = "its holder was silent for longer than its lease, or its coordinator was restarted";
+  const why = "its holder was silent for longer than its lease, or its coordinator was restarted or replaced";
   return new H5CoordError("SNAPSHOT_ENDED", `The snapshot has ended: ${why}. Take a new one.`);
 }
 

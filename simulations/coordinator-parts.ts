@@ -40,8 +40,20 @@ export function environmentOf({ env, world }: SimProcess): ClientEnvironment {
   return { ...env, subfileHosts: subfileHosts(env, world.concentrators, { token: TOKEN }) };
 }
 
+/** The coordinator that has last had a file. */
+const holders = new WeakMap<World, SimProcess>();
+
+/** A successor may have been running for long, so the count of coordinators does not show that it has come. */
+function countChangesOfOwner(process: SimProcess, message: string): void {
+  if (message !== "file opened" && message !== "journal replayed") return;
+  const { world } = process;
+  if ((holders.get(world) ?? process) !== process) world.count("changes of owner");
+  holders.set(world, process);
+}
+
 export function serviceContext(process: SimProcess): Omit<ServiceContext, "journals"> {
   const log = (fields: object, message: string): void => {
+    countChangesOfOwner(process, message);
     if (process.world.detailed) process.trace("log", `${message} ${JSON.stringify(fields)}`);
   };
   return { env: process.env, log: { info: log, warn: log }, onFatal: (error) => die(process, error) };

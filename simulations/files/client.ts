@@ -79,11 +79,14 @@ export class FileClient<File extends WorkloadHandle> {
     const missing = !process.world.files.exists(workload.path);
     const mode = habits.readOnly && !missing ? "r" : "a";
     const held = process.world.network.hasGuests ? ["FILE_IN_USE", "OWNED_ELSEWHERE"] : ["FILE_IN_USE"];
+    // A dumper also stands still while it waits for the concentrator of a subfile.
+    const stoppages: readonly FaultKind[] =
+      process.world.concentrators.length > 0 ? STOPPAGES : ["pause", "block"];
     // Until someone has used the file, a power cut may take its name away.
     const excused = (code: string): boolean =>
       code === "UNREACHABLE" ||
       // Only a journal that is being served can be taken from a stopped dumper. One that claims or finishes the file holds up opens.
-      (held.includes(code) && process.world.faults.seen("pause", "block")) ||
+      (held.includes(code) && process.world.faults.seen(...stoppages)) ||
       (code === "NOT_FOUND" && mode === "r" && !process.world.files.exists(workload.path));
     let file: File | undefined;
     await this.attempt(stage.history.begin(process, `open ${mode}`), excused, async () => {

@@ -1,6 +1,6 @@
 // Clients take snapshots, keep them while others write, and read them piece by piece. All that one snapshot shows is
 // read by one call of the history, which ends when the snapshot has been taken.
-import { hasCode } from "../../shared/errors.ts";
+import { hasCode, messageOf } from "../../shared/errors.ts";
 import { checkFile, type CheckResult } from "../../shared/hdf5/check/check-file.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import { MemoryStorage } from "../../shared/storage/memory-storage.ts";
@@ -15,6 +15,7 @@ import type { FileLayout } from "./model.ts";
 /** A holder renews its lease a few times within it, by a clock that may drift. */
 const MIN_SILENCE_MS = 0.7 * LIMITS.snapshotLeaseMs;
 const PAST_THE_LEASE_MS = 1.2 * LIMITS.snapshotLeaseMs;
+const CONNECTION_FAULTS = ["cut", "halfOpen", "loseReply", "stall", "partition", "pause", "block"] as const;
 
 /** One snapshot, and what has been read of it. */
 class Holder {
@@ -102,9 +103,10 @@ class Holder {
 /** Gives a test for whether a snapshot that is taken from now on may have ended by itself. */
 function watchForEnd(world: World): () => boolean {
   const { faults, counts, now: began } = world;
-  const { coordinators } = counts;
+  const { coordinators, "changes of owner": owners } = counts;
   return () =>
     counts.coordinators !== coordinators ||
+    (counts["changes of owner"] !== owners && faults.seen()) ||
     // A coordinator whose journal fails loads the file afresh.
     faults.seen("diskFull", "ioError", "failedSync") ||
     (world.now - began > MIN_SILENCE_MS && faults.seen("pause", "block", "partition", "halfOpen", "stall"));
@@ -135,7 +137,10 @@ async function hold(
     // The file's close, or the end of the process, must end one that is forgotten.
     if (snapshot.isAtRest === false && random.chance(0.15)) snapshot = undefined;
   } catch (error) {
-    if (!hasCode(error, "SNAPSHOT_ENDED") || !mayHaveEnded()) throw error;
+    // A concentrator holds a file at rest only for as long as the connection lasts.
+    const isHoldLost =
+      messageOf(error).includes("no longer holds") && world.faults.seen(...CONNECTION_FAULTS);
+    if (!hasCode(error, "SNAPSHOT_ENDED") || !(isHoldLost || mayHaveEnded())) throw error;
     world.count("snapshots ended");
   } finally {
     if (call.outcome !== "done") call.finish("failed");
