@@ -86,7 +86,7 @@ export class OwnerConnection {
         if (this.closed && reply.joined) this.dismiss(use.connection);
         this.assertOpen();
         if (!reply.joined) return undefined;
-        if (visit) visit.hasJoined = true;
+        if (visit) visit.joinedPeriod = reply.life;
         if (use.connection.connected) return begin(use.connection, reply);
       } catch (error) {
         const isContested =

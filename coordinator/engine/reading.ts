@@ -1,10 +1,9 @@
 // A file that a client with no HDF5 code has opened in mode "r": read by the engine while it is loaded, else at rest.
-import { isThereNow } from "../../shared/disk-io.ts";
-import { readOwnerRecord } from "../../shared/dumper/owner-record.ts";
+import { assertOwnerMayRun, isOwedCommits } from "../../shared/dumper/liveness.ts";
+import { guestsIdOf, readOwnerRecord } from "../../shared/dumper/owner-record.ts";
 import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
 import { Hdf5File } from "../../shared/hdf5/objects/hdf5-file.ts";
 import { hdf5Format, readGeometry } from "../../shared/hdf5/structures/superblock.ts";
-import { invitationPath } from "../../shared/protocol/invitation.ts";
 import { type DataFile, openDataFile } from "../../shared/storage/data-file.ts";
 import type { Storage } from "../../shared/storage/storage.ts";
 import { DataReader, type Writers } from "../../shared/transactions/reader.ts";
@@ -67,24 +66,27 @@ export async function openReading(
 export interface Visitor {
   visits?: boolean;
   unreachableOwner?: string;
+  joinedLife?: string;
 }
 
 /**
- * What to make of this coordinator's failure to join a reader. `OWNED_ELSEWHERE` sends the client on to an owner that
- * has invited readers. For one that the client has found unreachable, it gets the last dump.
+ * What to make of this coordinator's failure to join a reader. `OWNED_ELSEWHERE` sends the client on to the owner.
+ * One that has no way to ask for an invitation gets the last dump.
  */
 export async function refusalOfReader(
-  { disk, processes }: EngineEnvironment,
+  env: EngineEnvironment,
   path: string,
   error: unknown,
-  { visits, unreachableOwner }: Visitor,
+  { visits, unreachableOwner, joinedLife }: Visitor,
 ): Promise<unknown> {
   if (!visits || !hasCode(error, "OWNED_ELSEWHERE", "PERMISSION_DENIED")) return error;
-  const owner = (await readOwnerRecord(disk, path).catch(ignore))?.owner;
-  const id = owner?.kind === "local" && !processes.isDead(owner.process) ? owner.guests?.id : undefined;
-  if (id === undefined) return error;
-  if (id === unreachableOwner)
-    return hasCode(error, "OWNED_ELSEWHERE") ? new H5CoordError("UNSUPPORTED", messageOf(error)) : error;
-  const isInvited = await isThereNow(disk, invitationPath(path, id, "read"));
-  return isInvited ? new H5CoordError("OWNED_ELSEWHERE", `${path} is open in another coordinator`) : error;
+  const record = await readOwnerRecord(env.disk, path).catch(ignore);
+  if (!record) return error;
+  const isDenied = hasCode(error, "PERMISSION_DENIED");
+  if (await isOwedCommits(env.disk, path, record, joinedLife)) {
+    if (isDenied) await assertOwnerMayRun(env, path, record, error);
+    return isDenied ? new H5CoordError("OWNED_ELSEWHERE", `${path} is open in another coordinator`) : error;
+  }
+  const isGivenUp = unreachableOwner !== undefined && unreachableOwner === guestsIdOf(record);
+  return isGivenUp && !isDenied ? new H5CoordError("UNSUPPORTED", messageOf(error)) : error;
 }

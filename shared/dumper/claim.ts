@@ -1,4 +1,5 @@
 // How a dumper comes to hold a file: it finds the file's journal, or else makes the file ready for a new one.
+import { isDeepStrictEqual } from "node:util";
 import { wayOfOpener } from "../data-way.ts";
 import { withFile } from "../disk-io.ts";
 import { type DiskFile, sleep } from "../environment.ts";
@@ -92,7 +93,7 @@ export class Claim {
     return readOwnerRecord(this.lease.env.disk, this.lease.path);
   }
 
-  /** Takes the term from a local owner that still has the folder's lock. A reader has the last dump instead. */
+  /** Takes the term from a local owner that still has the folder's lock. A reader waits instead. */
   private async deposes(record: OwnerRecord): Promise<boolean> {
     const { lease, intent } = this;
     if (record.owner.kind !== "local" || !intent || intent.mode === "r") return false;
@@ -100,9 +101,18 @@ export class Claim {
   }
 
   private lockFolder(): Promise<void> {
+    const { env, path, adoption } = this.lease;
+    const began = env.clock.now();
     return this.lease.lockFolder(async () => {
       const owner = (await this.readRecord().catch(ignore))?.owner;
-      if (owner && !isSame(owner, this.lease.adoption.owner)) throw this.ownedBy(owner);
+      if (owner && !isSame(owner, adoption.owner)) throw this.ownedBy(owner);
+      // The record names our predecessor until its successor says otherwise. If that one stands still, our next claim can depose it.
+      const isPredecessor = owner?.kind === "local" && !isDeepStrictEqual(owner.process, env.processes.self);
+      if (isPredecessor && env.clock.now() - began > LOCK_PATIENCE_MS)
+        throw new H5CoordError(
+          "OWNED_ELSEWHERE",
+          `${path} is being taken over by another coordinator, which may be stopped`,
+        );
     });
   }
 
@@ -181,14 +191,7 @@ export class Claim {
       this.lease.unannounced = updated;
       await this.lease.announce(journal.sync);
     }
-    if (journal.end === undefined)
-      await call("ready", {
-        path,
-        inode: journal.inode,
-        creator: record.creator,
-        mount: await mountOf(env, path),
-        scattered: this.data?.places && true,
-      });
+    if (journal.end === undefined) await this.lease.reportReady(held, record.creator);
     return held;
   }
 
@@ -310,7 +313,7 @@ export class Claim {
       await data.storage.truncate(space.eoa).catch(() => (this.stampLeft = true));
       throw error;
     }
-    await call("ready", { path, inode, creator: record.creator, mount, scattered: data.places && true });
+    await lease.reportReady(held, record.creator);
     return held;
   }
 

@@ -2,10 +2,12 @@
 import { companionDisk } from "../companions.ts";
 import { type Environment, sleep } from "../environment.ts";
 import { H5CoordError, hasCode, toWireError } from "../errors.ts";
+import { mountOf } from "../hosts.ts";
 import type { Adoption, DumpCalls } from "../protocol/dumps.ts";
 import type { Requester, SendRequest } from "../protocol/requester.ts";
 import { ignore } from "../wait.ts";
 import type { FileFormat } from "./file-format.ts";
+import type { HeldFile } from "./held-file.ts";
 import { HostPin } from "./host-pin.ts";
 import { OwnerFolder } from "./owner-folder.ts";
 import { type OwnerRecord, readOwnerRecord } from "./owner-record.ts";
@@ -58,6 +60,13 @@ export class HeldLease {
   /** Without a name, the first. */
   format(name: string | undefined): FileFormat {
     return this.formats.find((format) => format.name === name) ?? this.formats[0];
+  }
+
+  /** Tells the coordinator that the file fits its journal, and may be served. */
+  async reportReady({ journal, isScattered }: HeldFile, creator: string | undefined): Promise<void> {
+    const { env, path } = this;
+    const mount = await mountOf(env, path);
+    await this.call("ready", { path, inode: journal.inode, creator, mount, scattered: isScattered });
   }
 
   /** Gives whether the coordinator has other work. */

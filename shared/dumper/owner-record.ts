@@ -91,6 +91,11 @@ export async function readOwnerRecordIn(disk: Disk, folder: string): Promise<Own
   return record as OwnerRecord;
 }
 
+/** Undefined unless the record names an owner that answers knocks. */
+export function guestsIdOf(record: OwnerRecord | undefined): string | undefined {
+  return record?.owner.kind === "local" ? record.owner.guests?.id : undefined;
+}
+
 export function describeOwner(owner: Owner): string {
   return owner.kind === "serve"
     ? `the coordinator at ${owner.urls.join(", ")}`

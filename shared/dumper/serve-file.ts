@@ -4,7 +4,6 @@ import { sleep } from "../environment.ts";
 import { hasCode } from "../errors.ts";
 import type { ExtentTuple } from "../extents.ts";
 import { piecesIn } from "../free-space.ts";
-import { mountOf } from "../hosts.ts";
 import { decodeChanges } from "../protocol/changes.ts";
 import { ownerRecordPath } from "../protocol/owner.ts";
 import { ignore } from "../wait.ts";
@@ -32,7 +31,6 @@ async function fetchHoles({ call, path }: HeldLease): Promise<ExtentTuple[]> {
  * when the file is served again as the last dump left it.
  */
 async function resumeClosing(lease: HeldLease, held: HeldFile, length: number): Promise<boolean> {
-  const { env, call, path } = lease;
   let isUntouched = false;
   const attempt = async (): Promise<boolean> => {
     if (held.exclude()) return true;
@@ -42,9 +40,7 @@ async function resumeClosing(lease: HeldLease, held: HeldFile, length: number): 
   };
   await lease.until(attempt, () => heldBy(lease, held));
   if (!isUntouched) return true;
-  const creator = (await readOwnerRecord(env.disk, path))?.creator;
-  const mount = await mountOf(env, path);
-  await call("ready", { path, inode: held.journal.inode, creator, mount, scattered: held.isScattered });
+  await lease.reportReady(held, (await readOwnerRecord(lease.env.disk, lease.path))?.creator);
   held.journal.end = undefined;
   return false;
 }

@@ -145,8 +145,10 @@ export const engineRequests = {
     cache: z.enum(["coherent", "bypassed", "unknown", "absent"]).default("unknown"),
     /** Whether the client goes to an owner that has invited it. */
     visits: z.boolean().optional(),
-    /** The id of an owner that a reader cannot join. It gets the last dump, and is not sent on to that one. */
+    /** The id of an owner that a reader may not ask for an invitation. Without one, it gets the last dump. */
     unreachableOwner: randomId.optional(),
+    /** The open period in which a reader has been a guest. It never gets the last dump of that one. */
+    joinedLife: randomId.optional(),
   }),
   end: z.object({ member: randomId, transaction, commit: z.boolean() }),
   /** `file` is the path of the file that the client lends as number 0, and no `address` is its root group. */

@@ -1,4 +1,5 @@
 // How a handle in mode "r" gets at its file: through the owner while there is one, else directly.
+import { isThereNow } from "../disk-io.ts";
 import type { FileFormat } from "../dumper/file-format.ts";
 import { hasDumper } from "../dumper/liveness.ts";
 import { assertNotTruncated, isUnfinished, needsRecovery } from "../dumper/stamp.ts";
@@ -103,7 +104,7 @@ export class DataReader {
   /** At rest it holds the shared flock, so that writers who come later take it for a stock reader. */
   snapshot(): Promise<Snapshot> {
     const { env, storage, path, format } = this;
-    const hasFolder = async (): Promise<boolean> => (await env.disk.status(ownerFolder(path))) !== undefined;
+    const hasFolder = (): Promise<boolean> => isThereNow(env.disk, ownerFolder(path));
     return this.keepTrying(
       () => this.writers.snapshot(),
       () => snapshotAtRest(storage, path, format, () => this.lock.keep(), hasFolder),
@@ -199,7 +200,8 @@ export class DataReader {
     const { path } = this;
     const { storage, assertComplete } = this.data;
     const stored = await this.format.end?.read(storage, path);
-    if (stored && stored.address === undefined) throw needsRecovery(path);
+    if (stored && stored.address === undefined)
+      throw this.isShutOut ? halfWritten(path, this.refusal) : needsRecovery(path);
     if (!this.isShutOut) await assertComplete?.(stored?.address);
     assertNotTruncated(path, await storage.size(), stored?.address);
   }
@@ -228,6 +230,13 @@ export class DataReader {
 
 export function replaced(path: string): H5CoordError {
   return new H5CoordError("FILE_CHANGED", `${path} was replaced while it was open. Open it again.`);
+}
+
+function halfWritten(path: string, refusal: unknown): H5CoordError {
+  return new H5CoordError(
+    "NEEDS_RECOVERY",
+    `A coordinator was stopped while it wrote ${path}, which cannot be read until its owner has written it again. ${messageOf(refusal)}`,
+  );
 }
 
 function isShutOut(error: unknown): boolean {

@@ -1,9 +1,10 @@
 // A file passes from host to host, with no set-up. The times are virtual.
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { recoverFile } from "../../client/blocks/recover.ts";
 import { hdf5Format } from "../../shared/hdf5/structures/superblock.ts";
 import { BLOWS, deployOnHosts, FILE_SYSTEMS } from "../../simulations/hosts/succession.ts";
 import { open } from "../../simulations/index.ts";
+import { SimDisk } from "../../simulations/world/disk.ts";
 import { outcomeOf, passes, PATH } from "./directed.ts";
 
 const FOLDER = `${PATH}.coord`;
@@ -49,6 +50,28 @@ async function timed(world, work) {
   await work;
   return world.now - began;
 }
+
+/** Calls `strike` when the host's coordinator makes the first disk call from now on that fits. */
+function atDiskCall(host, pattern, strike) {
+  const call = Reflect.get(SimDisk.prototype, "call");
+  const spy = vi.spyOn(SimDisk.prototype, "call").mockImplementation(function (action, what, ...rest) {
+    const { process } = this;
+    if (process.name === "coordinator" && process.host.name === host && pattern.test(`${action} ${what}`)) {
+      spy.mockRestore();
+      strike(process);
+    }
+    return call.call(this, action, what, ...rest);
+  });
+  onTestFinished(() => spy.mockRestore());
+}
+
+const readOn = (world, host) =>
+  world.run(
+    "reader",
+    async (process) =>
+      Array.from((await (await (await open(process, PATH, "r")).dataset("rows")).read()).data),
+    { host },
+  );
 
 async function expectFinished(world, rows) {
   expect(world.files.list("/data")).toEqual(["run.h5"]);
@@ -199,4 +222,76 @@ test("a last job that is ended with SIGTERM leaves a finished file", () =>
     first.process.kill();
     await world.sleep(2000);
     await expectFinished(world, [1]);
+  }));
+
+describe.each(["pause", "cutOff"])("a reader whose owner suffers a %s", (blow) => {
+  const strike = async (world, ms) => {
+    const [first] = await startTasks(world, "gpfs", 1);
+    await first.flush();
+    // A stock reader keeps the next row out of the file.
+    await new Promise((isIn) =>
+      world.spawn("stock reader", { spared: true }, async ({ env, ended }) => {
+        isIn((await env.disk.open(PATH, "read")).tryLock("shared"));
+        await ended;
+      }),
+    );
+    await first.append(2);
+    BLOWS[blow](world, "host-1", ms);
+  };
+
+  test("waits for it, and sees every commit", () =>
+    passes(async (world) => {
+      await strike(world, 15_000);
+      expect(await readOn(world, "host-2")).toEqual([1, 2]);
+    }));
+
+  test("fails if that lasts, and takes nothing over", () =>
+    passes(async (world) => {
+      await strike(world, 100_000);
+      const opening = (process) => outcomeOf(open(process, PATH, "r"));
+      expect(await world.run("reader", opening, { host: "host-2" })).toBe("UNREACHABLE");
+      expect(ownerOf(world)).toBe("host-1");
+    }));
+});
+
+test("an invitation that could once not be written keeps no guest out", () =>
+  passes(async (world) => {
+    await startTasks(world, "gpfs", 1);
+    atDiskCall("host-1", /^open .*invitation-/, ({ disk }) => (disk.failingCalls = 1));
+    await (await startTask(world, "host-2")).append(2);
+    expect(ownerOf(world)).toBe("host-1");
+  }));
+
+test("a successor that is replaced before it opens the journal leaves the next one's journal alone", () =>
+  passes(async (world) => {
+    const [first, second] = await startTasks(world, "lustre", 2);
+    BLOWS.pause(world, "host-2", 1000);
+    let stopped;
+    // On its predecessor's host, it would go on in the journal itself.
+    const coordinators = [...world.processes].filter(({ name }) => name === "coordinator");
+    coordinators.find(({ host }) => host.name === "host-1").kill();
+    atDiskCall("host-1", /^examine .*journal-/, (process) => (stopped = process).freeze("paused"));
+    await second.append(3);
+    expect(ownerOf(world)).toBe("host-2");
+    const journal = world.files.find(
+      `${FOLDER}/${world.files.list(FOLDER).find((name) => name.startsWith("journal-"))}`,
+    );
+    const truncate = vi.spyOn(journal, "truncate");
+    stopped.wake();
+    await first.append(4);
+    expect(truncate).not.toHaveBeenCalled();
+    for (const task of [first, second]) await task.close();
+    await expectFinished(world, [1, 2, 3, 4]);
+  }));
+
+test("a successor that is stopped before the record names it holds up no writer behind a reader", () =>
+  passes(async (world) => {
+    await startTasks(world, "lustre", 2);
+    atDiskCall("host-2", /^open .*owner\.json\..*new$/, () => BLOWS.pause(world, "host-2", 1e9));
+    BLOWS.kill(world, "host-1");
+    await world.sleep(3000);
+    const reading = readOn(world, "host-1");
+    await world.sleep(1000);
+    expect(await timed(world, startTask(world, "host-1"))).toBeLessThan(15_000);
+    expect(await reading).toEqual([1, 2]);
   }));

@@ -2,6 +2,7 @@
 import { execFileSync } from "node:child_process";
 import { chmodSync, existsSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { ALICE, BOB, makeCluster, PROJECT, ROOT, STRANGER } from "../support/hosts.ts";
 import { startJob } from "../support/jobs.ts";
@@ -123,6 +124,30 @@ test("who may only read cannot make the owner listen, and reads live once it doe
   expect(readable).toEqual([expect.stringMatching(/-read$/)]);
 });
 
+test("who may only read, and has read live, waits for a successor's invitation", async () => {
+  const { path, hosts } = await cluster(2);
+  const [one, two] = hosts;
+  await startWriter(one, ALICE, path, { umask: "002" });
+  const bob = await startWriter(two, BOB, path);
+  const [node, python] = [startJob(two.as(STRANGER)), startPythonJob(two.as(STRANGER))];
+  await node(`globalThis.file = await open("${path}", "r")`);
+  await python(`f = h5coord.File("${path}"); None`);
+  one.signal("SIGKILL");
+  await bob(`await rows.append([1]); await file.flush()`);
+  // A stock reader keeps the next row out of the file.
+  await startPythonJob(two.as(BOB))(
+    `import fcntl; stock = open("${path}"); fcntl.flock(stock, fcntl.LOCK_SH)`,
+  );
+  await bob(`await rows.append([2])`);
+  const reads = Promise.all([node(READ_ROWS), python(`f["rows"][:].tolist()`)]);
+  await Promise.race([reads, sleep(2000)]);
+  await startWriter(two, ALICE, path);
+  expect(await reads).toEqual([
+    [1, 2],
+    [1, 2],
+  ]);
+});
+
 test("a third user gets nothing, by the folder or by the port", async () => {
   const { path, hosts } = await cluster(2);
   const [one, two] = hosts;
@@ -220,7 +245,7 @@ test("a firewall is named with both hosts, and H5COORD_PORTS is a way through", 
   const rules =
     "type filter hook input priority 0; tcp dport 7000-7001 accept; iifname eth0 ip protocol tcp drop";
   await one.run(ROOT, "nft", `add table inet wall { chain input { ${rules}; }; }`);
-  const alice = await startWriter(one, ALICE, path);
+  const alice = await startWriter(one, ALICE, path, { umask: "002" });
   await alice(`await rows.append([1]); await file.flush()`);
   const blocked = /open on node1.*port \d+.*node2 cannot connect.*10\.74\.55\.1.*firewall.*H5COORD_PORTS/;
   const [writer, reader] = [startPythonJob(two.as(BOB)), startPythonJob(two.as(BOB))];
@@ -228,7 +253,17 @@ test("a firewall is named with both hosts, and H5COORD_PORTS is a way through", 
     appendFrom(two, BOB, path, 9),
     writer(`h5coord.File("${path}", "a")`).catch(({ code, message }) => ({ code, message })),
     runCli(["cat", `${path}:/rows`], two.as(BOB)),
-    reader(`h5coord.File("${path}")["rows"][:].tolist()`),
+    reader(`h5coord.File("${path}")`).catch(({ code, message }) => ({ code, message })),
+    // Those who may only read are owed every commit too, once the owner has invited them.
+    expect
+      .poll(() => readdirSync(`${path}.coord`).join(), { timeout: 60_000 })
+      .toMatch(/invitation-\w+-write(,|$)/)
+      .then(() =>
+        Promise.all([
+          runCli(["cat", `${path}:/rows`], two.as(STRANGER)),
+          startPythonJob(two.as(STRANGER))(`h5coord.File("${path}")`).catch(({ code }) => code),
+        ]),
+      ),
   ]);
 
   const appendWith = async (ports) => {
@@ -250,10 +285,10 @@ test("a firewall is named with both hosts, and H5COORD_PORTS is a way through", 
   expect(await refusals).toMatchObject([
     { status: 1, stderr: said },
     { code: "UNREACHABLE", message: said },
-    { status: 0, stdout: "1\n", stderr: said },
-    [1],
+    { status: 1, stdout: "", stderr: said },
+    { code: "UNREACHABLE", message: said },
+    [{ status: 1, stdout: "", stderr: expect.stringMatching(/node1.*UNREACHABLE/) }, "UNREACHABLE"],
   ]);
-  expect(reader.stderr).toMatch(blocked);
 });
 
 test("a folder that a stranger has put beside a file in a sticky folder is not trusted", async () => {

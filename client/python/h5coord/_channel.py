@@ -60,12 +60,14 @@ class Channel:
         self.file: FileIdentity = ("", "")
         #: The coordinators that have ended under the call, or under a batch since its last answer.
         self.ended: set[str] = set()
-        #: Whether it waits for an owner as a writer does, where a reader would make do with the last dump.
+        #: Whether it fails as a writer does, where a reader who has no invitation would make do with the last dump.
         self.insists = settings.mode != "r"
         self.attendance = Attendance(settings.path)
         self._coordinator = ""
         #: The epoch that it was last joined to. An owner that runs is replaced only for one who has lost it.
         self._run: str | None = None
+        #: The open period in which it was last a guest. The last dump of that may be older than what it has seen.
+        self._joined_life: str | None = None
         self._settings = settings
         self._mode = mode
         self._dialer = Dialer()
@@ -154,6 +156,7 @@ class Channel:
             settings.path,
             insists=self.insists,
             has_joined=self.membership > 0,
+            joined_life=self._joined_life,
             is_wanted=settings.route is None,
         )
         while True:
@@ -179,6 +182,7 @@ class Channel:
                     raise failure("UNREACHABLE", f"{settings.path} cannot be opened: {error}") from None
                 time.sleep(0.05)
         self.route, self.is_remote = visit.route or search.route, cache == "absent"
+        self._joined_life = visit.joined_life
         if visit.route:
             # The owner may have the file at another path, and must not lead this process to another file.
             opened["path"] = settings.path

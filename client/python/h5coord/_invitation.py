@@ -34,6 +34,8 @@ class Owner:
     host: str
     realm: str
     pid: int
+    #: The id of the open period.
+    life: str
     #: Whether its folder is another user's in a sticky one, where a stranger could have made it. A coordinator can tell.
     is_doubtful: bool
 
@@ -92,12 +94,12 @@ def read_owner(file: str) -> Owner | None:
         made, parent = os.lstat(folder), os.stat(os.path.dirname(folder))
         if record["version"] != 1 or record["folderInode"] != str(made.st_ino):
             return None
-        if not re.fullmatch("[0-9a-f]{16}", guests["id"]):
+        if not re.fullmatch("[0-9a-f]{16}", guests["id"]) or not re.fullmatch("[0-9a-f]{32}", record["life"]):
             return None
         texts = (guests["id"], guests["network"], owner["home"], process["host"], process["realm"])
         id_, network, home, host, realm = map(str, texts)
         is_doubtful = bool(parent.st_mode & stat.S_ISVTX) and made.st_uid not in (0, os.geteuid())
-        return Owner(id_, network, home, host, realm, int(process["pid"]), is_doubtful)
+        return Owner(id_, network, home, host, realm, int(process["pid"]), record["life"], is_doubtful)
     except (OSError, LookupError, TypeError, ValueError, OverflowError):
         return None
 

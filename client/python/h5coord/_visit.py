@@ -18,10 +18,12 @@ from ._route import RECONNECT_SECONDS, Dialer, Route, local_home, process_identi
 #: Short, since an owner that is gone is often silent. It doubles for one that is only busy.
 _FIRST_DIAL_SECONDS = 1.0
 _MAX_DIAL_SECONDS = 4.0
-#: How long a reader waits, which has the last dump. A folder may lag as long behind a `chmod`.
+#: How long a folder may lag behind a `chmod`.
 _SHORT_PATIENCE_SECONDS = 3.0
-#: How long a writer waits for an owner that it has never reached. It is longer than a take-over.
+#: How long a process waits for an owner that it has never reached. It is longer than a take-over.
 _FIRST_PATIENCE_SECONDS = 20.0
+#: An owner tries anew at each knock, so regrets that come of a passing fault are not repeated so often.
+_REFUSALS = 3
 
 
 @dataclass
@@ -35,6 +37,8 @@ class _Obstacle:
     port: int = 0
     #: Why it takes no guests, in its own words.
     regrets: str = ""
+    #: How many knocks in a row it has answered with those.
+    refusals: int = 0
     #: Why the last try at its addresses failed.
     cause: str = ""
     failed_dials: int = 0
@@ -72,17 +76,20 @@ def _seems_ours(owner: Owner) -> bool:
 
 
 class Visit:
-    def __init__(self, path: str, *, insists: bool, has_joined: bool, is_wanted: bool) -> None:
+    def __init__(
+        self, path: str, *, insists: bool, has_joined: bool, joined_life: str | None, is_wanted: bool
+    ) -> None:
         """It `is_wanted` unless the user has named a coordinator."""
         #: That of the present try, if it is at the owner.
         self.route: Route | None = None
-        #: For `hdf5.open`. A reader adds the owner that it has given up on.
+        #: For `hdf5.open`. A reader adds an owner that it may not ask for an invitation.
         self.terms: Message = {"visits": is_wanted}
+        if joined_life:
+            self.terms["joinedLife"] = joined_life
         self._path = path
         self._insists = insists
         self._is_wanted = is_wanted
-        patience = RECONNECT_SECONDS if has_joined else _FIRST_PATIENCE_SECONDS
-        self._patience = patience if insists else _SHORT_PATIENCE_SECONDS
+        self._patience = RECONNECT_SECONDS if has_joined else _FIRST_PATIENCE_SECONDS
         self._began = time.monotonic()
         self._obstacle: _Obstacle | None = None
         #: The one that the folder named before the present try.
@@ -96,7 +103,8 @@ class Visit:
         owner = self._owner = read_owner(self._path) if self._is_wanted else None
         if self._obstacle and self._obstacle.owner != owner:
             self._obstacle = None
-        if was_at_owner or not owner or owner.id == self.terms.get("unreachableOwner") or _has_ended(owner):
+            self.terms.pop("unreachableOwner", None)
+        if was_at_owner or not owner or _has_ended(owner):
             return None
         if owner != self._confirmed and (owner.is_doubtful or _seems_ours(owner)):
             return None
@@ -130,8 +138,9 @@ class Visit:
             return waited < _SHORT_PATIENCE_SECONDS and self._may_lag_behind_file()
         if code not in ("OWNED_ELSEWHERE", "PATH_MISMATCH") or not (owner := read_owner(self._path)):
             return False
-        if _has_ended(owner) or owner.id == self.terms.get("unreachableOwner"):
-            return False
+        if _has_ended(owner):
+            # Another coordinator is taking over, and the record does not say so yet.
+            return code == "OWNED_ELSEWHERE" and waited < self._patience
         # The search goes to one that seems ours. Where its home turns us away too, it is not.
         if _seems_ours(owner) and owner != self._confirmed and own != Route.local(owner.home):
             return False
@@ -142,22 +151,33 @@ class Visit:
         obstacle = self._obstacle
         if not obstacle or obstacle.owner != owner:
             return True
-        is_hopeless = (obstacle.is_running and obstacle.regrets) or not (obstacle.may_knock or obstacle.cause)
-        if waited < self._patience and not is_hopeless:
+        has_no_way_in = not (obstacle.may_knock or obstacle.cause)
+        if has_no_way_in and self._insists:
+            return False
+        if has_no_way_in and owner.life != self.joined_life and "unreachableOwner" not in self.terms:
+            self.terms["unreachableOwner"] = owner.id
+            # Not `warnings`, whose filters could turn the notice into a failure.
+            logging.getLogger("h5coord").warning(
+                "%s is read as of its last dump, without later commits. Its coordinator on %s cannot be joined.",
+                self._path,
+                owner.host,
+            )
+            return True
+        if waited < self._patience and obstacle.refusals < _REFUSALS:
             return True
         problem = self._describe(obstacle)
-        if self._insists:
-            if problem:
-                raise failure("UNREACHABLE", problem)
-            return False
-        self.terms["unreachableOwner"] = owner.id
-        # Not `warnings`, whose filters could turn the notice into a failure.
-        logging.getLogger("h5coord").warning(
-            "%s is read as of its last dump, without later commits. %s",
-            self._path,
-            problem or f"Its coordinator on {owner.host} cannot be joined.",
-        )
-        return True
+        if not self._insists:
+            # The last dump would lack commits that have been acknowledged.
+            other_way = "Other HDF5 programs can read what has been written to the file so far."
+            raise failure("UNREACHABLE", f"{problem or self._describe_silence(obstacle)} {other_way}")
+        if problem:
+            raise failure("UNREACHABLE", problem)
+        return False
+
+    @property
+    def joined_life(self) -> str | None:
+        """The open period in which the process was last a guest, counting the present try."""
+        return self._owner.life if self.route and self._owner else self.terms.get("joinedLife")
 
     def _route_to(self, obstacle: _Obstacle) -> Route | None:
         owner = obstacle.owner
@@ -172,6 +192,7 @@ class Visit:
             obstacle.may_knock, obstacle.is_running = answer != "forbidden", answer == "answered"
             invitation = read_invitation(self._path, owner)
         obstacle.regrets = "" if "token" in invitation else invitation.get("regrets", "")
+        obstacle.refusals = obstacle.refusals + 1 if obstacle.is_running and obstacle.regrets else 0
         if not fits(invitation):
             return None
         port = obstacle.port = invitation["port"]
@@ -197,6 +218,14 @@ class Visit:
             'some ports are open, set H5COORD_PORTS=FIRST-LAST for all jobs. Or run "h5coord serve" where all hosts '
             "reach it, and set H5COORD_URL."
         )
+
+    def _describe_silence(self, obstacle: _Obstacle) -> str:
+        why = (
+            'does not answer. If it is gone, opening the file for writing or "h5coord recover" takes over'
+            if obstacle.may_knock or obstacle.cause
+            else "takes no requests until somebody who may write the file has joined it"
+        )
+        return f"{self._path} is open on {obstacle.owner.host}, whose coordinator {why}."
 
     def _may_lag_behind_file(self) -> bool:
         """Whether the folder is another user's, who may not have given it the file's permissions yet."""
