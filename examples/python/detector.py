@@ -1,10 +1,9 @@
-# A detector pipeline
+"""A NeXus file that a detector's modules fill at once, while another process analyses each image as it is completed.
 
-Three processes, one for each module of a detector, fill one NeXus file at once. A fourth analyses each image as soon as all
-its parts have arrived. The program needs the package hdf5plugin, for Bitshuffle compression.
+Each module appends Bitshuffle chunks to a dataset of its own. A virtual dataset joins them into whole images.
+It needs hdf5plugin. Usage: detector.py [FILE]
+"""
 
-```python
-# detector.py
 import multiprocessing
 import sys
 from collections import Counter
@@ -72,7 +71,7 @@ def analyse(path):
 
 
 if __name__ == "__main__":
-    path = "scan.nxs"
+    path = sys.argv[1] if len(sys.argv) > 1 else "scan.nxs"
     with h5coord.File(path, "w") as file:
         file.transaction(lay_out)
     jobs = [(analyse, (path,)), *((acquire, (path, module)) for module in range(MODULES))]
@@ -82,29 +81,3 @@ if __name__ == "__main__":
     for process in processes:
         process.join()
     sys.exit(any(process.exitcode for process in processes))
-```
-
-```console
-$ python detector.py
-Image 0 has ... counts
-...
-Image 19 has ... counts
-```
-
-## How it works
-
-- `lay_out` runs as one [transaction](glossary.md#transaction), so nobody sees a NeXus tree that is half built.
-- Each module appends to a dataset of its own, with one frame in a chunk. The module's process compresses the frame and writes
-  it to the disk, so the modules work in parallel.
-- A [virtual dataset](../reference/virtual.md) shows the three datasets as whole images, with the gaps filled in.
-- When `append` returns, the frame is on the disk. Only then does the module announce it in `arrivals`.
-- [`follow`](../reference/python.md#following) gives the rows of `arrivals` that are there, and then waits for new ones. So the
-  analysis can start late, or start again, and miss nothing.
-
-Unlike HDF5's SWMR mode, this allows any number of writers, and they may create groups and datasets at any time.
-
-## With a real detector
-
-If the hardware delivers compressed frames, store them as they are with
-[`write_direct_chunk`](../reference/python.md#filters-and-stored-chunks). If it delivers many small readings, append them in a
-[batch](../reference/python.md#batches), so that each call need not wait for the disk.
