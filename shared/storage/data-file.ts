@@ -56,7 +56,12 @@ async function openOnce(
     return { storage: file, anchor, punch: (address, length) => file.punch(address, length) };
   }
   const stub = { ...contents, path, inode, storage: file };
-  const set = await findSet(env, stub);
+  const set = await findSet(env, stub).catch(async (error: unknown) => {
+    // Until libhdf5 first flushes a file that it has created, that holds only a superblock, as a stub does.
+    if (!hasCode(error, "NOT_FOUND") || anchor.tryLock("shared")) throw error;
+    const holders = (await anchor.lockHolders()).join(", ") || "another program";
+    throw new H5CoordError("FILE_IN_USE", `${path} is open for writing in ${holders}`);
+  });
   // Else the set that was found may be the new file's.
   if ((await env.disk.status(path))?.inode !== inode) {
     throw new H5CoordError("NOT_FOUND", `${path} was removed or replaced while it was being opened`);

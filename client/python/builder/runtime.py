@@ -38,7 +38,7 @@ class Node:
         """It is asked where it is, since the PATH may have only a version manager's stand-in."""
         if not shutil.which("node"):
             raise BuildError(
-                "Building h5coord needs Node.js 20.19 or later on the PATH. A wheel that is built needs none."
+                "Building h5coord needs Node.js 20.19, 22.12 or later on the PATH. A wheel that is built needs none."
             )
         question = "JSON.stringify([process.execPath, process.platform, process.arch])"
         program, system, arch = json.loads(subprocess.check_output(["node", "-p", question]))
@@ -68,7 +68,9 @@ class Node:
 
 def compile_project() -> None:
     if subprocess.run(["node", "scripts/ready.js"], cwd=PROJECT).returncode != 0:
-        raise BuildError("The coordinator could not be compiled. It needs Node.js 20.19 or later, with npm.")
+        raise BuildError(
+            "The coordinator could not be compiled. It needs Node.js 20.19, 22.12 or later, with npm."
+        )
 
 
 def _packages(node: Node) -> dict[str, Path]:

@@ -1,4 +1,4 @@
-"""Where h5coord means to differ from h5py. docs/reference/python.md lists the same."""
+"""Where h5coord means to differ from h5py. docs/guides/porting-from-h5py.md lists the same."""
 
 import h5py
 import numpy as np

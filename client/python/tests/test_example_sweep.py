@@ -1,10 +1,7 @@
 import os
-import runpy
 
-import h5py
-import numpy as np
-from installation import EXAMPLES
-from support import assert_sound, kill_local_coordinator
+from pages import save_program
+from support import PROJECT, assert_sound, kill_local_coordinator
 
 #: Runs the example, and freezes it with its workers after six lines, however slowly they are read.
 FREEZING = """
@@ -20,9 +17,9 @@ runpy.run_path(sys.argv[0], {"print": show}, "__main__")
 """
 
 
-def test_a_sweep_that_is_killed_and_resumed(installed, path):
-    sweep = EXAMPLES / "sweep.py"
-    first = installed.start("-c", FREEZING, sweep, path)
+def test_a_sweep_that_is_killed_and_resumed(installed, tmp_path):
+    sweep, path = save_program("docs/guides/sweep.md", "sweep.py", tmp_path), tmp_path / "logistic.h5"
+    first = installed.start("-c", FREEZING, sweep, cwd=tmp_path)
     assert first.stdout.readline() == "48 of 48 points to do\n"
     reported = {int(first.stdout.readline().split()[1]) for _ in range(5)}
     # As a batch system ends a job: the workers and the coordinator too.
@@ -31,17 +28,12 @@ def test_a_sweep_that_is_killed_and_resumed(installed, path):
     installed.kill(first)
     assert os.path.exists(f"{path}.coord")
 
-    heading, *lines = installed.run(sweep, path).splitlines()
+    heading, *lines = installed.run(sweep, cwd=tmp_path).splitlines()
     resumed = {int(line.split()[1]) for line in lines}
     assert heading == f"{len(resumed)} of 48 points to do"
     assert resumed.isdisjoint(reported)
-    assert installed.run(sweep, path) == "0 of 48 points to do\n"
+    assert installed.run(sweep, cwd=tmp_path) == "0 of 48 points to do\n"
 
     # The space that the killed workers had reserved comes back, and the file is finished.
     assert_sound(path)
-    simulate = runpy.run_path(sweep)["simulate"]
-    with h5py.File(path) as f:
-        assert sorted(f["results"]["point"]) == sorted(map(int, f["orbits"])) == list(range(48))
-        for point, rate, mean in f["results"]:
-            np.testing.assert_array_equal(f[f"orbits/{point}"], simulate(float(rate)))
-            assert mean == f[f"orbits/{point}"][:].mean()
+    installed.run(PROJECT / "client/python/tests/manual/judges/guides_sweep.py", cwd=tmp_path)

@@ -18,7 +18,7 @@ def test_each_of_its_failures_is_a_documented_difference():
     run = subprocess.run([sys.executable, SCRIPT, "-rfE"], capture_output=True, text=True, timeout=900)
     failed = set(re.findall(r"^(?:FAILED|ERROR) \S+?\.py::(\S+)", run.stdout, re.MULTILINE))
     documented = set(
-        re.findall(r"`((?:Test\w+::)?test_\w+)`", (PROJECT / "docs/reference/python.md").read_text())
+        re.findall(r"`((?:Test\w+::)?test_\w+)`", (PROJECT / "docs/guides/porting-from-h5py.md").read_text())
     )
     assert failed == documented, run.stdout + run.stderr
     assert int(run.stdout.splitlines()[-1].split()[0]) >= LEAST_PASSED

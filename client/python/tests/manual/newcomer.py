@@ -73,10 +73,11 @@ class Newcomer:
         shutil.rmtree(self._home, ignore_errors=True)
 
     def follow(self, example):
+        """Gives what it has printed."""
         if example.name:
             (self.folder / example.name).write_text(example.code)
             (self.folder / example.name).chmod(0o755)
-            return
+            return ""
         status, printed, complaints = self._run(self._command(example), example.kind == "console")
         report = (
             f"Line {example.line}:\n{example.code}\nended with {status}, and printed:\n{printed}{complaints}"
@@ -85,6 +86,7 @@ class Newcomer:
         assert status == 0 or (example.kind == "console" and example.output.strip(".\n")), report
         assert example.output is None or matches(example.output, printed), report
         assert example.kind not in ("js", "ts") or not complaints, report
+        return printed
 
     def _command(self, example):
         if example.kind in ("sh", "console"):

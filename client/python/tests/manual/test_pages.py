@@ -1,6 +1,7 @@
 """Every example of the README and the manual runs as it is printed. `-k guides/sweep.md` picks a page.
 
-A program in judges/, named after a page, then checks the page's files with h5py or netCDF4.
+A program in judges/, named after a page, then checks the page's files with h5py or netCDF4. Its input is what the
+examples have printed.
 """
 
 import re
@@ -8,10 +9,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from installation import BASE_PYTHON, PATIENCE_SECONDS
+from installation import PATIENCE_SECONDS
 from newcomer import Newcomer, install_package, link_tools
 from pages import PAGES, Example, examples_in, matches
-from support import PROJECT, wait_until
+from support import PROJECT, assert_sound, wait_until
 
 JUDGES = Path(__file__).parent / "judges"
 PAGES_WITH_BLOCKS = [page for page in PAGES if re.search("```|~~~", (PROJECT / page).read_text())]
@@ -40,11 +41,15 @@ def test_a_page(page, installed, tools, tmp_path, request):
     )
     package = request.getfixturevalue("node_modules") if needs_node else None
     with Newcomer(tmp_path, installed, tools, package) as newcomer:
-        for example in examples:
-            newcomer.follow(example)
+        printed = "".join(newcomer.follow(example) for example in examples)
         wait_until(lambda: not list(tmp_path.glob("**/*.coord")))
     if judge_of(page).exists():
-        subprocess.run([BASE_PYTHON, judge_of(page)], cwd=tmp_path, check=True, timeout=PATIENCE_SECONDS)
+        for path in tmp_path.iterdir():
+            if path.suffix in (".h5", ".nc", ".nxs"):
+                assert_sound(path)
+        judge = [installed.python, judge_of(page)]
+        options = {"env": installed.variables, "timeout": PATIENCE_SECONDS}
+        subprocess.run(judge, cwd=tmp_path, input=printed, text=True, check=True, **options)
 
 
 def test_each_judge_has_its_page():
