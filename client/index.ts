@@ -1,3 +1,5 @@
+import "../shared/node/unbundled.ts";
+
 export { H5CoordError, type ErrorCode } from "../shared/errors.ts";
 export type { WaitOptions } from "../shared/wait.ts";
 export type { BlockFile, BlockTransaction } from "./blocks/block-file.ts";

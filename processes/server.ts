@@ -1,4 +1,6 @@
 // "h5coord/server": a coordinator in this process, for clients on the network.
+import "../shared/node/unbundled.ts";
+
 import { join } from "node:path";
 import { subfileHosts } from "../client/concentrator/subfile-hosts.ts";
 import { nodeEnvironment } from "../client/session/node-environment.ts";
