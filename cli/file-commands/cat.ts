@@ -6,6 +6,7 @@ import { H5CoordError } from "../../shared/errors.ts";
 import { product, resolveSelection, slice } from "../../shared/hdf5/datasets/selection.ts";
 import { loadDataset } from "../../shared/hdf5/objects/target.ts";
 import type { Datatype } from "../../shared/hdf5/types/datatype.ts";
+import { holdsDates, timeOf } from "../../shared/hdf5/types/times.ts";
 import type { Row, Values } from "../../shared/hdf5/types/values.ts";
 import { printableLines } from "../../shared/terminal.ts";
 import { ignore } from "../../shared/wait.ts";
@@ -18,7 +19,7 @@ import { holdingLayout, padWithNuls, storedLayout } from "./npy/stored-layout.ts
 import { type Advance, print, withProgress } from "./output.ts";
 import { hasFields, tableShape } from "./table/columns.ts";
 import { asCsv } from "./table/csv.ts";
-import { entriesOf, plainCells, toCell } from "./text.ts";
+import { elementWithDatesAsText, entriesOf, plainCells, toCell } from "./text.ts";
 
 /** Text is made from a block in pieces of this many values. */
 const VALUES_PER_PIECE = 2 ** 14;
@@ -53,6 +54,8 @@ function cellsOf(type: Datatype, entries: unknown[]): string[] {
   if (!hasFields(type)) return plainCells(type, entries);
   const columns = type.members.map(({ name, type: field }) => {
     const column = entries.map((row) => (row as Row)[name]);
+    if (timeOf(field)) return plainCells(field, column);
+    if (holdsDates(field)) return column.map((value) => toCell(elementWithDatesAsText(field, value)));
     const isFloat32 = field.class === "float" && field.size <= 4;
     return (isFloat32 ? entriesOf(Float32Array.from(column as number[])) : column).map(toCell);
   });

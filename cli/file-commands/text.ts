@@ -1,7 +1,9 @@
 // Values as text and as JSON.
-import { isTypedArray } from "node:util/types";
-import { complexPart, type Datatype } from "../../shared/hdf5/types/datatype.ts";
+import { isDate, isTypedArray } from "node:util/types";
+import { complexPart, type CompoundType, type Datatype } from "../../shared/hdf5/types/datatype.ts";
 import { Reference } from "../../shared/hdf5/types/reference.ts";
+import { holdsDates, timeOf, timeText } from "../../shared/hdf5/types/times.ts";
+import type { Row } from "../../shared/hdf5/types/values.ts";
 import { printable } from "../../shared/terminal.ts";
 
 const FLOAT32_DIGITS = [6, 7, 8, 9];
@@ -25,10 +27,32 @@ export function toJson(value: unknown): string {
   if (typeof value === "bigint") return String(value);
   if (typeof value === "number" && !Number.isFinite(value)) return `"${value}"`;
   if (typeof value !== "object" || value === null) return JSON.stringify(value ?? null);
+  if (isDate(value)) return `"${value.toJSON() ?? "NaT"}"`;
   if (value instanceof Reference) return toJson({ reference: value.target.address, region: value.region });
   if (Array.isArray(value) || isTypedArray(value)) return `[${entriesOf(value).map(toJson).join(", ")}]`;
   const members = Object.entries(value).filter(([, member]) => member !== undefined);
   return `{${members.map(([name, member]) => `${JSON.stringify(name)}: ${toJson(member)}`).join(", ")}}`;
+}
+
+/** Flat values with their dates as text, at any depth. Those in fine units are read as bare counts. */
+export function withDatesAsText(type: Datatype, values: ArrayLike<unknown>): ArrayLike<unknown> {
+  if (!holdsDates(type)) return values;
+  if (type.class === "array") return withDatesAsText(type.base, values);
+  const time = timeOf(type);
+  return Array.from(values, (value) => {
+    if (time) return timeText(time, value);
+    if (type.class === "vlen") return withDatesAsText(type.base, value as ArrayLike<unknown>);
+    const { members } = type as CompoundType;
+    return Object.fromEntries(
+      members.map(({ name, type: field }) => [name, elementWithDatesAsText(field, (value as Row)[name])]),
+    );
+  });
+}
+
+export function elementWithDatesAsText(type: Datatype, value: unknown): unknown {
+  return type.class === "array"
+    ? withDatesAsText(type, value as ArrayLike<unknown>)
+    : withDatesAsText(type, [value])[0];
 }
 
 /** One cell of tab-separated text. */
@@ -39,7 +63,9 @@ export function toCell(value: unknown): string {
 
 /** A cell for each value of a type without fields. */
 export function plainCells(type: Datatype, entries: unknown[]): string[] {
-  if (!complexPart(type)) return entries.map(toCell);
+  const time = timeOf(type);
+  if (time) return entries.map((entry) => timeText(time, entry));
+  if (!complexPart(type)) return Array.from(withDatesAsText(type, entries), toCell);
   return Array.from({ length: entries.length / 2 }, (_, i) => {
     const [real, imaginary] = [toCell(entries[2 * i]), toCell(entries[2 * i + 1])];
     return `${real}${imaginary.startsWith("-") ? "" : "+"}${imaginary}j`;

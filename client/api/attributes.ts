@@ -9,8 +9,9 @@ import { toWireAttribute } from "../../shared/hdf5/operations/attribute-plans.ts
 import { findAttribute, listAttributes } from "../../shared/hdf5/structures/attributes.ts";
 import { ObjectHeader } from "../../shared/hdf5/structures/object-header.ts";
 import type { Value } from "../../shared/hdf5/types/decode-values.ts";
-import { describeDatatype, type Dtype, type NamedDtype } from "../../shared/hdf5/types/dtype.ts";
+import { describeDatatype, type Dtype } from "../../shared/hdf5/types/dtype.ts";
 import type { Data } from "../../shared/hdf5/types/encode-values.ts";
+import type { DtypeArgument } from "../../shared/hdf5/types/typed.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
 import type { Binding } from "./binding.ts";
 import { findNamed } from "./named-dtype.ts";
@@ -20,9 +21,9 @@ import { checkOptions, checkWaitOptions } from "./options.ts";
 const ATTRIBUTE_QUEUE = 0;
 
 /** Options of `attrs.set`. */
-export interface AttributeOptions extends WaitOptions {
+export interface AttributeOptions<D = Dtype> extends WaitOptions {
   /** By default it follows from the value. */
-  dtype?: Dtype | NamedDtype;
+  dtype?: DtypeArgument<D>;
   /** By default the value's nesting. Null, with a null value, stores a dtype and no elements. */
   shape?: readonly number[] | null;
 }
@@ -81,6 +82,7 @@ export class Attributes {
   }
 
   /** Creates the attribute, or replaces it whatever its dtype and shape were. */
+  set<const D extends Dtype = Dtype>(name: string, value: Data, options?: AttributeOptions<D>): Promise<void>;
   async set(name: string, value: Data, options?: AttributeOptions): Promise<void> {
     checkOptions("attrs.set", options, { dtype: "any", shape: "any" });
     const named = findNamed(this.#binding, options?.dtype);

@@ -23,10 +23,17 @@ import { MessageType } from "../../shared/hdf5/structures/messages.ts";
 import type { ObjectHeader } from "../../shared/hdf5/structures/object-header.ts";
 import { readMessage } from "../../shared/hdf5/structures/shared-messages.ts";
 import { decodeDatatype, encodeDatatype } from "../../shared/hdf5/types/datatype-message.ts";
-import { type Dtype, parseDtype } from "../../shared/hdf5/types/dtype.ts";
+import {
+  type AnyDtype,
+  type Dtype,
+  otherDtype,
+  parseDtype,
+  readsAlike,
+} from "../../shared/hdf5/types/dtype.ts";
 import type { Data } from "../../shared/hdf5/types/encode-values.ts";
 import { show } from "../../shared/hdf5/types/numbers.ts";
 import { Reference } from "../../shared/hdf5/types/reference.ts";
+import type { CheckedDtype, DtypeArgument, InferredDtype } from "../../shared/hdf5/types/typed.ts";
 import type { VirtualDatasetOptions } from "../../shared/hdf5/virtual/create.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
 import type { Binding } from "./binding.ts";
@@ -34,6 +41,7 @@ import { findOnly, makeDataset, placeOfNew, settingsOfNew } from "./creation.ts"
 import { Dataset } from "./datasets/dataset.ts";
 import { Handle } from "./handle.ts";
 import { dereference, lookUp } from "./lookup.ts";
+import { datatypeOf, isDtype } from "./named-dtype.ts";
 import { NamedType } from "./named-type.ts";
 import { checkOptions, checkWaitOptions } from "./options.ts";
 import { inSnapshot, untilSnapshotLasts } from "./snapshots.ts";
@@ -72,6 +80,9 @@ export interface GroupOptions extends DatatypeOptions {
   trackOrder?: boolean;
 }
 
+/** Options in which the dtype is surely there. */
+type Stating<Options, Given> = Omit<Options, "dtype"> & { dtype: Given };
+
 async function openObject(binding: Binding, header: ObjectHeader): Promise<Hdf5Object> {
   if (header.kind === "group") return new Group(binding);
   if (header.kind === "dataset") return new Dataset(binding, await loadDataset(header.ctx, binding));
@@ -96,26 +107,65 @@ export class Group extends Handle {
   }
 
   /** Creates a dataset with its data and attributes, and any missing parents. Fails with `EXISTS` if the name is taken. With null it is anonymous. */
+  createDataset<const D extends Dtype = AnyDtype>(
+    path: string | null,
+    options: Stating<DatasetOptions, CheckedDtype<D> | NamedType<D>>,
+  ): Promise<Dataset<D>>;
+  createDataset<const T extends Data>(
+    path: string | null,
+    options: DatasetOptions & { data: T; dtype?: undefined },
+  ): Promise<Dataset<InferredDtype<T>>>;
+  createDataset<const D extends Dtype = Dtype>(
+    path: string | null,
+    options: DatasetOptions<D>,
+  ): Promise<Dataset>;
   createDataset(path: string | null, options: DatasetOptions): Promise<Dataset> {
     return makeDataset(this.binding, path, false, options);
   }
 
   /** Gives the dataset, creating it if it is missing. One that exists must agree in dtype and shape. */
+  requireDataset<const D extends Dtype = AnyDtype>(
+    path: string,
+    options: Stating<DatasetOptions, CheckedDtype<D> | NamedType<D>>,
+  ): Promise<Dataset<D>>;
+  requireDataset<const T extends Data>(
+    path: string,
+    options: DatasetOptions & { data: T; dtype?: undefined },
+  ): Promise<Dataset<InferredDtype<T>>>;
+  requireDataset<const D extends Dtype = Dtype>(path: string, options: DatasetOptions<D>): Promise<Dataset>;
   requireDataset(path: string, options: DatasetOptions): Promise<Dataset> {
     return makeDataset(this.binding, path, true, options);
   }
 
   /** Stores a dtype under a name of its own, and creates any missing parents. Fails with `EXISTS` if the name is taken. */
+  createDatatype<const D extends Dtype = AnyDtype>(
+    path: string,
+    dtype: CheckedDtype<D>,
+    options?: DatatypeOptions,
+  ): Promise<NamedType<D>>;
   createDatatype(path: string, dtype: Dtype, options?: DatatypeOptions): Promise<NamedType> {
     return this.makeDatatype(path, dtype, false, options);
   }
 
   /** Gives the named type, creating it if it is missing. One that exists must be this dtype. */
+  requireDatatype<const D extends Dtype = AnyDtype>(
+    path: string,
+    dtype: CheckedDtype<D>,
+    options?: DatatypeOptions,
+  ): Promise<NamedType<D>>;
   requireDatatype(path: string, dtype: Dtype, options?: DatatypeOptions): Promise<NamedType> {
     return this.makeDatatype(path, dtype, true, options);
   }
 
   /** Creates a dataset whose values are those of other datasets, in this file or in others. */
+  createVirtualDataset<const D extends Dtype = AnyDtype>(
+    path: string,
+    options: Stating<VirtualDatasetOptions, CheckedDtype<D>>,
+  ): Promise<Dataset<D>>;
+  createVirtualDataset<const D extends Dtype = Dtype>(
+    path: string,
+    options: VirtualDatasetOptions<D>,
+  ): Promise<Dataset>;
   createVirtualDataset(path: string, options: VirtualDatasetOptions): Promise<Dataset> {
     return makeVirtualDataset(this.binding, path, options);
   }
@@ -132,9 +182,28 @@ export class Group extends Handle {
     return this.expect(path, "group", options) as Promise<Group>;
   }
 
+  /** Gives a dataset whose reads are typed. Fails with `TYPE_MISMATCH` unless it has this dtype, in any byte order. */
+  dataset<const D extends Dtype = AnyDtype>(
+    path: string | Reference,
+    dtype: CheckedDtype<D> | NamedType<D>,
+    options?: WaitOptions,
+  ): Promise<Dataset<D>>;
   /** Like `get`, but fails with `NOT_FOUND` or `WRONG_KIND` unless it is a dataset. */
-  dataset(path: string | Reference, options?: WaitOptions): Promise<Dataset> {
-    return this.expect(path, "dataset", options) as Promise<Dataset>;
+  dataset<const D extends Dtype = Dtype>(
+    path: string | Reference,
+    dtypeOrOptions?: DtypeArgument<D> | WaitOptions,
+    options?: WaitOptions,
+  ): Promise<Dataset>;
+  async dataset(path: string | Reference, second?: unknown, third?: WaitOptions): Promise<Dataset> {
+    const [dtype, options] =
+      third !== undefined || isDtype(second)
+        ? [second, third]
+        : [undefined, second as WaitOptions | undefined];
+    const wanted = dtype === undefined ? undefined : datatypeOf(this.binding, dtype as Dtype);
+    const dataset = (await this.expect(path, "dataset", options)) as Dataset;
+    if (wanted && !readsAlike(dataset.datatype, wanted))
+      throw otherDtype(dataset.path, dataset.datatype, wanted);
+    return dataset;
   }
 
   /** Like `get`, but fails with `NOT_FOUND` or `WRONG_KIND` unless it is a named type. */

@@ -19,6 +19,7 @@ export type { Hyperslab } from "../../shared/hdf5/structures/stored-selection.ts
 export { Reference, type Region } from "../../shared/hdf5/types/reference.ts";
 export type { VirtualDatasetOptions, VirtualSourceOptions } from "../../shared/hdf5/virtual/create.ts";
 export type { VirtualSource } from "../../shared/hdf5/virtual/mappings.ts";
+export type { CheckedDtype, ValueOf, ValuesOf } from "../../shared/hdf5/types/typed.ts";
 export type { Data, NumericArray, Row, Value, Values } from "../../shared/hdf5/types/values.ts";
 
 /** Opens an HDF5 file, which any number of other processes may have open too. The modes are h5py's. */

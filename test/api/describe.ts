@@ -15,6 +15,7 @@ function numbers(array) {
 function describeValue(value, dtype) {
   if (ArrayBuffer.isView(value)) return numbers(value);
   if (value instanceof Reference) return { address: value.target.address };
+  if (value instanceof Date) return String(value.getTime());
   if (value === null || typeof value === "string" || typeof value === "boolean") return value;
   if (typeof value !== "object")
     return /^(float|[<>]f)/.test(dtype.base ?? dtype) ? numbers(Float64Array.of(value)) : String(value);

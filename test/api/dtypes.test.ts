@@ -79,7 +79,7 @@ describe.each(BACKENDS)("%s", (_, newFile) => {
     ["string", [1], "TYPE_MISMATCH", "strings"],
     ["reference", ["/a"], "TYPE_MISMATCH", "references"],
     [undefined, [1, "a"], "TYPE_MISMATCH", "'a'"],
-    [undefined, new Date(0), "TYPE_MISMATCH", "No dtype"],
+    [undefined, new Map(), "TYPE_MISMATCH", "No dtype"],
     [undefined, [[1, 2], [3]], "SHAPE_MISMATCH", "ragged"],
     ["complex64", [1, 2, 3], "SHAPE_MISMATCH", "2 values"],
     ["int24", [1], "INVALID_ARGUMENT", "not a dtype"],

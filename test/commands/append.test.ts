@@ -44,7 +44,7 @@ describe("NumPy arrays", () => {
 
   test.each([
     ["objects", npy("'|O'", "(1,)", Buffer.alloc(8)), "UNSUPPORTED", /pickled/],
-    ["dates", npy("'<M8[ns]'", "(1,)", Buffer.alloc(8)), "UNSUPPORTED", /dates/],
+    ["dates", npy("'<M8[10ns]'", "(1,)", Buffer.alloc(8)), "UNSUPPORTED", /dates/],
     ["a cut file", npy("'<i2'", "(9,)", Buffer.alloc(8)), "INVALID_ARGUMENT", /18 bytes.* 8 follow/],
     ["a damaged header", npy("'<i2", "(1,)", Buffer.alloc(2)), "INVALID_ARGUMENT", /header .* damaged/],
     ["a .npz", "PK\x03\x04 and so on", "INVALID_ARGUMENT", /unzip/],

@@ -29,6 +29,8 @@ def spell(dtype):
         return "regionReference" if ref is h5py.RegionReference else "reference"
     if enum:
         return {"enum": {name: str(value) for name, value in enum.items()}, "base": spell(np.dtype(dtype.str))}
+    if dtype.kind in "mM":
+        return dtype.str if dtype.str[0] == ">" else dtype.name
     if dtype.kind == "V" or h5py.check_opaque_dtype(dtype):
         return f"V{dtype.itemsize}"
     if dtype.kind == "S":
@@ -55,7 +57,12 @@ def numbers(array):
 
 def values(file, array, dtype):
     base = dtype.base
-    if h5py.check_opaque_dtype(base):  # h5py takes the tag for a NumPy dtype, where h5coord gives the bytes.
+    if base.kind in "mM":
+        array = np.asarray(array).astype(base.name)
+        if base.kind == "M" and np.can_cast(array.dtype, "M8[ms]"):
+            return [element(file, item, base) for item in array.ravel()]
+        return numbers(array.view("i8"))
+    if h5py.check_opaque_dtype(base):  # h5py takes any tag for a NumPy dtype, where h5coord gives the bytes.
         base = np.dtype(f"V{base.itemsize}")
         array = np.asarray(array).view(base)
     if base.kind in NAMES:
@@ -76,6 +83,10 @@ def element(file, value, dtype):
     if vlen is not None:
         # h5py leaves big-endian numbers in a sequence unswapped, in an array that it calls native.
         return values(file, value.view(vlen) if np.dtype(vlen).byteorder == ">" else value, np.dtype(vlen))
+    if dtype.kind == "M" and np.can_cast(value.dtype, "M8[ms]"):
+        return "NaN" if np.isnat(value) else str(value.astype("M8[ms]").view("i8"))
+    if dtype.kind in "mM":
+        return str(value.view("i8"))
     if dtype.kind == "V":
         return numbers(np.frombuffer(value.tobytes(), "u1"))
     if dtype.kind == "b":

@@ -11,6 +11,7 @@ import {
   integerType,
 } from "../../../shared/hdf5/types/datatype.ts";
 import { asBuffer, decodeNumbers, encodeNumbers } from "../../../shared/hdf5/types/numbers.ts";
+import { convertCounts, encodeTimes, timeOf, type TimeType } from "../../../shared/hdf5/types/times.ts";
 import { formatDescr, type NpyScalar, type NpyType } from "./npy-type.ts";
 import { storedLayout } from "./stored-layout.ts";
 
@@ -23,6 +24,14 @@ const MAX_CODE_POINT = 0x10ffff;
 function numberType({ kind, size, bigEndian }: NpyScalar): IntegerType | FloatType {
   if (kind === "f" || kind === "c") return floatType(kind === "c" ? size / 2 : size, bigEndian);
   return integerType(size, kind === "i", bigEndian);
+}
+
+function timeType(type: NpyScalar): TimeType {
+  return {
+    kind: type.kind as TimeType["kind"],
+    unit: type.unit!,
+    count: integerType(8, true, type.bigEndian),
+  };
 }
 
 function spreads(type: NpyType): boolean {
@@ -101,9 +110,14 @@ function decoderFor(source: NpyType, target: Datatype): Decoder | undefined {
       return (bytes) =>
         eachElement<unknown>(source, bytes, target.class === "string" ? withoutPadding : utf8Text);
     case "V":
-      return target.class === "opaque"
+      return target.class === "opaque" && !timeOf(target)
         ? (bytes) => eachElement(source, bytes, (element) => element)
         : undefined;
+    case "M":
+    case "m": {
+      const [from, to] = [timeType(source), timeOf(target)];
+      return to?.kind === from.kind ? (bytes) => convertCounts(from, to, bytes) : undefined;
+    }
     default: {
       const fits =
         source.kind === "c" ? complexPart(target) : "precision" in target || target.class === "enum";
@@ -152,6 +166,7 @@ function encodeElement(type: NpyScalar, value: unknown, into: Buffer): void {
 export function encodeValues(type: NpyType, values: ArrayLike<unknown>): Uint8Array {
   if (type.kind === "array") return encodeValues(type.base, values);
   if (type.kind !== "struct" && "iufc".includes(type.kind)) return encodeNumbers(numberType(type), values);
+  if (type.kind === "M" || type.kind === "m") return encodeTimes(timeType(type), values);
   const bytes = Buffer.alloc(values.length * type.size);
   if (type.kind !== "struct") {
     eachElement(type, bytes, (element) => element).forEach((element, i) =>

@@ -2,14 +2,17 @@
 import { H5CoordError } from "../../../shared/errors.ts";
 import { product } from "../../../shared/hdf5/datasets/selection.ts";
 import type { Dtype } from "../../../shared/hdf5/types/dtype.ts";
+import { parseTimeDtype, type TimeType, type TimeUnit } from "../../../shared/hdf5/types/times.ts";
 import { type Literal, stringLiteral, tupleLiteral } from "./python-literal.ts";
 
 export interface NpyScalar {
-  /** NumPy's letters: boolean, signed, unsigned, float, complex, bytes, UTF-32 text, opaque. */
-  kind: "b" | "i" | "u" | "f" | "c" | "S" | "U" | "V";
+  /** NumPy's letters: boolean, signed, unsigned, float, complex, bytes, UTF-32 text, opaque, dates, durations. */
+  kind: "b" | "i" | "u" | "f" | "c" | "S" | "U" | "V" | "M" | "m";
   /** In bytes, for text too. */
   size: number;
   bigEndian: boolean;
+  /** Of dates and durations. */
+  unit?: TimeUnit;
 }
 
 export interface NpyField {
@@ -33,12 +36,16 @@ const SIZES: Partial<Record<string, number[]>> = {
 
 const WAYS_OUT: Partial<Record<string, string>> = {
   O: "pickled Python objects. Save numbers, or text as array.astype(str)",
-  M: "dates, which HDF5 has no type for. Save array.astype('int64')",
-  m: "durations, which HDF5 has no type for. Save array.astype('int64')",
+  M: "dates with no plain unit. Save array.astype('datetime64[s]'), or another unit",
+  m: "durations with no plain unit. Save array.astype('timedelta64[s]'), or another unit",
 };
 
 export function scalar(kind: NpyScalar["kind"], size: number, bigEndian = false): NpyScalar {
   return { kind, size, bigEndian: bigEndian && size > 1 && kind !== "S" && kind !== "V" };
+}
+
+export function timeScalar({ kind, unit, count }: TimeType): NpyScalar {
+  return { ...scalar(kind, count.size, count.bigEndian), unit };
 }
 
 export function arrayOf(base: NpyType, shape: readonly number[]): NpyType {
@@ -52,6 +59,8 @@ export function isShape(value: Literal | undefined): value is number[] {
 }
 
 function parseScalar(spelling: string, source: string): NpyScalar {
+  const time = parseTimeDtype(spelling);
+  if (time) return timeScalar(time);
   const [, order, kind = "", digits] = /^([<>|=]?)([a-zA-Z])(\d*)/.exec(spelling) ?? [];
   const count = Number(digits);
   if (kind && ("SUV".includes(kind) ? count > 0 : SIZES[kind]?.includes(count))) {
@@ -84,9 +93,9 @@ export function parseDescr(descr: Literal | undefined, source: string): NpyType 
   return { kind: "struct", size, fields };
 }
 
-function spell({ kind, size, bigEndian }: NpyScalar): string {
+function spell({ kind, size, bigEndian, unit }: NpyScalar): string {
   const order = size === 1 || kind === "S" || kind === "V" ? "|" : bigEndian ? ">" : "<";
-  return `${order}${kind}${kind === "U" ? size / 4 : size}`;
+  return `${order}${kind}${kind === "U" ? size / 4 : size}${unit ? `[${unit}]` : ""}`;
 }
 
 export function formatDescr(type: NpyType): string {

@@ -9,7 +9,8 @@ import {
   NULL_PADDED,
   SPACE_PADDED,
 } from "../../../shared/hdf5/types/datatype.ts";
-import { arrayOf, type NpyField, type NpyType, scalar } from "./npy-type.ts";
+import { timeOf } from "../../../shared/hdf5/types/times.ts";
+import { arrayOf, type NpyField, type NpyType, scalar, timeScalar } from "./npy-type.ts";
 
 const FLOAT_LAYOUT = [
   "vax",
@@ -41,8 +42,10 @@ export function storedLayout(type: Datatype): NpyType | undefined {
       return isBoolean(type) ? scalar("b", 1) : storedLayout(type.base);
     case "string":
       return scalar("S", type.size);
-    case "opaque":
-      return scalar("V", type.size);
+    case "opaque": {
+      const time = timeOf(type);
+      return time ? timeScalar(time) : scalar("V", type.size);
+    }
     case "array": {
       const base = storedLayout(type.base);
       return base && arrayOf(base, type.shape);

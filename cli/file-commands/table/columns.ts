@@ -3,6 +3,7 @@ import { posix } from "node:path";
 import { H5CoordError } from "../../../shared/errors.ts";
 import { product } from "../../../shared/hdf5/datasets/selection.ts";
 import { type CompoundType, complexPart, type Datatype } from "../../../shared/hdf5/types/datatype.ts";
+import { timeOf } from "../../../shared/hdf5/types/times.ts";
 import { innermost } from "../npy/convert.ts";
 
 export interface Column {
@@ -37,7 +38,7 @@ function columnsOf(type: Datatype, name: string, path: string): Column[] {
     const { base, shape } = innermost(type);
     return Array.from({ length: product(shape) }, (_, i) => columnsOf(base, `${name}[${i}]`, path)).flat();
   }
-  if (!["vlen", "reference", "opaque"].includes(type.class)) return [{ name, type }];
+  if (timeOf(type) || !["vlen", "reference", "opaque"].includes(type.class)) return [{ name, type }];
   const what = type.class === "vlen" ? "sequences" : `${type.class} values`;
   throw new H5CoordError("TYPE_MISMATCH", `${path} holds ${what}, which do not fit the cells of a table`);
 }

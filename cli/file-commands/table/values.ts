@@ -2,6 +2,7 @@
 import { H5CoordError } from "../../../shared/errors.ts";
 import { product } from "../../../shared/hdf5/datasets/selection.ts";
 import { complexPart, type Datatype, isBoolean } from "../../../shared/hdf5/types/datatype.ts";
+import { timeOf } from "../../../shared/hdf5/types/times.ts";
 import { innermost } from "../npy/convert.ts";
 import { counted } from "../output.ts";
 import { repeatsHeader } from "./body.ts";
@@ -138,6 +139,7 @@ export class ValueReader {
 
   #readerFor(type: Datatype, mayRound: boolean): (cell: string) => unknown {
     if (isText(type)) return unguard;
+    if (timeOf(type)) return (cell) => (["empty", "missing"].includes(kindOf(cell)) ? "NaT" : cell.trim());
     if (type.class === "float") return (cell) => this.#float(cell, mayRound);
     if (complexPart(type)) {
       return (cell) =>

@@ -15,10 +15,11 @@ import { loadDataset } from "../../../shared/hdf5/objects/target.ts";
 import { checkShape } from "../../../shared/hdf5/types/dataspace.ts";
 import { type Datatype, holdsAddresses } from "../../../shared/hdf5/types/datatype.ts";
 import { elementAt } from "../../../shared/hdf5/types/decode-values.ts";
-import { describeDatatype, type Dtype } from "../../../shared/hdf5/types/dtype.ts";
+import { type AnyDtype, describeDatatype, type Dtype } from "../../../shared/hdf5/types/dtype.ts";
 import { assertRowsAreClear } from "../../../shared/hdf5/types/encode-values.ts";
 import { asBuffer, show } from "../../../shared/hdf5/types/numbers.ts";
 import type { Reference } from "../../../shared/hdf5/types/reference.ts";
+import type { Projected, ValueOf, ValuesOf, WithFieldsOf } from "../../../shared/hdf5/types/typed.ts";
 import {
   type Data,
   decodeValues,
@@ -56,7 +57,7 @@ export interface WriteOptions extends WaitOptions {
 }
 
 /** Values, flat and in C order, with their shape. */
-export interface ReadResult<T extends Values = Values> {
+export interface ReadResult<T = Values> {
   data: T;
   shape: number[];
 }
@@ -82,8 +83,11 @@ const NOT_COMPRESSORS: readonly number[] = [
   FILTER.scaleoffset,
 ];
 
-/** An array of elements in a file. Others may be writing it, so its shape is asked for each time. */
-export class Dataset extends Handle {
+/**
+ * An array of elements in a file. Others may be writing it, so its shape is asked for each time. `D` is its dtype,
+ * where the compiler knows that, and decides the type of what is read.
+ */
+export class Dataset<D = AnyDtype> extends Handle {
   readonly kind = "dataset";
   /** Whether the dataset has HDF5's null dataspace (h5py's `Empty`). Its shape is then given as `[0]`. */
   readonly nullSpace: boolean;
@@ -154,7 +158,8 @@ export class Dataset extends Handle {
   }
 
   /** What elements read as until they are written. */
-  async fillValue(options?: WaitOptions): Promise<Value> {
+  fillValue(options?: WaitOptions): Promise<ValueOf<D>>;
+  async fillValue(options?: WaitOptions): Promise<unknown> {
     checkWaitOptions(options);
     const decode: DatasetStep<Value> = async ({ ctx, datatype, fill }) => {
       const bytes = fill.value ? Uint8Array.from(fill.value) : new Uint8Array(datatype.size);
@@ -169,8 +174,18 @@ export class Dataset extends Handle {
     options: ReadOptions<T> & { out: T },
   ): Promise<ReadResult<T>>;
   /** Reads the selected values, by default all, as they were at one moment. */
+  read(
+    selection?: ElementSelection,
+    options?: ReadOptions & { fields?: undefined },
+  ): Promise<ReadResult<ValuesOf<D>>>;
+  /** Reads one field's values, or rows of some fields. */
+  read<const Chosen extends Fields>(
+    selection: ElementSelection | undefined,
+    options: ReadOptions & { fields: Chosen },
+  ): Promise<ReadResult<ValuesOf<Projected<D, Chosen>>>>;
+  /** Reads with options that are known only when the call runs. */
   read(selection?: ElementSelection, options?: ReadOptions): Promise<ReadResult>;
-  async read(given?: ElementSelection, options?: ReadOptions): Promise<ReadResult> {
+  async read(given?: ElementSelection, options?: ReadOptions): Promise<ReadResult<unknown>> {
     checkOptions("read", options, { out: "any", fields: "any" });
     if (isScattered(given) || options?.fields !== undefined)
       return this.#view(
@@ -219,6 +234,7 @@ export class Dataset extends Handle {
   }
 
   /** Adds any whole number of rows along the first axis, and gives the index of the first of them. */
+  append<T extends Data>(rows: T & WithFieldsOf<D, T>, options?: WaitOptions): Promise<number>;
   async append(rows: Data, options?: WaitOptions): Promise<number> {
     checkWaitOptions(options);
     assertRowsAreClear(this.datatype, rows);
@@ -291,7 +307,8 @@ export class Dataset extends Handle {
   }
 
   /** Gives the rows in order, then each new one as it is committed. It ends when the file is closed. */
-  follow(options: FollowOptions = {}): AsyncGenerator<Rows, void> {
+  follow(options?: FollowOptions): AsyncGenerator<Rows<ValuesOf<D>>, void>;
+  follow(options: FollowOptions = {}): AsyncGenerator<Rows<unknown>, void> {
     checkOptions("follow", options, { from: "any" });
     return follow(this.#access, options);
   }

@@ -21,10 +21,10 @@ export interface FollowOptions extends WaitOptions {
 }
 
 /** Consecutive rows of a dataset. */
-export interface Rows {
+export interface Rows<T = Values> {
   /** The index of the first. */
   start: number;
-  data: Values;
+  data: T;
   shape: number[];
 }
 

@@ -29,7 +29,27 @@ _NUMPY_TAG = "NUMPY:"
 def stored_dtype(given: DTypeLike) -> Dtype:
     """NumPy's strings of any length are stored as UTF-8."""
     dtype: Dtype = np.dtype(given)
-    return string_dtype() if dtype.kind == "T" else dtype
+    return string_dtype() if dtype.kind == "T" else with_opaque_times(dtype)
+
+
+def with_opaque_times(dtype: Dtype) -> Dtype:
+    """Dates and durations get h5py's tag, in fields and arrays too. Any other dtype is given back as it is."""
+    if dtype.kind in "mM" and not check_opaque_dtype(dtype):
+        if np.datetime_data(dtype)[0] == "generic":
+            raise failure("TYPE_MISMATCH", f'The dtype {dtype} needs a unit, as in "{dtype}[s]"')
+        return opaque_dtype(dtype)
+    if dtype.subdtype:
+        base = with_opaque_times(dtype.base)
+        return dtype if base is dtype.base else np.dtype((base, dtype.shape))
+    if not dtype.names or not dtype.fields or check_opaque_dtype(dtype):
+        return dtype
+    formats = [with_opaque_times(dtype[name]) for name in dtype.names]
+    if all(field is dtype[name] for name, field in zip(dtype.names, formats, strict=True)):
+        return dtype
+    offsets = [dtype.fields[name][1] for name in dtype.names]
+    return np.dtype(
+        {"names": dtype.names, "formats": formats, "offsets": offsets, "itemsize": dtype.itemsize}
+    )
 
 
 def _tagged(tag: str, size: int) -> Dtype:
@@ -44,7 +64,7 @@ def _tagged(tag: str, size: int) -> Dtype:
 def to_wire(dtype: Dtype) -> Any:
     if dtype.kind in "biufc" and not dtype.metadata:
         return dtype.str
-    if check_opaque_dtype(dtype):
+    if check_opaque_dtype(dtype) or dtype.kind in "mM":
         return {"opaque": _NUMPY_TAG + dtype.str, "size": dtype.itemsize}
     if dtype.subdtype:
         return {"array": to_wire(dtype.base), "shape": dtype.shape}
@@ -64,8 +84,6 @@ def to_wire(dtype: Dtype) -> Any:
     if dtype.kind in "biufcV" and dtype.itemsize > 0:
         return dtype.str
     advice = " Use h5coord.string_dtype() for text." if dtype.kind in "UO" else ""
-    if dtype.kind in "mM":
-        advice = " Store it with the dtype h5coord.opaque_dtype(dtype), or as numbers."
     raise failure("TYPE_MISMATCH", f"HDF5 has no type for the dtype {dtype}.{advice}")
 
 

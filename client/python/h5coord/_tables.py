@@ -45,7 +45,11 @@ def _column(name: str, given: Any, dtype: Dtype) -> Array:
     if isinstance(values, np.ndarray) and values.dtype.kind == "O" and dtype.base.kind in "biufc":
         values = values.tolist()
     with np.errstate(over="ignore"):
-        column = cast(values, dtype)
+        try:
+            column = cast(values, dtype)
+        except (TypeError, OverflowError) as error:
+            error.args = (f"In the column {name}: {error}",)
+            raise
     text = check_string_dtype(dtype.base)
     if text and text.length:
         is_whole = column == cast(values, string_dtype())

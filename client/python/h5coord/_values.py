@@ -5,24 +5,26 @@ for strings, sequences and references all the lengths (32 bits, little-endian) a
 """
 
 import reprlib
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from ._dtypes import Array, Dtype
+from ._dtypes import Array, Dtype, with_opaque_times
 from ._errors import failure
 from ._h5py_names import check_opaque_dtype, check_string_dtype, check_vlen_dtype, string_dtype
 from ._link import Buffer
 from ._references import Reference, RegionReference, check_ref_dtype, ref_dtype, regionref_dtype, unpack
+from ._times import advice_for_numbers, kind_of_times, to_times
 
 _LENGTHS = np.dtype("<u4")
 _PLAIN = frozenset((bool, int, float, complex))
 
 
 def infer(data: Any) -> tuple[Array, Dtype]:
-    """Data that came with no dtype, and the one that h5py gives it."""
+    """Data that came with no dtype, and the one that h5py gives it. Dates and durations get its opaque one."""
     array = np.asarray(data)
     dtype = array.dtype
     native = not isinstance(data, np.ndarray | np.generic)
@@ -36,7 +38,9 @@ def infer(data: Any) -> tuple[Array, Dtype]:
             return array, string_dtype("utf-8" if kinds == {str} else "ascii")
         if kinds in ({Reference}, {RegionReference}):
             return array, ref_dtype if kinds == {Reference} else regionref_dtype
-    return array, dtype
+        if kind := kind_of_times(array):
+            array = to_times(array, kind)
+    return array, with_opaque_times(array.dtype)
 
 
 def _holds_numpy(data: Any) -> bool:
@@ -46,7 +50,10 @@ def _holds_numpy(data: Any) -> bool:
 
 
 def _mismatch(source: Dtype, dtype: Dtype) -> Exception:
-    return failure("TYPE_MISMATCH", f"Values of the dtype {source} cannot be stored as {dtype}")
+    message = f"Values of the dtype {source} cannot be stored as {dtype}"
+    if source.kind in "mM" and dtype.kind in "iuf":
+        message += "." + advice_for_numbers(source.kind)
+    return failure("TYPE_MISMATCH", message)
 
 
 def _is_bytes(data: Any) -> bool:
@@ -68,6 +75,8 @@ def _numbers(data: Any, dtype: Dtype) -> Array:
         )
     array = np.asarray(data)
     native = not isinstance(data, np.ndarray | np.generic)
+    if array.dtype.kind == "O" and (kind := kind_of_times(array)):
+        raise _mismatch(to_times(array, kind).dtype, dtype)
     if native and (array.ndim == 0 or array.dtype.kind == "O"):
         return np.asarray(data, dtype)
     if array.dtype.kind not in ("biufc" if dtype.kind == "c" else "biuf"):
@@ -116,7 +125,9 @@ def _opaque(data: Any, dtype: Dtype) -> Array:
     """NumPy would cut a time down to a coarser unit, and take a number for a count of any."""
     given = np.asarray(data)
     is_spelled = dtype.kind in "mM" and given.dtype.kind in "OU"
-    given = given.astype(dtype.kind + "8") if is_spelled else given
+    given = to_times(given, dtype.kind) if is_spelled else given
+    if given.size == 0:
+        return np.empty(given.shape, dtype)
     if given.dtype.kind != dtype.kind:
         raise _mismatch(given.dtype, dtype)
     array = given.astype(dtype)
@@ -136,6 +147,11 @@ def _no_record(value: Any, dtype: Dtype) -> Exception:
     )
 
 
+@lru_cache
+def _has_times(dtype: Dtype) -> bool:
+    return any(dtype[name].base.kind in "mM" for name in dtype.names or ())
+
+
 def _as_tuples(data: Any, dtype: Dtype) -> Any:
     """Leaves nothing to NumPy that it would spread over the fields, match by position or wrap."""
     names = dtype.names or ()
@@ -147,10 +163,10 @@ def _as_tuples(data: Any, dtype: Dtype) -> Any:
         data = (data,)
     if not isinstance(data, tuple) or len(data) != len(names):
         raise _no_record(data, dtype)
-    if _PLAIN.issuperset(map(type, data)):
+    if _PLAIN.issuperset(map(type, data)) and not _has_times(dtype):
         return data
     return tuple(
-        cast(value, dtype[name]) if dtype[name].base.names or dtype[name].base.kind in "biufc" else value
+        cast(value, dtype[name]) if dtype[name].base.names or dtype[name].base.kind in "biufcmM" else value
         for name, value in zip(names, data, strict=True)
     )
 
@@ -176,7 +192,7 @@ def cast(data: Any, dtype: Dtype) -> Array:
         return data
     if base.names:
         return _records(data, base)
-    if check_opaque_dtype(base):
+    if check_opaque_dtype(base) or base.kind in "mM":
         return _opaque(data, base)
     if base.kind in "biufc":
         return _numbers(data, base)

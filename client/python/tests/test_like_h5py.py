@@ -98,7 +98,6 @@ h5.enum_dtype({"off": 0, "on": 1, "7": 200})
 np.dtype([("n", "i4"), ("s", h5.string_dtype()), ("m", "f4")])
 "U3"
 "O"
-"M8[s]"
 """.strip().splitlines()
 
 VALUES = """

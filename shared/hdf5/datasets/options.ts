@@ -4,15 +4,9 @@ import { checkWait, type WaitOptions } from "../../wait.ts";
 import { checkShape } from "../types/dataspace.ts";
 import type { Datatype } from "../types/datatype.ts";
 import type { Home } from "../types/decode-values.ts";
-import {
-  describeDatatype,
-  type Dtype,
-  inferDatatype,
-  type NamedDtype,
-  parseDtype,
-  sameDatatype,
-} from "../types/dtype.ts";
+import { type Dtype, inferDatatype, otherDtype, parseDtype, sameDatatype } from "../types/dtype.ts";
 import { show } from "../types/numbers.ts";
+import type { DtypeArgument } from "../types/typed.ts";
 import { type Data, type Prepared, prepareValues } from "../types/values.ts";
 import { defaultChunks, mayCorrect, shortChunk } from "./default-chunks.ts";
 import { type FilterOptions, invalidOption, planFilters, wantsFilters } from "./filter-options.ts";
@@ -24,11 +18,11 @@ import { MAX_CHUNK_BYTES, type StoredDataset } from "./stored-dataset.ts";
 import { INLINE_LIMIT } from "./write-chunks.ts";
 
 /** Options for a new dataset. It needs `data` or `shape`. */
-export interface DatasetOptions extends FilterOptions, WaitOptions {
+export interface DatasetOptions<D = Dtype> extends FilterOptions, WaitOptions {
   /** The first values. Flat data takes any `shape` of the same size. */
   data?: Data;
   /** Default: that of `data`, or else `"float64"`. */
-  dtype?: Dtype | NamedDtype;
+  dtype?: DtypeArgument<D>;
   /** Default: how `data` is nested. `[]` is a scalar. */
   shape?: readonly number[];
   /** The greatest shape, with `null` for an axis without limit. Makes the dataset chunked. */
@@ -233,10 +227,7 @@ export function assertCompatible(
   path: string,
 ): void {
   const { datatype, shape, maxShape } = dataset;
-  if (stated.dtype && !sameDatatype(datatype, plan.datatype)) {
-    const [found, wanted] = [datatype, plan.datatype].map((type) => show(describeDatatype(type)));
-    throw new H5CoordError("TYPE_MISMATCH", `${path} exists with the dtype ${found}, not ${wanted}`);
-  }
+  if (stated.dtype && !sameDatatype(datatype, plan.datatype)) throw otherDtype(path, datatype, plan.datatype);
   const agrees = (length: number, axis: number): boolean => {
     const limit = maxShape[axis];
     const grows = limit === null || (stated.maxShape && limit === plan.maxShape[axis]);

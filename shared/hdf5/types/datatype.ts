@@ -181,7 +181,7 @@ export function complexPart(type: Datatype): FloatType | undefined {
     : undefined;
 }
 
-function contains(type: Datatype, test: (part: Datatype) => boolean): boolean {
+export function contains(type: Datatype, test: (part: Datatype) => boolean): boolean {
   if (test(type)) return true;
   if (type.class === "compound") return type.members.some((member) => contains(member.type, test));
   return (type.class === "array" || type.class === "vlen") && contains(type.base, test);

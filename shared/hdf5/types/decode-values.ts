@@ -22,6 +22,7 @@ import {
   type NumericArrayConstructor,
 } from "./numbers.ts";
 import { decodeReference, Reference } from "./reference.ts";
+import { decodeTimes, readsAsDates, timeOf } from "./times.ts";
 
 /** One element of a compound dtype. */
 export interface Row {
@@ -29,7 +30,7 @@ export interface Row {
 }
 
 /** One element. Arrays, sequences, complex numbers and opaque bytes are themselves flat arrays. */
-export type Value = number | bigint | boolean | string | Reference | null | Row | Values;
+export type Value = number | bigint | boolean | string | Date | Reference | null | Row | Values;
 
 /** Elements in C order: a typed array for numbers, and a plain one for the rest. */
 export type Values = NumericArray | Value[];
@@ -53,6 +54,8 @@ export function arrayTypeOf(type: Datatype): ArrayKind | undefined {
     const kind = isBoolean(type) ? undefined : arrayTypeOf(base);
     return kind && { ...kind, perElement: (kind.perElement * type.size) / base.size };
   }
+  const time = timeOf(type);
+  if (time) return readsAsDates(time) ? undefined : arrayTypeOf(time.count);
   if (!("precision" in type)) return undefined;
   const Result = numberArrayOf(type);
   return (
@@ -136,8 +139,11 @@ async function decode(heap: HeapReader, type: Datatype, bytes: Uint8Array): Prom
       const text = asBuffer(bytes);
       return each(count, (i) => decodeText(text, i * type.size, type));
     }
-    case "opaque":
+    case "opaque": {
+      const time = timeOf(type);
+      if (time) return decodeTimes(time, bytes);
       return each(count, (i) => new Uint8Array(bytes.subarray(i * type.size, (i + 1) * type.size)));
+    }
     case "compound": {
       const part = complexPart(type);
       return part ? decodeNumbers(part, bytes) : decodeRows(heap, type, bytes);

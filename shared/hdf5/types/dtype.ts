@@ -1,10 +1,12 @@
 // The users' spellings of datatypes.
-import { isTypedArray } from "node:util/types";
+import { inspect } from "node:util";
+import { isDate, isTypedArray } from "node:util/types";
 import { H5CoordError } from "../../errors.ts";
 import type { Sizes } from "../bytes/sizes.ts";
 import { checkShape } from "./dataspace.ts";
 import {
   complexPart,
+  type CompoundMember,
   type Datatype,
   type EnumType,
   floatType,
@@ -21,6 +23,7 @@ import { arrayType, encodeDatatype, MAX_TYPE_DEPTH } from "./datatype-message.ts
 import { isList } from "./encode-values.ts";
 import { decodeNumbers, encodeNumbers, show } from "./numbers.ts";
 import { Reference } from "./reference.ts";
+import { opaqueTypeFor, parseTimeDtype, timeDtypeName, timeOf } from "./times.ts";
 
 /** The dtypes that have a name. */
 export type DtypeName =
@@ -40,6 +43,9 @@ export type Dtype =
   | { enum: Record<string, number | bigint>; base?: Dtype }
   | { array: Dtype; shape: readonly number[] }
   | { vlen: Dtype };
+
+/** The dtype of a handle that says nothing of it. Such a handle fits wherever one with a dtype does. */
+export type AnyDtype = any; // oxlint-disable-line typescript/no-explicit-any
 
 /** A committed datatype: a `NamedType`. */
 export interface NamedDtype {
@@ -92,6 +98,8 @@ function parseName(name: string, sizes: Sizes): Datatype {
   const spelled = /^([<>=|]?)([iufcSaV])([1-9]\d*)$/.exec(name);
   const type = spelled && parseSpelling(spelled[2], Number(spelled[3]), spelled[1] === ">");
   if (type) return type;
+  const time = parseTimeDtype(name);
+  if (time) return opaqueTypeFor(time);
   if (/^(bool|[<>=|]?(b1|\?))$/.test(name))
     return enumType(integerType(1, true), Object.entries({ FALSE: 0, TRUE: 1 }));
   if (name === "string") {
@@ -104,7 +112,7 @@ function parseName(name: string, sizes: Sizes): Datatype {
   }
   throw invalid(
     name,
-    'use a name such as "uint16", "float64", "bool" or "string", or a spelling such as ">i4" or "S16"',
+    'use a name such as "uint16", "float64", "bool", "string" or "datetime64[ms]", or a spelling such as ">i4" or "S16"',
   );
 }
 
@@ -172,7 +180,7 @@ function spell(kind: string, size: number, bigEndian: boolean): string {
   return named ? `${KIND_NAMES[kind]}${size * 8}` : `<${kind}${size}`;
 }
 
-/** Leaves out what NumPy's dtypes leave out too: padding, precision and tags. */
+/** Leaves out what NumPy's dtypes leave out too: padding, precision and unknown tags. */
 export function describeDatatype(type: Datatype): Dtype {
   const part = complexPart(type);
   if (part) return spell("c", type.size, part.bigEndian);
@@ -183,8 +191,10 @@ export function describeDatatype(type: Datatype): Dtype {
       return `S${type.size}`;
     case "vlenString":
       return "string";
-    case "opaque":
-      return `V${type.size}`;
+    case "opaque": {
+      const time = timeOf(type);
+      return time ? timeDtypeName(time) : `V${type.size}`;
+    }
     case "reference":
       return type.kind === "region" ? "regionReference" : "reference";
     case "compound":
@@ -221,6 +231,37 @@ export function sameDatatype(a: Datatype, b: Datatype): boolean {
   return Buffer.compare(encodeDatatype(a), encodeDatatype(b)) === 0 || text(a) === text(b);
 }
 
+export function otherDtype(path: string, found: Datatype, wanted: Datatype): H5CoordError {
+  const [has, not] = [found, wanted].map((type) =>
+    inspect(describeDatatype(type), { depth: 4, breakLength: Infinity, compact: true }),
+  );
+  return new H5CoordError("TYPE_MISMATCH", `${path} exists with the dtype ${has}, not ${not}`);
+}
+
+/** Whether reads of two types give the same, whatever the order of their bytes and fields. */
+export function readsAlike(a: Datatype, b: Datatype): boolean {
+  if (complexPart(a) || complexPart(b)) return Boolean(complexPart(a) && complexPart(b)) && a.size === b.size;
+  if (a.class === "compound" && b.class === "compound") {
+    const fields = new Map(b.members.map(({ name, type }) => [name, type]));
+    const agrees = ({ name, type }: CompoundMember): boolean =>
+      fields.has(name) && readsAlike(type, fields.get(name)!);
+    return a.members.length === fields.size && a.members.every(agrees);
+  }
+  if (a.class === "vlen" && b.class === "vlen") return readsAlike(a.base, b.base);
+  if (a.class === "array" && b.class === "array")
+    return String(a.shape) === String(b.shape) && readsAlike(a.base, b.base);
+  return sameDatatype(littleEndian(a), littleEndian(b));
+}
+
+function littleEndian(type: Datatype): Datatype {
+  const time = timeOf(type);
+  if (time) return opaqueTypeFor({ ...time, count: integerType(8, true) });
+  if (type.class !== "enum" || !type.base.bigEndian)
+    return "bigEndian" in type ? { ...type, bigEndian: false } : type;
+  const members = type.members.map(({ name, value }) => ({ name, value: Uint8Array.from(value).reverse() }));
+  return { ...type, base: { ...type.base, bigEndian: false }, members };
+}
+
 function inferDtype(data: unknown, depth: number): Dtype {
   let first = data;
   const shape: number[] = [];
@@ -239,6 +280,7 @@ function inferLeaf(value: unknown, depth: number): Dtype {
   if (typeof value === "bigint") return "int64";
   if (typeof value === "boolean") return "bool";
   if (typeof value === "string") return "string";
+  if (isDate(value)) return "datetime64[ms]";
   if (value instanceof Reference) return value.target.selection ? "regionReference" : "reference";
   const prototype: unknown =
     typeof value === "object" && value !== null ? Object.getPrototypeOf(value) : undefined;
@@ -250,7 +292,7 @@ function inferLeaf(value: unknown, depth: number): Dtype {
   }
   throw new H5CoordError(
     "TYPE_MISMATCH",
-    `No dtype holds ${show(value)}. Give numbers, bigints, booleans, strings, references, or arrays or plain objects of them`,
+    `No dtype holds ${show(value)}. Give numbers, bigints, booleans, strings, Dates, references, or arrays or plain objects of them`,
   );
 }
 

@@ -18,6 +18,7 @@ import {
 import type { Home } from "./decode-values.ts";
 import { decodeNumbers, encodeNumbers, mismatch, numberArrayOf, type NumericArray, show } from "./numbers.ts";
 import { encodeReference, Reference } from "./reference.ts";
+import { encodeTimes, timeOf } from "./times.ts";
 
 /** What can be written: one value, a typed array, or plain arrays nested to any depth. */
 export type Data =
@@ -25,6 +26,7 @@ export type Data =
   | bigint
   | boolean
   | string
+  | Date
   | Reference
   | null
   | NumericArray
@@ -225,6 +227,8 @@ function encodeOne(type: Datatype, value: unknown, at: number, into: Unstored, h
 
 function packedNumbers(type: Datatype, items: List): Uint8Array | undefined {
   if (type.class === "enum") return enumBytes(type, items);
+  const time = timeOf(type);
+  if (time) return encodeTimes(time, items);
   return "precision" in type ? encodeNumbers(type, items) : undefined;
 }
 
