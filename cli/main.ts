@@ -7,6 +7,7 @@ import { printable, printableLines } from "../shared/terminal.ts";
 import { addCoordinatorCommands } from "./coordinator-commands.ts";
 import { addFileCommands } from "./file-commands/index.ts";
 import { addLockCommand } from "./lock.ts";
+import { addSimulateCommand } from "./simulate.ts";
 
 const { version, description } = createRequire(import.meta.url)("h5coord/package.json") as Record<
   string,
@@ -38,6 +39,7 @@ Environment:
 addCoordinatorCommands(program);
 addFileCommands(program);
 addLockCommand(program);
+addSimulateCommand(program);
 
 process
   .removeAllListeners("warning")

@@ -1,8 +1,8 @@
 // A workload of your own under the simulator: two programs move money between accounts through every kind of fault.
-//   node examples/simulation.js [seeds]
+//   h5coord simulate examples/simulation.js --seeds 200
 import assert from "node:assert/strict";
 import { H5CoordError } from "h5coord";
-import { deploy, describeFailure, open, simulate } from "h5coord/simulations";
+import { deploy, open } from "h5coord/simulations";
 
 const PATH = "/data/bank.h5";
 const TRANSFERS = 5;
@@ -41,14 +41,14 @@ async function persist(process, work) {
 
 const PASSING = ["DISK_FULL", "IO_ERROR", "UNREACHABLE", "OUTCOME_UNKNOWN"];
 
-const bank = {
+export default {
   name: "bank",
   async run(world) {
     const { variables } = deploy(world);
     const tellers = ["teller-1", "teller-2"].map(
       (name) => world.supervise(name, { variables }, (process) => persist(process, tell)).done,
     );
-    world.faults.start({ count: 4, steps: 200 });
+    world.faults.start({ count: 4, steps: 500 });
     await world.within(600_000, "the transfers", Promise.all(tellers));
     world.faults.stop();
 
@@ -57,12 +57,3 @@ const bank = {
     assert.deepEqual([from, to], [100 - 2 * TRANSFERS, 2 * TRANSFERS]);
   },
 };
-
-const seeds = Number(process.argv[2] ?? 200);
-let faults = 0;
-for (let seed = 0; seed < seeds; seed++) {
-  const result = await simulate(bank, { seed });
-  assert(!result.failure, describeFailure(result));
-  faults += result.events.filter(({ kind }) => kind === "fault").length;
-}
-console.log(`The books balance in all ${seeds} runs, through ${faults} faults.`);

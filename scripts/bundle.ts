@@ -7,8 +7,11 @@ import { BUILD_ID_FILE } from "../shared/node/build-id.ts";
 import { PROGRAMS } from "../shared/node/programs.ts";
 
 const ENTRIES = ["client/index", "processes/server", "simulations/index", ...PROGRAMS];
-/** Other packages stay outside. zod's many files would hold up each start of a coordinator, and so a first `open`. */
-const JOINED = /^(\.|@oxc-project\/runtime|zod$)/;
+/**
+ * Other packages stay outside. zod's many files would hold up each start of a coordinator, and so a first `open`. The
+ * simulator needs one of h5wasm's three builds, and as a dependency its version would clash with what h5wasm-plugins asks for.
+ */
+const JOINED = /^(\.|@oxc-project\/runtime|zod$|h5wasm$)/;
 
 const { output } = await build({
   input: Object.fromEntries(ENTRIES.map((name) => [name, `./${name}.ts`])),
@@ -19,6 +22,7 @@ const { output } = await build({
   output: { dir: "dist", cleanDir: true, chunkFileNames: "shared/code/[name]-[hash].js", comments: false },
 });
 copyFileSync("node_modules/zod/LICENSE", "dist/LICENSE-zod");
+copyFileSync("node_modules/h5wasm/LICENSE.txt", "dist/LICENSE-h5wasm");
 
 const digest = createHash("sha256").update(readFileSync("package.json"));
 for (const name of output.map(({ fileName }) => fileName).sort()) digest.update(readFileSync(`dist/${name}`));

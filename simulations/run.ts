@@ -1,7 +1,7 @@
 import { checkSettings } from "../shared/options.ts";
 import { launcherFor } from "./coordinators.ts";
 import { traceMessages } from "./report/messages.ts";
-import type { FaultKind } from "./world/faults.ts";
+import { type FaultKind, formatFaults, parseFaults } from "./world/fault-list.ts";
 import type { TraceEvent } from "./world/trace.ts";
 import { type Failure, World } from "./world/world.ts";
 
@@ -24,6 +24,8 @@ export interface RunOptions {
   detailed?: boolean;
   /** The kinds of fault to allow. By default the seed picks some. */
   faults?: readonly FaultKind[];
+  /** These faults and no others, written as a result's `faultList` is. */
+  faultList?: string;
 }
 
 /** What came of one seed. */
@@ -37,13 +39,21 @@ export interface RunResult {
   steps: number;
   /** How often each kind of fault struck. */
   faults: Partial<Record<FaultKind, number>>;
+  /** The conditions and strikes of this run, such as `delay,kill@57:writer-1`, or `none`. */
+  faultList: string;
   counts: Record<string, number>;
 }
 
 /** Runs one seed of a scenario. Run one at a time: a rejection that nobody handles fails every run under way. */
 export async function simulate(scenario: Scenario, options: RunOptions): Promise<RunResult> {
-  checkSettings("simulate", options, { seed: "any", detailed: "boolean", faults: "any" });
-  const world = new World({ ...options, launcherFor });
+  checkSettings("simulate", options, {
+    seed: "any",
+    detailed: "boolean",
+    faults: "any",
+    faultList: "any",
+  });
+  const list = options.faultList === undefined ? undefined : parseFaults(String(options.faultList));
+  const world = new World({ ...options, list, launcherFor });
   if (world.detailed) traceMessages(world);
   const failure = await world.play(() => scenario.run(world));
   return {
@@ -54,6 +64,7 @@ export async function simulate(scenario: Scenario, options: RunOptions): Promise
     virtualMs: world.now,
     steps: world.scheduler.steps,
     faults: world.faults.struck,
+    faultList: formatFaults(world.faults.list),
     counts: world.counts,
   };
 }

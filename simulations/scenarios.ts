@@ -10,7 +10,6 @@ import { hostsScenario } from "./hosts/scenario.ts";
 import { successionScenario } from "./hosts/succession.ts";
 import type { Scenario } from "./run.ts";
 import { serviceScenarios } from "./services/scenarios.ts";
-import { SeededRandom } from "./world/random.ts";
 
 /** The scenarios that ship. */
 export const scenarios: readonly Scenario[] = [
@@ -95,8 +94,3 @@ export const scenarios: readonly Scenario[] = [
   failoverScenario,
   ...serviceScenarios,
 ];
-
-/** The scenario that a seed runs when none is named. */
-export function scenarioOf(seed: number, among: readonly Scenario[] = scenarios): Scenario {
-  return new SeededRandom(-1 - seed).weighted(among, ({ weight = 1 }) => weight);
-}

@@ -9,8 +9,8 @@ export const PROGRAMS = [
   "processes/closer",
   "processes/codec-thread",
   "cli/file-commands/merge-worker",
-  "simulations/simulate",
-  "simulations/worker",
+  "simulations/command/worker",
+  "simulations/command/resolve-hook",
   "simulations/chaos/main",
   "simulations/chaos/writer",
 ] as const;

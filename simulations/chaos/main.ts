@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { Command } from "commander";
 import { messageOf } from "../../shared/errors.ts";
 import { DEPLOYMENT_KINDS } from "../deployment.ts";
-import { numberFrom } from "../number-option.ts";
+import { numberFrom } from "../../cli/number-option.ts";
 import { SeededRandom } from "../world/random.ts";
 import { judgeVersion } from "./judge.ts";
 import { assertCanWrite } from "./python.ts";

@@ -1,41 +1,37 @@
-import type { Totals } from "../campaign.ts";
+import { printable, printableLines } from "../../shared/terminal.ts";
 import type { RunResult } from "../run.ts";
-import { formatEvent, isDetail } from "../world/trace.ts";
+import type { TraceEvent } from "../world/trace.ts";
+import { framesOf, isCall, sentenceOf, storyOf } from "./story.ts";
 
-const LAST_EVENTS = 20;
+const MAX_LINES = 300;
 
-/** Why a run failed, with its faults and the last things that happened. */
-export function describeFailure({ scenario, seed, failure, events }: RunResult): string {
-  if (!failure) return `Seed ${seed} of ${scenario} passed.`;
-  const shown = events
-    .filter((event) => !isDetail(event))
-    .filter(
-      ({ kind }, index, all) => kind === "fault" || kind === "note" || index >= all.length - LAST_EVENTS,
-    );
-  const stack = failure.cause instanceof Error ? [failure.cause.stack] : [];
-  return [`Seed ${seed} of ${scenario} failed: ${failure.message}`, ...shown.map(formatEvent), ...stack].join(
-    "\n",
-  );
-}
-
-function listed(counts: Record<string, number>): string {
-  const entries = Object.entries(counts).sort(([a], [b]) => a.localeCompare(b, "en"));
-  return entries.map(([name, count]) => `${name} ${count.toLocaleString("en")}`).join(", ") || "none";
-}
-
-export function describeProgress({ seeds, time, failed }: Totals): string {
-  const all = Object.values(seeds).reduce((sum, count) => sum + count, 0);
-  const passed = (all - failed.length).toLocaleString("en");
-  return `${passed} passed, ${failed.length} failed, ${(time.cpuMs / all).toFixed(1)} ms of CPU a seed`;
-}
-
-export function describeTotals(totals: Totals): string {
-  const { seeds, faults, counts, time } = totals;
+function table(events: TraceEvent[]): string[] {
+  const width = Math.max("process".length, ...events.map(({ who }) => printable(who).length));
+  const row = (began: string, ended: string, who: string, text: string): string =>
+    `${began.padStart(10)} ${ended.padStart(10)}  ${printable(who).padEnd(width)}  ${printable(text)}`;
   return [
-    `seeds:   ${listed(seeds)}`,
-    `faults:  ${listed(faults)}`,
-    `checked: ${listed(counts)}`,
-    `time:    ${(time.virtualMs / 3_600_000).toFixed(2)} virtual hours`,
-    describeProgress(totals),
+    row("from (ms)", "to (ms)", "process", "what happened"),
+    ...events.map((event) => {
+      const { time, until, who, kind } = event;
+      const ended = isCall(event) && until !== undefined ? until.toFixed(2) : "";
+      return row(time.toFixed(2), ended, who, `${kind === "fault" ? "FAULT: " : ""}${sentenceOf(event)}`);
+    }),
+  ];
+}
+
+/** Why a run failed, with its faults and each process's calls and results, in order. */
+export function describeFailure(result: RunResult): string {
+  const { scenario, seed, failure } = result;
+  if (!failure) return `Seed ${seed} of ${printable(scenario)} passed.`;
+  const story = storyOf(result);
+  const earlierFaults = story.slice(0, -MAX_LINES).filter(({ kind }) => kind === "fault");
+  const shown = [...earlierFaults.slice(-MAX_LINES), ...story.slice(-MAX_LINES)];
+  const leftOut = story.length - shown.length;
+  return [
+    ...table(shown),
+    ...(leftOut > 0 ? [`${leftOut} earlier lines are left out. The trace has them.`] : []),
+    "",
+    printableLines(`Seed ${seed} of ${scenario} failed: ${failure.message.trimEnd()}`),
+    ...framesOf(result).map(printable),
   ].join("\n");
 }

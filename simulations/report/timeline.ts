@@ -1,6 +1,7 @@
-// One run as a page: a track for each process, with its calls, locks, dumps and faults. It needs no script.
+// One run as a page: a track and a column for each process, with its calls, results and faults. It needs no script.
 import type { RunResult } from "../run.ts";
 import { formatEvent, isDetail, type TraceEvent, type TraceKind } from "../world/trace.ts";
+import { framesOf, isCall, sentenceOf, storyOf } from "./story.ts";
 
 const COLOURS: Partial<Record<TraceKind, string>> = {
   process: "#c9ced6",
@@ -13,7 +14,10 @@ const COLOURS: Partial<Record<TraceKind, string>> = {
 };
 const LEFT = 110;
 const TOP = 26;
-const ROW = 11;
+const ROW = 15;
+const MIN_LABELLED_BAR = 40;
+/** A browser cannot lay out many more. */
+const MAX_EVENTS = 50_000;
 const TRACK_GAP = 12;
 const PIXELS_PER_MOMENT = 5;
 const MIN_WIDTH = 1000;
@@ -21,6 +25,10 @@ const PIXELS_PER_LABEL = 90;
 
 const STYLE = `body { font: 14px system-ui, sans-serif; margin: 24px; color: #1c2128 }
 figure { margin: 12px 0; overflow-x: auto } svg text { font-size: 11px } a:hover rect { stroke: #000 }
+h2 { font-size: 16px; margin-top: 24px } table { border-collapse: collapse; font: 12px ui-monospace, monospace }
+th, td { padding: 2px 10px; text-align: left; vertical-align: top; border-left: 1px solid #e4e7eb; max-width: 60ch; overflow-wrap: anywhere }
+th { position: sticky; top: 0; background: #f0f2f5 } tr:hover { background: #f6f8fa } tr:target { background: #ffe9a8 }
+td:first-child { white-space: nowrap; color: #6e7781 } td.process, td.note { color: #6e7781 } td.fault, td.failure { font-weight: bold }
 i { display: inline-block; width: 12px; height: 12px; margin: 0 4px -1px 12px }
 pre { font-size: 12px } pre :target { background: #ffe9a8 } .fault, .failure { color: #d5321c } .detail { color: #6e7781 }`;
 
@@ -38,7 +46,7 @@ function endOf(event: TraceEvent, { events, virtualMs }: RunResult): number {
   return lifetime?.until ?? virtualMs;
 }
 
-function drawing(result: RunResult): string {
+function drawing(result: RunResult, told: Set<TraceEvent>): string {
   const bars = result.events
     .map((event, line) => ({ event, line }))
     .filter(({ event }) => COLOURS[event.kind])
@@ -60,7 +68,12 @@ function drawing(result: RunResult): string {
       if (row < 0) row = rowEnds.length;
       rowEnds[row] = x + length;
       const box = `x="${x}" y="${top + row * ROW}" width="${length}" height="${ROW - 2}" fill="${COLOURS[event.kind]}"`;
-      parts.push(`<a href="#e${line}"><rect ${box}/><title>${escape(formatEvent(event).trim())}</title></a>`);
+      const isLabelled = length >= MIN_LABELLED_BAR && (isCall(event) || event.kind === "fault");
+      const label = isLabelled
+        ? `<svg ${box}><text x="2" y="${ROW - 5}" fill="${event.kind === "call" ? "#000" : "#fff"}">${escape(event.text)}</text></svg>`
+        : "";
+      const title = `<title>${escape(formatEvent(event).trim())}</title>`;
+      parts.push(`<a href="#${told.has(event) ? "row" : "e"}${line}"><rect ${box}/>${label}${title}</a>`);
     }
     parts.push(`<text x="0" y="${top + ROW - 2}">${escape(who)}</text>`);
     top += rowEnds.length * ROW + TRACK_GAP;
@@ -75,22 +88,50 @@ function drawing(result: RunResult): string {
   return `<svg width="${width}" height="${top}" role="img" aria-label="Timeline">${axis.join("")}${parts.join("\n")}</svg>`;
 }
 
-/** A run as a self-contained HTML page. */
-export function timelinePage(result: RunResult): string {
+/** The processes that make calls have a column each, and all others share the last. */
+function callTable({ events }: RunResult, told: Set<TraceEvent>): string {
+  const callers = [...new Set(events.filter(isCall).map(({ who }) => who))];
+  const rows = events.flatMap((event, line) => {
+    if (!told.has(event)) return [];
+    const { who, kind, time, until } = event;
+    const column = callers.includes(who) ? callers.indexOf(who) : callers.length;
+    const text = `${column === callers.length && who !== "world" ? `${who} ` : ""}${sentenceOf(event)}`;
+    const cells = `${"<td>".repeat(column)}<td class="${escape(kind)}">${escape(text)}${"<td>".repeat(callers.length - column)}`;
+    const span = `${time.toFixed(2)}${isCall(event) && until !== undefined ? ` – ${until.toFixed(2)}` : ""}`;
+    return [`<tr id="row${line}"><td>${span}${cells}`];
+  });
+  const heads = ["time (ms)", ...callers, "elsewhere"].map((name) => `<th>${escape(name)}`);
+  return `<table><tr>${heads.join("")}\n${rows.join("\n")}</table>`;
+}
+
+/** A run as a self-contained HTML page. The notes stand under its outcome. */
+export function timelinePage(run: RunResult, notes: readonly string[] = []): string {
+  const result = { ...run, events: run.events.slice(-MAX_EVENTS) };
+  const cut = run.events.length > MAX_EVENTS ? [`Only the last ${MAX_EVENTS} events are shown.`] : [];
+  const told = new Set(storyOf(result));
+  const outcome = [result.failure?.message.trimEnd() ?? "Passed.", ...framesOf(result)].join("\n");
   const title = escape(`Seed ${result.seed} of ${result.scenario}`);
-  const legend = Object.entries(COLOURS).map(
-    ([kind, colour]) => `<i style="background:${colour}"></i>${kind}`,
-  );
+  const legend = Object.entries(COLOURS)
+    .filter(([kind]) => result.events.some((event) => event.kind === kind))
+    .map(
+      ([kind, colour]) =>
+        `<i style="background:${colour}"></i>${kind === "dump" ? "dump to the HDF5 file" : kind}`,
+    );
   const lines = result.events.map(
     (event, line) =>
-      `<span id="e${line}" class="${isDetail(event) ? "detail" : event.kind}">${escape(formatEvent(event))}</span>`,
+      `<span id="e${line}" class="${isDetail(event) ? "detail" : escape(event.kind)}">${escape(formatEvent(event))}</span>`,
   );
   return `<!doctype html>
 <html lang="en"><meta charset="utf-8"><title>${title}</title><style>${STYLE}</style>
 <h1>${title}</h1>
-<p${result.failure ? ' class="failure"' : ""}>${escape(result.failure?.message ?? "Passed.")}</p>
-<p>The axis is in order, not to scale. Point at a bar for its text; click it for its place in the trace.${legend.join("")}</p>
-<figure>${drawing(result)}</figure>
+<pre${result.failure ? ' class="failure"' : ""}>${escape(outcome)}</pre>
+${[...notes, ...cut].map((note) => `<p>${escape(note)}</p>`).join("")}
+<h2>Timeline</h2>
+<p>The axis is in order, not to scale. Point at a bar for its text; click it for its line below.${legend.join("")}</p>
+<figure>${drawing(result, told)}</figure>
+<h2>Calls and results</h2>
+${callTable(result, told)}
+<h2>The whole trace</h2>
 <pre>${lines.join("\n")}</pre>
 </html>
 `;

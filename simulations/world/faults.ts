@@ -1,48 +1,14 @@
 // Chooses what goes wrong, and when. Faults are timed in disk calls and frames, not in milliseconds, so that
 // they strike in the middle of work and not while everyone waits.
+import { H5CoordError } from "../../shared/errors.ts";
+import { type Fault, type FaultKind, FAULTS, STRIKES } from "./fault-list.ts";
 import type { SimChannel } from "./network.ts";
 import type { Freeze, SimProcess } from "./process.ts";
 import type { World } from "./world.ts";
 
-/** Every kind of fault, with what it does. */
-export const FAULTS = {
-  kill: "kill -9 of a process. Its write under way lands, lands in part, or does not.",
-  pause: "SIGSTOP for up to 90 s. The process's disk calls land when it wakes.",
-  block: "The event loop is blocked for up to 90 s. Disk calls under way go on.",
-  cut: "A connection is reset, and the frames on their way are lost.",
-  halfOpen: "One end of a connection goes, or both go deaf, and nobody is told.",
-  loseReply: "A request arrives, and the connection is reset before its answer does.",
-  stall: "One direction of a connection stands still for up to 10 s.",
-  partition: "A host is cut off from the others for up to 20 s.",
-  diskFull: "There is no room for up to 5 s.",
-  ioError: "A process's next few disk calls fail.",
-  failedSync: "A sync fails, and some of its sectors are never written.",
-  powerCut: "All processes die, and unsynced sectors and names are lost, kept or mixed.",
-  delay: "Now and then a frame or a disk call takes up to a thousand times as long.",
-  drift: "Clocks run up to 5% fast or slow, and hosts disagree about the time of day.",
-  shortIo: "Reads and writes transfer less than was asked.",
-  hiddenDeath: "On some hosts, nobody can prove that a process has died.",
-} as const;
+export type { FaultKind };
 
-/** A key of {@link FAULTS}. */
-export type FaultKind = keyof typeof FAULTS;
-
-/** The faults that strike at one moment, and how often each is chosen. The others are conditions. */
-const STRIKES: Partial<Record<FaultKind, number>> = {
-  kill: 5,
-  pause: 3,
-  block: 1,
-  cut: 2,
-  halfOpen: 1,
-  loseReply: 2,
-  stall: 1,
-  partition: 1,
-  diskFull: 1,
-  ioError: 2,
-  failedSync: 1,
-  powerCut: 2,
-};
-
+const CONNECTION_FAULTS: readonly FaultKind[] = ["cut", "halfOpen", "loseReply", "stall"];
 const LONE_OUTAGE_MS = 6000;
 /** @internal */
 export const DELICATE_STEPS = 12;
@@ -73,18 +39,36 @@ export class Faults {
   private meanGap = 0;
   private countdown = Infinity;
   private stopped = false;
+  private steps = 0;
+  private stepsAtStart = 0;
+  /** The strikes of a list that are still to come. They draw on chance as random ones do, so that a run's own list repeats it. */
+  private readonly listedStrikes: Fault[] | undefined;
+  private readonly listedConditions: FaultKind[] | undefined;
+  private readonly metConditions = new Set<FaultKind>();
+  private readonly strikes: Fault[] = [];
 
   /** @internal */
-  constructor(world: World, only?: readonly FaultKind[]) {
+  constructor(world: World, only?: readonly FaultKind[], list?: readonly Fault[]) {
     this.world = world;
+    this.listedStrikes = list?.filter(({ kind }) => STRIKES[kind]);
+    this.listedConditions = list?.filter(({ kind }) => !STRIKES[kind]).map(({ kind }) => kind);
     const share = world.random.pick([0.25, 0.5, 0.8]);
     const chosen = (Object.keys(FAULTS) as FaultKind[]).filter(() => world.random.chance(share));
-    this.enabled = new Set(only ?? chosen);
+    this.enabled = new Set(
+      [...(only ?? chosen), ...(this.listedConditions ?? [])].filter((kind) => this.allows(kind)),
+    );
+  }
+
+  /** @internal The conditions that the run has met and the strikes of `start`. It lacks those that a scenario aims itself. */
+  get list(): Fault[] {
+    return [...Array.from(this.metConditions, (kind) => ({ kind })), ...this.strikes];
   }
 
   /** Whether this run has the kind, and the faults have not been stopped. */
   has(kind: FaultKind): boolean {
-    return !this.stopped && this.enabled.has(kind);
+    if (this.stopped || !this.enabled.has(kind)) return false;
+    if (!STRIKES[kind]) this.metConditions.add(kind);
+    return true;
   }
 
   /** Whether any of these kinds has struck so far; with none named, whether any fault has. */
@@ -95,13 +79,28 @@ export class Faults {
 
   /** Lets faults of this run's kinds strike. */
   start({ count, steps, except = [], only, victim }: FaultPlan): void {
-    const kinds = (only ?? [...this.enabled]).filter((kind) => !except.includes(kind));
+    if (!(count >= 0 && steps >= 0)) {
+      throw new H5CoordError(
+        "INVALID_ARGUMENT",
+        "faults.start takes numbers, as in { count: 3, steps: 200 }",
+      );
+    }
+    const unknown = [...except, ...(only ?? [])].find((kind) => !Object.hasOwn(FAULTS, kind));
+    if (unknown !== undefined) {
+      const known = Object.keys(FAULTS).join(", ");
+      throw new H5CoordError("INVALID_ARGUMENT", `"${unknown}" is not a fault: the kinds are ${known}`);
+    }
+    const kinds = (only ?? [...this.enabled]).filter((kind) => !except.includes(kind) && this.allows(kind));
     this.enabled = new Set(kinds);
     this.victim = victim;
+    this.stepsAtStart = this.steps;
     this.kinds = kinds.filter((kind) => STRIKES[kind]);
     this.left = this.kinds.length > 0 ? count : 0;
     this.meanGap = steps / (count + 1);
-    this.world.trace("note", `faults: ${kinds.join(", ")}`);
+    this.world.trace(
+      "note",
+      this.listedStrikes ? "the faults start" : `the faults start: ${kinds.join(", ")}`,
+    );
     this.rewind();
   }
 
@@ -111,7 +110,7 @@ export class Faults {
     this.countdown = Infinity;
     this.world.files.full = false;
     for (const { disk } of this.world.processes) disk.failingCalls = disk.failingSyncs = 0;
-    this.world.trace("note", "the faults stop");
+    this.world.trace("note", `the faults stop after ${this.steps - this.stepsAtStart} steps`);
   }
 
   /** @internal Says that the process is at a rare and delicate point, which then draws as many faults as many steps would. */
@@ -121,13 +120,16 @@ export class Faults {
 
   /** @internal Counts a disk call or a frame, and tells whether a fault follows it at once. */
   step(actor: SimProcess, channel?: SimChannel, weight = 1): boolean {
-    if (actor.name !== (this.victim ?? actor.name) || (this.countdown -= weight) > 0) return false;
+    if (actor.name !== (this.victim ?? actor.name)) return false;
+    const step = ++this.steps;
+    if ((this.countdown -= this.listedStrikes ? 1 : weight) > 0) return false;
+    const listed = this.listedStrikes?.shift();
     this.countdown = Infinity;
     this.world.after(0, () => {
       if (this.stopped) return;
-      const kind = this.world.random.weighted(this.kinds, (each) => STRIKES[each]!);
-      if (kind === "powerCut") this.world.cutPower();
-      else if (this.strike(kind, actor, channel)) this.count(kind);
+      const drawn = this.world.random.weighted(this.kinds, (each) => STRIKES[each]!);
+      const fault: Fault = { kind: drawn, ...listed, step };
+      if (this.strike(fault, actor, channel)) this.strikes.push(fault);
       this.left--;
       this.rewind();
     });
@@ -139,32 +141,53 @@ export class Faults {
     this.struck[kind] = (this.struck[kind] ?? 0) + 1;
   }
 
+  private allows(kind: FaultKind): boolean {
+    return STRIKES[kind] !== undefined || (this.listedConditions?.includes(kind) ?? true);
+  }
+
   private rewind(): void {
     const { random } = this.world;
     // Some faults come in bursts, to strike the recovery from the one before.
     const gap = random.chance(0.25) ? random.int(1, 60) : 2 * this.meanGap * random.fraction();
-    if (this.left > 0) this.countdown = gap;
+    if (this.listedStrikes) this.countdown = (this.listedStrikes.at(0)?.step ?? Infinity) - this.steps;
+    else if (this.left > 0) this.countdown = gap;
   }
 
-  private strike(kind: FaultKind, actor: SimProcess, used?: SimChannel): boolean {
+  /** Tells whether it found something to strike, and notes the victim in the fault. */
+  private strike(fault: Fault, actor: SimProcess, used?: SimChannel): boolean {
     const { world } = this;
     const { random } = world;
+    const { kind } = fault;
+    if (kind === "powerCut") {
+      world.cutPower();
+      return true;
+    }
     if (kind === "diskFull") this.fillDisk();
     else {
-      const victims = [...world.processes].filter(
-        ({ name, spared }) => !spared && name === (this.victim ?? name),
-      );
-      const victim = victims.includes(actor) && random.chance(0.6) ? actor : random.pick(victims);
+      const victim = this.pickVictim(actor, fault.victim);
       if (!victim) return false;
+      if (CONNECTION_FAULTS.includes(kind)) {
+        if (!this.harmConnection(kind, used)) return false;
+      } else fault.victim = victim.name;
       if (kind === "kill") victim.kill();
       else if (kind === "pause") this.freeze(victim, "paused");
       else if (kind === "block") this.freeze(victim, "blocked");
       else if (kind === "partition") world.network.isolate(victim.host.name, this.outageMs(20, 20_000));
       else if (kind === "ioError") victim.disk.failingCalls = random.pick([1, 1, 1, 2, 5]);
       else if (kind === "failedSync") victim.disk.failingSyncs = random.pick([1, 1, 2]);
-      else return this.harmConnection(kind, used);
     }
+    this.count(kind);
     return true;
+  }
+
+  private pickVictim(actor: SimProcess, listed?: string): SimProcess | undefined {
+    const { processes, random } = this.world;
+    const victims = [...processes].filter(({ name, spared }) => !spared && name === (this.victim ?? name));
+    const drawn: SimProcess | undefined =
+      victims.includes(actor) && random.chance(0.6) ? actor : random.pick(victims);
+    return listed === undefined || drawn?.name === listed
+      ? drawn
+      : victims.find(({ name }) => name === listed);
   }
 
   private freeze(victim: SimProcess, how: Freeze): void {

@@ -3,6 +3,7 @@ import type { Cancel } from "../../shared/environment.ts";
 import { H5CoordError, messageOf } from "../../shared/errors.ts";
 import { deferred } from "../../shared/wait.ts";
 import { watchAsyncStores } from "./async-stores.ts";
+import type { Fault } from "./fault-list.ts";
 import { type FaultKind, Faults } from "./faults.ts";
 import { FileSystem } from "./file-system.ts";
 import { HostCache } from "./host-cache.ts";
@@ -45,6 +46,7 @@ export interface WorldOptions {
   seed: number;
   detailed?: boolean;
   faults?: readonly FaultKind[];
+  list?: readonly Fault[];
   launcherFor: (process: SimProcess) => Launcher;
 }
 
@@ -98,12 +100,12 @@ export class World {
   private nextPid = 100;
 
   /** @internal */
-  constructor({ seed, detailed = false, faults, launcherFor }: WorldOptions) {
+  constructor({ seed, detailed = false, faults, list, launcherFor }: WorldOptions) {
     this.seed = seed;
     this.detailed = detailed;
     this.launcherFor = launcherFor;
     const random = (this.random = new SeededRandom(seed));
-    this.faults = new Faults(this, faults);
+    this.faults = new Faults(this, faults, list);
     this.pace = {
       networkMs: random.scale(0.05, 3),
       diskMs: random.scale(0.01, 1),
@@ -257,7 +259,8 @@ export class World {
     process.on("unhandledRejection", onRejection);
     const disableStores = watchAsyncStores();
     this.after(0, () => {
-      script(this).then(
+      // A script that is not async may throw at once, or give no promise.
+      new Promise((resolve) => resolve(script(this))).then(
         () => (finished = true),
         (error: unknown) => this.fail("The scenario failed", error),
       );

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
+import { saveGuideWorkloads } from "../simulations/workloads.ts";
 import { readTree } from "../support/libhdf5.ts";
 import { scratchFolder } from "../support/scratch.ts";
 
@@ -144,6 +145,13 @@ test.each(Object.keys(sources))(
     );
     expect(members.served.attrs).toEqual({ by: "serve" });
     expect(readdirSync(project).filter((entry) => entry.endsWith(".coord"))).toEqual([]);
+
+    saveGuideWorkloads(project);
+    const simulate = (...args) =>
+      run(project, join(project, "node_modules/.bin/h5coord"), "simulate", ...args);
+    await expect(simulate("counter.mjs")).rejects.toThrow(/attrs\.set\('count', 1\) → [^]*Run it again/);
+    expect(await simulate("mended.mjs", "--seeds", "4", "--jobs", "2")).toContain("4 passed, 0 failed");
+    expect(await simulate("--scenario", "hdf5", "--seed", "0")).toContain("1 passed, 0 failed");
 
     // The declarations are checked too, so each package that they import must come with its types.
     const flags =

@@ -108,7 +108,8 @@ def app_files(node: Node) -> Files:
 
 def app_licences(node: Node) -> Files:
     licences = {f"codecs/{path.name}": path for path in Path(__file__).with_name("licenses").glob("*")}
-    packages = _packages(node)
+    # The lock file lists h5wasm for development only, but the build has joined it into the simulator.
+    packages = _packages(node) | {"h5wasm": PROJECT / "node_modules/h5wasm"}
     for name in packages:
         whole = next((whole for prefix, whole in _PARTS.items() if name.startswith(prefix)), name)
         starts = ("licen", "copying", "copyright", "notice")
