@@ -96,3 +96,22 @@ np.save("hours.npy", np.array([2], "m8[h]"))`,
     "2024-05-17T00:00:00 NaT 7200 seconds\n",
   );
 });
+
+test("a table's first row of dates is not taken for a header, and an empty cell is no time", async () => {
+  const at = workspace();
+  const growable = (dtype) => ({ dtype, shape: [0], maxShape: [null] });
+  await makeFile(at("a.h5"), {
+    days: growable("M8[D]"),
+    log: growable({ fields: { at: "M8[s]", note: "S4" } }),
+  });
+  const append = (name, text) => output("append", at(`a.h5:/${name}`), saved(at("in.csv"), text));
+  await append("days", "2024-05-17\nNaT\n");
+  await append("days", "day\n2024-05-18\n");
+  await append("log", "2024-05-17 09:30:00,up\n,down\n");
+  await append("log", "note,at\nup,2024-05-18T02:00+02:00\n");
+  await expect(append("days", "17/05/2024\n18/05/2024\n")).rejects.toThrow(/Line 2.*"2024-05-17"/);
+  const code = 'f = h5py.File("a.h5")\nprint(*f["days"][:], *f["log"]["at"])';
+  expect(await python(hdf5New, at, code)).toBe(
+    "2024-05-17 NaT 2024-05-18 2024-05-17T09:30:00 NaT 2024-05-18T00:00:00\n",
+  );
+});

@@ -156,6 +156,8 @@ test.each(Object.keys(sources))(
     // The declarations are checked too, so each package that they import must come with its types.
     const flags =
       "--noEmit --strict --module nodenext --target es2022 --lib es2023,esnext.disposable --types node --skipLibCheck false";
-    await run(project, join(checkout, "node_modules/.bin/tsc"), ...flags.split(" "), "typed.ts");
+    cpSync(join(checkout, "test/package/typings"), project, { recursive: true });
+    const programs = ["typed.ts", "typed.mts", "untyped.mts"];
+    await run(project, join(checkout, "node_modules/.bin/tsc"), ...flags.split(" "), ...programs);
   },
 );

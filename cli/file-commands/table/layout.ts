@@ -1,5 +1,6 @@
 // Finds from a text's first lines how its cells are separated, where the table starts, and whether it has a header.
 import { H5CoordError } from "../../../shared/errors.ts";
+import { isDateText, timeOf } from "../../../shared/hdf5/types/times.ts";
 import { isNumber, isValue, kindOf, unguard } from "./cells.ts";
 import { isText, looseName, type TableShape } from "./columns.ts";
 import type { Line, TextInput } from "./lines.ts";
@@ -125,6 +126,12 @@ function namesMatched(record: TextRecord, target: TableShape | undefined): numbe
   return target?.columns.filter(({ name }) => names.has(looseName(name))).length ?? 0;
 }
 
+/** A date is no number, so a row of dates and text would otherwise pass for a header. */
+function hasDateOf({ cells }: TextRecord, target: TableShape | undefined): boolean {
+  if (target?.columns.length !== cells.length) return false;
+  return target.columns.some(({ type }, i) => timeOf(type) !== undefined && isDateText(cells[i].trim()));
+}
+
 /** The place of the header among the records, or -1. What stands above it must not look like rows of the table. */
 function findHeader(records: TextRecord[], target: TableShape | undefined): number {
   const width = usualWidth(records);
@@ -140,6 +147,7 @@ function findHeader(records: TextRecord[], target: TableShape | undefined): numb
   let found = -1;
   for (const [i, record] of records.entries()) {
     if (namesMatched(record, target) === target?.columns.length && found < 0) return i;
+    if (hasDateOf(record, target)) return found;
     if (hasValue(record)) {
       const isRow = isValue(record.cells[0]) || filled(record) >= Math.min(3, fullWidth);
       if (isRow || found >= 0) break;

@@ -140,6 +140,10 @@ function countOf(time: TimeType, value: unknown, date: Date, rest = 0n): bigint 
   throw unfit(time, value, WOULD_ROUND);
 }
 
+export function isDateText(text: string): boolean {
+  return text === "NaT" || ISO_8601.test(text);
+}
+
 /** Text without a zone is in UTC, as in NumPy. */
 function parseDate(time: TimeType, text: string): bigint {
   const [
