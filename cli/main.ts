@@ -4,6 +4,7 @@ import { createRequire } from "node:module";
 import { Command } from "commander";
 import { toWireError } from "../shared/errors.ts";
 import { printable, printableLines } from "../shared/terminal.ts";
+import { forShell } from "./advice.ts";
 import { addCoordinatorCommands } from "./coordinator-commands.ts";
 import { addFileCommands } from "./file-commands/index.ts";
 import { addLockCommand } from "./lock.ts";
@@ -16,7 +17,7 @@ const { version, description } = createRequire(import.meta.url)("h5coord/package
 
 function fail(error: unknown): void {
   const { code, message } = toWireError(error);
-  console.error(`h5coord: ${printable(message)} [${code}]`);
+  console.error(`h5coord: ${printable(forShell(message))} [${code}]`);
   if (process.env.H5COORD_DEBUG) console.error(error);
   process.exitCode ??= 1;
 }
@@ -43,5 +44,5 @@ addSimulateCommand(program);
 
 process
   .removeAllListeners("warning")
-  .on("warning", ({ message }) => console.error(`h5coord: warning: ${printable(message)}`));
+  .on("warning", ({ message }) => console.error(`h5coord: warning: ${printable(forShell(message))}`));
 await program.parseAsync().catch(fail);

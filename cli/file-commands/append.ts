@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import type { Dataset, File, FilterOptions } from "../../client/api/index.ts";
+import type { Dataset, File } from "../../client/api/index.ts";
 import { H5CoordError, messageOf, toWireError } from "../../shared/errors.ts";
 import { product, sameNumbers, showShape } from "../../shared/hdf5/datasets/selection.ts";
 import { prepareValues } from "../../shared/hdf5/types/values.ts";
@@ -10,7 +10,14 @@ import { nodeDisk } from "../../shared/node/disk.ts";
 import { printable } from "../../shared/terminal.ts";
 import { slicesPerBatch, valueBytes } from "./batches.ts";
 import { locationOf, writing } from "./files.ts";
-import { assertRoom, createGrowable, extentOf } from "./growable.ts";
+import {
+  assertRoom,
+  createGrowable,
+  extentOf,
+  mostRowsPerCommit,
+  type NewDatasetOptions,
+  warnIfStoredOtherwise,
+} from "./growable.ts";
 import { partsOf, STANDARD_INPUT } from "./input.ts";
 import { parseDatasetLocation } from "./location.ts";
 import { conversion, innermost } from "./npy/convert.ts";
@@ -25,7 +32,7 @@ async function datasetFor(
   file: File,
   path: string,
   array: NpyArray,
-  filters: FilterOptions,
+  filters: NewDatasetOptions,
 ): Promise<Dataset> {
   if (await file.has(path)) return file.dataset(path);
   const created = await createGrowable(file, path, dtypeFor(array.type), array.shape.slice(1), filters);
@@ -54,7 +61,10 @@ async function* appendArray(dataset: Dataset, given: NpyArray, advance: Advance)
   const [rows, ...rowShape] = array.shape;
   const decode = conversion(array.type, datatype, `${dataset.path}, of dtype ${toJson(dataset.dtype)},`);
   const elementBytes = array.type.size + (decode ? valueBytes(innermost(datatype).base) : 0);
-  const step = slicesPerBatch(product(rowShape) * elementBytes, dataset.chunks?.[0]);
+  const step = Math.min(
+    slicesPerBatch(product(rowShape) * elementBytes, dataset.chunks?.[0]),
+    await mostRowsPerCommit(dataset),
+  );
   const batch = (first: number): Promise<Uint8Array> => readRows(array, first, Math.min(step, rows - first));
 
   // So that a value which does not fit, however late it comes, leaves the dataset as it was.
@@ -74,7 +84,7 @@ async function* appendArray(dataset: Dataset, given: NpyArray, advance: Advance)
 export async function append(
   location: string,
   input: string | undefined,
-  { separator, header, skip, decimalComma, text, encoding, ...filters }: FilterOptions & TableOptions,
+  { separator, header, skip, decimalComma, text, encoding, ...filters }: NewDatasetOptions & TableOptions,
 ): Promise<void> {
   const options = { separator, header, skip, decimalComma, text, encoding };
   const { file: name, path } = await parseDatasetLocation(location);
@@ -105,6 +115,8 @@ export async function append(
         yield* appendArray(dataset, next.value as NpyArray, advance);
     }
     shape = await writing(name, async (file) => {
+      const existing = await file.get(path);
+      if (existing?.kind === "dataset") await warnIfStoredOtherwise(existing, filters);
       await withProgress(total || undefined, async (advance) => {
         for await (const count of appendAll(file, advance)) rows += count;
       });

@@ -1,7 +1,8 @@
 // For the commands that work on a file's bytes, past any coordinator. They take the lock that libhdf5 takes.
 import { withFile } from "../../shared/disk-io.ts";
 import { readOwnerRecord } from "../../shared/dumper/owner-record.ts";
-import { assertNotTruncated } from "../../shared/dumper/stamp.ts";
+import { assertNotTruncated, isUnfinished, needsRecovery } from "../../shared/dumper/stamp.ts";
+import { assertNoStockWriter } from "../../shared/dumper/stock-writer.ts";
 import { type DiskFile, type Environment, sleep } from "../../shared/environment.ts";
 import { H5CoordError, hasCode } from "../../shared/errors.ts";
 import { hdf5Format } from "../../shared/hdf5/structures/superblock.ts";
@@ -101,4 +102,13 @@ export async function assertWhole(path: string, { storage, assertComplete }: Dat
   }
   await assertComplete?.(end);
   assertNotTruncated(path, await storage.size(), end);
+}
+
+/** For a file that is to be built anew: it must be whole, and no writer may be busy with it or have left it open. */
+export async function assertFinished(env: Environment, path: string, file: DataFile): Promise<void> {
+  const { storage } = file;
+  // Its journal may lie under another name, and would not fit the new file.
+  if (await isUnfinished(storage, await hdf5Format.end!.peek(storage, path))) throw needsRecovery(path);
+  if (await hdf5Format.writerMark!.isSet(storage, path)) await assertNoStockWriter(env, path, false);
+  await assertWhole(path, file);
 }

@@ -8,6 +8,7 @@ import { hdf5Format, readStoredStripes } from "../../shared/hdf5/structures/supe
 import type { DataFile } from "../../shared/storage/data-file.ts";
 import { printable } from "../../shared/terminal.ts";
 import type { Snapshot } from "../../shared/transactions/snapshot.ts";
+import { forShell } from "../advice.ts";
 import { hasLiveOwner, hasOwner, restingEnvironment, withLocked } from "./at-rest.ts";
 import { metered } from "./meter.ts";
 import { counted, print, withProgress } from "./output.ts";
@@ -112,7 +113,10 @@ export async function check(name: string): Promise<void> {
   const path = await env.disk.realPath(name);
   const { faults, notes, objects, extents, end } =
     (await examineSnapshot(env, path)) ?? (await examineOnDisk(env, path));
-  const lines = [...faults.map((fault) => `fault: ${fault}`), ...notes.map((note) => `note: ${note}`)];
+  const lines = [
+    ...faults.map((fault) => `fault: ${fault}`),
+    ...notes.map((note) => `note: ${forShell(note)}`),
+  ];
   if (faults.length === 0) {
     const used = extents.reduce((sum, { size }) => sum + size, 0);
     lines.push(`${name} is sound: ${counted(objects, "object")}, ${used} of ${end} bytes in use`);

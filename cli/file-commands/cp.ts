@@ -1,6 +1,6 @@
 // h5coord cp
 import { posix } from "node:path";
-import type { File } from "../../client/api/index.ts";
+import type { CopyOptions, File } from "../../client/api/index.ts";
 import { isSameFile, layoutOf, objectAt, reading, writing } from "./files.ts";
 import { interruptible } from "./interrupt.ts";
 import { parseLocation } from "./location.ts";
@@ -9,7 +9,7 @@ import { withProgress } from "./output.ts";
 export async function cp(
   sourceText: string,
   destinationText: string,
-  { materialize }: { materialize?: boolean },
+  { externalStorage, ...options }: CopyOptions & { externalStorage?: boolean },
 ): Promise<void> {
   const { file: source, path: from = "/" } = await parseLocation(sourceText);
   const { file: destination, path = "/" } = await parseLocation(destinationText);
@@ -17,7 +17,7 @@ export async function cp(
   const { size } = await layoutOf(source);
   if (await isSameFile(source, destination)) {
     await interruptible((signal) =>
-      writing(destination, (file) => file.copy(from, to, { signal, materialize })),
+      writing(destination, (file) => file.copy(from, to, { ...options, signal }), { externalStorage }),
     );
     return;
   }
@@ -25,8 +25,10 @@ export async function cp(
     // Found first, so that a wrong name leaves no new file behind.
     const object = await objectAt(file, from);
     await interruptible((signal) =>
-      writing(destination, (target) => target.copy(object, to, { signal, materialize })),
+      writing(destination, (target) => target.copy(object, to, { ...options, signal })),
     );
   };
-  await withProgress(from === "/" ? size : undefined, (advance) => reading(source, copyFrom, advance));
+  await withProgress(from === "/" ? size : undefined, (advance) =>
+    reading(source, copyFrom, advance, { externalStorage }),
+  );
 }

@@ -36,11 +36,15 @@ export async function reading<T>(
   path: string,
   use: (file: File) => Promise<T>,
   advance?: Advance,
+  { externalStorage }: Pick<OpenOptions, "externalStorage"> = {},
 ): Promise<T> {
-  return closingAfter(
-    await open(path, "r", { wrapStorage: advance && ((inner) => metered(inner, advance)) }),
-    use,
-  );
+  const wrapStorage: OpenOptions["wrapStorage"] = advance && ((inner) => metered(inner, advance));
+  return closingAfter(await open(path, "r", { wrapStorage, externalStorage }), use);
+}
+
+/** For a file that must exist. It joins the file's writers, whichever durability they chose. */
+export async function editing<T>(path: string, use: (file: File) => Promise<T>): Promise<T> {
+  return closingAfter(await open(path, "r+", { followDurability: true }), use);
 }
 
 /** Gives `use` the bytes of a snapshot of the file, and those of a new one if that ends too early. */
@@ -99,10 +103,10 @@ async function removeIfEmpty(name: string): Promise<void> {
 export async function writing<T>(
   path: string,
   use: (file: File) => Promise<T>,
-  { trackOrder }: Pick<OpenOptions, "trackOrder"> = {},
+  { trackOrder, externalStorage }: Pick<OpenOptions, "trackOrder" | "externalStorage"> = {},
 ): Promise<T> {
   const { exists, remote } = await locationOf(path);
-  const file = await open(path, "a", { followDurability: true, trackOrder });
+  const file = await open(path, "a", { followDurability: true, trackOrder, externalStorage });
   try {
     return await closingAfter(file, use);
   } catch (error) {

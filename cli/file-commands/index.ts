@@ -2,6 +2,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 
 const MAX_JOBS = 256;
+const EXTERNAL_STORAGE = "trust the file to name other files that hold its values";
 const UNITS = "kmgt";
 
 function wholeNumber(text: string): number {
@@ -30,6 +31,14 @@ function numberList(text: string): number[] {
 function naturalNumber(text: string): number {
   if (/^\d+$/.test(text)) return Number(text);
   throw new InvalidArgumentError("Give a whole number from 0 up.");
+}
+
+function chunkShape(text: string): number[] {
+  const lengths = /^[[(]?\s*([1-9]\d*(?:\s*[,x]\s*[1-9]\d*)*),?\s*[\])]?$/.exec(text)?.[1];
+  if (lengths) return lengths.split(/[,x]/).map(Number);
+  throw new InvalidArgumentError(
+    "Give a count of rows, such as 100, or a length for each axis, such as 1,256,256.",
+  );
 }
 
 function nameOrId(text: string): string | number {
@@ -64,16 +73,40 @@ function examples(...lines: string[]): string {
   return `\nExamples:\n${lines.map((line) => `  ${line}`).join("\n")}`;
 }
 
+function addStorageOptions(command: Command, heading: string): Command {
+  return command
+    .optionsGroup(heading)
+    .option("--chunks <lengths>", "the chunk shape, such as 1,256,256, or a count of whole rows", chunkShape)
+    .option(
+      "--compression <name>",
+      "gzip, szip, bzip2, lzf, blosc, blosc2, lz4, bitshuffle, zfp, zstd or none, or a filter's id",
+      nameOrId,
+    )
+    .option("--compression-level <level>", "for gzip, bzip2, blosc, blosc2 and zstd", naturalNumber)
+    .option("--compression-options <numbers>", "the filter's parameters, as libhdf5 takes them", numberList)
+    .option(
+      "--scale-offset <decimals>",
+      "round floats to so many decimal places, or 0 to pack integers",
+      naturalNumber,
+    )
+    .option("--shuffle", "group the values' bytes before compression")
+    .option("--fletcher32", "add a checksum to each chunk")
+    .hook("preAction", () => {
+      if (command.getOptionValue("compression") === "none") command.setOptionValue("compression", null);
+    });
+}
+
 export function addFileCommands(program: Command): void {
   program
     .command("ls")
-    .description("list a file's tree, with shapes, types and attributes")
+    .description("list a file's tree, with shapes, types, stored sizes and attributes")
     .argument("<file[:/path]>", "an HDF5 file, or a group or dataset in one")
+    .option("-d, --depth <levels>", "go down only so many levels; 1 lists the group's members", naturalNumber)
     .option("--json", "print an array with one object for each entry")
-    .addHelpText("after", examples("h5coord ls run.h5", "h5coord ls run.h5:/entry --json"))
+    .addHelpText("after", examples("h5coord ls run.h5 --depth 1", "h5coord ls run.h5:/entry --json"))
     .action(async (location, options) => (await import("./ls.ts")).ls(location, options));
 
-  program
+  const cp = program
     .command("cp")
     .description("copy an object, or a whole file, into a file that others may be writing")
     .argument("<source[:/path]>", "an HDF5 file, or an object in one")
@@ -82,13 +115,19 @@ export function addFileCommands(program: Command): void {
       "the copy's name, or its group if the path ends in /; the file is created if missing",
     )
     .option("--materialize", "turn virtual datasets and external links into real data")
+    .option("--external-storage", EXTERNAL_STORAGE)
     .addHelpText(
       "after",
-      examples("h5coord cp day1.h5 all.h5:/day1", "h5coord cp day1.h5:/entry/gain all.h5:/gains/"),
+      examples(
+        "h5coord cp day1.h5 all.h5:/day1",
+        "h5coord cp day1.h5:/entry/gain all.h5:/gains/",
+        "h5coord cp raw.h5 small.h5 --compression gzip --shuffle",
+      ),
     )
     .action(async (source, destination, options) =>
       (await import("./cp.ts")).cp(source, destination, options),
     );
+  addStorageOptions(cp, "Storage of the copied datasets (default: as in the source):");
 
   program
     .command("merge")
@@ -113,7 +152,7 @@ export function addFileCommands(program: Command): void {
     )
     .action(async (file, copy) => (await import("./backup.ts")).backup(file, copy));
 
-  program
+  const append = program
     .command("append")
     .description("append rows to a dataset, from NumPy arrays or from a table in CSV, TSV or plain text")
     .argument("<file:/dataset>", "the file and the dataset are created if missing")
@@ -129,21 +168,6 @@ export function addFileCommands(program: Command): void {
     .option("--decimal-comma", "1,234 is a little more than one")
     .option("--text <column>", "make this column of a new table text; may be repeated", oneMore)
     .option("--encoding <name>", "such as windows-1252 (default: UTF-8, or UTF-16 by its mark)", encodingName)
-    .optionsGroup("Filters of a new dataset:")
-    .option(
-      "--compression <name>",
-      "gzip, szip, bzip2, lzf, blosc, blosc2, lz4, bitshuffle, zfp or zstd, or a filter's id",
-      nameOrId,
-    )
-    .option("--compression-level <level>", "for gzip, bzip2, blosc, blosc2 and zstd", naturalNumber)
-    .option("--compression-options <numbers>", "the filter's parameters, as libhdf5 takes them", numberList)
-    .option(
-      "--scale-offset <decimals>",
-      "round floats to so many decimal places, or 0 to pack integers",
-      naturalNumber,
-    )
-    .option("--shuffle", "group the values' bytes before compression")
-    .option("--fletcher32", "add a checksum to each chunk")
     .addHelpText(
       "after",
       examples(
@@ -156,17 +180,27 @@ export function addFileCommands(program: Command): void {
     .action(async (location, input, options) =>
       (await import("./append.ts")).append(location, input, options),
     );
+  addStorageOptions(append, "Storage of a new dataset:");
 
   program
     .command("cat")
     .description("print a dataset's values, as tab-separated text, as CSV or as a NumPy array")
-    .argument("<file:/dataset>", "a dataset in an HDF5 file")
+    .argument(
+      "<file:/dataset[selection]>",
+      "a dataset in an HDF5 file, and in brackets a selection as in NumPy",
+    )
     .option("--npy", "write the .npy format")
     .addOption(new Option("--csv", "write CSV with a header").conflicts("npy"))
     .option("--rows <start:stop>", "only these rows, counted as in Python", rowRange)
+    .option("-f, --follow", "go on to print new rows as they are added")
+    .option("--external-storage", EXTERNAL_STORAGE)
     .addHelpText(
       "after",
-      examples("h5coord cat run.h5:/times --rows=-10:", "h5coord cat run.h5:/frames --npy > frames.npy"),
+      examples(
+        "h5coord cat 'run.h5:/frames[0, ::2, [10, 20]]'",
+        `h5coord cat 'run.h5:/samples["time"][-10:]' --follow`,
+        "h5coord cat run.h5:/frames --npy > frames.npy",
+      ),
     )
     .action(async (location, options) => (await import("./cat.ts")).cat(location, options));
 
@@ -195,9 +229,52 @@ export function addFileCommands(program: Command): void {
     .action(async (file, out) => (await import("./restripe.ts")).fuse(file, out));
 
   program
+    .command("attr")
+    .description("list, print, set or delete attributes, in a file that others may be writing")
+    .argument("<file[:/path]>", "an HDF5 file, or a group or dataset in one")
+    .argument("[name]", "the attribute (default: list them all)")
+    .argument("[value]", "text, a number, true, false, or a list such as [1, 2]")
+    .option("--dtype <dtype>", "such as string, float32 or uint16 (default: as before, or by the value)")
+    .option("--delete", "delete the attribute")
+    .addHelpText(
+      "after",
+      examples(
+        "h5coord attr run.h5:/frames units counts",
+        "h5coord attr run.h5:/frames units",
+        "h5coord attr run.h5 version 1.10 --dtype string",
+      ),
+    )
+    .action(async (location, name, value, options) =>
+      (await import("./attr.ts")).attr(location, name, value, options),
+    );
+
+  program
+    .command("mv")
+    .description("rename or move an object within a file that others may be writing")
+    .argument("<file:/from>", "a group, a dataset or a link")
+    .argument("<file:/to>", "its new path, or its new group if the path ends in /")
+    .addHelpText(
+      "after",
+      examples("h5coord mv run.h5:/frames run.h5:/entry/raw", "h5coord mv run.h5:/gain run.h5:/old/"),
+    )
+    .action(async (from, to) => (await import("./mv.ts")).mv(from, to));
+
+  program
     .command("rm")
-    .description("remove a striped set that nobody has open: its stub, its config and its subfiles")
-    .argument("<file>", "the set's stub")
-    .addHelpText("after", examples("h5coord rm run.h5"))
-    .action(async (file) => (await import("./rm.ts")).rm(file));
+    .description(
+      "delete an object from a file that others may be writing, or a striped file with all its parts",
+    )
+    .argument(
+      "<file[:/path]>",
+      "a dataset, a link, or a group with all in it; without a path, a striped file",
+    )
+    .addHelpText("after", examples("h5coord rm run.h5:/entry/dark", "h5coord rm striped.h5"))
+    .action(async (location) => (await import("./rm.ts")).rm(location));
+
+  program
+    .command("compact")
+    .description("give a file's unused space back, in place; nobody may have the file open")
+    .argument("<file>", "an HDF5 file, plain or striped")
+    .addHelpText("after", examples("h5coord compact run.h5"))
+    .action(async (file) => (await import("./compact/compact.ts")).compact(file));
 }

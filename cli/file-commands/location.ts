@@ -35,3 +35,15 @@ export async function parseDatasetLocation(text: string): Promise<Required<Locat
   if (path !== undefined) return { file, path };
   throw new H5CoordError("INVALID_ARGUMENT", `Name the dataset after the file, as in ${file}:/entry/data`);
 }
+
+/** For what is to be removed or moved. A shell variable that is empty must not turn it into the group above. */
+export function assertNamesMember(file: string, path: string): void {
+  const [, ...names] = path.split("/");
+  if (names.every((name) => name !== "" && name !== ".")) return;
+  throw new H5CoordError(
+    "INVALID_ARGUMENT",
+    path === "/"
+      ? `The path is empty. Name an object in the file, as in ${file}:/entry/old`
+      : `The path ${path} has an empty name. Write it with no "/" at its end, and with no "//" or "/./".`,
+  );
+}

@@ -2,11 +2,12 @@
 import type { Attributes, Dataset, Dtype, Hdf5Object, Value, WalkEntry } from "../../client/api/index.ts";
 import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
 import { showShape } from "../../shared/hdf5/datasets/selection.ts";
+import { bytes } from "../../shared/status/table.ts";
 import { printable } from "../../shared/terminal.ts";
 import { objectAt, reading } from "./files.ts";
 import { parseLocation } from "./location.ts";
 import { counted, print } from "./output.ts";
-import { toJson } from "./text.ts";
+import { showDtype, toJson } from "./text.ts";
 
 /** Longer values are cut in the text form. */
 const MAX_VALUE_CHARACTERS = 100;
@@ -24,6 +25,8 @@ interface ListedObject {
   maxShape?: (number | null)[];
   chunks?: number[] | null;
   compression?: string | number | null;
+  /** What the values take in the file, apart from the contents of variable-length ones. */
+  storedBytes?: number;
   /** The number of mappings of a virtual dataset. */
   virtual?: number;
   /** Why its sources do not tell its shape. */
@@ -59,6 +62,16 @@ async function describeVirtual(dataset: Dataset): Promise<Partial<ListedObject>>
   }
 }
 
+/** A chunk index that cannot be read must not hide the rest of the file either. `check` reports it. */
+async function storedBytesOf({ binding }: Dataset): Promise<number | undefined> {
+  try {
+    return (await binding.perform("storage", {})).size;
+  } catch (error) {
+    if (!hasCode(error, "CORRUPT", "UNSUPPORTED")) throw error;
+    return undefined;
+  }
+}
+
 async function describe({ path, object, link, sameAs }: WalkEntry): Promise<ListedObject> {
   if (!object) return { path, kind: "link", link };
   const entry: ListedObject = { path, kind: object.kind, sameAs };
@@ -67,7 +80,7 @@ async function describe({ path, object, link, sameAs }: WalkEntry): Promise<List
     const { maxShape, chunks, compression } = object;
     const extent = object.isVirtual
       ? await describeVirtual(object)
-      : { shape: object.nullSpace ? null : await object.shape() };
+      : { shape: object.nullSpace ? null : await object.shape(), storedBytes: await storedBytesOf(object) };
     Object.assign(entry, extent, { maxShape, chunks, compression });
   }
   return { ...entry, attrs: await readAttributes(object.attrs) };
@@ -83,11 +96,11 @@ async function describeAll(found: WalkEntry[]): Promise<ListedObject[]> {
   });
 }
 
-async function* entriesBelow(top: Hdf5Object): AsyncGenerator<ListedObject[]> {
+async function* entriesBelow(top: Hdf5Object, depth?: number): AsyncGenerator<ListedObject[]> {
   yield [await describe({ path: top.path, object: top })];
   if (top.kind !== "group") return;
   const batch: WalkEntry[] = [];
-  for await (const found of top.walk()) {
+  for await (const found of top.walk({ depth })) {
     if (batch.push(found) === ENTRIES_PER_BATCH) yield await describeAll(batch.splice(0));
   }
   yield await describeAll(batch);
@@ -102,6 +115,7 @@ function details({
   maxShape,
   chunks,
   compression,
+  storedBytes,
   virtual,
   unreadable,
 }: ListedObject): string[] {
@@ -109,7 +123,7 @@ function details({
   if (link) return ["file" in link ? `-> ${link.file}:${link.path}` : `link of type ${link.userDefined}`];
   if (sameAs !== undefined) return [`same as ${sameAs}`];
   if (dtype === undefined) return [];
-  const type = typeof dtype === "string" ? dtype : toJson(dtype);
+  const type = showDtype(dtype);
   if (kind === "datatype") return ["datatype", type];
   const mark = virtual === undefined ? "" : `virtual (${counted(virtual, "mapping")})`;
   if (unreadable !== undefined) return [type, mark, `shape unknown: ${unreadable}`];
@@ -123,6 +137,7 @@ function details({
     mark,
     chunks ? `chunks ${showShape(chunks)}` : "",
     typeof compression === "number" ? `filter ${compression}` : (compression ?? ""),
+    storedBytes === undefined ? "" : `stored ${bytes(storedBytes)}`,
   ].filter(Boolean);
 }
 
@@ -156,9 +171,12 @@ async function* asJson(batches: AsyncIterable<ListedObject[]>): AsyncGenerator<s
   yield "\n]\n";
 }
 
-export async function ls(location: string, { json }: { json?: boolean }): Promise<void> {
+export async function ls(
+  location: string,
+  { json, depth }: { json?: boolean; depth?: number },
+): Promise<void> {
   const { file: name, path = "/" } = await parseLocation(location);
   await reading(name, async (file) =>
-    print((json ? asJson : asText)(entriesBelow(await objectAt(file, path)))),
+    print((json ? asJson : asText)(entriesBelow(await objectAt(file, path), depth))),
   );
 }

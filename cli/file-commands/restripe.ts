@@ -1,6 +1,4 @@
 // h5coord stripe and h5coord fuse. Each builds a whole new file beside the old one, and one rename decides.
-import { isUnfinished, needsRecovery } from "../../shared/dumper/stamp.ts";
-import { assertNoStockWriter } from "../../shared/dumper/stock-writer.ts";
 import type { Environment } from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import { hdf5Format } from "../../shared/hdf5/structures/superblock.ts";
@@ -9,7 +7,7 @@ import type { DataFile } from "../../shared/storage/data-file.ts";
 import type { Storage, Stripes } from "../../shared/storage/storage.ts";
 import { checkStripes } from "../../shared/storage/striped/settings.ts";
 import { printable } from "../../shared/terminal.ts";
-import { assertUnowned, assertWhole, restingEnvironment, withLocked } from "./at-rest.ts";
+import { assertFinished, assertUnowned, restingEnvironment, withLocked } from "./at-rest.ts";
 import { copyBytes } from "./copy-bytes.ts";
 import { restateStripes } from "./driver-info.ts";
 import { interruptible } from "./interrupt.ts";
@@ -41,11 +39,7 @@ async function convert(env: Environment, conversion: Conversion): Promise<Stripe
   let made: Stripes | undefined;
   await assertUnowned(env, from);
   await withLocked(env, from, from === to ? "exclusive" : "shared", async (source) => {
-    // Its journal may lie under another name, and would not fit the new file.
-    if (await isUnfinished(source.storage, await hdf5Format.end!.peek(source.storage, from)))
-      throw needsRecovery(from);
-    if (await hdf5Format.writerMark!.isSet(source.storage, from)) await assertNoStockWriter(env, from, false);
-    await assertWhole(from, source);
+    await assertFinished(env, from, source);
     await assertAllowed?.(source);
     const size = await source.storage.size();
     await interruptible((signal) => {

@@ -4,8 +4,9 @@ import { H5CoordError } from "../../shared/errors.ts";
 import { setAt } from "../../shared/storage/create-file.ts";
 import { removeSet } from "../../shared/storage/striped/set-files.ts";
 import { assertUnowned, lock, restingEnvironment } from "./at-rest.ts";
+import { assertNamesMember, parseLocation } from "./location.ts";
 
-export async function rm(name: string): Promise<void> {
+async function removeStriped(name: string): Promise<void> {
   const env = await restingEnvironment();
   const path = await env.disk.realPath(name);
   await assertUnowned(env, path);
@@ -16,10 +17,18 @@ export async function rm(name: string): Promise<void> {
     if (!set) {
       throw new H5CoordError(
         "NOT_FOUND",
-        `No subfiles surely belong to ${name}. Remove it as any other file.`,
+        `No subfiles surely belong to ${name}. Remove it as any other file, or name an object in it, as in ${name}:/entry/old`,
       );
     }
     await removeSet(env, set);
     await env.disk.remove(path);
   });
+}
+
+export async function rm(location: string): Promise<void> {
+  const { file, path } = await parseLocation(location);
+  if (path === undefined) return removeStriped(file);
+  assertNamesMember(file, path);
+  const { editing } = await import("./files.ts");
+  await editing(file, (opened) => opened.delete(path));
 }

@@ -1,6 +1,7 @@
 // Values as text and as JSON.
 import { isDate, isTypedArray } from "node:util/types";
 import { complexPart, type CompoundType, type Datatype } from "../../shared/hdf5/types/datatype.ts";
+import type { Dtype } from "../../shared/hdf5/types/dtype.ts";
 import { Reference } from "../../shared/hdf5/types/reference.ts";
 import { holdsDates, timeOf, timeText } from "../../shared/hdf5/types/times.ts";
 import type { Row } from "../../shared/hdf5/types/values.ts";
@@ -53,6 +54,10 @@ export function elementWithDatesAsText(type: Datatype, value: unknown): unknown 
   return type.class === "array"
     ? withDatesAsText(type, value as ArrayLike<unknown>)
     : withDatesAsText(type, [value])[0];
+}
+
+export function showDtype(dtype: Dtype): string {
+  return typeof dtype === "string" ? dtype : toJson(dtype);
 }
 
 /** One cell of tab-separated text. */

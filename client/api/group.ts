@@ -46,7 +46,7 @@ import { NamedType } from "./named-type.ts";
 import { checkOptions, checkWaitOptions } from "./options.ts";
 import { inSnapshot, untilSnapshotLasts } from "./snapshots.ts";
 import { makeVirtualDataset } from "./virtual-creation.ts";
-import { type LinkValue, walk } from "./walk.ts";
+import { type LinkValue, walk, type WalkOptions } from "./walk.ts";
 
 /** Anything that a path can lead to. Its `kind` tells which. */
 export type Hdf5Object = Group | Dataset | NamedType;
@@ -228,8 +228,8 @@ export class Group extends Handle {
   }
 
   /** Every link below the group, depth first. Only in a transaction is the whole walk one snapshot. */
-  walk(options?: WaitOptions): AsyncIterableIterator<WalkEntry> {
-    checkWaitOptions(options);
+  walk(options?: WalkOptions): AsyncIterableIterator<WalkEntry> {
+    checkOptions("walk", options, { depth: "any" });
     return walk(this.binding, openObject, options);
   }
 
@@ -272,6 +272,13 @@ export class Group extends Handle {
       expandSoft: "boolean",
       expandExternal: "boolean",
       expandRefs: "boolean",
+      chunks: "any",
+      compression: "any",
+      compressionLevel: "any",
+      compressionOptions: "any",
+      scaleOffset: "any",
+      shuffle: "boolean",
+      fletcher32: "boolean",
     });
     const wait = { signal: options?.signal, timeoutMs: options?.timeoutMs };
     const object = typeof source === "string" ? await this.expect(source, undefined, wait) : source;

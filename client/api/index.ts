@@ -5,6 +5,7 @@ import { openHdf5, type OpenOptions } from "./open.ts";
 
 export { type AttributeInfo, type AttributeOptions, Attributes } from "./attributes.ts";
 export type { CopyChoices } from "../../shared/hdf5/copy/survey.ts";
+export type { CopyStorage } from "../../shared/hdf5/copy/new-storage.ts";
 export type { CopyOptions, CopyProgress } from "../../shared/hdf5/copy/copy.ts";
 export { File } from "./file.ts";
 export { type DatatypeOptions, Group, type GroupOptions, type Hdf5Object, type LinkTo } from "./group.ts";
@@ -12,7 +13,7 @@ export type { Handle, Times } from "./handle.ts";
 export { NamedType } from "./named-type.ts";
 export type { OpenOptions } from "./open.ts";
 export type { WalkEntry } from "./group.ts";
-export type { LinkValue } from "./walk.ts";
+export type { LinkValue, WalkOptions } from "./walk.ts";
 export * from "./datasets/index.ts";
 export type { Dtype, DtypeName, NamedDtype } from "../../shared/hdf5/types/dtype.ts";
 export type { Hyperslab } from "../../shared/hdf5/structures/stored-selection.ts";

@@ -1,9 +1,10 @@
 // Visiting all that lies below a group.
-import { hasCode } from "../../shared/errors.ts";
+import { H5CoordError, hasCode } from "../../shared/errors.ts";
 import { childPath } from "../../shared/hdf5/objects/paths.ts";
 import type { GroupLink } from "../../shared/hdf5/structures/link-message.ts";
 import { findLink, listLinks } from "../../shared/hdf5/structures/links.ts";
 import { ObjectHeader } from "../../shared/hdf5/structures/object-header.ts";
+import { show } from "../../shared/hdf5/types/numbers.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
 import type { Binding } from "./binding.ts";
 import type { Handle } from "./handle.ts";
@@ -13,6 +14,12 @@ const MEMBERS_PER_VIEW = 256;
 
 /** Where a link that is not a hard one points. A number is the type of a user-defined link. */
 export type LinkValue = { soft: string } | { file: string; path: string } | { userDefined: number };
+
+/** Options of `walk`. */
+export interface WalkOptions extends WaitOptions {
+  /** How many levels to go down: 1 gives the group's own members. By default there is no limit. */
+  depth?: number;
+}
 
 /** A `WalkEntry`, with whatever `open` makes of an object. */
 interface Found<T> {
@@ -72,10 +79,12 @@ async function* membersOf<T>(
 export async function* walk<T extends Handle>(
   top: Binding,
   open: Visit<T>,
-  options?: WaitOptions,
+  { depth = Infinity, ...options }: WalkOptions = {},
 ): AsyncGenerator<Found<T>> {
+  if (!(depth >= 0) || Math.floor(depth) !== depth)
+    throw new H5CoordError("INVALID_ARGUMENT", `depth is a whole number from 0 up, not ${show(depth)}`);
   const seen = new Map([[top.address, top.path]]);
-  const stack = [membersOf(top, open, true, options)];
+  const stack = depth > 0 ? [membersOf(top, open, true, options)] : [];
   while (stack.length > 0) {
     const next = await stack[stack.length - 1].next();
     if (next.done) {
@@ -85,9 +94,11 @@ export async function* walk<T extends Handle>(
     const entry = next.value;
     const binding = entry.object?.binding;
     const sameAs = binding && seen.get(binding.address);
-    if (binding && sameAs === undefined) {
+    const isGroup = entry.object?.kind === "group";
+    // A group at the limit is not entered, so another link to it that lies higher up still is.
+    if (binding && sameAs === undefined && !(isGroup && stack.length === depth)) {
       seen.set(binding.address, entry.path);
-      if (entry.object?.kind === "group") stack.push(membersOf(binding, open, false, options));
+      if (isGroup) stack.push(membersOf(binding, open, false, options));
     }
     yield sameAs === undefined ? entry : { ...entry, sameAs };
   }

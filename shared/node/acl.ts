@@ -11,11 +11,14 @@ const HEADER_BYTES = 4;
 /** An entry is a tag and rights of 16 bits each, and an id of 32. */
 const ENTRY_BYTES = 8;
 const TAGS = { owner: 1, users: 2, group: 4, groups: 8, mask: 16, others: 32 };
+/** Linux's limit on a value, and on the list of names. */
+const MAX_XATTR_BYTES = 65_536;
 const NO_ID = 0xffff_ffff;
 const { ENODATA, ENOTSUP, ENOSYS, ERANGE } = constants.errno;
 
 /** Each gives its result, or the negated errno. */
 interface XattrCalls {
+  list(path: string, names: Buffer, size: number): number;
   get(path: string, name: string, value: Buffer | null, size: number): number;
   set(fd: number, name: string, value: Buffer, size: number, flags: number): number;
   /** It follows no link. */
@@ -26,7 +29,7 @@ let calls: XattrCalls | undefined;
 
 function bind(): XattrCalls {
   if (process.platform !== "linux")
-    return { get: () => -ENOTSUP, set: () => -ENOTSUP, setAt: () => -ENOTSUP };
+    return { list: () => -ENOTSUP, get: () => -ENOTSUP, set: () => -ENOTSUP, setAt: () => -ENOTSUP };
   const koffi = createRequire(import.meta.url)("koffi") as typeof import("koffi");
   const bound = (declaration: string): ((...args: unknown[]) => number) => {
     const call = koffi.load(null).func(declaration);
@@ -36,6 +39,7 @@ function bind(): XattrCalls {
     };
   };
   return {
+    list: bound("long listxattr(const char *path, void *names, size_t size)"),
     get: bound("long getxattr(const char *path, const char *name, void *value, size_t size)"),
     set: bound("int fsetxattr(int fd, const char *name, const void *value, size_t size, int flags)"),
     setAt: bound(
@@ -102,8 +106,31 @@ export function readAcl(path: string, kind: "access" | "default"): Acl | undefin
   // It has grown between the two calls.
   if (result === -ERANGE) return readAcl(path, kind);
   if ([0, ENODATA, ENOTSUP, ENOSYS].includes(-result)) return undefined;
-  const code = getSystemErrorName(result);
-  throw Object.assign(new Error(code), { code, errno: result });
+  throw systemError(result);
+}
+
+function systemError(errno: number): Error {
+  const code = getSystemErrorName(errno);
+  return Object.assign(new Error(code), { code, errno });
+}
+
+/** A file's extended attributes whose names match. Throws as `node:fs` would. */
+export function readXattrs(path: string, wanted: RegExp): Map<string, Buffer> {
+  const read = (call: (into: Buffer) => number): Buffer => {
+    const into = Buffer.alloc(MAX_XATTR_BYTES);
+    const result = call(into);
+    if (result < 0 && ![ENODATA, ENOTSUP, ENOSYS].includes(-result)) throw systemError(result);
+    return into.subarray(0, Math.max(result, 0));
+  };
+  const xattrs = xattrCalls();
+  const names = read((into) => xattrs.list(path, into, into.length))
+    .toString()
+    .split("\0");
+  return new Map(
+    names
+      .filter((name) => wanted.test(name))
+      .map((name) => [name, read((into) => xattrs.get(path, name, into, into.length))]),
+  );
 }
 
 /** Sets the mode bits too, and stores a list only if they cannot say it all. False where the system refuses. */

@@ -9,7 +9,21 @@ test("every command has help", async () => {
   const program = new Command();
   addFileCommands(program);
   const names = program.commands.map((command) => command.name());
-  expect(names).toEqual(["ls", "cp", "merge", "backup", "append", "cat", "check", "stripe", "fuse", "rm"]);
+  expect(names).toEqual([
+    "ls",
+    "cp",
+    "merge",
+    "backup",
+    "append",
+    "cat",
+    "check",
+    "stripe",
+    "fuse",
+    "attr",
+    "mv",
+    "rm",
+    "compact",
+  ]);
   for (const name of names)
     expect((await attempt(name, "--help")).text).toMatch(new RegExp(`^Usage: \\w+ ${name} .*Example`, "s"));
 });

@@ -1,7 +1,8 @@
 import { copyFileSync, readdirSync, readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { describe, expect, test } from "vitest";
-import { blocksOf } from "../../cli/file-commands/batches.ts";
+import { blocksOf } from "../../cli/file-commands/selection/blocks.ts";
+import { resolveIndices } from "../../cli/file-commands/selection/resolve.ts";
 import { parseLocation } from "../../cli/file-commands/location.ts";
 import { open } from "../../client/index.ts";
 import { blockDumps } from "../journal/stock-reader.ts";
@@ -19,7 +20,7 @@ describe("ls", () => {
         "/dangling  -> /nowhere",
         "/outside  -> other.h5:/inside",
         "/run/grid  same as /grid too",
-        "/run/log  string  [2]  max [unlimited]  chunks [4]  gzip",
+        "/run/log  string  [2]  max [unlimited]  chunks [4]  gzip  stored 24 B",
         "/types/nothing  float32  empty",
         "  @<u8 = [0, 1, 18446744073709551615]",
       ]),
@@ -83,8 +84,8 @@ describe("cat", () => {
   });
 
   test("cuts a row that is too large for memory", () => {
-    const blocks = [...blocksOf({ first: 5, shape: [2, 3, 2 ** 20] }, 8)];
-    expect(blocks.map(({ selection: [row, { start, stop }] }) => [row, start, stop])).toEqual([
+    const blocks = [...blocksOf(resolveIndices([{ start: 5, stop: 7, step: 1 }], [9, 3, 2 ** 20]), 8, null)];
+    expect(blocks.map(({ selection: [row, { start, stop }] }) => [row.start, start, stop])).toEqual([
       [5, 0, 2],
       [5, 2, 3],
       [6, 0, 2],

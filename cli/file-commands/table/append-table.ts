@@ -1,10 +1,16 @@
 // Appends a table: a file once all of it has been checked, a stream as its lines arrive.
-import type { Dataset, File, FilterOptions } from "../../../client/api/index.ts";
+import type { Dataset, File } from "../../../client/api/index.ts";
 import { H5CoordError, messageOf, toWireError } from "../../../shared/errors.ts";
 import { parseDtype } from "../../../shared/hdf5/types/dtype.ts";
 import { prepareValues } from "../../../shared/hdf5/types/values.ts";
 import { slicesPerBatch, valueBytes } from "../batches.ts";
-import { assertRoom, createGrowable, extentOf } from "../growable.ts";
+import {
+  assertRoom,
+  createGrowable,
+  extentOf,
+  mostRowsPerCommit,
+  type NewDatasetOptions,
+} from "../growable.ts";
 import { type Advance, counted } from "../output.ts";
 import { recordsOf } from "./body.ts";
 import { hasFields, type TableShape, tableShape } from "./columns.ts";
@@ -134,7 +140,7 @@ async function planNew(
   file: File,
   path: string,
   table: Table,
-  filters: FilterOptions,
+  filters: NewDatasetOptions,
 ): Promise<[Dataset, Plan] | undefined> {
   const { source } = table.input;
   const { layout, seen } = await examine(table);
@@ -173,7 +179,7 @@ export async function* appendTable(
   file: File,
   path: string,
   table: Table,
-  filters: FilterOptions,
+  filters: NewDatasetOptions,
   advance: Advance,
 ): AsyncGenerator<number> {
   const created = (await file.has(path)) ? undefined : await planNew(file, path, table, filters);
@@ -187,8 +193,12 @@ export async function* appendTable(
     process.emitWarning(
       `${input.source} has integers that float64 rounds. With a header, each column has its own type.`,
     );
+  const step = await mostRowsPerCommit(dataset);
   for await (const { rows, values } of batchesOf(metered(input.drain(), advance), plan)) {
-    await dataset.append(values);
-    yield rows;
+    const perRow = values.length / rows;
+    for (let first = 0; first < rows; first += step) {
+      await dataset.append(values.slice(first * perRow, (first + step) * perRow));
+      yield Math.min(step, rows - first);
+    }
   }
 }

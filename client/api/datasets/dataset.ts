@@ -1,6 +1,6 @@
 import { H5CoordError } from "../../../shared/errors.ts";
 import { unsupported } from "../../../shared/hdf5/bytes/fields.ts";
-import { type Filter, FILTER } from "../../../shared/hdf5/datasets/filters/codec.ts";
+import { type Filter, isCompressor } from "../../../shared/hdf5/datasets/filters/codec.ts";
 import { FILL_TIME_NAMES, type FillTime } from "../../../shared/hdf5/datasets/messages/fill-value.ts";
 import { readValues } from "../../../shared/hdf5/datasets/read.ts";
 import { assertChunksAsTold } from "../../../shared/hdf5/datasets/provisional-chunks.ts";
@@ -39,7 +39,7 @@ import { Appender } from "./appender.ts";
 import { checkAxis, readDimensions } from "./dimensions.ts";
 import { follow, type FollowOptions, type Rows } from "./follow.ts";
 import { grow, resize, type ResizeOptions, tellShape } from "./reshape.ts";
-import { gather, guessScatteredBytes, referToRegion, scatter } from "./scattered.ts";
+import { gather, gatherElements, guessScatteredBytes, referToRegion, scatter } from "./scattered.ts";
 import { write } from "./write.ts";
 
 /** Options for {@link Dataset.read}. */
@@ -75,13 +75,6 @@ export interface Dimension {
   /** In the order of attachment. A scale with no name has an empty one. */
   scales: { name: string; dataset: Dataset }[];
 }
-
-const NOT_COMPRESSORS: readonly number[] = [
-  FILTER.shuffle,
-  FILTER.fletcher32,
-  FILTER.nbit,
-  FILTER.scaleoffset,
-];
 
 /**
  * An array of elements in a file. Others may be writing it, so its shape is asked for each time. `D` is its dtype,
@@ -128,7 +121,7 @@ export class Dataset<D = AnyDtype> extends Handle {
 
   /** The compressor's name, its id if it has no name, or null for none. */
   get compression(): string | number | null {
-    const filter = this.#access.description.filters.find(({ id }) => !NOT_COMPRESSORS.includes(id));
+    const filter = this.#access.description.filters.find(isCompressor);
     return filter ? filter.name || filter.id : null;
   }
 
@@ -368,6 +361,15 @@ export class Dataset<D = AnyDtype> extends Handle {
         return { bytes: await readElements(dataset, slab, this.#access.readSettings), shape };
       },
       options,
+    );
+  }
+
+  /** @internal Like `readElements`, for any selection, and for some of the fields. */
+  async readSelected(selection: ElementSelection, fields?: Fields): Promise<Uint8Array> {
+    if (!isScattered(selection) && fields === undefined)
+      return (await this.readElements(selection as Selection)).bytes;
+    return this.#view(guessScatteredBytes(this.#access, selection), (dataset) =>
+      gatherElements(this.#access, dataset, selection, fields),
     );
   }
 

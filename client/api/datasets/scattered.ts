@@ -47,6 +47,17 @@ export async function gather(
   return { data: out, shape };
 }
 
+/** As `gather`, but gives the bytes as they are stored. */
+export function gatherElements(
+  access: DatasetAccess,
+  dataset: StoredDataset,
+  selection: Given,
+  fields?: Fields,
+): Promise<Uint8Array> {
+  const selected = resolvePicks(picksFor(access, selection, dataset.shape), dataset.shape);
+  return readScattered(dataset, selected, project(dataset.datatype, fields), access.readSettings);
+}
+
 /** On the shape that the handle last saw. A selection that does not fit that is left to the operation to judge. */
 function guess<T>(resolve: () => Scatter, use: (selected: Scatter) => T): T | undefined {
   try {

@@ -55,8 +55,12 @@ const MAX_PATH_SHOWN = 1000;
  * counts, that filtered chunks decode, and that no two extents overlap or lie beyond the end. It fails only on what is not an HDF5 file
  * that we can read, and on I/O errors.
  */
-export async function checkFile(storage: Storage, path: string): Promise<CheckResult> {
-  const check = new Check();
+export async function checkFile(
+  storage: Storage,
+  path: string,
+  { decodesChunks = true } = {},
+): Promise<CheckResult> {
+  const check = new Check(decodesChunks);
   const { result } = check;
   const start = await readFileStart(storage, path).catch((error) => {
     if (!hasCode(error, "CORRUPT")) throw error;
@@ -113,6 +117,11 @@ class Check {
   /** For each address that a reference has, the object that holds one. */
   private readonly referred = new Map<number, string>();
   private readonly collections = new Set<number>();
+  private readonly decodesChunks: boolean;
+
+  constructor(decodesChunks: boolean) {
+    this.decodesChunks = decodesChunks;
+  }
 
   /** Records why a step fails, so that the others still run. */
   async attempt(owner: string, step: () => Promise<void>): Promise<void> {
@@ -220,7 +229,9 @@ class Check {
       this.claim(ctx, path, await structureExtents(header, true));
     });
     if (header.kind === "dataset") this.claim(ctx, path, await datasetExtents(header));
-    await this.attempt(path, () => checkValues(header, (text) => this.result.notes.push(`${path}: ${text}`)));
+    await this.attempt(path, () =>
+      checkValues(header, this.decodesChunks, (text) => this.result.notes.push(`${path}: ${text}`)),
+    );
     const collections = (await heapExtents(header)).filter((extent) => !this.collections.has(extent.address));
     for (const extent of collections) this.collections.add(extent.address);
     this.claim(ctx, "a global heap", collections);

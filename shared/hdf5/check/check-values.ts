@@ -22,12 +22,16 @@ function* unfinishedFilters({ filters, datatype, chunks }: StoredDataset): Gener
 }
 
 /** Decodes an object's datatype, and a dataset's mappings or filtered chunks: only so are their checksums verified. */
-export async function checkValues(header: ObjectHeader, note: (text: string) => void): Promise<void> {
+export async function checkValues(
+  header: ObjectHeader,
+  decodesChunks: boolean,
+  note: (text: string) => void,
+): Promise<void> {
   const datatype = await readMessage(header, MessageType.datatype);
   if (datatype) decodeDatatype(datatype);
   if (header.kind !== "dataset") return;
   const dataset = await StoredDataset.load(header);
   for (const text of unfinishedFilters(dataset)) note(text);
   if (dataset.layout.kind === "virtual") await readMappings(dataset);
-  if (dataset.filters.length > 0) await forEachStoredBlock(dataset, () => Promise.resolve());
+  if (decodesChunks && dataset.filters.length > 0) await forEachStoredBlock(dataset, () => Promise.resolve());
 }

@@ -4,6 +4,7 @@ import assert from "node:assert";
 import { H5CoordError, hasCode, messageOf } from "../../errors.ts";
 import type { WaitOptions } from "../../wait.ts";
 import type { Context } from "../context.ts";
+import { showShape } from "../datasets/selection.ts";
 import { readRootSigns, type RootSigns } from "../netcdf/numbering.ts";
 import type { BoundObject } from "../objects/bound-object.ts";
 import { unlink } from "../objects/delete.ts";
@@ -26,6 +27,7 @@ import type { HeapContext } from "../types/global-heap.ts";
 import { withLinked } from "./linked.ts";
 import { movedPath } from "./moved-names.ts";
 import { NetcdfCopy } from "./netcdf.ts";
+import { type CopyStorage, storageAskedFor } from "./new-storage.ts";
 import { Copier, type CopyStep } from "./steps.ts";
 import { type CopyChoices, type Original, survey } from "./survey.ts";
 
@@ -43,7 +45,7 @@ export interface CopyProgress {
 }
 
 /** Options of `copy`. A time-out applies to each of its commits. */
-export interface CopyOptions extends WaitOptions, CopyChoices {
+export interface CopyOptions extends WaitOptions, CopyChoices, CopyStorage {
   /** Called after each object. */
   onProgress?: (progress: CopyProgress) => void;
 }
@@ -108,6 +110,11 @@ export class ObjectCopy {
         `The source ${missingSource} is missing. The copy at ${this.shown} has the fill value for each that is.`,
       );
     }
+    const { storage, hasUsedChunks } = this.plan.copier;
+    if (storage?.chunks && !hasUsedChunks && !this.parent)
+      losses.push(
+        `No dataset of the copy at ${this.shown} has the axes for the chunks ${showShape(storage.chunks)}.`,
+      );
     return losses;
   }
 
@@ -230,6 +237,7 @@ export class ObjectCopy {
         originals.get(address)?.isUnlinked === false ? originals.get(address)?.binding.path : undefined,
     });
     copier.materializes = this.options.materialize === true;
+    copier.storage = storageAskedFor(this.options);
     copier.copiesAttributes = !this.options.withoutAttrs;
     const [top, ...rest] = originals.values();
     if (merges)

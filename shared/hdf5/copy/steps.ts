@@ -34,6 +34,8 @@ import { readMappings, storeMappings } from "../virtual/mappings.ts";
 import { withSources } from "../virtual/read.ts";
 import { materialize } from "./materialize.ts";
 import { type Move, movedLinkName, movedMappings, movedPath } from "./moved-names.ts";
+import { chunksMeant, type CopyStorage, planNewStorage } from "./new-storage.ts";
+import { rechunk } from "./rechunk.ts";
 import type { Original } from "./survey.ts";
 
 /** Generous guesses at what things add to a commit. */
@@ -75,9 +77,15 @@ export class Copier {
   readonly withheld = new Set<number>();
   /** Whether virtual datasets get values of their own. */
   materializes = false;
-  copiesAttributes = true;
   /** The first source that was missing then. */
   missingSource: string | undefined;
+  copiesAttributes = true;
+  /** The chunks and filters that datasets get in place of their own. */
+  storage: CopyStorage | undefined;
+  /** Whether any dataset had the axes for those chunks. */
+  hasUsedChunks = false;
+  /** Whether the copy will take the place of the source's whole file, so that times and netCDF's notes stay true. */
+  replacesFile = false;
   private readonly move: Move;
   private readonly keepsOutsideReferences: boolean;
 
@@ -98,16 +106,20 @@ export class Copier {
     return async (from, to) => {
       const source = await this.read(from, object);
       const trackAttributeOrder = source.tracksAttributeOrder;
+      const trackTimes = this.replacesFile && source.storedTimes !== undefined;
       const copy =
         object.kind === "group"
           ? await createGroup(to, {
               trackOrder: this.tracksOrder || tracksLinkOrder(source),
               trackAttributeOrder,
+              trackTimes,
             })
           : await ObjectHeader.create(to, await this.describe(source, to), {
               trackAttributeOrder,
+              trackTimes,
               spare: object.kind === "dataset" ? storageMessageRoom(source) : 0,
             });
+      if (trackTimes) copy.setStoredTimes(source.storedTimes!);
       for (const { type, body } of source.all(MessageType.comment)) await copy.add({ type, body });
       if (linkCount !== 1) await copy.setLinkCount(linkCount);
       this.copies.set(source.address, copy.address);
@@ -126,8 +138,8 @@ export class Copier {
       let bytes = object.kind === "dataset" ? DATASET_BYTES + mappingBytes : 0;
       for (const attribute of this.copiesAttributes ? await listAttributes(source) : []) {
         bytes += LINK_BYTES + attribute.data.length;
-        if (object.kind === "group" && (await isForSourceAlone(attribute.name, copy, into !== undefined)))
-          continue;
+        const mayDrop = object.kind === "group" && !this.replacesFile;
+        if (mayDrop && (await isForSourceAlone(attribute.name, copy, into !== undefined))) continue;
         if (into !== undefined && (await this.isPresent(attribute, from, copy, into))) continue;
         const copied = await this.copyAttribute(attribute, from, to);
         if (copied) await setAttribute(copy, copied);
@@ -203,7 +215,7 @@ export class Copier {
 
   /** Gives about how many bytes the mappings of a virtual dataset add to the commit. */
   private async copyValues(source: ObjectHeader, copy: ObjectHeader, path: string): Promise<number> {
-    const dataset = await StoredDataset.load(source);
+    const dataset = await StoredDataset.load(source, undefined, this.move.from.env.threads);
     const { datatype } = dataset;
     const elementSize = decodeDatatype(await requireMessage(copy, MessageType.datatype)).size;
     const rewriteFrom = (ctx: Context): Rewrite | undefined =>
@@ -211,21 +223,33 @@ export class Copier {
         ? { elementSize, elements: (bytes) => this.rewrite(datatype, bytes, ctx, copy.ctx) }
         : undefined;
     const rewrite = rewriteFrom(source.ctx);
-    if (dataset.layout.kind !== "virtual") {
-      await copyDatasetStorage(source, copy, { rewrite, external: externalAccess(this.move.from) });
+    const { storage } = this;
+    const isVirtual = dataset.layout.kind === "virtual";
+    if (!isVirtual || this.materializes)
+      this.hasUsedChunks ||= chunksMeant(storage?.chunks, dataset) !== undefined;
+    const anew = isVirtual ? undefined : planNewStorage(dataset, path, storage);
+    const external = externalAccess(this.move.from);
+    if (!isVirtual && !anew) {
+      await copyDatasetStorage(source, copy, { rewrite, external });
       return 0;
     }
     const { value } = dataset.fill;
     const fill = { ...dataset.fill, value: value && rewrite ? await rewrite.elements(value) : value };
+    const job = { target: copy, fill, threads: this.move.to.env.threads };
+    if (anew) {
+      await rechunk({ ...job, ...anew, source: dataset, rewrite, external });
+      return 0;
+    }
     try {
       if (this.materializes) {
         const onMissing = (name: string): void => void (this.missingSource ??= `${name}, of ${path},`);
         const store = (whole: StoredDataset): Promise<void> =>
-          materialize(whole, copy, fill, rewriteFrom(whole.ctx));
+          materialize({ ...job, source: whole, rewrite: rewriteFrom(whole.ctx) }, path, storage);
         await withSources(this.move.from, dataset, store, { streams: true, onMissing });
         return 0;
       }
-      const mappings = await movedMappings(this.move, source.ctx, await readMappings(dataset));
+      const own = await readMappings(dataset);
+      const mappings = this.replacesFile ? own : await movedMappings(this.move, source.ctx, own);
       for (const message of await storeMappings(copy.ctx, mappings, fill)) await copy.add(message);
       return mappings.length * LINK_BYTES;
     } catch (error) {

@@ -31,7 +31,7 @@ import {
   type NewMessage,
 } from "./messages.ts";
 import { type HeaderOptions, layOutHeader, ORDER_FLAGS, toBody, toMessage } from "./new-header.ts";
-import { type HeaderTimes, noteChange, readTimes } from "./times.ts";
+import { type HeaderTimes, noteChange, readTimes, setStoredTimes, storedTimes } from "./times.ts";
 
 /** The room that a new continuation chunk, or one that was cut down, has beyond its messages. */
 const CONTINUATION_SPARE = 128;
@@ -155,6 +155,14 @@ export class ObjectHeader {
 
   get times(): HeaderTimes | undefined {
     return readTimes(this.style, this.chunks);
+  }
+
+  get storedTimes(): Buffer | undefined {
+    return storedTimes(this.style, this.chunks);
+  }
+
+  setStoredTimes(times: Buffer): void {
+    this.save(setStoredTimes(this.chunks, times));
   }
 
   /** Follows a change of the object's attributes, members or shape. */

@@ -13,7 +13,7 @@ export const SUPERBLOCK_START = 16;
 const WHAT = "the superblock";
 /** Open for writing, plainly or as a single writer with readers. */
 const WRITE_FLAGS = 0x05;
-const DEFAULT_K = { groupLeafK: 4, groupInternalK: 16, chunkK: 32 } as const;
+export const DEFAULT_K = { groupLeafK: 4, groupInternalK: 16, chunkK: 32 } as const;
 
 export interface Superblock extends Geometry {
   readonly bytes: Buffer;
@@ -99,15 +99,16 @@ export function withoutMark(superblock: Superblock): Buffer {
   return withEnd({ ...superblock, bytes }, superblock.end);
 }
 
-/** A version 2 superblock. */
+/** A version 2 superblock, which lies at `base`. Only `end` is absolute. */
 export function encodeSuperblock(
   sizes: Sizes,
   root: number,
   extension: number | undefined,
   end: number,
+  base = 0,
 ): Buffer {
   const writer = new Writer(sizes).signature(SIGNATURE).u8(2).u8(sizes.offsetSize).u8(sizes.lengthSize).u8(0);
-  return writer.address(0).address(extension).address(end).address(root).checksum().finish();
+  return writer.address(base).address(extension).address(end).address(root).checksum().finish();
 }
 
 function flagsAt(bytes: Buffer): number {

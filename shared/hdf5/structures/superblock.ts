@@ -139,9 +139,9 @@ function initialBytes(stripes?: Stripes): Uint8Array {
   return Buffer.concat([superblock, extension, rootGroup]);
 }
 
-function subfilingMessage(stripes: Stripes): NewMessage {
-  const info = encodeSubfilingInfo(stripes, NEW_FILE_SIZES);
-  const body = new Writer(NEW_FILE_SIZES).u8(0).signature(SUBFILING_DRIVER).u16(info.length).bytes(info);
+export function subfilingMessage(stripes: Stripes, sizes = NEW_FILE_SIZES): NewMessage {
+  const info = encodeSubfilingInfo(stripes, sizes);
+  const body = new Writer(sizes).u8(0).signature(SUBFILING_DRIVER).u16(info.length).bytes(info);
   return { type: MessageType.driverInfo, flags: MessageFlag.neverShare, body: body.finish() };
 }
 

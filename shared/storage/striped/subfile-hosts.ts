@@ -35,7 +35,7 @@ export class SubfilesElsewhere extends H5CoordError {
     super(
       "UNSUPPORTED",
       `${name} has subfiles at the concentrator ${url}. Set H5COORD_URL to a "serve --root" whose --concentrators ` +
-        `name that one. The commands check, fuse, stripe and rm need it in ${CONCENTRATORS_VARIABLE}.`,
+        `name that one. The commands check, compact, fuse, stripe and rm need it in ${CONCENTRATORS_VARIABLE}.`,
     );
   }
 }

@@ -66,3 +66,14 @@ export function inWholeElements(bytes: Uint8Array, size: number): Uint8Array {
 export function expect(condition: boolean, otherwise: string): asserts condition {
   if (!condition) throw new Error(otherwise);
 }
+
+const NOT_COMPRESSORS: readonly number[] = [
+  FILTER.shuffle,
+  FILTER.fletcher32,
+  FILTER.nbit,
+  FILTER.scaleoffset,
+];
+
+export function isCompressor({ id }: Filter): boolean {
+  return !NOT_COMPRESSORS.includes(id);
+}
