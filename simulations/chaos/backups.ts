@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { messageOf } from "../../shared/errors.ts";
 import { programPath } from "../../shared/node/programs.ts";
 import { type Claims, judge } from "./judge.ts";
+import type { Site } from "./site.ts";
 
 export interface BackupTally {
   finished: number;
@@ -19,6 +20,7 @@ export interface BackupPlan {
   folder: string;
   python: string;
   claims: Claims;
+  site: Site;
 }
 
 const KILL_EVERY = 5;
@@ -70,15 +72,22 @@ export class Backups {
   }
 
   private async takeOne(isToBeKilled: boolean): Promise<void> {
-    const { path, folder, python, claims } = this.plan;
+    const { path, folder, python, claims, site } = this.plan;
     const copy = join(folder, "copy.h5");
     const rowOfId = new Map(claims.rowOfId);
     // The first half of its time goes to starting Node.
     const timeout = isToBeKilled ? Math.ceil(this.lastMs * (0.5 + Math.random() / 2)) : 0;
     const began = performance.now();
     const [outcome, stderr] = await new Promise<[keyof BackupTally, string]>((resolve) => {
-      const args = [programPath("cli/main"), "backup", path, copy];
-      this.child = execFile(process.execPath, args, { timeout, killSignal: "SIGKILL" }, (error, _, text) =>
+      const [program, ...args] = [
+        ...site.safePlace().prefix,
+        process.execPath,
+        programPath("cli/main"),
+        "backup",
+        path,
+        copy,
+      ];
+      this.child = execFile(program, args, { timeout, killSignal: "SIGKILL" }, (error, _, text) =>
         resolve([error === null ? "finished" : error.killed ? "killed" : "givenUp", text]),
       );
     });

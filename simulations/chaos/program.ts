@@ -1,5 +1,7 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { once } from "node:events";
+import { createRequire } from "node:module";
+import { dirname } from "node:path";
 import { createInterface } from "node:readline";
 import { type ProgramName, programPath } from "../../shared/node/programs.ts";
 
@@ -8,6 +10,12 @@ export interface CommandLine {
   script: string;
   /** Beside this process's own. */
   env?: Record<string, string>;
+  /** A command that runs it elsewhere. */
+  prefix?: string[];
+}
+
+export function checkout(): string {
+  return dirname(createRequire(import.meta.url).resolve("h5coord/package.json"));
 }
 
 export function nodeProgram(name: ProgramName): CommandLine {
@@ -21,11 +29,12 @@ export class Program {
   private killed = false;
 
   constructor(
-    { program, script, env }: CommandLine,
+    { program, script, env, prefix = [] }: CommandLine,
     args: string[],
     listener: { onLine(line: string): void; onFailure(error: Error): void },
   ) {
-    this.child = spawn(program, [script, ...args], { env: { ...process.env, ...env } });
+    const [first, ...rest] = [...prefix, program, script, ...args];
+    this.child = spawn(first, rest, { env: { ...process.env, ...env } });
     let errors = "";
     this.child.stderr
       .setEncoding("utf8")
@@ -43,9 +52,13 @@ export class Program {
 
   /** Resolves when all that it printed has been heard. */
   async kill(): Promise<void> {
-    this.killed = true;
+    this.expectEnd();
     this.child.kill("SIGKILL");
     await this.closed;
+  }
+
+  expectEnd(): void {
+    this.killed = true;
   }
 }
 

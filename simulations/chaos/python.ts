@@ -1,11 +1,10 @@
 // Running Python: the judge, and the writers, which use this checkout's package and command.
 import { execFile } from "node:child_process";
 import { mkdirSync, writeFileSync } from "node:fs";
-import { createRequire } from "node:module";
-import { delimiter, dirname, join } from "node:path";
+import { delimiter, join } from "node:path";
 import { promisify } from "node:util";
 import { programPath } from "../../shared/node/programs.ts";
-import type { CommandLine } from "./program.ts";
+import { checkout, type CommandLine } from "./program.ts";
 
 export async function runPython(python: string, code: string, ...args: string[]): Promise<string> {
   try {
@@ -24,16 +23,15 @@ export async function assertCanWrite(python: string): Promise<void> {
 
 /** Python starts the local coordinator by the `h5coord` on its PATH, so this puts one in `folder`. */
 export function pythonWriter(python: string, folder: string): CommandLine {
-  const checkout = dirname(createRequire(import.meta.url).resolve("h5coord/package.json"));
-  const bin = join(folder, "bin");
-  mkdirSync(bin);
+  const bin = join(folder, "python-bin");
+  mkdirSync(bin, { recursive: true });
   const script = '#!/bin/sh\nexec "$CHAOS_NODE" "$CHAOS_COMMAND" "$@"\n';
   writeFileSync(join(bin, "h5coord"), script, { mode: 0o755 });
   const env = {
     PATH: `${bin}${delimiter}${process.env.PATH}`,
-    PYTHONPATH: join(checkout, "client/python"),
+    PYTHONPATH: join(checkout(), "client/python"),
     CHAOS_NODE: process.execPath,
     CHAOS_COMMAND: programPath("cli/main"),
   };
-  return { program: python, script: join(checkout, "simulations/chaos/writer.py"), env };
+  return { program: python, script: join(checkout(), "simulations/chaos/writer.py"), env };
 }

@@ -1,21 +1,20 @@
 // One file, written through a series of kills and pauses, then recovered and judged.
-import { existsSync, mkdirSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { open } from "../../client/index.ts";
+import { pathToFileURL } from "node:url";
 import { ownerFolder } from "../../shared/protocol/owner.ts";
-import { ignore } from "../../shared/wait.ts";
-import type { DeploymentKind } from "../deployment.ts";
 import type { SeededRandom } from "../world/random.ts";
-import { Backups, type BackupTally } from "./backups.ts";
-import { RealCoordinator } from "./coordinator.ts";
+import { Backups } from "./backups.ts";
 import { type Claims, judge } from "./judge.ts";
-import { type CommandLine, nodeProgram, Program, signal } from "./program.ts";
+import { run } from "./namespaces.ts";
+import { checkout, type CommandLine, nodeProgram, Program } from "./program.ts";
 import { pythonWriter } from "./python.ts";
+import { FILE_NAME, type Site, type Tally, type Victims, type Writer } from "./site.ts";
 import type { WriterJob } from "./writer.ts";
 
 export interface RoundPlan {
-  kind: DeploymentKind;
+  site: Site;
   folder: string;
   kills: number;
   writers: number;
@@ -26,39 +25,24 @@ export interface RoundPlan {
   signal: AbortSignal;
 }
 
-export interface Tally {
-  kills: Record<"writer" | "coordinator" | "dumper", number>;
-  /** Those of the killed writers that ran Python. */
-  pythonKills: number;
-  pauses: number;
-  acknowledged: number;
-  changes: number;
-  backups: BackupTally;
-}
-
-interface WriterProcess {
-  program: Program;
-  isPython: boolean;
-  acknowledged: number;
-  paused: boolean;
-}
-
 const STUCK_MS = 60_000;
 const IDS_PER_WRITER = 2 ** 20;
-/** Some pauses outlast a lease, and the patience of a client with a silent coordinator. */
-const PAUSE_MS = [10, 6000] as const;
+/** The share of all harm. */
+const WRITER_KILLS = 0.58;
+const REOPEN = `const { open } = await import("${pathToFileURL(join(checkout(), "dist/client/index.js")).href}");
+await (await open(process.argv[1], "r+", { timeoutMs: ${STUCK_MS} })).close();`;
 
 export function killsOf({ kills }: Tally): number {
   return kills.writer + kills.coordinator + kills.dumper;
 }
 
-export class Round {
+export class Round implements Victims {
+  readonly random: SeededRandom;
+  readonly tally: Tally;
+  readonly writers = new Set<Writer>();
   private readonly plan: RoundPlan;
-  private readonly tally: Tally;
   private readonly job: Omit<WriterJob, "firstId">;
-  private readonly coordinator: RealCoordinator;
   private readonly backups: Backups;
-  private readonly writers = new Set<WriterProcess>();
   private readonly claims: Claims = { rowOfId: new Map(), sequences: [] };
   private readonly pythonWriter: CommandLine | undefined;
   private started = 0;
@@ -66,22 +50,20 @@ export class Round {
 
   /** The round adds to `tally`. */
   constructor(plan: RoundPlan, tally: Tally) {
-    const { random, folder, kind } = plan;
+    const { random, folder, site } = plan;
+    this.random = random;
     this.plan = plan;
     this.tally = tally;
-    this.coordinator = new RealCoordinator(kind, folder, this.onFailure);
-    mkdirSync(join(folder, "data"), { recursive: true });
-    // Python needs a coordinator that reaches the file.
-    if (plan.writerPython !== undefined && kind !== "serve")
+    if (plan.writerPython !== undefined && site.takesPython)
       this.pythonWriter = pythonWriter(plan.writerPython, folder);
     this.job = {
-      path: join(folder, "data", "run.h5"),
+      path: join(site.dataFolder, FILE_NAME),
       width: random.pick([16, 2048, 20_000]),
       compression: random.pick([undefined, "gzip"]),
       durability: random.pick(["power", "process"]),
     };
     this.backups = new Backups(
-      { path: this.job.path, folder: join(folder, "backup"), python: plan.python, claims: this.claims },
+      { path: this.job.path, folder: join(folder, "backup"), python: plan.python, claims: this.claims, site },
       tally.backups,
     );
   }
@@ -90,49 +72,53 @@ export class Round {
     const { plan, tally, job } = this;
     const goal = killsOf(tally) + plan.kills;
     try {
-      await this.coordinator.start();
+      await plan.site.start(this.onFailure);
       // The writers' last deaths count too.
       do await this.harm();
       while (killsOf(tally) + plan.writers < goal);
       this.backups.end();
       await this.letAllWrite();
       await this.until("the last backup", () => this.backups.hasEnded);
-      await this.killWriters();
-      await (await open(job.path, "r+", { durability: job.durability, timeoutMs: STUCK_MS })).close();
+      await this.kill(this.writers);
+      await run([
+        ...plan.site.safePlace().prefix,
+        process.execPath,
+        "--input-type=module",
+        "-e",
+        REOPEN,
+        job.path,
+      ]);
       await this.until("the removal of the .coord folder", () => !existsSync(ownerFolder(job.path)));
       tally.changes += await judge(plan.python, job.path, this.claims);
       tally.acknowledged += this.claims.rowOfId.size;
     } finally {
       await Promise.all(Array.from(this.writers, ({ program }) => program.kill()));
       await this.backups.kill();
-      await this.coordinator.stop();
+      await plan.site.stop();
     }
+  }
+
+  async kill(writers: Iterable<Writer>): Promise<void> {
+    const dying = [...writers];
+    for (const writer of dying) {
+      this.writers.delete(writer);
+      this.tally.kills.writer++;
+      if (writer.isPython) this.tally.pythonKills++;
+    }
+    await Promise.all(dying.map(({ program }) => program.kill()));
   }
 
   private readonly onFailure = (error: Error): void => void (this.failure ??= error);
 
   private async harm(): Promise<void> {
-    const { coordinator, tally } = this;
-    const { random } = this.plan;
+    const { random, site } = this.plan;
     this.startWriters();
     const writer = random.pick([...this.writers].filter(({ paused }) => !paused));
     const before = writer.acknowledged;
     await this.until("a writer's next commit", () => writer.acknowledged > before);
     this.backups.start(this.onFailure);
     await sleep(random.scale(1, 100));
-    const choice = random.int(1, 100);
-    if (choice <= 58) return this.killWriter(writer);
-    if (choice <= 68) return this.pauseWriter(writer);
-    const pids = await coordinator.pids();
-    if (choice <= 72)
-      return this.pause(random.chance(0.5) ? (pids.dumper ?? pids.coordinator) : pids.coordinator);
-    const everything = choice > 94;
-    const dumperDies = pids.dumper !== undefined && (everything || random.chance(0.4));
-    if (dumperDies && signal(pids.dumper!, "SIGKILL")) tally.kills.dumper++;
-    if (dumperDies && !everything) return;
-    await Promise.all([coordinator.kill(pids), everything && this.killWriters()]);
-    tally.kills.coordinator++;
-    await coordinator.start();
+    await (random.chance(WRITER_KILLS) ? this.kill([writer]) : site.harm(this, writer));
   }
 
   private startWriters(): void {
@@ -142,16 +128,18 @@ export class Round {
       const inPython = [...this.writers].filter(({ isPython }) => isPython).length;
       const python = inPython < this.plan.writers / 2 ? this.pythonWriter : undefined;
       if (python) this.claims.sequences.push({ first: job.firstId, end: job.firstId + IDS_PER_WRITER });
-      const onLine = (line: string): void => {
-        const [id, row] = line.split(" ").map(Number);
+      const onLine = (text: string): void => {
+        const [id, row] = text.split(" ").map(Number);
         this.claims.rowOfId.set(id, row);
         writer.acknowledged++;
       };
-      const program = new Program(python ?? nodeProgram("simulations/chaos/writer"), [JSON.stringify(job)], {
+      const place = this.plan.site.placeForWriter(this.random);
+      const line = { ...(python ?? nodeProgram("simulations/chaos/writer")), prefix: place.prefix };
+      const program = new Program(line, [JSON.stringify(job)], {
         onLine,
         onFailure: this.onFailure,
       });
-      const writer = { program, isPython: python !== undefined, acknowledged: 0, paused: false };
+      const writer = { ...place, program, isPython: python !== undefined, acknowledged: 0, paused: false };
       this.writers.add(writer);
     }
   }
@@ -164,36 +152,6 @@ export class Round {
     await this.until("a commit of every writer", () =>
       before.every(([{ acknowledged }, count]) => acknowledged > count),
     );
-  }
-
-  private async killWriter(writer: WriterProcess): Promise<void> {
-    this.writers.delete(writer);
-    this.tally.kills.writer++;
-    if (writer.isPython) this.tally.pythonKills++;
-    await writer.program.kill();
-  }
-
-  private async killWriters(): Promise<void> {
-    await Promise.all(Array.from(this.writers, (writer) => this.killWriter(writer)));
-  }
-
-  /** The harm goes on meanwhile. One writer always runs. */
-  private pauseWriter(writer: WriterProcess): void {
-    if ([...this.writers].filter(({ paused }) => !paused).length < 2) return;
-    const { pid } = writer.program;
-    writer.paused = signal(pid, "SIGSTOP");
-    this.tally.pauses++;
-    sleep(this.plan.random.scale(...PAUSE_MS), undefined, { ref: false }).then(() => {
-      writer.paused = false;
-      if (this.writers.has(writer)) signal(pid, "SIGCONT");
-    }, ignore);
-  }
-
-  private async pause(pid: number): Promise<void> {
-    if (!signal(pid, "SIGSTOP")) return;
-    this.tally.pauses++;
-    await sleep(this.plan.random.scale(...PAUSE_MS));
-    signal(pid, "SIGCONT");
   }
 
   private async until(what: string, condition: () => boolean): Promise<void> {
