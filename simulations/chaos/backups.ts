@@ -5,7 +5,6 @@ import { join } from "node:path";
 import { messageOf } from "../../shared/errors.ts";
 import { programPath } from "../../shared/node/programs.ts";
 import { type Claims, judge } from "./judge.ts";
-import type { Site } from "./site.ts";
 
 export interface BackupTally {
   finished: number;
@@ -20,7 +19,8 @@ export interface BackupPlan {
   folder: string;
   python: string;
   claims: Claims;
-  site: Site;
+  /** A command that runs the backups elsewhere. */
+  prefix(): string[];
 }
 
 const KILL_EVERY = 5;
@@ -72,7 +72,7 @@ export class Backups {
   }
 
   private async takeOne(isToBeKilled: boolean): Promise<void> {
-    const { path, folder, python, claims, site } = this.plan;
+    const { path, folder, python, claims } = this.plan;
     const copy = join(folder, "copy.h5");
     const rowOfId = new Map(claims.rowOfId);
     // The first half of its time goes to starting Node.
@@ -80,7 +80,7 @@ export class Backups {
     const began = performance.now();
     const [outcome, stderr] = await new Promise<[keyof BackupTally, string]>((resolve) => {
       const [program, ...args] = [
-        ...site.safePlace().prefix,
+        ...this.plan.prefix(),
         process.execPath,
         programPath("cli/main"),
         "backup",

@@ -63,7 +63,13 @@ export class Round implements Victims {
       durability: random.pick(["power", "process"]),
     };
     this.backups = new Backups(
-      { path: this.job.path, folder: join(folder, "backup"), python: plan.python, claims: this.claims, site },
+      {
+        path: this.job.path,
+        folder: join(folder, "backup"),
+        python: plan.python,
+        claims: this.claims,
+        prefix: () => site.safePlace().prefix,
+      },
       tally.backups,
     );
   }
