@@ -33,7 +33,6 @@ def node_modules(tmp_path_factory):
 
 
 @pytest.mark.parametrize("page", PAGES_WITH_BLOCKS)
-@pytest.mark.xfail(reason="Not all pages have whole examples yet. --runxfail shows their failures.")
 def test_a_page(page, installed, tools, tmp_path, request):
     examples = examples_in((PROJECT / page).read_text())
     needs_node = any(
