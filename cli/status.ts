@@ -1,3 +1,4 @@
+import type { ClientEnvironment } from "../client/session/environment.ts";
 import { nodeEnvironment } from "../client/session/node-environment.ts";
 import type { Message } from "../shared/protocol/frame.ts";
 import type { Table } from "../shared/status/table.ts";
@@ -29,6 +30,16 @@ function asText(status: FullStatus): string {
   ].join("\n");
 }
 
+/** Undefined for a file that has no owner. */
+export async function statusOf(
+  env: ClientEnvironment,
+  target: { url?: string; file?: string },
+): Promise<FullStatus | undefined> {
+  const isFinal = (answer: Message): boolean => statusIn(answer).group?.role !== "standby";
+  const answer = await ask(env, target, { type: "status", isFinal });
+  return answer && statusIn(answer);
+}
+
 export async function status(
   file: string | undefined,
   flags: { url?: string; json?: boolean },
@@ -36,9 +47,8 @@ export async function status(
   const env = nodeEnvironment();
   const show = (value: object, text: () => string): Promise<void> =>
     print([`${flags.json ? printableLines(JSON.stringify(value, null, 2)) : text()}\n`]);
-  const isFinal = (answer: Message): boolean => statusIn(answer).group?.role !== "standby";
-  const answer = await ask(env, { url: flags.url, file }, { type: "status", isFinal });
-  if (answer) return show(statusIn(answer), () => asText(statusIn(answer)));
+  const found = await statusOf(env, { url: flags.url, file });
+  if (found) return show(found, () => asText(found));
   const path = await env.disk.realPath(file!);
   await show({ file: path, owner: null }, () => `No coordinator owns ${printable(path)}`);
 }

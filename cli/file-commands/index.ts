@@ -106,6 +106,22 @@ export function addFileCommands(program: Command): void {
     .addHelpText("after", examples("h5coord ls run.h5 --depth 1", "h5coord ls run.h5:/entry --json"))
     .action(async (location, options) => (await import("./ls.ts")).ls(location, options));
 
+  program
+    .command("view")
+    .description("print a URL at which a browser shows the file while it is written")
+    .argument("<file[:/path]>", "an HDF5 file, or the object in it to show first")
+    .option("--port <port>", "on 127.0.0.1 (default: a free one)", wholeNumber)
+    .option("--proxy <url>", "where a proxy shows that port; {port} stands for its number")
+    .addHelpText(
+      "after",
+      examples(
+        "h5coord view run.h5",
+        "h5coord view run.h5:/entry/frames --port 8123",
+        "h5coord view run.h5 --proxy https://hub.example.org",
+      ),
+    )
+    .action(async (location, options) => (await import("../view/view.ts")).view(location, options));
+
   const cp = program
     .command("cp")
     .description("copy an object, or a whole file, into a file that others may be writing")

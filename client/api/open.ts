@@ -30,6 +30,12 @@ export interface OpenOptions extends FileOptions {
 
 type OpenFileOptions = Omit<OpenOptions, "coordinator"> & { coordinator?: CoordinatorChoice };
 
+/** Decides which other files the links and virtual datasets of a file, and of those files, may lead into. */
+export interface Confinement {
+  /** Fails for a real path that may not be opened. */
+  admit(realPath: string): Promise<void>;
+}
+
 const OPTION_TYPES: OptionTypes<OpenFileOptions> = {
   ...FILE_OPTION_TYPES,
   coordinator: "any",
@@ -43,13 +49,16 @@ function othersOf(
   { env, path: realPath, remote }: Blocks,
   openedAs: string,
   options: OpenFileOptions,
+  confinement?: Confinement,
 ): FileSettings["others"] {
   const { wrapStorage, externalStorage } = options;
   const naming = { realPath, openedAs: resolve(openedAs) };
   const names = remote ? remoteNames(env, remote) : env.disk;
   const where = remote && { coordinator: options.coordinator, remote: true };
-  const open = (path: string): Promise<OpenFile> =>
-    attach(env, path, "r", { wrapStorage, externalStorage, ...where });
+  const open = async (path: string): Promise<OpenFile> => {
+    await confinement?.admit(path);
+    return attach(env, path, "r", { wrapStorage, externalStorage, ...where }, confinement);
+  };
   return {
     find: (name, kind) => findOther(names, naming, name, kind),
     async openLinked(name) {
@@ -74,10 +83,13 @@ async function attach(
   path: string,
   mode: OpenMode,
   options: OpenFileOptions & { remote?: boolean },
+  confinement?: Confinement,
 ): Promise<OpenFile> {
   const { externalLinks = true, externalStorage = false, trackOrder, ...fileOptions } = options;
   const blocks = await openFile(env, path, mode, hdf5Format, fileOptions);
   try {
+    // A symbolic link may have taken the file's place since it was admitted.
+    if (blocks.path !== path) await confinement?.admit(blocks.path);
     if (externalStorage && blocks.remote)
       throw new H5CoordError(
         "UNSUPPORTED",
@@ -87,7 +99,7 @@ async function attach(
     const geometry = await blocks.view((tx) => readGeometry(tx, blocks.path), { signal, timeoutMs });
     const file = new OpenFile(blocks, geometry, {
       externalStorage,
-      others: externalLinks ? othersOf(blocks, path, options) : undefined,
+      others: externalLinks ? othersOf(blocks, path, options, confinement) : undefined,
     });
     if (mode === "w" || mode === "x") createdFiles.add(file);
     if (trackOrder && blocks.writable) {
@@ -106,7 +118,8 @@ export async function openHdf5(
   path: string,
   mode: OpenMode,
   options: OpenFileOptions = {},
+  confinement?: Confinement,
 ): Promise<File> {
   checkOptions("open", options, OPTION_TYPES);
-  return new File(await attach(env, path, mode, options), mode);
+  return new File(await attach(env, path, mode, options, confinement), mode);
 }

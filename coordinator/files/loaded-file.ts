@@ -31,7 +31,7 @@ import { ObjectLocks, type Ticket, type TicketOwner } from "./object-locks.ts";
 import { encodeRecord, type StateRecord } from "./records.ts";
 import { checkpointOf } from "./checkpoint.ts";
 import { Snapshots } from "./snapshots.ts";
-import { engineIdOf, type FileState } from "./state.ts";
+import { engineIdOf, type FileState, type WriterState } from "./state.ts";
 import { Versions } from "./versions.ts";
 import { Watches } from "./watches.ts";
 
@@ -59,6 +59,8 @@ export class LoadedFile {
   readonly watches = new Watches();
   readonly snapshots = new Snapshots(this);
   readonly loadedAt: number;
+  /** How many calls of each writer have been committed since the file was loaded. */
+  readonly changeCounts = new WeakMap<WriterState, number>();
   private readonly versions: Versions;
   private readonly canBeDeposed: boolean;
 
@@ -196,6 +198,10 @@ export class LoadedFile {
   /** Journals and publishes a commit that needs no check of versions. */
   apply(receipts: Receipt[], list: Uint8Array, entries: readonly ChangeEntry[]): void {
     this.state.commit(receipts, list, entries);
+    for (const { member } of receipts) {
+      const writer = this.state.writer(member);
+      this.changeCounts.set(writer, (this.changeCounts.get(writer) ?? 0) + 1);
+    }
     const first = entries.findIndex((entry) => entry.kind !== Change.read);
     const offset = entries[first]?.start ?? list.length;
     const record = encodeRecord({ type: "commit", receipts, bytes: list.subarray(offset) });

@@ -49,7 +49,8 @@ export function fileStatus({ path, dumps, lease }: OwnedFile, { file, roster }: 
   const { state } = file;
   const writers = [...state.writers]
     .filter(([id]) => !isEngine(id))
-    .map(([id, { name, process, description, evicted, reserved }]) => {
+    .map(([id, writer]) => {
+      const { name, process, description, evicted, reserved } = writer;
       const { host, pid } = process;
       return {
         client: name,
@@ -60,6 +61,7 @@ export function fileStatus({ path, dumps, lease }: OwnedFile, { file, roster }: 
         evicted,
         connected: roster.members.has(id),
         reservedBytes: reserved.total,
+        changes: file.changeCounts.get(writer) ?? 0,
         data: roster.members.get(id)?.data,
       };
     });

@@ -12,6 +12,8 @@ export interface MemberStatus extends Partial<Description> {
   evicted?: boolean;
   /** Space that it holds for later commits. */
   reservedBytes: number;
+  /** A writer's changes since the coordinator loaded the file. A batch or a transaction is one. */
+  changes?: number;
   /** Which way its bulk bytes go, while it is connected. */
   data?: DataWay;
 }

@@ -8,6 +8,7 @@ import { expect, test } from "vitest";
 import { saveGuideWorkloads } from "../simulations/workloads.ts";
 import { readTree } from "../support/libhdf5.ts";
 import { scratchFolder } from "../support/scratch.ts";
+import { startView } from "../support/view.ts";
 
 const checkout = fileURLToPath(new URL("../..", import.meta.url));
 const env = Object.fromEntries(
@@ -85,6 +86,7 @@ const sources = {
     // Packing builds anew, which would take dist/ away from the tests that run meanwhile.
     const [copy, folder] = [await freshCopy(), scratchFolder()];
     symlinkSync(join(checkout, "node_modules"), join(copy, "node_modules"));
+    cpSync(join(checkout, "viewer/dist"), join(copy, "viewer/dist"), { recursive: true });
     await run(copy, "npm", "pack", "--pack-destination", folder);
     return join(folder, readdirSync(folder)[0]);
   },
@@ -152,6 +154,9 @@ test.each(Object.keys(sources))(
     await expect(simulate("counter.mjs")).rejects.toThrow(/attrs\.set\('count', 1\) → [^]*Run it again/);
     expect(await simulate("mended.mjs", "--seeds", "4", "--jobs", "2")).toContain("4 passed, 0 failed");
     expect(await simulate("--scenario", "hdf5", "--seed", "0")).toContain("1 passed, 0 failed");
+
+    const { url } = await startView(["all.h5"], { cwd: project, cli: "node_modules/.bin/h5coord" });
+    expect(await (await fetch(`${url}licenses.txt`)).text()).toContain("==== @h5web/app ");
 
     // The declarations are checked too, so each package that they import must come with its types.
     const flags =

@@ -1,23 +1,20 @@
 // SCREENSHOT=docs/images/status-page.png renews the picture in the docs.
-import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, openSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
-import { chromium } from "playwright-core";
 import { expect, onTestFinished, test } from "vitest";
 import { connect, open } from "../../client/index.ts";
 import { flock } from "../../shared/node/flock.ts";
 import { acquire, greetedClient } from "../server/raw-client.ts";
+import { launchChromium } from "../support/browser.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { startServe } from "../support/serve.ts";
 
 const SLOW = { timeout: 30_000 };
 
 async function visit(server) {
-  const executablePath =
-    process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
-  const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+  const browser = await launchChromium();
   onTestFinished(() => browser.close());
   const page = await browser.newPage({ viewport: { width: 1180, height: 600 } });
   const errors = [];

@@ -71,6 +71,8 @@ def compile_project() -> None:
         raise BuildError(
             "The coordinator could not be compiled. It needs Node.js 20.19, 22.12 or later, with npm."
         )
+    if subprocess.run(["npm", "run", "--silent", "viewer"], cwd=PROJECT).returncode != 0:
+        raise BuildError('The page of "h5coord view" could not be built.')
 
 
 def _packages(node: Node) -> dict[str, Path]:
@@ -94,10 +96,14 @@ def _is_loaded(name: Path) -> bool:
 
 def app_files(node: Node) -> Files:
     """Laid out as the npm package is."""
-    paths = [PROJECT / "package.json", *PROJECT.glob("coordinator/server/page/*")]
+    paths = [
+        PROJECT / "package.json",
+        *PROJECT.glob("coordinator/server/page/*"),
+        *PROJECT.glob("viewer/dist/*"),
+    ]
     paths += [path for path in PROJECT.glob("dist/**/*") if path.suffix in _LOADED]
-    if PROJECT / "dist/cli/main.js" not in paths:
-        raise BuildError('The coordinator is not compiled. Run "npm run wheel".')
+    if not {PROJECT / "dist/cli/main.js", PROJECT / "viewer/dist/page.js"} <= set(paths):
+        raise BuildError('The programs are not compiled. Run "npm run wheel".')
     for name, folder in _packages(node).items():
         if not folder.is_dir():
             raise BuildError(f'The npm package {name} is missing. Run "npm ci --include=optional".')
@@ -110,6 +116,7 @@ def app_licences(node: Node) -> Files:
     licences = {f"codecs/{path.name}": path for path in Path(__file__).with_name("licenses").glob("*")}
     # The lock file lists h5wasm for development only, but the build has joined it into the simulator.
     packages = _packages(node) | {"h5wasm": PROJECT / "node_modules/h5wasm"}
+    licences["viewer/licenses.txt"] = PROJECT / "viewer/dist/licenses.txt"
     for name in packages:
         whole = next((whole for prefix, whole in _PARTS.items() if name.startswith(prefix)), name)
         starts = ("licen", "copying", "copyright", "notice")

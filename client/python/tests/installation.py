@@ -25,6 +25,7 @@ PATIENCE_SECONDS = 180
 
 def wheel_of_checkout(folder):
     """Packs `dist/` as it is, since other tests are running it."""
+    subprocess.run(["npm", "run", "--silent", "viewer"], cwd=PROJECT, check=True)
     return subprocess.check_output([sys.executable, BACKEND, folder], text=True).strip()
 
 

@@ -64,7 +64,7 @@ def test_all_that_is_packed_has_its_licence(wheel):
         licences = message_from_bytes(archive.read(f"{INFO}/METADATA")).get_all("License-File")
     assert {f"{INFO}/licenses/{name}" for name in licences} <= set(names)
     assert {"LICENSE", "node/LICENSE", "npm/zod/LICENSE", "codecs/zstd.txt"} <= set(licences)
-    assert "npm/h5wasm/LICENSE.txt" in licences
+    assert {"npm/h5wasm/LICENSE.txt", "viewer/licenses.txt"} <= set(licences)
     packages = set(re.findall(r"/node_modules/((?:@[^/]+/)?[^/]+)/", "\n".join(names)))
     assert "koffi" in packages
     assert [name for name in packages if not any(path.startswith(f"npm/{name}/") for path in licences)] == []
