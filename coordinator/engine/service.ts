@@ -77,6 +77,16 @@ function toAnswer(result: Result): Result {
   throw new H5CoordError("LIMIT_EXCEEDED", `A list of names may have ${OPERATION_LIMITS.valueBytes} bytes`);
 }
 
+/** Kept, so that a process with many coordinators, as in the simulator, compiles each only once. */
+const requestSchemas = new Map<object, z.ZodType<OperationRequest>>();
+
+function requestSchemaOf(operation: OperationDefinition<unknown, Result>): z.ZodType<OperationRequest> {
+  if (!requestSchemas.has(operation)) {
+    requestSchemas.set(operation, z.object({ ...operationFields, args: operation.args(argumentSchemas) }));
+  }
+  return requestSchemas.get(operation)!;
+}
+
 export class EngineService implements Service {
   readonly name = "engine";
   readonly handlers: Record<string, Handler> = {};
@@ -107,10 +117,8 @@ export class EngineService implements Service {
     this.serveImports();
     for (const [name, entry] of Object.entries(OPERATIONS)) {
       const operation = entry as OperationDefinition<unknown, Result>;
-      const schema = (): z.ZodType<OperationRequest> =>
-        z.object({ ...operationFields, args: operation.args(argumentSchemas) });
       handlers[`hdf5.${name}`] = handler(
-        schema,
+        () => requestSchemaOf(operation),
         operation.changes ? "write" : "read",
         (peer, request, reply) => this.serve(peer, { operation, request }, reply),
       );
