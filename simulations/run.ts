@@ -12,6 +12,8 @@ export interface Scenario {
   readonly description?: string;
   /** Its share of the seeds when no scenario is named. Default 1. */
   readonly weight?: number;
+  /** @internal It is stuck after this many steps without a call or a fault. Heartbeats would keep it going for minutes. */
+  readonly maxIdleSteps?: number;
   /** Starts processes and faults, waits for them, and checks the outcome. It fails by throwing. */
   run(world: World): Promise<void>;
 }
@@ -53,7 +55,7 @@ export async function simulate(scenario: Scenario, options: RunOptions): Promise
     faultList: "any",
   });
   const list = options.faultList === undefined ? undefined : parseFaults(String(options.faultList));
-  const world = new World({ ...options, list, launcherFor });
+  const world = new World({ ...options, list, maxIdleSteps: scenario.maxIdleSteps, launcherFor });
   if (world.detailed) traceMessages(world);
   const failure = await world.play(() => scenario.run(world));
   return {

@@ -6,6 +6,8 @@ import { programPath } from "../../shared/node/programs.ts";
 import type { Scenario } from "../run.ts";
 import type { Subject } from "./jobs.ts";
 
+const MAX_IDLE_STEPS = 100_000;
+
 async function loadWorkload(path: string): Promise<Scenario> {
   const found = statSync(path, { throwIfNoEntry: false });
   if (!found) throw new H5CoordError("NOT_FOUND", `The workload ${path} does not exist`);
@@ -21,7 +23,9 @@ async function loadWorkload(path: string): Promise<Scenario> {
     const message = `Cannot load ${path}: ${messageOf(error)}${place ? ` (at ${place})` : hint}`;
     throw new H5CoordError("INVALID_ARGUMENT", message);
   })) as { default?: Partial<Scenario> };
-  if (typeof workload?.name === "string" && typeof workload.run === "function") return workload as Scenario;
+  if (typeof workload?.name === "string" && typeof workload.run === "function") {
+    return { name: workload.name, run: workload.run.bind(workload), maxIdleSteps: MAX_IDLE_STEPS };
+  }
   const shape = 'export default { name: "mine", async run(world) { … } }';
   throw new H5CoordError("INVALID_ARGUMENT", `${path} exports no workload. It needs: ${shape}`);
 }

@@ -1,6 +1,6 @@
 // What the text and the page both tell of a run.
 import type { RunResult } from "../run.ts";
-import { isDetail, type TraceEvent } from "../world/trace.ts";
+import { isOfStory, type TraceEvent } from "../world/trace.ts";
 
 const OWN_CODE = new URL("../../", import.meta.url).href;
 
@@ -10,7 +10,7 @@ export function isCall({ kind }: TraceEvent): boolean {
 
 /** The calls, faults and notes, and the starts of processes, in the order in which they began. */
 export function storyOf({ events }: RunResult): TraceEvent[] {
-  return events.filter((event) => !isDetail(event) && event.kind !== "dump" && event.kind !== "lock");
+  return events.filter(isOfStory);
 }
 
 export function sentenceOf(event: TraceEvent): string {

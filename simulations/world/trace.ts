@@ -34,3 +34,8 @@ export function formatEvent({ time, until, who, kind, text }: TraceEvent): strin
 export function isDetail({ kind }: TraceEvent): boolean {
   return kind === "message" || kind === "disk" || kind === "log";
 }
+
+/** Whether a report tells of the event: a call, a fault, a note or the start of a process. */
+export function isOfStory(event: TraceEvent): boolean {
+  return !isDetail(event) && event.kind !== "dump" && event.kind !== "lock";
+}

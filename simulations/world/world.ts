@@ -11,7 +11,7 @@ import { SimNetwork } from "./network.ts";
 import { type Main, type ProcessOptions, SimProcess } from "./process.ts";
 import { SeededRandom } from "./random.ts";
 import { Scheduler } from "./scheduler.ts";
-import type { TraceEvent, TraceKind } from "./trace.ts";
+import { isOfStory, type TraceEvent, type TraceKind } from "./trace.ts";
 
 /** A machine. Processes on one host can prove each other's death, unless `provesDeath` is false. */
 export interface SimHost {
@@ -47,6 +47,7 @@ export interface WorldOptions {
   detailed?: boolean;
   faults?: readonly FaultKind[];
   list?: readonly Fault[];
+  maxIdleSteps?: number;
   launcherFor: (process: SimProcess) => Launcher;
 }
 
@@ -98,9 +99,13 @@ export class World {
   private readonly hosts = new Map<string, SimHost>();
   private failure: Failure | undefined;
   private nextPid = 100;
+  private readonly maxIdleSteps: number;
+  /** When the last call began, or the last process, fault or note came. */
+  private lastActivity = { step: 0, time: 0 };
 
   /** @internal */
-  constructor({ seed, detailed = false, faults, list, launcherFor }: WorldOptions) {
+  constructor({ seed, detailed = false, faults, list, maxIdleSteps = Infinity, launcherFor }: WorldOptions) {
+    this.maxIdleSteps = maxIdleSteps;
     this.seed = seed;
     this.detailed = detailed;
     this.launcherFor = launcherFor;
@@ -236,6 +241,7 @@ export class World {
   trace(kind: TraceKind, text: string, who = "world"): TraceEvent {
     const event: TraceEvent = { time: this.now, until: undefined, who, kind, text };
     this.events.push(event);
+    if (isOfStory(event)) this.lastActivity = { step: this.scheduler.steps, time: this.now };
     return event;
   }
 
@@ -265,14 +271,18 @@ export class World {
         (error: unknown) => this.fail("The scenario failed", error),
       );
     });
+    const isIdle = (): boolean => this.scheduler.steps - this.lastActivity.step >= this.maxIdleSteps;
     await this.scheduler.run(
-      () => finished || this.failure !== undefined || this.scheduler.steps >= MAX_STEPS,
+      () => finished || this.failure !== undefined || this.scheduler.steps >= MAX_STEPS || isIdle(),
       (error) => this.fail("An exception was not caught", error),
     );
     process.off("unhandledRejection", onRejection);
     disableStores();
     if (this.scheduler.steps >= MAX_STEPS) this.fail(`Stuck: the run has not ended after ${MAX_STEPS} steps`);
-    else if (!finished) this.fail("Stuck: the scenario waits, and nothing is left that could happen");
+    else if (!finished && isIdle()) {
+      const minutes = Math.round((this.now - this.lastActivity.time) / 60_000);
+      this.fail(`Stuck: the scenario waits, and no process has made a call for ${minutes} simulated minutes`);
+    } else if (!finished) this.fail("Stuck: the scenario waits, and nothing is left that could happen");
     return this.failure;
   }
 }

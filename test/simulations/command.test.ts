@@ -123,6 +123,14 @@ test.each([
     /failed: Stuck[^]*a promise that nothing resolves/,
   ],
   [
+    "waits for ever beside a coordinator",
+    workload(
+      'deploy(world, "serve"); await new Promise(() => {});',
+      'import { deploy } from "h5coord/simulations";',
+    ),
+    /no process has made a call for \d+ simulated minutes/,
+  ],
+  [
     "opens a real file",
     workload('await open("real.h5", "a");', 'import { open } from "h5coord";'),
     /This open is the real one[^]*own.mjs:2/,
