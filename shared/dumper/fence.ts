@@ -2,6 +2,7 @@
 // bytes, so no cached name can hide them. Every field is written by itself, since its neighbours are other hosts'.
 //
 //    0  1 once the open period has ended
+//    1  1 once a coordinator has tried to take over from another machine
 //    8  a question: 8 random bytes from a coordinator that doubts whether the owner runs
 //   16  the owner's answer: the question, its term's number (4 bytes, little-endian), and the id of its epoch
 //       (8 bytes) if it hears no other host, else zeros
@@ -11,7 +12,7 @@
 import { readFully, readWhole, writeFully } from "../disk-io.ts";
 import type { DiskFile } from "../environment.ts";
 
-const AT = { ended: 0, question: 8, answer: 16, term: 24, cutOffEpoch: 28, marks: 64 };
+const AT = { ended: 0, moved: 1, question: 8, answer: 16, term: 24, cutOffEpoch: 28, marks: 64 };
 const ANSWER_BYTES = 20;
 /** Written ahead, so that a full disk can be recovered. */
 const FIRST_BYTES = 512;
@@ -65,6 +66,17 @@ export class Fence {
   /** With the folder's lock. */
   setEnded(hasEnded: boolean): Promise<void> {
     return this.write(AT.ended, Buffer.of(Number(hasEnded)));
+  }
+
+  /** Whether the owner may have been on another machine than the record says, which a full disk keeps from changing. */
+  async hasMoved(): Promise<boolean> {
+    const byte = Buffer.alloc(1);
+    await readFully(this.file, [byte], AT.moved);
+    return byte[0] !== 0;
+  }
+
+  setMoved(): Promise<void> {
+    return this.write(AT.moved, Buffer.of(1));
   }
 
   ask(question: string): Promise<void> {

@@ -50,7 +50,9 @@ async function contend(lease: HeldLease, term: Term, record: OwnerRecord): Promi
   term.isAlone = term.fence.isVacant();
   // Whoever has the folder's lock is then about to begin a term, or is of the first release, which knows none.
   if (term.isAlone && !folder.held) return false;
-  term.keepsJournal = term.isAlone && (await wasOnThisMachine(lease, record));
+  if (await wasOnThisMachine(lease, record))
+    term.keepsJournal = term.isAlone && !(await term.fence.hasMoved());
+  else await term.fence.setMoved();
   return term.succeed(latest, folder.held);
 }
 

@@ -5,6 +5,7 @@ import { hdf5Format } from "../../shared/hdf5/structures/superblock.ts";
 import { BLOWS, deployOnHosts, FILE_SYSTEMS } from "../../simulations/hosts/succession.ts";
 import { open } from "../../simulations/index.ts";
 import { SimDisk } from "../../simulations/world/disk.ts";
+import { ioError } from "../../simulations/world/disk-calls.ts";
 import { outcomeOf, passes, PATH } from "./directed.ts";
 
 const FOLDER = `${PATH}.coord`;
@@ -44,6 +45,9 @@ async function startTasks(world, fileSystem, count) {
 }
 
 const ownerOf = (world) => JSON.parse(world.files.readFile(`${FOLDER}/owner.json`).toString()).host.name;
+
+const journalOf = ({ files }) =>
+  files.find(`${FOLDER}/${files.list(FOLDER).find((name) => name.startsWith("journal-"))}`);
 
 async function timed(world, work) {
   const began = world.now;
@@ -191,15 +195,33 @@ test("a recovery on another host finishes a file whose hosts have all been kille
 test("the host that exports the disk goes on in a copy of another host's journal", () =>
   passes(async (world) => {
     const [, second] = await startTasks(world, "lustre", 2);
-    const path = `${FOLDER}/${world.files.list(FOLDER).find((name) => name.startsWith("journal-"))}`;
-    const original = world.files.find(path);
+    const original = journalOf(world);
     // To the exporting host, an owner that has only lost its locks looks the same.
     BLOWS.kill(world, "host-1");
     world.files.traits = { ...world.files.traits, local: true };
     await second.append(3);
-    expect(world.files.find(path) === original).toBe(false);
+    expect(journalOf(world) === original).toBe(false);
     await second.close();
     await expectFinished(world, [1, 2, 3]);
+  }));
+
+test("so does the host that the record still names, after a successor that could not change it", () =>
+  passes(async (world) => {
+    const [, second] = await startTasks(world, "lustre", 2);
+    const rename = Reflect.get(SimDisk.prototype, "rename");
+    const spy = vi.spyOn(SimDisk.prototype, "rename").mockImplementation(function (from, to) {
+      return to.endsWith("owner.json") ? Promise.reject(ioError("rename", to)) : rename.call(this, from, to);
+    });
+    onTestFinished(() => spy.mockRestore());
+    BLOWS.kill(world, "host-1");
+    await second.append(3);
+    expect(ownerOf(world)).toBe("host-1");
+    const original = journalOf(world);
+    BLOWS.kill(world, "host-2");
+    spy.mockRestore();
+    const third = await startTask(world, "host-1");
+    expect(journalOf(world) === original).toBe(false);
+    expect(await third.read()).toEqual([1, 2, 3]);
   }));
 
 test("where locks are not known to reach other hosts, a guest is told the way out", () =>
@@ -273,10 +295,7 @@ test("a successor that is replaced before it opens the journal leaves the next o
     atDiskCall("host-1", /^examine .*journal-/, (process) => (stopped = process).freeze("paused"));
     await second.append(3);
     expect(ownerOf(world)).toBe("host-2");
-    const journal = world.files.find(
-      `${FOLDER}/${world.files.list(FOLDER).find((name) => name.startsWith("journal-"))}`,
-    );
-    const truncate = vi.spyOn(journal, "truncate");
+    const truncate = vi.spyOn(journalOf(world), "truncate");
     stopped.wake();
     await first.append(4);
     expect(truncate).not.toHaveBeenCalled();
