@@ -4,7 +4,8 @@ import { H5CoordError } from "../../shared/errors.ts";
 import type { OpenRequest } from "../../shared/protocol/files.ts";
 import { evictedFrom } from "../core/evictions.ts";
 import type { Roster } from "./roster.ts";
-import { type FileState, isEngine } from "./state.ts";
+import type { FileState } from "./state.ts";
+import { isEngine } from "./writers.ts";
 
 function needsSyncs({ facts }: FileState, { mode, durability }: OpenRequest): boolean {
   return mode !== "r" && durability === "power" && facts.durability === "process";

@@ -1,5 +1,5 @@
 // The free space of a file whose open period ends. What a vanished client has reserved or pinned is not a part of it.
-import { ExtentSet, gapsBetween } from "../../shared/extents.ts";
+import { ExtentSet, type ExtentTuple, gapsBetween } from "../../shared/extents.ts";
 import { encodePieces, largest } from "../../shared/free-space.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import { Change, decodeChanges, encodeExtents } from "../../shared/protocol/changes.ts";
@@ -26,18 +26,23 @@ export function stillHolds(offer: ClosingOffer | undefined, state: FileState): b
 }
 
 /** The free space of a sealed file that this open period may have written to. A successor must still find the stamp. */
-export function holesFrom(state: FileState, from: number): DumpCalls["holes"]["reply"] {
+export function holesOf(state: FileState): ExtentTuple[] {
   const { untouched, stamp, lastEdit, end = 0 } = state;
   const used = new ExtentSet(state.usedExtents());
   for (const { kind, address, length } of decodeChanges(lastEdit))
     if (kind === Change.free) used.subtract(address, length);
   const free = used.outside(0, end);
   const cuts = stamp ? [stamp.address, stamp.address + STAMP_BYTES] : [end, end];
-  const holes = free.flatMap(([address, size]) =>
+  return free.flatMap(([address, size]) =>
     [
-      [Math.max(address, from), Math.min(address + size, end, cuts[0])],
-      [Math.max(address, from, cuts[1]), Math.min(address + size, end)],
+      [address, Math.min(address + size, end, cuts[0])],
+      [Math.max(address, cuts[1]), Math.min(address + size, end)],
     ].flatMap(([start, stop]) => (start < stop ? untouched.outside(start, stop - start) : [])),
   );
-  return { bytes: encodeExtents(holes.slice(0, HOLES_PER_ANSWER)), next: holes[HOLES_PER_ANSWER]?.[0] };
+}
+
+export function pageOfHoles(holes: readonly ExtentTuple[], from: number): DumpCalls["holes"]["reply"] {
+  const first = holes.findLastIndex(([address]) => address < from) + 1;
+  const next = first + HOLES_PER_ANSWER;
+  return { bytes: encodeExtents(holes.slice(first, next)), next: holes[next]?.[0] };
 }

@@ -31,7 +31,8 @@ import { ObjectLocks, type Ticket, type TicketOwner } from "./object-locks.ts";
 import { encodeRecord, type StateRecord } from "./records.ts";
 import { checkpointOf } from "./checkpoint.ts";
 import { Snapshots } from "./snapshots.ts";
-import { engineIdOf, type FileState, type WriterState } from "./state.ts";
+import type { FileState } from "./state.ts";
+import { engineIdOf, type WriterState } from "./writers.ts";
 import { Versions } from "./versions.ts";
 import { Watches } from "./watches.ts";
 

@@ -4,6 +4,7 @@ import { isAttended } from "../../shared/attendance.ts";
 import { Deposed } from "../../shared/dumper/term.ts";
 import type { ProcessId } from "../../shared/environment.ts";
 import { H5CoordError, hasCode, messageOf, toWireError } from "../../shared/errors.ts";
+import type { ExtentTuple } from "../../shared/extents.ts";
 import { hostOf, type Mount } from "../../shared/hosts.ts";
 import { IO_LIMITS } from "../../shared/limits.ts";
 import type { Adoption, DumpCalls } from "../../shared/protocol/dumps.ts";
@@ -14,7 +15,7 @@ import { evictedFrom } from "../core/evictions.ts";
 import type { Eviction, Peer, Reply } from "../core/service.ts";
 import type { Journal } from "../journal/journal.ts";
 import { makesFile } from "./admission.ts";
-import { type ClosingOffer, closingSpace, stillHolds } from "./closing-space.ts";
+import { type ClosingOffer, closingSpace, holesOf, pageOfHoles, stillHolds } from "./closing-space.ts";
 import type { FilesContext } from "./context.ts";
 import { DumperLease } from "./dumper-lease.ts";
 import { DumperView } from "./dumper-view.ts";
@@ -44,6 +45,8 @@ export class OwnedFile {
   private intent?: Opener;
   /** The free space from which the dumper works out its seal. */
   private offer?: ClosingOffer;
+  /** Those of the sealed file, while the dumper fetches them. */
+  private holes?: ExtentTuple[];
 
   constructor(context: FilesContext, path: string) {
     this.context = context;
@@ -223,6 +226,11 @@ export class OwnedFile {
     return (this.offer = closingSpace(this.loaded().file.state));
   }
 
+  holesFrom(from: number): DumpCalls["holes"]["reply"] {
+    if (from === 0 || !this.holes) this.holes = holesOf(this.loaded().file.state);
+    return pageOfHoles(this.holes, from);
+  }
+
   /** Gives the file's final length and its last writes, unless it is still needed. */
   seal({ bytes, end }: DumpCalls["seal"]["request"]): DumpCalls["seal"]["reply"] {
     const { file, roster, verified } = this.loaded();
@@ -320,7 +328,7 @@ export class OwnedFile {
 
   private release(fault?: unknown): Epoch | undefined {
     const { epoch } = this;
-    this.epoch = this.offer = undefined;
+    this.epoch = this.offer = this.holes = undefined;
     for (const { reject } of this.evicting) reject(fault ?? epochEnded(this.path));
     this.dumperView.forget();
     this.openers.refuseGuests(epochEnded(this.path));

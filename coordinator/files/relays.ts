@@ -5,7 +5,7 @@
 // reserved when it leaves passes to that writer, and comes back when the concentrator is done or is proven dead.
 import type { ProcessId } from "../../shared/environment.ts";
 import type { LoadedFile } from "./loaded-file.ts";
-import { relayIdOf } from "./state.ts";
+import { relayIdOf } from "./writers.ts";
 
 export class Relays {
   private readonly file: LoadedFile;

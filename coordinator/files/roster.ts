@@ -7,7 +7,7 @@ import type { Joined, OpenRequest } from "../../shared/protocol/files.ts";
 import type { Party, Peer } from "../core/service.ts";
 import type { LoadedFile, Member } from "./loaded-file.ts";
 import { Relays } from "./relays.ts";
-import { isEngine } from "./state.ts";
+import { isEngine } from "./writers.ts";
 
 /** For how long a vanished writer that may be alive keeps the file open, so that it can learn its outcomes. */
 const GRACE_MS = 120_000;

@@ -1,6 +1,6 @@
 // The way of each file message to its file, and the checks of who may send it.
 import type { z } from "zod";
-import { fromWireError, H5CoordError, hasCode } from "../../shared/errors.ts";
+import { H5CoordError, hasCode } from "../../shared/errors.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import { type DumpCalls, dumpRequests } from "../../shared/protocol/dumps.ts";
 import type { FileStatus } from "../../shared/protocol/file-status.ts";
@@ -23,10 +23,10 @@ import {
   type Service,
 } from "../core/service.ts";
 import { type FilesContext } from "./context.ts";
+import { dumperHandlers } from "./dumper-requests.ts";
 import { BLOCKED_PATIENCE_MS } from "./dumps.ts";
 import { type Epoch, epochEnded } from "./epoch.ts";
 import type { Member } from "./loaded-file.ts";
-import { holesFrom } from "./closing-space.ts";
 import { OwnedFile } from "./owned-file.ts";
 import { fileStatus } from "./status.ts";
 
@@ -63,7 +63,22 @@ export class FileService implements Service {
       },
     );
     this.serveMembers();
-    this.serveDumpers();
+    this.handlers.adopt = handler(
+      dumpRequests.adopt,
+      "write",
+      (peer, { path, resume }, reply: Reply<DumpCalls["adopt"]["reply"]>) => {
+        const owned = this.owned(path);
+        if (owned.unused && !resume) {
+          this.files.delete(path);
+          throw new H5CoordError("NOT_FOUND", `Nobody has opened ${path}`);
+        }
+        reply.ok(owned.adopt(peer));
+      },
+    );
+    Object.assign(
+      this.handlers,
+      dumperHandlers((path) => this.find(path)),
+    );
   }
 
   /** Resolves when the journal of that file is not in the middle of being closed. */
@@ -365,115 +380,6 @@ export class FileService implements Service {
           reply.ok({ flushed: false, finished: false, blocker: error.message });
         else reply.fail(error);
       },
-    });
-  }
-
-  private serveDumpers(): void {
-    const on = <Type extends keyof DumpCalls>(
-      type: Type,
-      handle: (
-        owned: OwnedFile,
-        request: z.output<(typeof dumpRequests)[Type]>,
-        reply: Reply<DumpCalls[Type]["reply"]>,
-      ) => void,
-    ): void => {
-      this.handlers[type] = handler(
-        dumpRequests[type],
-        "write",
-        (peer, request, reply: Reply<DumpCalls[Type]["reply"]>) => {
-          const { path } = request as { path: string };
-          const owned = this.files.get(path);
-          if (owned?.lease.peer !== peer) throw epochEnded(path);
-          handle(owned, request as z.output<(typeof dumpRequests)[Type]>, reply);
-          owned.advance();
-        },
-      );
-    };
-    this.handlers.adopt = handler(
-      dumpRequests.adopt,
-      "write",
-      (peer, { path, resume }, reply: Reply<DumpCalls["adopt"]["reply"]>) => {
-        const owned = this.owned(path);
-        if (owned.unused && !resume) {
-          this.files.delete(path);
-          throw new H5CoordError("NOT_FOUND", `Nobody has opened ${path}`);
-        }
-        reply.ok(owned.adopt(peer));
-      },
-    );
-    on("loadJournal", (owned, { life: openPeriod }, reply) => owned.loadJournal(openPeriod, reply));
-    on("startJournal", (owned, request, reply) => owned.startJournal(request, reply));
-    on("dropJournal", (owned, { destroy }, reply) => owned.dropJournal(destroy, reply));
-    on("ready", (owned, { inode, creator, mount, scattered }, reply) => {
-      // Such a dumper does not keep other programs out of the file as this coordinator relies on.
-      if (!mount) {
-        throw new H5CoordError(
-          "UNSUPPORTED",
-          "This h5coord package for Node is older than the coordinator. Upgrade it to the coordinator's release.",
-        );
-      }
-      owned.ready(inode, creator, mount, scattered);
-      owned.loaded().file.answerWhenDurable(reply, {});
-    });
-    on("nextTask", (owned, { view }, reply) => {
-      owned.dumperView.report(view);
-      owned.lease.ask(reply);
-    });
-    on("beginDump", (owned, _request, reply) => {
-      const { file } = owned.serving();
-      const saves = owned.dumps.begin(file, "dump").needsSaves;
-      file.answerWhenDurable(reply, { stamp: file.state.dumping?.stamp, saves });
-    });
-    on("beginWriteBack", (owned, _request, reply) => {
-      const { file } = owned.serving();
-      const plan = owned.dumps.begin(file, "writeBack");
-      const sync = owned.dumps.wantsSyncs;
-      if (sync) plan.syncsAfter = file.state.seq;
-      file.answerWhenDurable(reply, { saves: plan.needsSaves, end: plan.exposure?.image.end, sync });
-    });
-    on("dumpRanges", (owned, { from, saves = false }, reply) =>
-      reply.ok(owned.dumps.begun().page(from, saves)),
-    );
-    on("confirmSaves", (owned, _request, reply) => {
-      owned.dumps.begun().confirmSaves();
-      reply.ok({});
-    });
-    on("readFrozen", (owned, { ranges }, reply) => {
-      const { file } = owned.serving();
-      reply.ok({ bytes: file.read(ranges, [file.state.frozen]) });
-    });
-    on("confirmWriteBack", (owned, { bytes }, reply) => {
-      const { file, roster } = owned.serving();
-      // A writer who has come meanwhile has synced nothing.
-      const isSynced = owned.dumps.begun().syncsAfter === file.state.seq && !roster.hasWriters;
-      owned.dumps.confirmWriteBack(file, bytes);
-      if (isSynced) file.raiseDurability();
-      file.answerWhenDurable(reply, {});
-    });
-    on("fence", (owned, _request, reply) => {
-      owned.dumps.blocker = undefined;
-      owned.loaded().file.confirmLeadership(() => reply.ok({}));
-    });
-    on("reach", ({ epoch }, _request, reply) =>
-      reply.ok({ cutOffRun: epoch?.roster.isCutOff ? epoch.file.epochId : undefined }),
-    );
-    on("confirmDump", (owned, { exclusiveMs }, reply) => {
-      const { file } = owned.serving();
-      owned.dumps.confirmDump(file, exclusiveMs);
-      file.answerWhenDurable(reply, {});
-    });
-    on("dumpFailed", (owned, { error, canWriteBack }, reply) =>
-      reply.ok(owned.blocked(fromWireError(error), canWriteBack)),
-    );
-    on("closingSpace", (owned, _request, reply) => reply.ok(owned.offerClosingSpace()));
-    on("holes", (owned, { from }, reply) => reply.ok(holesFrom(owned.loaded().file.state, from)));
-    on("seal", (owned, request, reply) => {
-      const sealed = owned.seal(request);
-      owned.loaded().file.answerWhenDurable(reply, sealed);
-    });
-    on("resign", (owned, { error }, reply) => {
-      owned.resign(error && fromWireError(error));
-      reply.ok({});
     });
   }
 }

@@ -9,19 +9,12 @@
 //    It first passes to each concentrator that may still write there for that member.
 // 5. The newest stamp is the last thing in the file as it is dumped.
 // 6. A seal changes nothing else, so `ready` can take it back while none of its writes has reached the file.
-import type { Description, ProcessId } from "../../shared/environment.ts";
-import { H5CoordError, invariant } from "../../shared/errors.ts";
+import { invariant } from "../../shared/errors.ts";
 import { alignUp, ExtentSet, type ExtentTuple } from "../../shared/extents.ts";
 import { byAddress, piecesIn } from "../../shared/free-space.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import { Overlay } from "../../shared/overlay.ts";
-import {
-  Change,
-  type ChangeEntry,
-  decodeChanges,
-  malformedChanges,
-  sourceOf,
-} from "../../shared/protocol/changes.ts";
+import { Change, type ChangeEntry, decodeChanges, malformedChanges } from "../../shared/protocol/changes.ts";
 import type { Stamp } from "../../shared/protocol/dumps.ts";
 import type { Receipt } from "../../shared/protocol/files.ts";
 import { STAMP_BYTES } from "../../shared/protocol/owner.ts";
@@ -29,45 +22,10 @@ import { PIECE_OVERHEAD } from "../../shared/range-map.ts";
 import { Allocator } from "../core/allocator.ts";
 import { Layer } from "./layer.ts";
 import type { FileFacts, FileRecord, StateRecord } from "./records.ts";
+import { assertDumpersEdit, assertWithin, moveSpace } from "./space-moves.ts";
+import { relaySuffixOf, type WriterState } from "./writers.ts";
 
 const MAX_RETIRED = 32_768;
-
-const ENGINE_PREFIX = "engine-";
-
-/** An engine reserves space as a writer does, under an id that no client can have. */
-export function engineIdOf(epochId: string): string {
-  return ENGINE_PREFIX + epochId;
-}
-
-const RELAY_INFIX = "-for-";
-
-/** So does a concentrator, for each member that it writes for. It counts as an engine. */
-export function relayIdOf(epochId: string, member: string): string {
-  return engineIdOf(epochId) + RELAY_INFIX + member;
-}
-
-export function isEngine(id: string): boolean {
-  return id.startsWith(ENGINE_PREFIX);
-}
-
-function assertDumpersEdit(entries: readonly ChangeEntry[]): void {
-  if (entries.some(({ kind }) => kind !== Change.write && kind !== Change.free))
-    throw malformedChanges("a dumper may only write and free");
-}
-
-/** A handle that may write. */
-export interface WriterState {
-  readonly name: string;
-  readonly process: ProcessId;
-  description?: Description;
-  evicted?: boolean;
-  readonly reserved: ExtentSet;
-  /** By the number of the commit that made them. */
-  readonly pins: Map<number, Pick<ChangeEntry, "object" | "address" | "length">[]>;
-  readonly receipts: Map<number, { seq: number; value?: string }>;
-  /** It has seen the answers to all its numbers below this, so none of them may be committed for it now. */
-  ack: number;
-}
 
 export class FileState {
   readonly facts: FileFacts;
@@ -153,7 +111,7 @@ export class FileState {
     this.allocator.inherit(pieces);
     const edits = entries.filter(({ kind }) => kind !== Change.giveBack);
     assertDumpersEdit(edits);
-    this.moveSpace([], list, edits);
+    moveSpace(this.live, [], list, edits);
     for (const entry of edits) this.active.take(list, entry);
     this.opening = true;
     this.seq++;
@@ -266,7 +224,7 @@ export class FileState {
   /** Changes nothing when it fails. */
   commit(receipts: readonly Receipt[], list: Uint8Array, entries: readonly ChangeEntry[]): void {
     const writers = receipts.map((receipt) => this.writer(receipt.member));
-    this.moveSpace(writers, list, entries);
+    moveSpace(this.live, writers, list, entries);
     const seq = ++this.seq;
     const { pins } = writers[0];
     for (const entry of entries) {
@@ -310,7 +268,7 @@ export class FileState {
   private leave(id: string): void {
     const { reserved } = this.writer(id);
     this.writers.delete(id);
-    const suffix = RELAY_INFIX + id.split(RELAY_INFIX).at(-1);
+    const suffix = relaySuffixOf(id);
     const heir = [...this.writers.keys()].find((other) => other.endsWith(suffix));
     for (const extent of reserved.toArray()) {
       if (heir === undefined) this.allocator.free(...extent);
@@ -322,54 +280,12 @@ export class FileState {
   private seal(list: Uint8Array, end: number | undefined): void {
     const entries = decodeChanges(list);
     assertDumpersEdit(entries);
-    for (const { kind, address, length } of entries) {
-      // With an end of its own, the edit also stores the free space, in a part of that.
-      if ((kind === Change.free || end === undefined) && !this.live.contains(address, length))
-        throw new H5CoordError("INVALID_EXTENT", `The ${length} bytes at ${address} are not all allocated`);
-    }
+    // With an end of its own, the edit also stores the free space, in a part of that.
+    for (const entry of entries)
+      if (entry.length > 0 && (entry.kind === Change.free || end === undefined))
+        assertWithin(this.live, entry, "allocated");
     this.lastEdit = list;
     this.end = end ?? this.endOf(this.usedExtents());
-  }
-
-  private moveSpace(
-    writers: readonly WriterState[],
-    list: Uint8Array,
-    entries: readonly ChangeEntry[],
-  ): void {
-    const moves: [from: ExtentSet, to: ExtentSet | undefined, ...ExtentTuple][] = [];
-    try {
-      for (const entry of entries) {
-        const { kind, object, address, length } = entry;
-        if (
-          kind === Change.redirect &&
-          ![address, sourceOf(list, entry)].every((at) => this.live.contains(at, length))
-        )
-          throw new H5CoordError(
-            "INVALID_EXTENT",
-            `The ${length} bytes at ${address}, or their source, are not all allocated`,
-          );
-        if (kind === Change.version || kind === Change.since) throw malformedChanges("it holds a refresh");
-        const reserving = kind === Change.claim || kind === Change.giveBack;
-        // What was stored in place may have been freed meanwhile, so that is not checked.
-        if (!reserving && kind !== Change.write && kind !== Change.pin && kind !== Change.free) continue;
-        const from = reserving ? writers[object]?.reserved : this.live;
-        if (length === 0 || !from?.contains(address, length)) {
-          const what = reserving ? "reserved by this client" : "allocated";
-          throw new H5CoordError("INVALID_EXTENT", `The ${length} bytes at ${address} are not all ${what}`);
-        }
-        if (!reserving && kind !== Change.free) continue;
-        const to = kind === Change.claim ? this.live : undefined;
-        from.remove(address, length);
-        to?.add(address, length);
-        moves.push([from, to, address, length]);
-      }
-    } catch (error) {
-      for (const [from, to, address, length] of moves.reverse()) {
-        to?.remove(address, length);
-        from.add(address, length);
-      }
-      throw error;
-    }
   }
 
   private retire(object: number, seq: number): void {

@@ -2,7 +2,8 @@ import type { ExtentTuple } from "../../shared/extents.ts";
 import type { FileSpaceStatus, FileStatus } from "../../shared/protocol/file-status.ts";
 import type { Epoch } from "./epoch.ts";
 import type { OwnedFile } from "./owned-file.ts";
-import { type FileState, isEngine } from "./state.ts";
+import type { FileState } from "./state.ts";
+import { isEngine } from "./writers.ts";
 
 const SLICES = 64;
 
