@@ -78,7 +78,8 @@ export class FileClient<File extends WorkloadHandle> {
     const { workload, options } = stage;
     const missing = !process.world.files.exists(workload.path);
     const mode = habits.readOnly && !missing ? "r" : "a";
-    const held = process.world.network.hasGuests ? ["FILE_IN_USE", "OWNED_ELSEWHERE"] : ["FILE_IN_USE"];
+    const hasRivals = process.world.network.hasGuests || process.world.installations > 1;
+    const held = hasRivals ? ["FILE_IN_USE", "OWNED_ELSEWHERE"] : ["FILE_IN_USE"];
     // A dumper also stands still while it waits for the concentrator of a subfile.
     const stoppages: readonly FaultKind[] =
       process.world.concentrators.length > 0 ? STOPPAGES : ["pause", "block"];
