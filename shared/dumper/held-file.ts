@@ -142,14 +142,15 @@ export class HeldFile {
       await this.verify();
       if (last.writes.length > 0 && (await this.keepsWritersOut()))
         await this.writeBehindNoEnd(last, holes.length > 0 || !this.isInFirstSector(last.writes), holes);
-      if (this.format.end && (await this.storedEnd()) !== length) {
-        await this.format.end.write(storage, length);
-        await this.sync();
-      }
     } catch (error) {
       if (!hasCode(error, "FILE_CHANGED")) throw error;
       const isOurs = (await this.data.anchor.status()).inode === this.journal.inode;
       if (!isOurs || (await this.storedEnd().catch(() => undefined)) !== length) return;
+    }
+    if (this.format.end) {
+      // Also where it reads as that already: after a failed sync, Linux shows bytes that it will never write.
+      await this.format.end.write(storage, length);
+      await this.sync();
     }
     await storage.truncate(length);
     await this.sync();

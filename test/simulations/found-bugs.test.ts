@@ -7,7 +7,7 @@ import { useLibhdf5 } from "../../simulations/hdf5/libhdf5.ts";
 import { deploy, open } from "../../simulations/index.ts";
 import { SimDisk } from "../../simulations/world/disk.ts";
 import { SimFile } from "../../simulations/world/file.ts";
-import { SECTOR } from "../../simulations/world/inode.ts";
+import { Inode, SECTOR } from "../../simulations/world/inode.ts";
 import { outcomeOf, passes, PATH } from "./directed.ts";
 
 function unlessDiskFails(error) {
@@ -246,4 +246,34 @@ test("wherever the last close is cut short, a stock reader who then comes keeps 
     spy.mockClear();
   }
   expect(found).toEqual(new Set(["guarded", "refused", "plain"]));
+});
+
+test("whichever sync of a last close fails, the finished file outlasts a power cut", async () => {
+  const sync = Reflect.get(Inode.prototype, "sync");
+  let [data, countdown] = [undefined, Infinity];
+  const spy = vi.spyOn(Inode.prototype, "sync").mockImplementation(function (changes, keeps) {
+    if (this !== data || countdown-- !== 0) return sync.call(this, changes, keeps);
+    this.failures++;
+    return sync.call(this, changes, () => false);
+  });
+  onTestFinished(() => spy.mockRestore());
+  let step = 0;
+  for (let struck = true; struck; step++) {
+    await passes(async (world) => {
+      deploy(world, "local");
+      await world.run("writer", async (process) => {
+        const file = await open(process, PATH, "a");
+        await file.flush();
+        [data, countdown] = [world.files.find(PATH), step];
+        await file.close().catch(unlessDiskFails);
+      });
+      await world.sleep(5000);
+      struck = countdown < 0;
+      expect(world.files.list("/data")).toEqual(["run.h5"]);
+      const finished = world.files.readFile(PATH);
+      world.cutPower();
+      expect(world.files.readFile(PATH), `step ${step}`).toEqual(finished);
+    });
+  }
+  expect(step).toBeGreaterThan(2);
 });
