@@ -168,29 +168,37 @@ test("a file that is served again after its seal still waits for late writes to 
     expect(readies).toEqual([true, true]);
   }));
 
-test("a remote snapshot of a file at rest has nothing of a writer who comes while it is taken", () =>
-  passes(async (world) => {
-    const where = deploy(world, "serve --root");
-    const append = async (process) => {
-      const file = await open(process, PATH, "a");
-      await (await framesOf(file)).append(frame(1));
-      return file;
-    };
-    await world.run("first writer", async (process) => (await append(process)).close(), where);
-    const { length } = world.files.readFile(PATH);
-    const read = async (process) => {
-      const file = await open(process, PATH, "r");
-      const spy = vi.spyOn(Relay.prototype, "size").mockImplementation(async function () {
-        spy.mockRestore();
-        await world.run("second writer", append, where);
-        return this.size();
-      });
-      onTestFinished(() => spy.mockRestore());
-      return (await file.binding.file.blocks.snapshot()).size();
-    };
-    expect(await world.run("reader", read, remote(where))).toBe(length);
-    expect(world.files.readFile(PATH).length).toBeGreaterThan(length);
-  }));
+test("a remote snapshot of a file at rest has nothing of a writer who comes while it is taken", async () => {
+  const size = Reflect.get(Relay.prototype, "size");
+  const spy = vi.spyOn(Relay.prototype, "size");
+  onTestFinished(() => spy.mockRestore());
+  const append = async (process) => {
+    const file = await open(process, PATH, "a");
+    await (await framesOf(file)).append(frame(1));
+    return file;
+  };
+  let step = 0;
+  for (let struck = true; struck; step++) {
+    await passes(async (world) => {
+      const where = deploy(world, "serve --root");
+      await world.run("first writer", async (process) => (await append(process)).close(), where);
+      const { length } = world.files.readFile(PATH);
+      let countdown = step;
+      const read = async (process) => {
+        const file = await open(process, PATH, "r");
+        spy.mockImplementation(async function () {
+          if (countdown-- === 0) await world.run("second writer", append, where);
+          return size.call(this);
+        });
+        return (await file.binding.file.blocks.snapshot()).size();
+      };
+      expect(await world.run("reader", read, remote(where)), `step ${step}`).toBe(length);
+      spy.mockReset();
+      struck = countdown < 0;
+    });
+  }
+  expect(step).toBeGreaterThan(1);
+});
 
 test("a crowd of writers shares one budget at the concentrator", async () => {
   let peak = 0;

@@ -216,11 +216,11 @@ test("so does the host that the record still names, after a successor that could
     BLOWS.kill(world, "host-1");
     await second.append(3);
     expect(ownerOf(world)).toBe("host-1");
-    const original = journalOf(world);
+    const truncate = vi.spyOn(journalOf(world), "truncate");
     BLOWS.kill(world, "host-2");
     spy.mockRestore();
     const third = await startTask(world, "host-1");
-    expect(journalOf(world) === original).toBe(false);
+    expect(truncate).not.toHaveBeenCalled();
     expect(await third.read()).toEqual([1, 2, 3]);
   }));
 
