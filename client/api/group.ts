@@ -33,7 +33,13 @@ import {
 import type { Data } from "../../shared/hdf5/types/encode-values.ts";
 import { show } from "../../shared/hdf5/types/numbers.ts";
 import { Reference } from "../../shared/hdf5/types/reference.ts";
-import type { CheckedDtype, DtypeArgument, InferredDtype } from "../../shared/hdf5/types/typed.ts";
+import type {
+  CheckedDtype,
+  DtypeArgument,
+  InferredDtype,
+  SpellChecked,
+  Told,
+} from "../../shared/hdf5/types/typed.ts";
 import type { VirtualDatasetOptions } from "../../shared/hdf5/virtual/create.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
 import type { Binding } from "./binding.ts";
@@ -110,7 +116,7 @@ export class Group extends Handle {
   createDataset<const D extends Dtype = AnyDtype>(
     path: string | null,
     options: Stating<DatasetOptions, CheckedDtype<D> | NamedType<D>>,
-  ): Promise<Dataset<D>>;
+  ): Promise<Dataset<Told<D>>>;
   createDataset<const T extends Data>(
     path: string | null,
     options: DatasetOptions & { data: T; dtype?: undefined },
@@ -127,7 +133,7 @@ export class Group extends Handle {
   requireDataset<const D extends Dtype = AnyDtype>(
     path: string,
     options: Stating<DatasetOptions, CheckedDtype<D> | NamedType<D>>,
-  ): Promise<Dataset<D>>;
+  ): Promise<Dataset<Told<D>>>;
   requireDataset<const T extends Data>(
     path: string,
     options: DatasetOptions & { data: T; dtype?: undefined },
@@ -142,7 +148,12 @@ export class Group extends Handle {
     path: string,
     dtype: CheckedDtype<D>,
     options?: DatatypeOptions,
-  ): Promise<NamedType<D>>;
+  ): Promise<NamedType<Told<D>>>;
+  createDatatype<const D extends Dtype = Dtype>(
+    path: string,
+    dtype: SpellChecked<D>,
+    options?: DatatypeOptions,
+  ): Promise<NamedType>;
   createDatatype(path: string, dtype: Dtype, options?: DatatypeOptions): Promise<NamedType> {
     return this.makeDatatype(path, dtype, false, options);
   }
@@ -152,7 +163,12 @@ export class Group extends Handle {
     path: string,
     dtype: CheckedDtype<D>,
     options?: DatatypeOptions,
-  ): Promise<NamedType<D>>;
+  ): Promise<NamedType<Told<D>>>;
+  requireDatatype<const D extends Dtype = Dtype>(
+    path: string,
+    dtype: SpellChecked<D>,
+    options?: DatatypeOptions,
+  ): Promise<NamedType>;
   requireDatatype(path: string, dtype: Dtype, options?: DatatypeOptions): Promise<NamedType> {
     return this.makeDatatype(path, dtype, true, options);
   }
@@ -161,7 +177,7 @@ export class Group extends Handle {
   createVirtualDataset<const D extends Dtype = AnyDtype>(
     path: string,
     options: Stating<VirtualDatasetOptions, CheckedDtype<D>>,
-  ): Promise<Dataset<D>>;
+  ): Promise<Dataset<Told<D>>>;
   createVirtualDataset<const D extends Dtype = Dtype>(
     path: string,
     options: VirtualDatasetOptions<D>,
@@ -187,7 +203,7 @@ export class Group extends Handle {
     path: string | Reference,
     dtype: CheckedDtype<D> | NamedType<D>,
     options?: WaitOptions,
-  ): Promise<Dataset<D>>;
+  ): Promise<Dataset<Told<D>>>;
   /** Like `get`, but fails with `NOT_FOUND` or `WRONG_KIND` unless it is a dataset. */
   dataset<const D extends Dtype = Dtype>(
     path: string | Reference,

@@ -80,7 +80,7 @@ export interface Dimension {
  * An array of elements in a file. Others may be writing it, so its shape is asked for each time. `D` is its dtype,
  * where the compiler knows that, and decides the type of what is read.
  */
-export class Dataset<D = AnyDtype> extends Handle {
+export class Dataset<out D = AnyDtype> extends Handle {
   readonly kind = "dataset";
   /** Whether the dataset has HDF5's null dataspace (h5py's `Empty`). Its shape is then given as `[0]`. */
   readonly nullSpace: boolean;

@@ -46,7 +46,13 @@ type IsOpen<D, Composite = Exclude<Dtype, string>> = D extends string
     ? true
     : false;
 
-type Doubt<D> = D extends SpeltDtype ? never : true extends IsOpen<D> ? "open" : "inParts";
+type Doubt<D> = D extends SpeltDtype
+  ? never
+  : true extends IsOpen<D>
+    ? "open"
+    : D extends CheckedParts<D>
+      ? "open"
+      : "inParts";
 
 type CheckedParts<D> = D extends { fields: infer F }
   ? { fields: { [Name in keyof F]: Checked<F[Name]> } }
@@ -71,10 +77,19 @@ type SpeltDtype =
 type Checked<D> = SpeltDtype | { open: Dtype; inParts: CheckedParts<D> }[Doubt<D>];
 
 /** The dtype `D` as an argument. A misspelt name does not compile, and a `string` is checked when the call runs. */
-export type CheckedDtype<D> = Checked<D> | Inferring<D>;
+export type CheckedDtype<D> = D & NoInfer<Checked<D>>;
 
-/** Holds no value, and lets the compiler infer `D` from the argument. */
-type Inferring<D> = [D] extends [never] ? D : never;
+/**
+ * The same check where no result depends on `D`. It may infer only a part of a union, but its errors suggest the right
+ * name. The conditional type holds no value, and is what `D` is inferred from.
+ */
+export type SpellChecked<D> = Checked<D> | ([D] extends [never] ? D : never);
+
+/** `Takes<D> extends Takes<string>` asks whether `D` is unknown. `string extends D` would make a `Dataset<D>` invariant. */
+type Takes<D> = (dtype: D) => void;
+
+/** The dtype of a new handle. */
+export type Told<D> = Takes<D> extends Takes<string> ? AnyDtype : D;
 
 /** The fields `r` and `i` may be h5py's complex numbers, and the members `FALSE` and `TRUE` its booleans. */
 type HasKeys<T, Keys> = [keyof T, Keys] extends [Keys, keyof T] ? true : false;
@@ -96,31 +111,30 @@ type CompositeValues<D> = D extends { fields: infer F }
 type RowOf<F> = string extends keyof F ? Row : { -readonly [Name in keyof F]: ValueOf<F[Name]> };
 
 /** What a read of the dtype `D` gives: `Uint16Array` for `"uint16"`, and an array of typed rows for `{ fields }`. */
-export type ValuesOf<D> = string extends D
-  ? Values
-  : D extends Readings[0]
-    ? ReadingOf<D>
-    : CompositeValues<D>;
+export type ValuesOf<D> =
+  Takes<D> extends Takes<string> ? Values : D extends Readings[0] ? ReadingOf<D> : CompositeValues<D>;
 
 /** One element of the dtype `D`: a `number` for `"uint16"`, and a typed row for `{ fields }`. */
-export type ValueOf<D> = string extends D
-  ? Value
-  : D extends ComplexName | { array: unknown }
-    ? ValuesOf<D>
-    : ValuesOf<D> extends infer Read extends ArrayLike<unknown>
-      ? Read[number]
-      : never;
+export type ValueOf<D> =
+  Takes<D> extends Takes<string>
+    ? Value
+    : D extends ComplexName | { array: unknown }
+      ? ValuesOf<D>
+      : ValuesOf<D> extends infer Read extends ArrayLike<unknown>
+        ? Read[number]
+        : never;
 
 /** The dtype of one field of `D`, or of rows of a list of its fields. */
-export type Projected<D, Chosen> = string extends D
-  ? Dtype
-  : D extends { fields: infer F }
-    ? Chosen extends keyof F
-      ? F[Chosen]
-      : Chosen extends readonly [keyof F, ...(keyof F)[]]
-        ? { fields: Pick<F, Chosen[number]> }
-        : Dtype
-    : Dtype;
+export type Projected<D, Chosen> =
+  Takes<D> extends Takes<string>
+    ? Dtype
+    : D extends { fields: infer F }
+      ? Chosen extends keyof F
+        ? F[Chosen]
+        : Chosen extends readonly [keyof F, ...(keyof F)[]]
+          ? { fields: Pick<F, Chosen[number]> }
+          : Dtype
+      : Dtype;
 
 type TypedArrays = {
   int8: Int8Array;
@@ -162,7 +176,7 @@ export type InferredDtype<T> = 0 extends 1 & T
             : AnyDtype;
 
 /** A dtype or a named type, as an argument. */
-export type DtypeArgument<D> = CheckedDtype<D> | NamedDtype;
+export type DtypeArgument<D> = SpellChecked<D> | NamedDtype;
 
 /** The fields that a row of the type `T` surely lacks. */
 type Lacking<F, T> = T extends Scalar | Reference | null | ArrayLike<unknown>
@@ -180,13 +194,14 @@ type Completeness<F, T> = T extends unknown
   : never;
 
 /** Keeps rows that lack a field of `D` from compiling. Their values are checked when the call runs. */
-export type WithFieldsOf<D, T> = string extends D
-  ? unknown
-  : D extends { fields: infer F }
-    ? HasKeys<F, "r" | "i"> extends true
-      ? unknown
-      : {
-          whole: unknown;
-          lacking: Record<keyof F, unknown> | readonly Record<keyof F, unknown>[];
-        }[Completeness<F, T>]
-    : unknown;
+export type WithFieldsOf<D, T> =
+  Takes<D> extends Takes<string>
+    ? unknown
+    : D extends { fields: infer F }
+      ? HasKeys<F, "r" | "i"> extends true
+        ? unknown
+        : {
+            whole: unknown;
+            lacking: Record<keyof F, unknown> | readonly Record<keyof F, unknown>[];
+          }[Completeness<F, T>]
+      : unknown;

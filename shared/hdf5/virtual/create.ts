@@ -16,7 +16,7 @@ import type { Dtype } from "../types/dtype.ts";
 import type { HeapContext } from "../types/global-heap.ts";
 import { show } from "../types/numbers.ts";
 import type { Region } from "../types/reference.ts";
-import type { CheckedDtype } from "../types/typed.ts";
+import type { SpellChecked } from "../types/typed.ts";
 import type { Data } from "../types/values.ts";
 import { SAME_FILE, storeMappings, unlimitedAxis, type VirtualSource } from "./mappings.ts";
 
@@ -38,7 +38,7 @@ export interface VirtualSourceOptions {
 export interface VirtualDatasetOptions<D = Dtype> extends WaitOptions {
   shape: readonly number[];
   /** Default `"float64"`. The values of sources are converted to it. */
-  dtype?: CheckedDtype<D>;
+  dtype?: SpellChecked<D>;
   /** The greatest shape, with `null` for an axis along which a source is unlimited. */
   maxShape?: readonly (number | null)[];
   /** What elements read as that have no source, or whose source is missing. Default: zero. */

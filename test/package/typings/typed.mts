@@ -77,11 +77,20 @@ typeOf((await (await file.requireDataset("a", { shape })).read()).data).is<Value
 typeOf((await (await file.dataset("a", { fields })).read()).data).is<Row[]>();
 typeOf((await (await file.dataset("a", await file.datatype("t"))).read()).data).is<Values>();
 typeOf((await events.read(null, { fields: text })).data).is<Values>();
+declare const [anyDtype, either, mixed]: [Dtype, "uint8" | "S4", "uint8" | { vlen: "int8" }];
+typeOf((await (await file.createDataset("a", { dtype: anyDtype, shape })).read()).data).is<Values>();
+typeOf((await (await file.dataset("a", anyDtype)).read()).data).is<Values>();
+typeOf((await (await file.dataset("a", await file.createDatatype("t", anyDtype))).read()).data).is<Values>();
+typeOf((await (await file.dataset("a", either)).read()).data).is<Uint8Array | string[]>();
+const some = (await (await file.createDataset("a", { dtype: mixed, shape })).read()).data;
+export const both: (typeof some)[] = [new Uint8Array(1), [new Int8Array(1)]];
 
 export async function load<const D extends Dtype>(dtype: CheckedDtype<D>): Promise<ValuesOf<D>> {
   return (await (await file.dataset<D>("a", dtype)).read()).data;
 }
 typeOf(await load("int32")).is<Int32Array>();
+export const wider: Dataset<"uint16" | "int8"> = frames;
+export const widest: Dataset<Dtype>[] = [frames, events];
 export const sample: ValueOf<{ fields: { a: "int8" } }> = { a: 1 };
 
 // @ts-expect-error: a misspelt name
@@ -114,5 +123,7 @@ export const time = event.tiem;
 await track.append({ x: 1, z: 2 });
 // @ts-expect-error: rows that lack one
 await track.append([{ x: 1 }]);
+// @ts-expect-error: it may have another dtype
+export const narrower: Dataset<"uint8"> = await file.dataset("a", either);
 // @ts-expect-error: another dtype
 export const other: Dataset<"int8"> = frames;

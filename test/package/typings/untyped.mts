@@ -31,6 +31,9 @@ await file.attrs.set("a", 1, attributeOptions);
 await file.attrs.set("a", 1, { dtype: text });
 const stored = { dtype: { fields: { a: "int8" } }, shape };
 await file.createDataset("a", stored);
+const sequences = { vlen: "int8" };
+await file.createDataset("a", { dtype: size ? stored.dtype : sequences, shape });
+await file.createDatatype("a", size ? stored.dtype : sequences);
 for (const each of ["|u1", "=f4", "?", "|b1", "a5", "|S5", "V3", "<f16", ">c16"] as const)
   await file.createDataset("a", { dtype: each, shape });
 
@@ -54,6 +57,10 @@ let frames = await file.createDataset("a", { dtype: "uint16", shape });
 frames = await file.dataset("a");
 const table = await file.createDataset("b", { dtype: { fields: { x: "float64", label: "string" } }, shape });
 const pairs = await file.createDataset("c", { dtype: { fields: { a: "int8" } }, shape });
+const made = [await file.createDataset("a", { dtype, shape })];
+made.push(frames, table, await file.createDataset("a", { dtype: text, shape }));
+const spelt = [await file.createDataset("a", { dtype: text, shape })];
+spelt.push(frames, table, ...made);
 export const all: Dataset[] = [frames, table];
 export const objects: Hdf5Object[] = [frames, table];
 for (const each of [frames, table, pairs]) {
