@@ -1,4 +1,6 @@
 // "h5coord/simulations": runs a workload of your own on the code that ships, on virtual time and with faults.
+import "../shared/node/unbundled.ts";
+
 import type { File } from "../client/api/file.ts";
 import { openHdf5, type OpenOptions } from "../client/api/open.ts";
 import type { OpenMode } from "../client/blocks/open-options.ts";

@@ -2,14 +2,14 @@
 import type { Attributes, Dtype, File } from "../../client/api/index.ts";
 import { H5CoordError, hasCode, messageOf, toWireError } from "../../shared/errors.ts";
 import { product, showShape } from "../../shared/hdf5/datasets/selection.ts";
-import { attributeValue, planAttribute } from "../../shared/hdf5/objects/attribute-values.ts";
+import { planAttribute } from "../../shared/hdf5/objects/attribute-values.ts";
 import { complexPart } from "../../shared/hdf5/types/datatype.ts";
 import { printable, printableLines } from "../../shared/terminal.ts";
 import { parseAttributeText } from "./attribute-text.ts";
 import { editing, objectAt, reading } from "./files.ts";
 import { parseLocation } from "./location.ts";
 import { print } from "./output.ts";
-import { elementWithDatesAsText, entriesOf, showDtype, toCell, toJson, withDatesAsText } from "./text.ts";
+import { entriesOf, showDtype, shownValue, toCell, toJson } from "./text.ts";
 
 interface AttrOptions {
   delete?: boolean;
@@ -24,14 +24,10 @@ function nested(cells: string[], [length, ...inner]: number[]): string {
 
 /** In the form that sets the same value. `isAlone` leaves a lone string as it is, with no quotes. */
 async function textOf(attrs: Attributes, name: string, path: string, isAlone: boolean): Promise<string> {
-  const text = await attrs.inspect(name, async (attribute, { ctx }) => {
+  const text = await attrs.inspect(name, async (attribute, header) => {
     const { datatype, shape } = attribute;
-    const stored = await attributeValue(ctx, attribute);
-    if (shape === null) return toJson(stored);
-    const value =
-      shape.length > 0
-        ? withDatesAsText(datatype, stored as unknown[])
-        : elementWithDatesAsText(datatype, stored);
+    const value = await shownValue(attribute, header);
+    if (shape === null) return toJson(value);
     if (typeof value === "string" && isAlone) return value;
     if (datatype.class === "array" || complexPart(datatype)) return toJson(value);
     const isFloat32 = datatype.class === "float" && datatype.size <= 4;

@@ -7,7 +7,7 @@ import { printable } from "../../shared/terminal.ts";
 import { objectAt, reading } from "./files.ts";
 import { parseLocation } from "./location.ts";
 import { counted, print } from "./output.ts";
-import { showDtype, toJson } from "./text.ts";
+import { showDtype, shownValue, toJson } from "./text.ts";
 
 /** Longer values are cut in the text form. */
 const MAX_VALUE_CHARACTERS = 100;
@@ -40,13 +40,13 @@ async function readAttributes(attrs: Attributes): Promise<Record<string, Value>>
     return { unreadable: messageOf(error) };
   };
   try {
-    return await attrs.all();
+    return await attrs.inspectAll(shownValue);
   } catch (error) {
     // One attribute of a type that we cannot read must not hide the others.
     if (!hasCode(error, "UNSUPPORTED")) throw error;
     const entries: [string, Value][] = [];
     for (const name of await attrs.keys())
-      entries.push([name, (await attrs.get(name).catch(unreadable)) ?? null]);
+      entries.push([name, (await attrs.inspect(name, shownValue).catch(unreadable)) ?? null]);
     return Object.fromEntries(entries);
   }
 }

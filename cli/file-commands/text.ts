@@ -1,10 +1,12 @@
 // Values as text and as JSON.
-import { isDate, isTypedArray } from "node:util/types";
+import { isTypedArray } from "node:util/types";
+import { attributeValue, type StoredAttribute } from "../../shared/hdf5/objects/attribute-values.ts";
+import type { ObjectHeader } from "../../shared/hdf5/structures/object-header.ts";
 import { complexPart, type CompoundType, type Datatype } from "../../shared/hdf5/types/datatype.ts";
 import type { Dtype } from "../../shared/hdf5/types/dtype.ts";
 import { Reference } from "../../shared/hdf5/types/reference.ts";
 import { holdsDates, timeOf, timeText } from "../../shared/hdf5/types/times.ts";
-import type { Row } from "../../shared/hdf5/types/values.ts";
+import type { Row, Value, Values } from "../../shared/hdf5/types/values.ts";
 import { printable } from "../../shared/terminal.ts";
 
 const FLOAT32_DIGITS = [6, 7, 8, 9];
@@ -28,7 +30,6 @@ export function toJson(value: unknown): string {
   if (typeof value === "bigint") return String(value);
   if (typeof value === "number" && !Number.isFinite(value)) return `"${value}"`;
   if (typeof value !== "object" || value === null) return JSON.stringify(value ?? null);
-  if (isDate(value)) return `"${value.toJSON() ?? "NaT"}"`;
   if (value instanceof Reference) return toJson({ reference: value.target.address, region: value.region });
   if (Array.isArray(value) || isTypedArray(value)) return `[${entriesOf(value).map(toJson).join(", ")}]`;
   const members = Object.entries(value).filter(([, member]) => member !== undefined);
@@ -36,7 +37,7 @@ export function toJson(value: unknown): string {
 }
 
 /** Flat values with their dates as text, at any depth. Those in fine units are read as bare counts. */
-export function withDatesAsText(type: Datatype, values: ArrayLike<unknown>): ArrayLike<unknown> {
+function withDatesAsText(type: Datatype, values: ArrayLike<unknown>): ArrayLike<unknown> {
   if (!holdsDates(type)) return values;
   if (type.class === "array") return withDatesAsText(type.base, values);
   const time = timeOf(type);
@@ -58,6 +59,16 @@ export function elementWithDatesAsText(type: Datatype, value: unknown): unknown 
 
 export function showDtype(dtype: Dtype): string {
   return typeof dtype === "string" ? dtype : toJson(dtype);
+}
+
+/** An attribute's value, with its dates as text. */
+export async function shownValue(attribute: StoredAttribute, { ctx }: ObjectHeader): Promise<Value> {
+  const { datatype, shape } = attribute;
+  const value = await attributeValue(ctx, attribute);
+  if (shape === null) return value;
+  const shown =
+    shape.length > 0 ? withDatesAsText(datatype, value as Values) : elementWithDatesAsText(datatype, value);
+  return shown as Value;
 }
 
 /** One cell of tab-separated text. */

@@ -72,13 +72,7 @@ export class Attributes {
 
   /** Every attribute's value by its name, as of one moment. */
   all(options?: WaitOptions): Promise<Record<string, Value>> {
-    return this.read(async (header) => {
-      const entries: [string, Value][] = [];
-      for (const raw of await listAttributes(header)) {
-        entries.push([raw.name, await attributeValue(header.ctx, parseAttribute(header.ctx, raw))]);
-      }
-      return Object.fromEntries(entries);
-    }, options);
+    return this.inspectAll((attribute, header) => attributeValue(header.ctx, attribute), options);
   }
 
   /** Creates the attribute, or replaces it whatever its dtype and shape were. */
@@ -112,6 +106,19 @@ export class Attributes {
     return this.read(async (header) => {
       const raw = await findAttribute(header, checkText(name, "An attribute's name"));
       return raw && use(parseAttribute(header.ctx, raw), header);
+    }, options);
+  }
+
+  /** @internal Like `inspect`, for every attribute by its name. */
+  inspectAll<T>(
+    use: (attribute: StoredAttribute, header: ObjectHeader) => Promise<T>,
+    options?: WaitOptions,
+  ): Promise<Record<string, T>> {
+    return this.read(async (header) => {
+      const entries: [string, T][] = [];
+      for (const raw of await listAttributes(header))
+        entries.push([raw.name, await use(parseAttribute(header.ctx, raw), header)]);
+      return Object.fromEntries(entries);
     }, options);
   }
 

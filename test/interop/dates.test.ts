@@ -42,6 +42,7 @@ with h5py.File("theirs.h5", "w") as f:
     for number, dtype in enumerate(DTYPES):
         f[f"t{number}"] = times(dtype)
     f["rows"] = ROWS
+    f.attrs["begun"] = np.array(ROWS["at"][0], ROW["at"])
 native = [times(dtype).astype(dtype[1:]) for dtype in DTYPES]
 print(json.dumps([[str(value) if a.dtype.kind == "M" or np.isnat(value) else str(value.astype("i8")) for value in a] for a in native]))`;
   const texts = JSON.parse(await python(hdf5New, at, write));
@@ -58,7 +59,9 @@ print(json.dumps([[str(value) if a.dtype.kind == "M" or np.isnat(value) else str
   expect(await output("cat", at("theirs.h5:/rows"))).toBe(
     '2024-05-17T09:30:00.123456789\t["1969-12-31T23:59:59.999999", "NaT"]\t7\n',
   );
-  expect(await output("ls", at("theirs.h5"))).toMatch(/t6 +datetime64\[s\]/);
+  const listing = await output("ls", at("theirs.h5"));
+  expect(listing).toMatch(/t6 +datetime64\[s\]/);
+  expect(listing).toMatch(/begun.*"2024-05-17T09:30:00.123456789"/);
 
   for (const name of names) {
     const [from, to] = [at(`theirs.h5:/${name}`), at(`again.h5:/${name}`)];

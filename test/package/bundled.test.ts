@@ -30,6 +30,7 @@ describe.each(["esm", "cjs"])("a program that esbuild bundles as %s", (format) =
   test.each([
     ["h5coord", WRITER],
     ["h5coord/server", 'import { serve } from "h5coord/server"; console.log(serve);'],
+    ["h5coord/simulations", 'import { simulate } from "h5coord/simulations"; console.log(simulate);'],
   ])("with %s in it fails before it starts, and names the flag", async (_, program) => {
     const { cwd, status, stdout, stderr } = await bundleAndRun(program, { format });
     expect({ status, stdout }).toEqual({ status: 1, stdout: "" });

@@ -46,6 +46,7 @@ type IsOpen<D, Composite = Exclude<Dtype, string>> = D extends string
     ? true
     : false;
 
+/** A dtype that is spelt right needs nothing more. Any other is left to the running call, or judged part by part. */
 type Doubt<D> = D extends SpeltDtype
   ? never
   : true extends IsOpen<D>
@@ -88,7 +89,7 @@ export type SpellChecked<D> = Checked<D> | ([D] extends [never] ? D : never);
 /** `Takes<D> extends Takes<string>` asks whether `D` is unknown. `string extends D` would make a `Dataset<D>` invariant. */
 type Takes<D> = (dtype: D) => void;
 
-/** The dtype of a new handle. */
+/** The dtype of a new handle. One that is only a `string` or a `Dtype` says nothing. */
 export type Told<D> = Takes<D> extends Takes<string> ? AnyDtype : D;
 
 /** The fields `r` and `i` may be h5py's complex numbers, and the members `FALSE` and `TRUE` its booleans. */
