@@ -6,9 +6,10 @@ import { type FileLocation, locate } from "../../client/blocks/locate.ts";
 import { openFile } from "../../client/blocks/open.ts";
 import { describeRemote } from "../../client/concentrator/remote-files.ts";
 import { nodeEnvironment } from "../../client/session/node-environment.ts";
+import type { Context } from "../../shared/hdf5/context.ts";
 import { notFound } from "../../shared/hdf5/objects/paths.ts";
 import { listAttributes } from "../../shared/hdf5/structures/attributes.ts";
-import { listLinks } from "../../shared/hdf5/structures/links.ts";
+import { countLinks } from "../../shared/hdf5/structures/links.ts";
 import { ObjectHeader } from "../../shared/hdf5/structures/object-header.ts";
 import { hdf5Format, readFileStart } from "../../shared/hdf5/structures/superblock.ts";
 import { openDataFile } from "../../shared/storage/data-file.ts";
@@ -82,6 +83,17 @@ export async function isSameFile(one: string, other: string): Promise<boolean> {
   return first.path === second.path && !first.remote === !second.remote;
 }
 
+/** Whether its root has neither members nor attributes. */
+export async function isBlankFile(ctx: Context): Promise<boolean> {
+  const root = await ObjectHeader.load(ctx, ctx.root);
+  return (await countLinks(root)) + (await listAttributes(root)).length === 0;
+}
+
+/** Whether it is missing, or has no bytes yet. */
+export async function isUnwritten(name: string): Promise<boolean> {
+  return !(await locationOf(name)).exists || (await layoutOf(name)).size === 0;
+}
+
 /** Under the lock, so that nothing is lost that another process has written meanwhile. */
 async function removeIfEmpty(name: string): Promise<void> {
   const env = nodeEnvironment();
@@ -90,9 +102,7 @@ async function removeIfEmpty(name: string): Promise<void> {
   await withLocked(env, path, "exclusive", async ({ storage, stripes }) => {
     if (stripes || (await hasOwner(env, path))) return;
     const { ctx } = await readFileStart(storage, path);
-    const root = await ObjectHeader.load(ctx, ctx.root);
-    if ((await listLinks(root)).length + (await listAttributes(root)).length === 0)
-      await env.disk.remove(path);
+    if (await isBlankFile(ctx)) await env.disk.remove(path);
   });
 }
 

@@ -1,19 +1,10 @@
 // The commands that work on HDF5 files. Each loads its code when it runs, so that the others start quickly.
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { examples, jobCount, oneMore, wholeNumber } from "./arguments.ts";
+import { addConcatCommand } from "./concat/command.ts";
 
-const MAX_JOBS = 256;
 const EXTERNAL_STORAGE = "trust the file to name other files that hold its values";
 const UNITS = "kmgt";
-
-function wholeNumber(text: string): number {
-  if (/^[1-9]\d*$/.test(text)) return Number(text);
-  throw new InvalidArgumentError("Give a whole number from 1 up.");
-}
-
-function jobCount(text: string): number {
-  if (wholeNumber(text) <= MAX_JOBS) return Number(text);
-  throw new InvalidArgumentError(`Give at most ${MAX_JOBS}.`);
-}
 
 function byteCount(text: string): number {
   const match = /^([1-9]\d*) ?(?:([kmgt])(?:ib)?|b)?$/i.exec(text);
@@ -63,14 +54,6 @@ function encodingName(text: string): string {
   } catch {
     throw new InvalidArgumentError("Give a name such as utf-8, windows-1252, shift_jis or utf-16le.");
   }
-}
-
-function oneMore(text: string, before: string[] = []): string[] {
-  return [...before, text];
-}
-
-function examples(...lines: string[]): string {
-  return `\nExamples:\n${lines.map((line) => `  ${line}`).join("\n")}`;
 }
 
 function addStorageOptions(command: Command, heading: string): Command {
@@ -147,15 +130,20 @@ export function addFileCommands(program: Command): void {
 
   program
     .command("merge")
-    .description("copy each source to /<its name without the extension> in one file")
+    .description("copy each source into a group of its own; run it again to add what is missing")
     .argument("<destination>", "a new file, or one that merge has made")
     .argument("<source...>", "HDF5 files")
     .option("--add", "add to a destination that merge has not made")
     .option("-j, --jobs <n>", "how many processes copy at once", jobCount, 1)
-    .addHelpText("after", examples("h5coord merge all.h5 runs/*.h5 --jobs 4"))
+    .addHelpText(
+      "after",
+      examples("h5coord merge all.h5 runs/*.h5 --jobs 4", "h5coord merge all.h5 runs/*/out.h5"),
+    )
     .action(async (destination, sources, options) =>
       (await import("./merge.ts")).merge(destination, sources, options),
     );
+
+  addConcatCommand(program);
 
   program
     .command("backup")

@@ -1,19 +1,19 @@
 // h5coord merge
 import { fork } from "node:child_process";
 import { setMaxListeners } from "node:events";
-import { parse } from "node:path";
 import type { File } from "../../client/api/index.ts";
 import { fromWireError, H5CoordError, toWireError, type WireError } from "../../shared/errors.ts";
 import type { Context } from "../../shared/hdf5/context.ts";
 import { Catalog } from "../../shared/hdf5/netcdf/catalog.ts";
 import { readRootSigns } from "../../shared/hdf5/netcdf/numbering.ts";
 import { programPath } from "../../shared/node/programs.ts";
-import { printable } from "../../shared/terminal.ts";
-import { isSameFile, layoutOf, locationOf, reading, writing } from "./files.ts";
+import { isUnwritten, layoutOf, locationOf, reading, writing } from "./files.ts";
 import { interruptible } from "./interrupt.ts";
 import { copySource, type MergeJob, type Report } from "./merge-job.ts";
-import { assertMadeByMerge, markAsMerged } from "./merge-mark.ts";
+import { markAsMerged, readMerged } from "./merge-mark.ts";
+import { groupsOf } from "./merge-names.ts";
 import { type Advance, counted, print, withProgress } from "./output.ts";
+import { listSources, matchRecords, showAdded } from "./source-list.ts";
 
 const WORKER = programPath("cli/file-commands/merge-worker");
 
@@ -22,36 +22,46 @@ interface MergeWorker {
   end(): Promise<void>;
 }
 
+interface MergePlan {
+  jobs: MergeJob[];
+  hasNetcdf: boolean;
+  isNew: boolean;
+  /** How many of the sources the destination has already. */
+  present: number;
+}
+
 async function holdsNetcdf(ctx: Context): Promise<boolean> {
   const { isNetcdf, tracksOrder } = await readRootSigns(ctx);
   return isNetcdf || (tracksOrder && (await Catalog.read(ctx)).isNetcdf);
 }
 
 /** Refuses all that can be seen to fail, before anything is written. */
-async function planJobs(
-  destination: string,
-  sources: string[],
-): Promise<{ jobs: MergeJob[]; hasNetcdf: boolean }> {
-  const jobs = new Map<string, MergeJob>();
+async function planMerge(destination: string, names: string[], add: boolean): Promise<MergePlan> {
+  const { path: realPath } = await locationOf(destination);
+  const sources = await listSources(names, realPath);
+  const { isBlank, merged } = (await isUnwritten(destination))
+    ? { isBlank: true, merged: [] }
+    : await readMerged(destination, add);
+  const advice = (place: number): string =>
+    `To copy it anew, run "h5coord rm ${destination}:${merged[place].group}" first. Or leave it out.`;
+  const places = await matchRecords(sources, merged, advice);
+  const missing = sources.filter((_, index) => places[index] === undefined);
+  const groups = groupsOf(sources, places, merged, realPath);
+  const jobs: MergeJob[] = [];
   let hasNetcdf = false;
-  for (const source of sources) {
-    const { name } = parse(source);
-    if (await isSameFile(source, destination)) {
-      throw new H5CoordError("INVALID_ARGUMENT", `${source} is the destination, and cannot be a source too`);
-    }
-    const competitor = jobs.get(name)?.source;
-    if (competitor !== undefined) {
-      throw new H5CoordError(
-        "EXISTS",
-        `${competitor} and ${source} would both become /${name}. Rename one, or give it another name with "h5coord cp".`,
-      );
-    }
+  for (const [index, { name: source }] of missing.entries()) {
     await reading(source, async (file) => {
-      jobs.set(name, { source, name, size: (await layoutOf(source)).size });
+      jobs.push({ source, group: groups[index], size: (await layoutOf(source)).size });
       hasNetcdf ||= await file.binding.read(holdsNetcdf);
     });
   }
-  return { jobs: [...jobs.values()], hasNetcdf };
+  return { jobs, hasNetcdf, isNew: isBlank, present: sources.length - missing.length };
+}
+
+async function presentOf(file: File, jobs: readonly MergeJob[]): Promise<string[]> {
+  const present: string[] = [];
+  for (const { group } of jobs) if (await file.has(group)) present.push(group);
+  return present;
 }
 
 function inWorker(destination: string, advance: Advance, signal: AbortSignal): MergeWorker {
@@ -121,17 +131,15 @@ export async function merge(
   sources: string[],
   options: { jobs: number; add?: boolean },
 ): Promise<void> {
-  const { jobs, hasNetcdf } = await planJobs(destination, sources);
-  const isNew = !(await locationOf(destination)).exists || (await layoutOf(destination)).size === 0;
-  if (!isNew && !options.add) await assertMadeByMerge(destination);
+  const { jobs, hasNetcdf, isNew, present } = await planMerge(destination, sources, options.add === true);
+  if (jobs.length === 0) return print([showAdded("Merged", 0, destination, present)]);
   const workers = Math.min(options.jobs, jobs.length);
   // The largest first, so that no process is left with one at the end.
   if (workers > 1) jobs.sort((a, b) => b.size - a.size);
   const total = jobs.reduce((sum, { size }) => sum + size, 0);
   const copyAll = async (file: File, signal: AbortSignal): Promise<WireError[]> => {
     if (isNew) await markAsMerged(file);
-    const taken = new Set(await file.keys());
-    const clashes = jobs.filter(({ name }) => taken.has(name)).map(({ name }) => `/${name}`);
+    const clashes = await presentOf(file, jobs);
     if (clashes.length > 0) {
       throw new H5CoordError(
         "EXISTS",
@@ -149,11 +157,10 @@ export async function merge(
     });
     if (signal.aborted && failures.length > 0) {
       // A worker that was hung up on cannot say whether its last copy was finished.
-      const present = new Set(await file.keys());
-      const merged = jobs.filter(({ name }) => present.has(name)).length;
+      const merged = (await presentOf(file, jobs)).length;
       throw new H5CoordError(
         "ABORTED",
-        `Interrupted, with ${merged} of ${counted(jobs.length, "file")} merged.`,
+        `Interrupted, with ${merged} of ${counted(jobs.length, "file")} merged. Run the command again to add the rest.`,
       );
     }
     if (failures.length === jobs.length) throw failure(failures);
@@ -162,6 +169,6 @@ export async function merge(
   const failures = await interruptible((signal) =>
     writing(destination, (file) => copyAll(file, signal), { trackOrder: hasNetcdf }),
   );
-  await print([`Merged ${counted(jobs.length - failures.length, "file")} into ${printable(destination)}\n`]);
+  await print([showAdded("Merged", jobs.length - failures.length, destination, present)]);
   if (failures.length > 0) throw failure(failures);
 }

@@ -59,11 +59,9 @@ describe("merge", () => {
   test("with the destination forgotten leaves the first source alone, and says how to go on", async () => {
     const at = workspace();
     const [a, b] = [await makeFile(at("a.h5"), run(1)), await makeFile(at("b.h5"), run(2))];
-    for (const first of [a, await makeFile(at("empty.h5"), {})]) {
-      const before = readFileSync(first);
-      await expectRefusal(["merge", first, b], "EXISTS", /name a new file first.*--add/);
-      expect(readFileSync(first).equals(before)).toBe(true);
-    }
+    const before = readFileSync(a);
+    await expectRefusal(["merge", a, b], "EXISTS", /name a new file first.*--add/);
+    expect(readFileSync(a).equals(before)).toBe(true);
     await output("merge", "--add", a, b);
     expect(await output("ls", a)).toMatch(/\bb\b/);
   });
@@ -100,16 +98,16 @@ describe("merge", () => {
   test("refuses what it can foresee before it writes", async () => {
     const at = workspace();
     mkdirSync(at("sub"));
-    const [a, other] = [await makeFile(at("a.h5"), run(1)), await makeFile(at("sub/a.h5"), run(2))];
+    const [a, other] = [await makeFile(at("a.h5"), run(1)), await makeFile(at("a.nxs"), run(2))];
     await expectRefusal(["merge", at("all.h5"), a, other], "EXISTS", /both become \/a/);
     await expectRefusal(["merge", at("all.h5"), a, saved(at("notes"), "text")], "NOT_HDF5", /notes/);
     await expectRefusal(["merge", at("all.h5"), a, at("sub")], "INVALID_ARGUMENT", /folder/);
     await expectRefusal(["merge", a, a], "INVALID_ARGUMENT", /is the destination/);
-    expect(readdirSync(at()).sort()).toEqual(["a.h5", "notes", "sub"]);
+    expect(readdirSync(at()).sort()).toEqual(["a.h5", "a.nxs", "notes", "sub"]);
 
-    await output("merge", at("all.h5"), a);
+    await output("cp", a, at("all.h5:/a"));
     await expectRefusal(
-      ["merge", at("all.h5"), await makeFile(at("b.h5"), run(3)), a],
+      ["merge", "--add", at("all.h5"), await makeFile(at("b.h5"), run(3)), a],
       "EXISTS",
       /already has \/a/,
     );

@@ -13,6 +13,7 @@ test("every command has help", async () => {
     "ls",
     "cp",
     "merge",
+    "concat",
     "backup",
     "append",
     "cat",

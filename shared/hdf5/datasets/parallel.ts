@@ -1,5 +1,12 @@
 /** As many as libuv's pool has threads by default. */
-const WIDTH = 4;
+export const POOL_THREADS = 4;
+
+let defaultWidth = POOL_THREADS;
+
+/** For the whole process. */
+export function setWidth(width: number): void {
+  defaultWidth = width;
+}
 
 /**
  * Works on several items at once, so that their I/O and compression use several cores. After a failure it
@@ -8,7 +15,7 @@ const WIDTH = 4;
 export async function inParallel<T>(
   items: Iterable<T>,
   work: (item: T) => Promise<void>,
-  width = WIDTH,
+  width = defaultWidth,
 ): Promise<void> {
   const iterator = items[Symbol.iterator]();
   const failures: unknown[] = [];

@@ -27,7 +27,7 @@ export const ROOT_MARKS: readonly string[] = ["_NCProperties", CLASSIC];
 /** What ties a scale into its file, and says nothing of its values. */
 export const PLUMBING: readonly string[] = [ID, COORDINATES, "CLASS", "NAME", "REFERENCE_LIST"];
 
-const BARE_NAME = "This is a netCDF dimension but not a netCDF variable";
+export const BARE_NAME = "This is a netCDF dimension but not a netCDF variable";
 
 export interface Role {
   readonly isScale: boolean;
@@ -52,8 +52,11 @@ export function entriesOf(value: unknown): unknown[] {
 }
 
 export async function readIds(header: ObjectHeader, name: string): Promise<number[] | undefined> {
-  const entries = entriesOf(await valueOf(header, name));
-  const ids = entries.map((entry) => (typeof entry === "bigint" ? Number(entry) : entry));
+  return idsIn(await valueOf(header, name));
+}
+
+function idsIn(value: Value | undefined): number[] | undefined {
+  const ids = entriesOf(value).map((entry) => (typeof entry === "bigint" ? Number(entry) : entry));
   return ids.every((id): id is number => Number.isInteger(id)) ? ids : undefined;
 }
 
@@ -68,15 +71,23 @@ export function isBareName(name: unknown): boolean {
 }
 
 /** Undefined for a dataset that has nothing to do with dimensions. */
-export async function readRole(dataset: ObjectHeader): Promise<Role | undefined> {
-  const isScale = (await valueOf(dataset, "CLASS")) === "DIMENSION_SCALE";
-  const name = isScale && (await valueOf(dataset, "NAME"));
-  const lists = await valueOf(dataset, "DIMENSION_LIST");
+export function readRole(dataset: ObjectHeader): Promise<Role | undefined> {
+  return roleFrom(dataset, (name) => valueOf(dataset, name));
+}
+
+/** As `readRole`, for one who has the attributes at hand. */
+export async function roleFrom(
+  dataset: ObjectHeader,
+  attribute: (name: string) => Promise<Value | undefined>,
+): Promise<Role | undefined> {
+  const isScale = (await attribute("CLASS")) === "DIMENSION_SCALE";
+  const name = isScale && (await attribute("NAME"));
+  const lists = await attribute("DIMENSION_LIST");
   const attached = (Array.isArray(lists) ? lists : []).map((list) =>
     entriesOf(list).flatMap((entry) => (entry instanceof Reference ? [entry.target.address] : [])),
   );
-  const [id] = (await readIds(dataset, ID)) ?? [];
-  const coordinates = await readIds(dataset, COORDINATES);
+  const [id] = idsIn(await attribute(ID)) ?? [];
+  const coordinates = idsIn(await attribute(COORDINATES));
   if (!isScale && attached.length === 0 && id === undefined && !coordinates) return undefined;
   const body = await readMessage(dataset, MessageType.dataspace);
   const space = body && decodeDataspace(body, dataset.ctx);

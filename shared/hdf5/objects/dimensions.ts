@@ -8,7 +8,7 @@ import { checkText } from "./paths.ts";
 import { pathsTo } from "./referents.ts";
 import { attachedTo, checkAxis, isScale, misused, type Placed, plan, read, SCALE_NAME } from "./scales.ts";
 
-const LABELS = "DIMENSION_LABELS";
+export const LABELS = "DIMENSION_LABELS";
 
 export interface AttachedScale {
   readonly name: string;

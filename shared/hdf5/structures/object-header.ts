@@ -116,6 +116,11 @@ export class ObjectHeader {
     return header;
   }
 
+  /** For reading: the header of another file, which is known to have the same bytes there. */
+  within(ctx: Context): ObjectHeader {
+    return new ObjectHeader(ctx, this.style, this.chunks, this.maxCompactAttributes);
+  }
+
   get version(): 1 | 2 {
     return this.style.version;
   }

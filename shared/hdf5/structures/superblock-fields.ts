@@ -58,14 +58,22 @@ export function decodeSuperblock(bytes: Buffer, base: number): Superblock {
   const storedEnd = reader.address();
   const end = storedEnd === undefined ? undefined : storedEnd + shift;
   const marked = (bytes[flagsAt(bytes)] & WRITE_FLAGS) !== 0;
-  const common = { ...sizes, ...DEFAULT_K, superblockVersion, base, bytes, shift, end, endAt, marked };
-  if (!old) return { ...common, extension, root: reader.definedAddress() };
-  const driverBlock = reader.address();
-  reader.skip(sizes.lengthSize);
+  const driverBlock = old ? reader.address() : undefined;
+  if (old) reader.skip(sizes.lengthSize);
+  // Spelled out, since spreads are slow enough to show in the cost of opening a small file.
   return {
-    ...common,
-    groupLeafK: bytes.readUInt16LE(16),
-    groupInternalK: bytes.readUInt16LE(18),
+    offsetSize: sizes.offsetSize,
+    lengthSize: sizes.lengthSize,
+    superblockVersion,
+    base,
+    bytes,
+    shift,
+    end,
+    endAt,
+    marked,
+    extension: old ? undefined : extension,
+    groupLeafK: old ? bytes.readUInt16LE(16) : DEFAULT_K.groupLeafK,
+    groupInternalK: old ? bytes.readUInt16LE(18) : DEFAULT_K.groupInternalK,
     chunkK: superblockVersion === 1 ? bytes.readUInt16LE(24) : DEFAULT_K.chunkK,
     driverBlock,
     root: reader.definedAddress(),

@@ -96,7 +96,7 @@ export async function readGeometry(tx: Transaction, path: string): Promise<Geome
 }
 
 /** Opens a file at rest for reading. */
-export async function readFileStart(storage: Storage, path: string): Promise<FileStart> {
+export async function readFileStart(storage: Pick<Storage, "read">, path: string): Promise<FileStart> {
   const tx = readOnlyTransaction(storage);
   const superblock = await findSuperblock(tx, path);
   const extension = await readExtension(tx, superblock);

@@ -5,11 +5,10 @@ import type { Worker } from "node:worker_threads";
 import { Semaphore } from "async-mutex";
 import { type ErrorCode, H5CoordError, messageOf } from "../../../errors.ts";
 import { programPath } from "../../../node/programs.ts";
+import { POOL_THREADS, setWidth } from "../parallel.ts";
 import { type Codec, type CodecSettings, type Filter, FILTER } from "./codec.ts";
 import { BITSHUFFLE_ZSTD } from "./set-local.ts";
 
-/** As many as libuv's pool has for gzip. */
-const MAX_THREADS = 4;
 /** A thread keeps its plugins' memory, so one that has no work ends. */
 const IDLE_MS = 5000;
 /** A larger chunk can take a codec some tens of milliseconds. A smaller one is not worth the copies. */
@@ -52,13 +51,22 @@ function speedOf({ id, parameters }: Filter, direction: keyof Codec): keyof type
   }
 }
 
-/** gzip needs none, since zlib has libuv's pool. */
+let threadCount = POOL_THREADS;
+let turns = new Semaphore(threadCount);
+
+/** For a command that has the process to itself: how many chunks are filtered at once. */
+export function useThreads(count: number): void {
+  threadCount = count;
+  turns = new Semaphore(count);
+  setWidth(count);
+}
+
+/** gzip needs none while libuv's pool, which zlib has, is large enough. */
 export function needsThread(filter: Filter, direction: keyof Codec, chunkBytes: number): boolean {
-  if (filter.id === FILTER.gzip) return false;
+  if (filter.id === FILTER.gzip && threadCount <= POOL_THREADS) return false;
   return chunkBytes > MAX_INLINE_BYTES[speedOf(filter, direction)];
 }
 
-const turns = new Semaphore(MAX_THREADS);
 const idle: { worker: Worker; timer: NodeJS.Timeout }[] = [];
 
 async function takeWorker(): Promise<Worker> {

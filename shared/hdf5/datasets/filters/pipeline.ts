@@ -3,14 +3,20 @@ import { H5CoordError, hasCode, messageOf } from "../../../errors.ts";
 import { type Codec, type Filter, FILTER } from "./codec.ts";
 import { needsThread, runOnThread } from "./codec-threads.ts";
 import { REGISTRY } from "./registry.ts";
+import { SCALING } from "./scale-offset-parameters.ts";
 import { isSkipped } from "./set-local.ts";
-import { isLossyZfp } from "./zfp-header.ts";
+import { hasZfpHeader, isLossyZfp } from "./zfp-header.ts";
 
 /** Those that round values. */
 const LOSSY: readonly number[] = [FILTER.scaleoffset, FILTER.zfp];
 
 /** For each decoded chunk that is still in use, what its lossy filter had stored. */
 const storedBefore = new WeakMap<Uint8Array, Uint8Array>();
+
+function roundsValues({ id, parameters }: Filter): boolean {
+  if (id === FILTER.zfp) return hasZfpHeader(parameters) && isLossyZfp(parameters);
+  return id === FILTER.scaleoffset && (parameters[0] !== SCALING.integer || parameters[1] !== 0);
+}
 
 export function maskOfSkipped(filters: readonly Filter[], chunkBytes: number): number {
   let mask = 0;
@@ -34,11 +40,17 @@ export class Pipeline {
   readonly threads: boolean;
   readonly #codecs: Codec[] = [];
 
-  constructor(filters: readonly Filter[], chunkBytes: number, threads: boolean) {
+  /** `encode` leaves out the first `skipped` filters. */
+  constructor(filters: readonly Filter[], chunkBytes: number, threads: boolean, skipped = 0) {
     this.filters = filters;
     this.chunkBytes = chunkBytes;
     this.threads = threads;
-    this.filterMask = maskOfSkipped(filters, chunkBytes);
+    this.filterMask = 2 ** skipped - 1 + 2 ** skipped * maskOfSkipped(filters.slice(skipped), chunkBytes);
+  }
+
+  /** One that reads the same chunks, and stores new ones past any filter that would round their values. */
+  static lossless(filters: readonly Filter[], chunkBytes: number, threads: boolean): Pipeline {
+    return new Pipeline(filters, chunkBytes, threads, filters.findLastIndex(roundsValues) + 1);
   }
 
   /** No filter grows a chunk this much, so a larger size is damage, and is not worth the memory. */
@@ -61,7 +73,9 @@ export class Pipeline {
   canStayExact(storedMask: number | undefined): boolean {
     const [first, ...others] = this.filters;
     const isAlone = first?.id === FILTER.zfp && others.every(({ id }) => id === FILTER.fletcher32);
-    return isAlone && isLossyZfp(first.parameters) && ((storedMask ?? 1) & 1) === 1;
+    return (
+      isAlone && (this.filterMask & 1) === 0 && isLossyZfp(first.parameters) && ((storedMask ?? 1) & 1) === 1
+    );
   }
 
   async encodeExactly(chunk: Uint8Array): Promise<{ bytes: Uint8Array; filterMask: number }> {
@@ -119,7 +133,7 @@ export class Pipeline {
     const module = isOnThread || this.#codecs[index] ? undefined : await load();
     // Filters earlier in the pipeline may have made the chunk somewhat larger.
     const limit = chunkBytes + Math.ceil(chunkBytes / 8) + 1024;
-    const settings = { parameters, chunkBytes, limit, threads };
+    const settings = { parameters, chunkBytes, limit, threads: threads && !isOnThread };
     try {
       if (isOnThread) {
         const before = direction === "encode" ? second : undefined;
