@@ -19,6 +19,8 @@ export type CellKind =
 const KINDS: [CellKind, RegExp][] = [
   ["integer", /^[-+−]?\d+$/],
   ["point", /^[-+−]?(\d+\.\d*|\.\d+)(e[-+−]?\d+)?$/i],
+  // Fortran writes the exponent of a double with a D.
+  ["point", /^[-+−]?\d*\.\d+d[-+]\d+$/i],
   ["empty", /^$/],
   ["unclear", /^[-+−]?[1-9]\d{0,2},\d{3}$/],
   ["comma", /^[-+−]?\d+,\d+(e[-+−]?\d+)?$/i],
@@ -41,6 +43,10 @@ export function isNumber(kind: CellKind): boolean {
   );
 }
 
+export function isMissing(kind: CellKind): boolean {
+  return kind === "empty" || kind === "missing";
+}
+
 /** Whether the cell is something that a column would not be named. */
 export function isValue(cell: string): boolean {
   const kind = kindOf(cell);
@@ -55,6 +61,7 @@ export function toNumber(cell: string): number {
     cell
       .replaceAll("−", "-")
       .replace(",", ".")
+      .replace(/d/i, "e")
       .replace(/inf(inity)?/i, "Infinity"),
   );
 }
@@ -76,6 +83,11 @@ export function complexParts(cell: string): string[] | undefined {
   if (!/j\)?$/.test(cell)) return undefined;
   const parts = cell.replace(/^\(|j\)?$/g, "").split(/(?<=[^e])(?=[-+])/i);
   return parts.length === 2 && parts.every((part) => isNumber(kindOf(part))) ? parts : undefined;
+}
+
+/** Whether it starts as a date or a time of day does, in any order of day, month and year. */
+export function looksLikeTime(cell: string): boolean {
+  return /^(\d{1,4}([-/.])\d\d?\2\d{1,4}|\d\d?:\d\d)(?!\d)/.test(cell);
 }
 
 export function labelsTotal(cell: string): boolean {

@@ -1,7 +1,7 @@
 // Finds from a text's first lines how its cells are separated, where the table starts, and whether it has a header.
 import { H5CoordError } from "../../../shared/errors.ts";
 import { isDateText, timeOf } from "../../../shared/hdf5/types/times.ts";
-import { isNumber, isValue, kindOf, unguard } from "./cells.ts";
+import { isMissing, isNumber, isValue, kindOf, looksLikeTime, unguard } from "./cells.ts";
 import { isText, looseName, type TableShape } from "./columns.ts";
 import type { Line, TextInput } from "./lines.ts";
 import { RecordReader, SPACES, type TextRecord } from "./records.ts";
@@ -132,6 +132,15 @@ function hasDateOf({ cells }: TextRecord, target: TableShape | undefined): boole
   return target.columns.some(({ type }, i) => timeOf(type) !== undefined && isDateText(cells[i].trim()));
 }
 
+/** Dates may name columns, but not a column of dates. */
+function startsColumnOfTimes([first, ...below]: TextRecord[]): boolean {
+  const isTimes = (cells: string[]): boolean =>
+    cells.some(looksLikeTime) && cells.every((cell) => looksLikeTime(cell) || isMissing(kindOf(cell)));
+  return first.cells.some(
+    (cell, i) => looksLikeTime(cell) && isTimes(below.map(({ cells }) => cells[i] ?? "")),
+  );
+}
+
 /** The place of the header among the records, or -1. What stands above it must not look like rows of the table. */
 function findHeader(records: TextRecord[], target: TableShape | undefined): number {
   const width = usualWidth(records);
@@ -147,7 +156,7 @@ function findHeader(records: TextRecord[], target: TableShape | undefined): numb
   let found = -1;
   for (const [i, record] of records.entries()) {
     if (namesMatched(record, target) === target?.columns.length && found < 0) return i;
-    if (hasDateOf(record, target)) return found;
+    if (hasDateOf(record, target) || startsColumnOfTimes(records.slice(i))) return found;
     if (hasValue(record)) {
       const isRow = isValue(record.cells[0]) || filled(record) >= Math.min(3, fullWidth);
       if (isRow || found >= 0) break;
@@ -182,7 +191,9 @@ function isHeader(record: TextRecord, isLikely: boolean, source: string, target?
 
 export function findLayout(head: Head, source: string, options: TableOptions, target?: TableShape): Layout {
   const at = options.header === undefined ? findHeader(head.records, target) : 0;
-  const hasHeader = options.header ?? isHeader(head.records[Math.max(0, at)], at >= 0, source, target);
+  const isRow = at < 0 && startsColumnOfTimes(head.records);
+  const hasHeader =
+    options.header ?? (!isRow && isHeader(head.records[Math.max(0, at)], at >= 0, source, target));
   const records = head.records.slice(hasHeader ? at : 0);
   const [first] = records;
   // Separators at the end of every line make no columns.

@@ -18,12 +18,15 @@ export class ColumnSurvey {
   least = 0n;
   greatest = 0n;
   hasRoundedInteger = false;
+  /** Whether an integer starts with a zero, as 007 does. */
+  hasPaddedInteger = false;
 
   add(cell: string, line: number): void {
     const kind = kindOf(cell);
     this.counts.set(kind, (this.counts.get(kind) ?? 0) + 1);
     if (kind === "word" || kind === "dressed" || kind === "boolean") this.odd ??= { line, cell };
     if (kind !== "integer") return;
+    this.hasPaddedInteger ||= cell.length > 1 && cell.startsWith("0");
     if (cell.length < LONG_INTEGER_CHARACTERS && (this.least < 0n || !/^[-−]/.test(cell))) return;
     const value = toBigInt(cell);
     if (value < this.least) this.least = value;
@@ -121,6 +124,9 @@ export function chooseType(
   const dtypes = columns.map((column, i): Dtype => {
     if (text.map(looseName).includes(looseName(names[i]))) return "string";
     if (column.hasOnly("boolean")) return "bool";
+    // Such a column holds codes, of which 007 and 07 are not the same.
+    const isWhole = column.count((kind) => isNumber(kind) && kind !== "integer") === 0;
+    if (layout.names && isWhole && column.hasPaddedInteger) return "string";
     if (!column.odd) return numberDtype([column]);
     const words = column.count((kind) => kind === "word" || kind === "boolean");
     if (words > column.count((kind) => isNumber(kind) || kind === "dressed")) return "string";

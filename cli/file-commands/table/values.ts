@@ -9,6 +9,7 @@ import { repeatsHeader } from "./body.ts";
 import {
   type CellKind,
   complexParts,
+  isMissing,
   isNumber,
   kindOf,
   toBigInt,
@@ -139,7 +140,7 @@ export class ValueReader {
 
   #readerFor(type: Datatype, mayRound: boolean): (cell: string) => unknown {
     if (isText(type)) return unguard;
-    if (timeOf(type)) return (cell) => (["empty", "missing"].includes(kindOf(cell)) ? "NaT" : cell.trim());
+    if (timeOf(type)) return (cell) => (isMissing(kindOf(cell)) ? "NaT" : cell.trim());
     if (type.class === "float") return (cell) => this.#float(cell, mayRound);
     if (complexPart(type)) {
       return (cell) =>
@@ -176,7 +177,7 @@ export class ValueReader {
 
   #float(cell: string, mayRound: boolean): number {
     const kind = kindOf(cell);
-    if (kind === "empty" || kind === "missing") return NaN;
+    if (isMissing(kind)) return NaN;
     if (kind === "integer" && !mayRound && wouldBeRounded(cell))
       throw unfit("the column holds floats, and would round it. End it with .0 if that is meant");
     return this.#number(cell, kind);
@@ -184,10 +185,9 @@ export class ValueReader {
 
   #integer(cell: string): number | bigint {
     const kind = kindOf(cell);
-    if (kind === "empty" || kind === "missing")
-      throw unfit("the column's type has no NaN for a missing value");
+    if (isMissing(kind)) throw unfit("the column's type has no NaN for a missing value");
     const value = this.#number(cell, kind);
-    const [, digits, fraction] = /^([^.,e]*\d)(?:[.,](\d*))?$/i.exec(cell.trim()) ?? [];
+    const [, digits, fraction] = /^([^.,de]*\d)(?:[.,](\d*))?$/i.exec(cell.trim()) ?? [];
     if (!Number.isInteger(value) || /[1-9]/.test(fraction ?? ""))
       throw unfit("the column holds integers, and that is not a whole number");
     return Number.isSafeInteger(value) || digits === undefined ? value : toBigInt(digits);
