@@ -17,6 +17,7 @@ export const SHELL_ADVICE: readonly [phrase: string, replacement: string][] = [
   ],
   ["cannot be changed. Copy it first.", 'cannot be changed. A copy by "h5coord cp --external-storage" can.'],
   ["; convert it with Number() if that is meant", "; give it as a float if that is meant"],
+  ["it must be given as a bigint", "it must be written in full, with no point and no exponent"],
   ["Create it with null in maxShape for an axis that is to grow without limit.", "Append to a new dataset."],
   ["Create it with a maxShape to change that.", "Append to a new dataset."],
   [
@@ -34,6 +35,12 @@ export const SHELL_ADVICE: readonly [phrase: string, replacement: string][] = [
   [" spaces. Delete some.", " spaces."],
 ];
 
+/** JavaScript writes a long integer as 5n. */
+const BIGINT_SUFFIX = /(?<=\b\d+)n(?= does not fit)|(?<=cannot hold -?\d+)n\b/g;
+
 export function forShell(message: string): string {
-  return SHELL_ADVICE.reduce((text, [phrase, replacement]) => text.replaceAll(phrase, replacement), message);
+  return SHELL_ADVICE.reduce(
+    (text, [phrase, replacement]) => text.replaceAll(phrase, replacement),
+    message.replace(BIGINT_SUFFIX, ""),
+  );
 }

@@ -1,15 +1,14 @@
 // h5coord attr
-import type { Attributes, Dtype, File } from "../../client/api/index.ts";
-import { H5CoordError, hasCode, messageOf, toWireError } from "../../shared/errors.ts";
-import { product, showShape } from "../../shared/hdf5/datasets/selection.ts";
-import { planAttribute } from "../../shared/hdf5/objects/attribute-values.ts";
+import type { Attributes } from "../../client/api/index.ts";
+import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
+import { product } from "../../shared/hdf5/datasets/selection.ts";
 import { complexPart } from "../../shared/hdf5/types/datatype.ts";
 import { printable, printableLines } from "../../shared/terminal.ts";
-import { parseAttributeText } from "./attribute-text.ts";
 import { editing, objectAt, reading } from "./files.ts";
 import { parseLocation } from "./location.ts";
 import { print } from "./output.ts";
-import { entriesOf, showDtype, shownValue, toCell, toJson } from "./text.ts";
+import { setAttribute } from "./set-attribute.ts";
+import { entriesOf, shownValue, toCell, toJson } from "./text.ts";
 
 interface AttrOptions {
   delete?: boolean;
@@ -54,35 +53,6 @@ async function* listing(attrs: Attributes, path: string): AsyncGenerator<string>
   }
 }
 
-/** Gives what it has stored. */
-async function set(file: File, path: string, name: string, text: string, asked?: string): Promise<string> {
-  const { attrs } = await objectAt(file, path);
-  const before = asked === undefined ? await attrs.describe(name) : undefined;
-  const hasFixedText = before !== undefined && /^S\d+$/.test(showDtype(before.dtype));
-  const kept = hasFixedText ? "string" : before?.dtype;
-  try {
-    const isOneText = kept === "string" ? product(before?.shape ?? []) === 1 : asked !== undefined;
-    const { value, dtype: found } = parseAttributeText(text, asked ?? kept, isOneText);
-    // netCDF's own text has a fixed length, and its classic model knows no other.
-    const isNetcdf =
-      !before && asked === undefined && !Array.isArray(value) && (await file.attrs.has("_NCProperties"));
-    const lengths = (): number[] => [value as string].flat(32).map((each) => Buffer.byteLength(each));
-    const dtype: Dtype =
-      found === "string" && (hasFixedText || isNetcdf)
-        ? `S${lengths().reduce((a, b) => Math.max(a, b), 1)}`
-        : found;
-    const keepsShape = !Array.isArray(value) && before?.shape && product(before.shape) === 1;
-    const options = { dtype, shape: keepsShape ? before.shape : undefined };
-    const { shape } = planAttribute(name, value, file.binding.file.geometry, options);
-    await attrs.set(name, value, options);
-    return [showDtype(dtype), shape?.length ? showShape(shape) : []].flat().join(" ");
-  } catch (error) {
-    if (!before || !hasCode(error, "TYPE_MISMATCH", "VALUE_OUT_OF_RANGE")) throw error;
-    const way = `The attribute has the dtype ${showDtype(before.dtype)}; --dtype gives it another.`;
-    throw new H5CoordError(toWireError(error).code, `${messageOf(error)}. ${way}`, { cause: error });
-  }
-}
-
 export async function attr(
   location: string,
   name: string | undefined,
@@ -97,7 +67,7 @@ export async function attr(
   if (options.delete)
     return editing(fileName, async (file) => (await objectAt(file, path)).attrs.delete(name!));
   if (name !== undefined && value !== undefined) {
-    const stored = await editing(fileName, (file) => set(file, path, name, value, options.dtype));
+    const stored = await editing(fileName, (file) => setAttribute(file, path, name, value, options.dtype));
     return print([`${printable(`Set ${name} of ${fileName}:${path}, as ${stored}`)}\n`]);
   }
   await reading(fileName, async (file) => {

@@ -54,6 +54,12 @@ function splitList(text: string): Words[] | undefined {
   }
 }
 
+/** Whether it is a list such as ["a", "b"], as opposed to text in brackets such as [m] or [1]. */
+export function isListOfText(text: string): boolean {
+  const words = text.trim().startsWith("[") ? flat(splitList(text) ?? []) : [];
+  return words.length > 0 && words.every((word) => QUOTED.test(word));
+}
+
 function inferDtype(words: string[]): Dtype {
   const kinds = new Set(words.map(kindOf));
   if (kinds.has("float")) kinds.delete("integer");

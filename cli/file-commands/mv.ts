@@ -1,6 +1,7 @@
 // h5coord mv
 import { posix } from "node:path";
 import { H5CoordError } from "../../shared/errors.ts";
+import { assertKeepsDimensions } from "./netcdf.ts";
 import { editing, isSameFile } from "./files.ts";
 import { assertNamesMember, parseLocation } from "./location.ts";
 
@@ -21,5 +22,9 @@ export async function mv(sourceText: string, destinationText: string): Promise<v
       `mv works within one file. To move an object to another, use "h5coord cp" and then "h5coord rm".`,
     );
   }
-  await editing(file, (opened) => opened.move(from, path.endsWith("/") ? path + posix.basename(from) : path));
+  const to = path.endsWith("/") ? path + posix.basename(from) : path;
+  await editing(file, async (opened) => {
+    await assertKeepsDimensions(opened, from, to);
+    await opened.move(from, to);
+  });
 }

@@ -30,5 +30,9 @@ export async function rm(location: string): Promise<void> {
   if (path === undefined) return removeStriped(file);
   assertNamesMember(file, path);
   const { editing } = await import("./files.ts");
-  await editing(file, (opened) => opened.delete(path));
+  const { assertKeepsDimensions } = await import("./netcdf.ts");
+  await editing(file, async (opened) => {
+    await assertKeepsDimensions(opened, path);
+    await opened.delete(path);
+  });
 }

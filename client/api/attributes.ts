@@ -1,4 +1,5 @@
 import {
+  type AttributePlan,
   attributeValue,
   parseAttribute,
   planAttribute,
@@ -12,6 +13,7 @@ import type { Value } from "../../shared/hdf5/types/decode-values.ts";
 import { describeDatatype, type Dtype } from "../../shared/hdf5/types/dtype.ts";
 import type { Data } from "../../shared/hdf5/types/encode-values.ts";
 import type { DtypeArgument } from "../../shared/hdf5/types/typed.ts";
+import type { WireTarget } from "../../shared/protocol/operations.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
 import type { Binding } from "./binding.ts";
 import { findNamed } from "./named-dtype.ts";
@@ -82,12 +84,13 @@ export class Attributes {
     const named = findNamed(this.#binding, options?.dtype);
     const type = named ? { datatype: named.datatype } : { dtype: options?.dtype as Dtype | undefined };
     const plan = planAttribute(name, value, this.#binding.file.geometry, { ...type, shape: options?.shape });
-    const settings = { cargo: { values: [plan.values], pieces: [] }, queue: ATTRIBUTE_QUEUE, wait: options };
-    await this.#binding.perform(
-      "setAttribute",
-      { attribute: toWireAttribute(plan), namedType: named?.target },
-      settings,
-    );
+    await this.store(plan, named?.target, options);
+  }
+
+  /** @internal Sets an attribute whose datatype need have no dtype that spells it. */
+  async store(plan: AttributePlan, namedType?: WireTarget, wait?: WaitOptions): Promise<void> {
+    const settings = { cargo: { values: [plan.values], pieces: [] }, queue: ATTRIBUTE_QUEUE, wait };
+    await this.#binding.perform("setAttribute", { attribute: toWireAttribute(plan), namedType }, settings);
   }
 
   /** Fails with `NOT_FOUND` when there is no such attribute. */

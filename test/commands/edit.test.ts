@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { readdirSync, readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { SHELL_ADVICE } from "../../cli/advice.ts";
+import { forShell, SHELL_ADVICE } from "../../cli/advice.ts";
 import { open } from "../../client/index.ts";
 import { cliPath, runCli } from "../support/serve.ts";
 import { attempt, expectRefusal, makeFile, npy, output, saved, workspace } from "./support.ts";
@@ -43,7 +43,7 @@ describe("attr", () => {
       [["m", '[1, "a"]'], "TYPE_MISMATCH", /only numbers/],
       [["m", "[[1], [2, 3]]"], "SHAPE_MISMATCH", /ragged/],
       [["m", "1e999"], "TYPE_MISMATCH", /too large/],
-      [["m", "123456789012345678901"], "VALUE_OUT_OF_RANGE", /uint64/],
+      [["m", "123456789012345678901"], "VALUE_OUT_OF_RANGE", /uint64.*--dtype/],
       [["m"], "NOT_FOUND", /no attribute "m"/],
       [["n", "1", "--delete"], "INVALID_ARGUMENT", /no value/],
     ])
@@ -53,6 +53,9 @@ describe("attr", () => {
     expect(await output("attr", x, "at")).toBe("2026-01-02T03:04:05\n");
     await output("attr", x, "n", "[m]", "--dtype", "string");
     expect(await output("attr", x, "n")).toBe("[m]\n");
+    await output("attr", x, "count", "1");
+    expect((await runCli(["attr", x, "count", "1e18"])).stderr).toMatch(/must be written in full/);
+    expect(forShell("256n does not fit uint8")).toBe("256 does not fit uint8");
   });
 });
 

@@ -85,6 +85,29 @@ def judge_compacted():
             del f["words"]
 
 
+def make_texts():
+    with h5py.File("texts.h5", "w") as f:
+        f.attrs.create("utf8", "µm".encode(), dtype=h5py.string_dtype("utf-8", 8))
+        for name, padding in [("c", h5py.h5t.STR_NULLTERM), ("fortran", h5py.h5t.STR_SPACEPAD)]:
+            kind = h5py.h5t.C_S1.copy()
+            kind.set_size(3)
+            kind.set_strpad(padding)
+            h5py.h5a.create(f.id, name.encode(), kind, h5py.h5s.create(h5py.h5s.SCALAR))
+        f.attrs["names"] = f.attrs["units"] = ["x"]
+
+
+def judge_texts():
+    with h5py.File("texts.h5") as f:
+        for name, value, form in [
+            ("utf8", "µs".encode(), (3, h5py.h5t.STR_NULLPAD, h5py.h5t.CSET_UTF8)),
+            ("c", b"longer", (7, h5py.h5t.STR_NULLTERM, h5py.h5t.CSET_ASCII)),
+            ("fortran", b"x", (1, h5py.h5t.STR_SPACEPAD, h5py.h5t.CSET_ASCII)),
+        ]:
+            kind = f.attrs.get_id(name).get_type()
+            assert (f.attrs[name], (kind.get_size(), kind.get_strpad(), kind.get_cset())) == (value, form), name
+        assert (f.attrs["names"].tolist(), f.attrs["units"].tolist()) == (["y"], ["[1]"])
+
+
 def make_unkeepable():
     for name in ("external", "dangling", "appended", "unknown"):
         with h5py.File(f"{name}.h5", "w") as f:

@@ -68,6 +68,14 @@ for name, value in f["gain"].attrs.items(): print(name, f["gain"].attrs.get_id(n
   ]);
 });
 
+test("attr keeps the character set, the padding and the shape of text", async () => {
+  const at = workspace();
+  await python("make_texts", at);
+  const values = { utf8: "µs", c: "longer", fortran: "x", names: '["y"]', units: "[1]" };
+  for (const [name, value] of Object.entries(values)) await output("attr", at("texts.h5"), name, value);
+  await python("judge_texts", at);
+});
+
 test("compact keeps all that h5py finds in a file, in each of its formats, and h5py can go on editing", async () => {
   const at = workspace();
   const names = (await python("make_wasteful", at, hdf5Old)).trim().split(" ");
@@ -106,10 +114,23 @@ import sys, netCDF4, numpy
 with netCDF4.Dataset(sys.argv[1], "w", format="NETCDF4_CLASSIC") as f:
     f.createDimension("time", None), f.createDimension("x", 5000)
     f.createVariable("junk", "f8", "x")[:] = numpy.random.default_rng(1).random(5000)
-    f.createVariable("t", "f4", ("time", "x"))[:2] = 3`;
+    f.createVariable("t", "f4", ("time", "x"))[:2] = 3
+    f.title = "old"`;
   await runPython(hdf5Middle, make, at("a.nc"));
   await output("attr", at("a.nc:/t"), "units", "K");
+  await output("attr", at("a.nc"), "title", "newer");
   await output("cp", at("a.nc"), at("b.nc"), "--compression", "gzip", "--chunks", "2,100");
+  await expectRefusal(["rm", at("b.nc:/x")], "INVALID_ARGUMENT", /\/x is a dimension of .* Remove the var/);
+  await expectRefusal(["mv", at("b.nc:/time"), at("b.nc:/g/")], "INVALID_ARGUMENT", /dimension of \/t,/);
+  await output("cp", at("a.nc"), at("c.nc:/day"));
+  await expectRefusal(["mv", at("c.nc:/day/t"), at("c.nc:/")], "INVALID_ARGUMENT", /or in one above/);
+  await output("mv", at("c.nc:/day"), at("c.nc:/old/"));
+  await output("mv", at("c.nc:/old/day/time"), at("c.nc:/"));
+  const dimensions = `
+import sys, netCDF4
+print(netCDF4.Dataset(sys.argv[1])["old/day/t"].dimensions)`;
+  expect(await runPython(hdf5Middle, dimensions, at("c.nc"))).toBe("('time', 'x')\n");
+  await output("rm", at("c.nc:/old"));
   await output("rm", at("b.nc:/junk"));
   expect(await output("compact", at("b.nc"))).toMatch(/^Compacted/);
   const read = `
@@ -117,9 +138,9 @@ import sys, netCDF4
 with netCDF4.Dataset(sys.argv[1], "a") as f:
     t = f["t"]
     t[2] = 1
-    print(f.data_model, list(f.variables), t.dimensions, t.units, t.chunking(), t.filters()["zlib"], t[:].sum())`;
+    print(f.data_model, list(f.variables), t.dimensions, t.units, t.chunking(), t.filters()["zlib"], t[:].sum(), f.title)`;
   expect(await runPython(hdf5Middle, read, at("b.nc"))).toBe(
-    "NETCDF4_CLASSIC ['t'] ('time', 'x') K [2, 100] True 35000.0\n",
+    "NETCDF4_CLASSIC ['t'] ('time', 'x') K [2, 100] True 35000.0 newer\n",
   );
 });
 

@@ -7,11 +7,10 @@ import type { CommitPosition } from "../../transactions/transaction.ts";
 import type { Context } from "../context.ts";
 import type { Hdf5File } from "../objects/hdf5-file.ts";
 import type { Placed } from "../objects/scales.ts";
-import { findAttribute } from "../structures/attributes.ts";
 import { tracksLinkOrder } from "../structures/links.ts";
 import { ObjectHeader } from "../structures/object-header.ts";
 import { Catalog } from "./catalog.ts";
-import { COORDINATES, hasRootMark, ID, readIds, readRole, writeIds } from "./roles.ts";
+import { COORDINATES, ID, isNetcdfRoot, readIds, readRole, writeIds } from "./roles.ts";
 
 interface Census {
   readonly position: CommitPosition;
@@ -30,7 +29,7 @@ export interface RootSigns {
 
 export async function readRootSigns(ctx: Context): Promise<RootSigns> {
   const root = await ObjectHeader.load(ctx, ctx.root);
-  const isNetcdf = (await findAttribute(root, ID)) !== undefined || (await hasRootMark(root));
+  const isNetcdf = await isNetcdfRoot(root);
   return { isNetcdf, tracksOrder: tracksLinkOrder(root) };
 }
 

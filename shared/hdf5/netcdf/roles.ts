@@ -105,3 +105,8 @@ export async function hasRootMark(root: ObjectHeader): Promise<boolean> {
   for (const name of ROOT_MARKS) if (await findAttribute(root, name)) return true;
   return false;
 }
+
+/** A file that has got its netCDF content from a copy has only the count of ids. */
+export async function isNetcdfRoot(root: ObjectHeader): Promise<boolean> {
+  return (await findAttribute(root, ID)) !== undefined || hasRootMark(root);
+}
