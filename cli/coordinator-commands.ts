@@ -1,10 +1,6 @@
 // The commands that run, ask or need a coordinator.
-import { type Command, InvalidArgumentError } from "commander";
-
-function wholeNumber(text: string): number {
-  if (/^\d+$/.test(text.trim())) return Number(text);
-  throw new InvalidArgumentError("Give a whole number.");
-}
+import type { Command } from "commander";
+import { numberFrom } from "./number-option.ts";
 
 function addTakeAwayCommands(program: Command): void {
   const add = (name: string, description: string, ...target: [string, string]): Command =>
@@ -38,11 +34,11 @@ function addSpaceCommands(program: Command): void {
       .option("--url <url>", 'the coordinator, or "local" (default: H5COORD_URL)');
   const load = (): Promise<typeof import("./space.ts")> => import("./space.ts");
   add("allocate", "print the first of some consecutive numbers that nobody else gets")
-    .argument("[count]", "how many", wholeNumber, 1)
+    .argument("[count]", "how many", numberFrom(0), 1)
     .action(async (name, count, flags) => (await load()).inSpace(name, flags, (it) => it.allocate(count)));
   add("free", "give a range back, to be handed out again")
-    .argument("<start>", "its first number", wholeNumber)
-    .argument("<count>", "how many", wholeNumber)
+    .argument("<start>", "its first number", numberFrom(0))
+    .argument("<count>", "how many", numberFrom(0))
     .action(async (name, start, count, flags) =>
       (await load()).inSpace(name, flags, (it) => it.free(start, count)),
     );
@@ -59,7 +55,7 @@ export function addCoordinatorCommands(program: Command): void {
     .command("serve")
     .description("run a coordinator in the foreground, and print its URL when it is ready")
     .option("--host <host>", "the address to listen on; 0.0.0.0 or :: for all", "127.0.0.1")
-    .option("--port <port>", "0 picks a free one", wholeNumber, 7455)
+    .option("--port <port>", "0 picks a free one", numberFrom(0), 7455)
     .option(
       "--advertise <url>",
       "the URL by which clients reach it (default: from --host, or this host's name)",
@@ -81,7 +77,7 @@ export function addCoordinatorCommands(program: Command): void {
     .option("--etcd-key <file>", "that certificate's private key")
     .option("--etcd-user <name>", "the user, whose password is H5COORD_ETCD_PASSWORD")
     .option("--etcd-password-file <file>", "read the password from this file")
-    .option("--etcd-lease <seconds>", "for how long a silent member stays active (default: 2)", wholeNumber)
+    .option("--etcd-lease <seconds>", "for how long a silent member stays active (default: 2)", numberFrom(0))
     .option("--etcd-compact", "compact etcd's history even if other programs have keys there")
     .option("--no-etcd-compact", "never compact it")
     .addHelpText(
@@ -127,7 +123,7 @@ Examples:
     .command("doctor")
     .description("say what a folder's file system gives; on two hosts at once, test them against each other")
     .argument("[folder]", "where the data files are to be", ".")
-    .option("--wait <seconds>", "for your run on another host; 0 tests this one alone", wholeNumber, 5)
+    .option("--wait <seconds>", "for your run on another host; 0 tests this one alone", numberFrom(0), 5)
     .option("--json", "print one JSON object")
     .addHelpText("after", "\nExample:\n  srun --nodes 2 --ntasks-per-node 1 h5coord doctor /scratch/project")
     .action(async (folder, flags) => (await import("./doctor/doctor.ts")).doctor(folder, flags));

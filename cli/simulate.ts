@@ -1,15 +1,9 @@
-import { type Command, InvalidArgumentError } from "commander";
+import type { Command } from "commander";
+import { jobCount } from "./file-commands/arguments.ts";
 import { numberFrom } from "./number-option.ts";
 
 /** 1 means that a seed has failed. */
 const STATUS_CANNOT_RUN = 2;
-const MAX_JOBS = 256;
-
-function jobCount(text: string): number {
-  const count = numberFrom(1)(text);
-  if (count <= MAX_JOBS) return count;
-  throw new InvalidArgumentError(`Give at most ${MAX_JOBS}.`);
-}
 
 export function addSimulateCommand(program: Command): void {
   program

@@ -1,15 +1,12 @@
 // What the definitions of several commands share.
 import { InvalidArgumentError } from "commander";
+import { numberFrom } from "../number-option.ts";
 
 const MAX_JOBS = 256;
 
-export function wholeNumber(text: string): number {
-  if (/^[1-9]\d*$/.test(text)) return Number(text);
-  throw new InvalidArgumentError("Give a whole number from 1 up.");
-}
-
 export function jobCount(text: string): number {
-  if (wholeNumber(text) <= MAX_JOBS) return Number(text);
+  const count = numberFrom(1)(text);
+  if (count <= MAX_JOBS) return count;
   throw new InvalidArgumentError(`Give at most ${MAX_JOBS}.`);
 }
 

@@ -1,6 +1,7 @@
 // The commands that work on HDF5 files. Each loads its code when it runs, so that the others start quickly.
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { examples, jobCount, oneMore, wholeNumber } from "./arguments.ts";
+import { numberFrom } from "../number-option.ts";
+import { examples, jobCount, oneMore } from "./arguments.ts";
 import { addConcatCommand } from "./concat/command.ts";
 
 const EXTERNAL_STORAGE = "trust the file to name other files that hold its values";
@@ -17,11 +18,6 @@ function byteCount(text: string): number {
 function numberList(text: string): number[] {
   if (/^\d+(,\d+)*$/.test(text)) return text.split(",").map(Number);
   throw new InvalidArgumentError("Give whole numbers with commas between them, such as 0,3,5.");
-}
-
-function naturalNumber(text: string): number {
-  if (/^\d+$/.test(text)) return Number(text);
-  throw new InvalidArgumentError("Give a whole number from 0 up.");
 }
 
 function chunkShape(text: string): number[] {
@@ -65,12 +61,12 @@ function addStorageOptions(command: Command, heading: string): Command {
       "gzip, szip, bzip2, lzf, blosc, blosc2, lz4, bitshuffle, zfp, zstd or none, or a filter's id",
       nameOrId,
     )
-    .option("--compression-level <level>", "for gzip, bzip2, blosc, blosc2 and zstd", naturalNumber)
+    .option("--compression-level <level>", "for gzip, bzip2, blosc, blosc2 and zstd", numberFrom(0))
     .option("--compression-options <numbers>", "the filter's parameters, as libhdf5 takes them", numberList)
     .option(
       "--scale-offset <decimals>",
       "round floats to so many decimal places, or 0 to pack integers",
-      naturalNumber,
+      numberFrom(0),
     )
     .option("--shuffle", "group the values' bytes before compression")
     .option("--fletcher32", "add a checksum to each chunk")
@@ -84,7 +80,7 @@ export function addFileCommands(program: Command): void {
     .command("ls")
     .description("list a file's tree, with shapes, types, stored sizes and attributes")
     .argument("<file[:/path]>", "an HDF5 file, or a group or dataset in one")
-    .option("-d, --depth <levels>", "go down only so many levels; 1 lists the group's members", naturalNumber)
+    .option("-d, --depth <levels>", "go down only so many levels; 1 lists the group's members", numberFrom(0))
     .option("--json", "print an array with one object for each entry")
     .addHelpText("after", examples("h5coord ls run.h5 --depth 1", "h5coord ls run.h5:/entry --json"))
     .action(async (location, options) => (await import("./ls.ts")).ls(location, options));
@@ -93,7 +89,7 @@ export function addFileCommands(program: Command): void {
     .command("view")
     .description("print a URL at which a browser shows the file while it is written")
     .argument("<file[:/path]>", "an HDF5 file, or the object in it to show first")
-    .option("--port <port>", "on 127.0.0.1 (default: a free one)", wholeNumber)
+    .option("--port <port>", "on 127.0.0.1 (default: a free one)", numberFrom(1))
     .option("--proxy <url>", "where a proxy shows that port; {port} stands for its number")
     .addHelpText(
       "after",
@@ -167,7 +163,7 @@ export function addFileCommands(program: Command): void {
     .optionsGroup("Tables, where the text leaves doubt:")
     .option("--header", "the first line names the columns")
     .option("--no-header", "the first line is a row")
-    .option("--skip <lines>", "leave out so many lines at the start", naturalNumber)
+    .option("--skip <lines>", "leave out so many lines at the start", numberFrom(0))
     .option("--separator <character>", "what stands between cells: a character, tab or space", separator)
     .option("--decimal-comma", "1,234 is a little more than one")
     .option("--text <column>", "make this column of a new table text; may be repeated", oneMore)
@@ -219,7 +215,7 @@ export function addFileCommands(program: Command): void {
     .command("stripe")
     .description("turn a file that nobody has open into a striped set, in place")
     .argument("<file>", "an HDF5 file, plain or striped; it becomes the set's stub")
-    .option("--count <n>", "the number of subfiles (default: 4)", wholeNumber)
+    .option("--count <n>", "the number of subfiles (default: 4)", numberFrom(1))
     .option("--size <bytes>", "the size of a stripe (default: 32MiB)", byteCount)
     .addHelpText("after", examples("h5coord stripe run.h5 --count 8 --size 1MiB"))
     .action(async (file, options) => (await import("./restripe.ts")).stripe(file, options));
