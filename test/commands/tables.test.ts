@@ -106,6 +106,7 @@ test("an existing table takes columns by name, and is left as it was by a fault 
   await b.file.createDataset("words", growable("string"));
   await output(...b.args("x", "T;ID;n\n0,5;007;12,0\n"));
   await output(...b.args("x", "1,b,\n"));
+  await output(...b.args("x", "# run 5\n# t id n\n# s - -\n2 c 3\n"));
   const many = `n,id,t\n${"1,a,2\n".repeat(40_000)}`;
   for (const [text, code, message] of [
     ["n,id\n1,a\n", "TYPE_MISMATCH", /no column for "t"/],
@@ -120,6 +121,7 @@ test("an existing table takes columns by name, and is left as it was by a fault 
   expect(await b.read("x")).toEqual([
     { n: 12, id: "007", t: 0.5 },
     { n: 1, id: "b", t: NaN },
+    { n: 3, id: "c", t: 2 },
   ]);
   await b.file.createDataset("numbers", growable("float64"));
   await expectRefusal(b.args("numbers", "timeout\n"), "INVALID_ARGUMENT", /no rows/);

@@ -2,7 +2,7 @@
 import { H5CoordError } from "../../../shared/errors.ts";
 import { isDateText, timeOf } from "../../../shared/hdf5/types/times.ts";
 import { isMissing, isNumber, isValue, kindOf, looksLikeTime, unguard } from "./cells.ts";
-import { isText, looseName, type TableShape } from "./columns.ts";
+import { hasFields, isText, looseName, type TableShape } from "./columns.ts";
 import type { Line, TextInput } from "./lines.ts";
 import { RecordReader, SPACES, type TextRecord } from "./records.ts";
 
@@ -28,6 +28,8 @@ export interface Head {
   separator: string;
   /** No comments, and at least one. */
   records: TextRecord[];
+  /** The comments above the first record, without their #. */
+  captions: TextRecord[];
 }
 
 export interface Layout {
@@ -46,8 +48,13 @@ export function shown(cell: string): string {
   );
 }
 
-function parse(lines: Line[], separator: string): TextRecord[] {
-  return new RecordReader(separator).read(lines).filter(({ isComment }) => !isComment);
+function parse(lines: Line[], separator: string): Head {
+  const records = new RecordReader(separator).read(lines).filter(({ isComment }) => !isComment);
+  const above = lines.filter(({ number }) => number < records[0]?.line);
+  const captions = above.flatMap(({ number, text }) =>
+    new RecordReader(separator).read([{ number, text: text.replace(/^[\s#]+/, "") }]),
+  );
+  return { separator, records, captions };
 }
 
 function usualWidth(records: TextRecord[]): number {
@@ -61,7 +68,7 @@ const filled = ({ cells }: TextRecord): number => cells.filter((cell) => cell !=
 
 /** The separator that gives most records one width. */
 function chooseSeparator(lines: Line[], candidates: string[]): Head {
-  const heads = candidates.map((separator) => ({ separator, records: parse(lines, separator) }));
+  const heads = candidates.map((separator) => parse(lines, separator));
   const scores = heads.map(({ separator, records }) => {
     const [first] = records;
     // Numbers in the first line leave no doubt, whatever is wrong with later ones.
@@ -189,7 +196,17 @@ function isHeader(record: TextRecord, isLikely: boolean, source: string, target?
   throw new H5CoordError("INVALID_ARGUMENT", `Line ${line} of ${source} ${doubt}. ${way}.`);
 }
 
-export function findLayout(head: Head, source: string, options: TableOptions, target?: TableShape): Layout {
+/** NumPy's `savetxt` writes its header as a comment. That must count, or the columns could reach the wrong fields. */
+function withCaptionAsHeader(head: Head, target: TableShape | undefined): Head {
+  if (!target || !hasFields(target.base) || findHeader(head.records, target) >= 0) return head;
+  const caption = head.captions.findLast((each) => namesMatched(each, target) === target.columns.length);
+  return caption?.cells.length === target.columns.length
+    ? { ...head, records: [caption, ...head.records] }
+    : head;
+}
+
+export function findLayout(given: Head, source: string, options: TableOptions, target?: TableShape): Layout {
+  const head = options.header === undefined ? withCaptionAsHeader(given, target) : given;
   const at = options.header === undefined ? findHeader(head.records, target) : 0;
   const isRow = at < 0 && startsColumnOfTimes(head.records);
   const hasHeader =
