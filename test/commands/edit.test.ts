@@ -85,6 +85,14 @@ test("rm and mv take no empty name, replace nothing, and create no file", async 
   expect(await output("ls", `${a}:/g`, "--depth", "0")).toBe("/g/\n");
 });
 
+test("a reader that loses a dataset to mv is not told that it is gone for good", async () => {
+  const at = workspace();
+  await using file = await open(await makeFile(at("a.h5"), { x: { data: 1 } }), "r");
+  const x = await file.dataset("x");
+  await output("mv", at("a.h5:/x"), at("a.h5:/y"));
+  await expect(x.read()).rejects.toThrow(/or moved within it/);
+});
+
 test("append takes chunks, also so small that one commit cannot hold them, and says when it keeps others", async () => {
   const at = workspace();
   const rows = saved(

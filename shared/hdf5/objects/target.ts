@@ -45,8 +45,9 @@ export async function assertLive(ctx: Context, target: Target): Promise<void> {
   if (liveness === "live") return;
   const isThere = (): Promise<boolean> =>
     target.unlinked ? hasNoLink(ctx, address) : isAt(ctx, path, address);
-  if (liveness === "retired" || !(await isThere()))
-    throw new H5CoordError("NOT_FOUND", `${path} has been deleted from ${file.path}`);
+  const deleted = `${path} has been deleted from ${file.path}`;
+  if (liveness === "retired") throw new H5CoordError("NOT_FOUND", deleted);
+  if (!(await isThere())) throw new H5CoordError("NOT_FOUND", `${deleted}, or moved within it`);
   if (signature !== undefined) await loadDataset(ctx, target);
 }
 
