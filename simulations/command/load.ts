@@ -8,6 +8,15 @@ import type { Subject } from "./jobs.ts";
 
 const MAX_IDLE_STEPS = 100_000;
 
+/** Node 26 warns that `register` is deprecated, but Node 20 lacks its successor, and the user can mend neither. */
+function registerResolveHook(): void {
+  const { noDeprecation } = process;
+  // Under --no-deprecation the property is read-only, and an assignment would throw.
+  Reflect.set(process, "noDeprecation", true);
+  register(pathToFileURL(programPath("simulations/command/resolve-hook")));
+  Reflect.set(process, "noDeprecation", noDeprecation);
+}
+
 async function loadWorkload(path: string): Promise<Scenario> {
   const found = statSync(path, { throwIfNoEntry: false });
   if (!found) throw new H5CoordError("NOT_FOUND", `The workload ${path} does not exist`);
@@ -15,7 +24,7 @@ async function loadWorkload(path: string): Promise<Scenario> {
     const why = path.endsWith(".py") ? "The simulator cannot run Python" : `${path} is not a workload`;
     throw new H5CoordError("INVALID_ARGUMENT", `${why}. Give a JavaScript module, such as workload.mjs`);
   }
-  register(pathToFileURL(programPath("simulations/command/resolve-hook")));
+  registerResolveHook();
   const url = pathToFileURL(path).href;
   const { default: workload } = (await import(url).catch((error: unknown) => {
     const place = error instanceof Error ? /\bfile:\S+:\d+/.exec(error.stack ?? "")?.[0] : undefined;
