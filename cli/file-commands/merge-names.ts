@@ -4,9 +4,14 @@ import { H5CoordError } from "../../shared/errors.ts";
 import type { MergedSource } from "./merge-mark.ts";
 import type { Source } from "./source-list.ts";
 
-function partsOf(path: string): string[] {
-  const { dir, name } = parse(resolve(path));
-  return [...dir.split(sep), name];
+/** Numbers in place of extensions stay if they alone tell two files apart, as in `out.0` and `out.1`. */
+function partsOf(paths: readonly string[]): string[][] {
+  const parsed = paths.map((path) => parse(resolve(path)));
+  const isAmbiguous = new Set(parsed.map(({ dir, name }) => dir + sep + name)).size < paths.length;
+  return parsed.map(({ dir, name, base, ext }) => [
+    ...dir.split(sep),
+    isAmbiguous && /^\.\d+$/.test(ext) ? base : name,
+  ]);
 }
 
 /** How many parts all lists have in common from the start on. Each keeps at least one. */
@@ -25,8 +30,9 @@ function differingParts(paths: readonly string[][]): string[][] {
 }
 
 /**
- * For the sources that have no place among the merged ones yet. A group has its file's name without its extension where those tell the sources apart, and else the parts of the paths that differ.
- * Those that the destination has count too, so that later sources are named like earlier ones.
+ * For the sources that have no place among the merged ones yet. A group has its file's name without its extension
+ * where those tell the sources apart, and else the parts of the paths that differ. Those that the destination has
+ * count too, so that later sources are named like earlier ones.
  */
 export function groupsOf(
   given: readonly Source[],
@@ -38,7 +44,7 @@ export function groupsOf(
   const others = merged
     .filter((_, place) => !placed.has(place))
     .map(({ path }) => resolve(dirname(destination), path));
-  const paths = [...given.map(({ name }) => name), ...others].map(partsOf);
+  const paths = partsOf([...given.map(({ name }) => name), ...others]);
   const areDistinct = new Set(paths.map((parts) => parts.at(-1))).size === paths.length;
   const parts = areDistinct ? paths.map((each) => each.slice(-1)) : differingParts(paths);
   const isMissing = (_: unknown, index: number): boolean =>

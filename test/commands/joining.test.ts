@@ -91,6 +91,9 @@ test("merge names groups by the parts of the paths that differ", async () => {
   for (const [i, group] of ["hot/1", "hot/2", "cold/1", "cold/2"].entries())
     expect(await rowsIn(at(`all.h5:/${group}/x`))).toBe(`${i}${i}`);
 
+  await output("merge", at("ranks.h5"), ...(await tasks(at, "out.0", "out.1")));
+  expect(await rowsIn(at("ranks.h5:/out.1/x"))).toBe("11");
+
   await using file = await open(at("all.h5"), "r+");
   await file.move("hot/1", "kept/first");
   await file.delete("hot/2");
