@@ -10,12 +10,16 @@ import os
 import sys
 import traceback
 
+import anndata
 import cftime
 import h5py
 import hdf5plugin
 import netCDF4
 import numpy as np
+import pandas as pd
+import xarray as xr
 from numpy.testing import assert_array_equal
+from scipy.sparse import csr_matrix
 
 rng = np.random.default_rng(1)
 MAKERS, JUDGES = {}, {}
@@ -68,6 +72,7 @@ def kinds(path, i):
         ragged[1] = np.arange(i + 2)
         f.create_dataset("sparse", (rows, 4), "f4", chunks=(2, 4), fillvalue=-1)[rows - 1] = i
         f["found"] = [] if i == 1 else np.ones((2, 3), "u1")
+        f["hits"] = np.full((2, 3), i, "i2") if i else []
         f["gain"], f["version"], f["nothing"] = 2.5, "1.0", h5py.Empty("f4")
         f["type"] = np.dtype("<u2")
         f.create_dataset("typed", data=np.arange(rows), dtype=f["type"])
@@ -93,6 +98,8 @@ def _():
     assert [list(row) for row in out["ragged"]] == [list(row) for f in sources for row in f["ragged"]]
     assert h5py.check_enum_dtype(out["state"].dtype) == {"off": 0, "on": 1}
     assert out["found"].shape == (4, 3)
+    assert_joined(out, sources[1:], "hits")
+    assert out["hits"].dtype == "i2"
     assert (out["gain"][()], out["version"][()], out["nothing"].shape) == (2.5, b"1.0", None)
     assert out["hard"] == out["plain"] == out[out.attrs["main"]]
     assert out["typed"].id.get_type().committed() and out["outer"][0] == 0
@@ -227,9 +234,9 @@ def dates(nc, name):
     return cftime.num2date(nc[name][:], nc["time"].units, nc["time"].calendar)
 
 
-def judge_months(*names):
+def judge_months(*names, units=None):
     out, sources = opened(netCDF4.Dataset)
-    assert out.dimensions["time"].isunlimited() and out["time"].units == sources[0]["time"].units
+    assert out.dimensions["time"].isunlimited() and out["time"].units == (units or sources[0]["time"].units)
     for name in ("time", "time_bounds"):
         assert_array_equal(dates(out, name), np.concatenate([dates(nc, name) for nc in sources]))
     for name in ("t", *names):
@@ -279,6 +286,61 @@ def _():
         assert out[name][:].tolist() == [nc[name][...].tolist() for nc in sources], name
         assert out[name].dimensions == ("member", *sources[0][name].dimensions)
     assert len(out.dimensions["member"]) == 3 and out["time_bounds"].dimensions == ("time", "edge")
+
+
+@sources_of("steps", "coarse", count=7)
+def steps(path, i):
+    """xarray counts whole days from the one time that each file has, and so would not reach the next."""
+    time = np.datetime64("2024-01-01", "ns") + np.timedelta64([0, 6, 12, 18, 24, 30, 36][i] * 60 + (i == 6), "m")
+    xr.Dataset({"t": ("time", [i])}, {"time": [time]}).to_netcdf(path, engine="netcdf4")
+
+
+@judges("steps")
+def _():
+    out, sources = opened(lambda path: xr.open_dataset(path, engine="netcdf4"))
+    xr.testing.assert_equal(out, xr.concat(sources, "time"))
+    assert out["time"].encoding["units"] == "minutes since 2024-01-01 00:00:00"
+
+
+sources_of("whole-days")(lambda path, i: month(path, i, dtype="i4"))
+
+
+@judges("whole-days")
+def _():
+    judge_months(units="hours since 2020-01-01")
+
+
+def frame(i, categories="ab"):
+    rows = np.arange(4) + 4 * i
+    return pd.DataFrame({"n": rows, "x": rng.random(4), "kind": pd.Categorical([*categories] * 2)}, rows.astype(str))
+
+
+@sources_of()
+def frames(path, i):
+    frame(i).reset_index(drop=True).to_hdf(path, key="table", format="table", data_columns=["n"])
+    frame(i).drop(columns="kind").to_hdf(path, key="fixed")
+
+
+@judges("frames")
+def _():
+    for key in ("fixed", "table"):
+        out, sources = opened(lambda path: pd.read_hdf(path, key))
+        pd.testing.assert_frame_equal(out, pd.concat(sources))
+    assert list(pd.read_hdf("out.h5", "table", where="n > 6")["n"]) == [7, 8, 9, 10, 11]
+
+
+@sources_of()
+def cells(path, i):
+    anndata.AnnData(rng.random((4, 3)), frame(i), uns={"colours": [1, 2]}).write_h5ad(path)
+
+
+@judges("cells")
+def _():
+    out, sources = opened(anndata.read_h5ad)
+    joined = anndata.concat(sources)
+    assert_array_equal(out.X, joined.X)
+    pd.testing.assert_frame_equal(out.obs, joined.obs)
+    assert list(out.var_names) == list(joined.var_names) and list(out.uns["colours"]) == [1, 2]
 
 
 @sources_of(count=10)
@@ -386,7 +448,9 @@ REFUSED = {
     "month-units": edited(lambda nc: nc["time"].setncattr("units", "months since 2020-02-01")),
     "dimensions": edited(lambda nc: nc.renameDimension("edge", "side")),
     "coordinate": lambda path, i: month(path, i, lat=(1, 2, 3 + i)),
-    "whole-days": lambda path, i: month(path, i, dtype="i4"),
+    "categories": lambda path, i: frame(i, ["ab", "cd"][i]).to_hdf(path, key="x", format="table"),
+    "pickle": lambda path, i: pd.DataFrame({"name": ["a", "b"]}).to_hdf(path, key="x"),
+    "matrix": lambda path, i: anndata.AnnData(csr_matrix(np.eye(2))).write_h5ad(path),
     "float32": lambda path, i: month(path, i, dtype="f4", units=f"seconds since {1970 + 50 * i}-01-01"),
     "overflow": lambda path, i: month(path, i, dtype="i2", units=f"days since {1900 + 100 * i}-01-01"),
     "fill": pair(lambda f, i: f.create_dataset("x", (1,), "i4", fillvalue=-i)),

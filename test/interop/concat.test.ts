@@ -45,6 +45,10 @@ test("joins and stacks HDF5 and netCDF files", async () => {
     classic: "--only t",
     fixed: "",
     julian: "--dimension time",
+    steps: "",
+    "whole-days": "",
+    frames: "",
+    cells: "",
     members: "--stack --new-dimension member",
   };
   for (const [name, options] of Object.entries(cases))
@@ -74,7 +78,9 @@ test.each([
   ["month-units", "TYPE_MISMATCH", /"units" of \/time is "months since/],
   ["dimensions", "NOT_FOUND", /\/edge is missing/],
   ["coordinate", "TYPE_MISMATCH", /\/lat has other values.*coordinate/],
-  ["whole-days", "VALUE_OUT_OF_RANGE", /\/time has the time 0 hours since .* int32 cannot hold/],
+  ["categories", "TYPE_MISMATCH", /\/x\/meta\S+ has other values.*categories/],
+  ["pickle", "UNSUPPORTED", /\/x\/block0_values is one pickle.*format="table"/, 0],
+  ["matrix", "UNSUPPORTED", /\/X is a sparse matrix/, 0],
   ["float32", "VALUE_OUT_OF_RANGE", /\/time has the time 1 seconds since .* float32 cannot hold/],
   ["overflow", "VALUE_OUT_OF_RANGE", /\/time has the time 0 days since .* int16 cannot hold/],
   ["fill", "TYPE_MISMATCH", /fill value of \/x is -1/],
@@ -104,6 +110,25 @@ test.each([
     expect(existsSync(outOf(name))).toBe(false);
   },
 );
+
+test("refuses to add what a destination's unit of time or its index cannot follow", async () => {
+  const [first, second] = sourcesOf("coarse");
+  await output("concat", outOf("coarse"), first);
+  await expectRefusal(
+    ["concat", outOf("coarse"), second],
+    "VALUE_OUT_OF_RANGE",
+    /new file, which counts hours/,
+  );
+  const indexed = join(folder, "frames", "indexed.h5");
+  await output("concat", indexed, sourcesOf("frames")[0], "--only", "table");
+  const index =
+    "import sys, tables\nwith tables.open_file(sys.argv[1], 'a') as f: f.root.table.table.cols.n.create_index()";
+  await runTool(hdf5Middle.python, ["-c", index, indexed]);
+  const args = ["concat", indexed, ...sourcesOf("frames")];
+  await expectRefusal(args, "FILE_CHANGED", /h5coord rm \S+:\/table\/_i_table"/);
+  await output("rm", `${indexed}:/table/_i_table`);
+  expect(await output(...args)).toMatch(/^Joined 2 files/);
+});
 
 /** Kills its process in the middle of the third source's values. */
 const KILLER = `

@@ -3,13 +3,21 @@ import { posix } from "node:path";
 import { type ErrorCode, H5CoordError } from "../../../shared/errors.ts";
 import { sameNumbers, showShape } from "../../../shared/hdf5/datasets/selection.ts";
 import type { StoredDataset } from "../../../shared/hdf5/datasets/stored-dataset.ts";
-import { type Datatype, isMachineNumber, usesHeap } from "../../../shared/hdf5/types/datatype.ts";
+import {
+  type Datatype,
+  holdsAddresses,
+  isMachineNumber,
+  usesHeap,
+} from "../../../shared/hdf5/types/datatype.ts";
 import type { Conversion } from "../../../shared/hdf5/virtual/convert.ts";
+import { ignore } from "../../../shared/wait.ts";
 import { showType, typeForBoth } from "./element-types.ts";
 import { isChosen } from "./layout.ts";
+import { describesRows } from "./libraries.ts";
 import { type DatasetTraits, type Member, MemberReader, type Model, type ReadFile } from "./model.ts";
 import type { Places } from "./places.ts";
 import { calendarName, parseTimeUnits, shareCalendar, timeConversion } from "./times.ts";
+import type { TreeDataset } from "./tree.ts";
 
 /** These say what the numbers mean, also on a group. Attributes of unknown meaning may differ only on groups. */
 const MEANINGS =
@@ -59,6 +67,32 @@ function shown(text: string | undefined): string {
   return text.length > SHOWN_LENGTH ? `${text.slice(0, SHOWN_LENGTH)}...` : text;
 }
 
+/** An empty dataset of the first source keeps its storage only if the first rows fit it. */
+function replaceEmpty(ours: DatasetTraits, theirs: DatasetTraits, dataset: StoredDataset): void {
+  ours.isEmpty = false;
+  const fits =
+    sameNumbers(ours.shape.slice(1), theirs.shape.slice(1)) && typeForBoth(ours.datatype, theirs.datatype);
+  if (fits || ours.dimensions.flat().length > 0) return;
+  // Such a fill value cannot be read once its file is closed.
+  if (dataset.fill.value && holdsAddresses(dataset.datatype)) return;
+  ({ datatype: ours.datatype, shape: ours.shape, fill: ours.fill } = theirs);
+  ours.dimensions = theirs.shape.map(() => []);
+  ours.template = dataset;
+  ours.isWidened = true;
+}
+
+/** Whole numbers of a new destination's unit of time cannot hold a source's times, so the work starts again. */
+export class NeedsFinerUnits extends Error {
+  readonly coarse: string;
+  readonly fine: string;
+
+  constructor(coarse: string, fine: string) {
+    super(`${coarse} must become ${fine}`);
+    this.coarse = coarse;
+    this.fine = fine;
+  }
+}
+
 class Comparison {
   readonly differences: string[] = [];
   private readonly model: Model;
@@ -96,7 +130,8 @@ class Comparison {
       return undefined;
     }
     // A task that found nothing often stores an empty list, whose type and shape say nothing.
-    if (treatment === 0 && !model.layout.isNetcdf && dataset.shape[0] === 0) return undefined;
+    if (theirs.traits.isEmpty) return undefined;
+    if (traits.isEmpty && !model.isSettled) replaceEmpty(traits, theirs.traits, dataset);
     this.compareShapes(ours, traits, theirs.traits);
     const { datatype, shape } = theirs.traits;
     const rows = typeof treatment === "number" ? shape[treatment] : 1;
@@ -175,7 +210,7 @@ class Comparison {
     theirs: DatasetTraits,
   ): { conversion?: Conversion } | undefined {
     const { path, attributes } = member;
-    const { ignored, name } = this.model;
+    const { ignored } = this.model;
     if (ours.units === theirs.units && calendarName(ours.calendar) === calendarName(theirs.calendar))
       return {};
     const calendar = ignored.has("calendar") ? ours.calendar : theirs.calendar;
@@ -192,9 +227,18 @@ class Comparison {
     }
     const marks = [attributes.get("_FillValue"), attributes.get("missing_value"), ours.fill];
     const missing = new Set(marks.flatMap((text) => text?.match(/[^[\], ]+/g) ?? []));
-    const fault = (value: number | bigint): string =>
-      `${path} has the time ${value} ${theirs.units}, which ${showType(type)} cannot hold exactly in the units of ` +
-      `${name}, ${ours.units}. Store the times of all sources as float64, or in the same units.`;
+    const units = ours.units as string;
+    const fault = (value: number | bigint, finerUnit?: string): Error => {
+      if (finerUnit && !this.model.isSettled)
+        return new NeedsFinerUnits(units, units.replace(/\w+/, finerUnit));
+      const advice = finerUnit
+        ? `Join all the sources into a new file, which counts ${finerUnit}.`
+        : "Store the times of all sources as float64, or in the same units.";
+      return new H5CoordError(
+        "VALUE_OUT_OF_RANGE",
+        `${path} has the time ${value} ${theirs.units}, which ${showType(type)} cannot hold exactly in ${units}. ${advice}`,
+      );
+    };
     return { conversion: timeConversion(type, from, to, missing, fault) };
   }
 
@@ -206,6 +250,8 @@ class Comparison {
       const isText = [mine, other].every((text) => text?.startsWith('"') ?? true);
       if (mine === other || SUMMARIES.includes(name) || (isText && converted.includes(name))) continue;
       const trait = `the attribute "${name}"`;
+      if (name === "units" && ours.treatment === "once" && ours.traits?.units?.includes(" since "))
+        throw this.unlike(path, trait, other, mine, { advice: this.adviceOnce(path) });
       if (MEANINGS.test(name)) throw this.unlike(path, trait, other, mine);
       if (REMARKS.has(name)) continue;
       if (ours.traits) {
@@ -222,13 +268,20 @@ class Comparison {
     { datatype }: DatasetTraits,
   ): Promise<void> {
     if ((await this.reader.digest(path, dataset, datatype)) === this.model.digests.get(path)) return;
-    const advice = this.file.tree.objects.get(path)?.role?.isScale
-      ? `It is a coordinate, so the rest does not line up. To join along it, give --dimension ${posix.basename(path)}.`
-      : `Give --per-source ${path} to keep each file's, or --exclude ${path}.`;
+    const { tree } = this.file;
+    const advice = (await describesRows(tree, tree.objects.get(path) as TreeDataset).catch(ignore))
+      ? "It has the columns or the categories of rows, so those do not line up. Make them agree."
+      : this.adviceOnce(path);
     throw this.refusal(
       "TYPE_MISMATCH",
       `${path} has other values than in ${this.model.name}, and is not joined. ${advice}`,
     );
+  }
+
+  private adviceOnce(path: string): string {
+    return this.file.tree.objects.get(path)?.role?.isScale
+      ? `It is a coordinate, so the rest does not line up. To join along it, give --dimension ${posix.basename(path)}.`
+      : `Give --per-source ${path} to keep each file's, or --exclude ${path}.`;
   }
 }
 

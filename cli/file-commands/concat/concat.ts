@@ -21,11 +21,11 @@ import {
   showAdded,
   type Source,
 } from "../source-list.ts";
-import { compareSource, type Contribution } from "./agreement.ts";
+import { compareSource, type Contribution, NeedsFinerUnits } from "./agreement.ts";
 import { type Checked, Destination, Overtaken, type Progress } from "./destination.ts";
 import { Inspection, someOf } from "./inspection.ts";
 import { type Choices, planLayout } from "./layout.ts";
-import { type Model, readModel } from "./model.ts";
+import { type Model, readModel, refineTimes } from "./model.ts";
 import { openSource, type OpenSource } from "./open-source.ts";
 import { Precedents } from "./precedents.ts";
 import { parseConcatRecord, readRecordText, rowsOf } from "./record.ts";
@@ -70,6 +70,7 @@ class Concatenation {
   private readonly realPath: string;
   private readonly ignored: ReadonlySet<string>;
   private readonly signal: AbortSignal;
+  private readonly finerUnits: ReadonlyMap<string, string>;
   private choices: Choices;
   private model: Model | undefined;
   private progress: Progress = { text: undefined, sources: [] };
@@ -86,11 +87,18 @@ class Concatenation {
   /** How many sources it has added. */
   added = 0;
 
-  constructor(name: string, realPath: string, options: ConcatOptions, signal: AbortSignal) {
+  constructor(
+    name: string,
+    realPath: string,
+    options: ConcatOptions,
+    finerUnits: ReadonlyMap<string, string>,
+    signal: AbortSignal,
+  ) {
     this.name = name;
     this.realPath = realPath;
     this.choices = choicesOf(options);
     this.ignored = new Set(options.ignoreAttribute);
+    this.finerUnits = finerUnits;
     this.signal = signal;
   }
 
@@ -183,7 +191,10 @@ class Concatenation {
     };
     this.firstTree ??= file.tree;
     this.room -= OBJECT_BYTES * file.tree.objects.size;
-    this.model ??= await readModel(file, await planLayout(file.tree, this.choices), this.ignored, false);
+    if (!this.model) {
+      this.model = await readModel(file, await planLayout(file.tree, this.choices), this.ignored, false);
+      refineTimes(this.model, this.finerUnits);
+    }
     return compareSource(this.model, file);
   }
 
@@ -287,15 +298,17 @@ export async function concat(destination: string, names: string[], options: Conc
   if (options.jobs) useThreads(options.jobs);
   const { path: realPath } = await locationOf(destination);
   const sources = await listSources(names, realPath);
+  const finerUnits = new Map<string, string>();
   let added = 0;
   const summary = await interruptible(async (signal) => {
     for (;;) {
-      const work = new Concatenation(destination, realPath, options, signal);
+      const work = new Concatenation(destination, realPath, options, finerUnits, signal);
       try {
         await work.run(sources).finally(() => (added += work.added));
         return work.summary;
       } catch (error) {
-        if (error instanceof Overtaken) continue;
+        if (error instanceof NeedsFinerUnits) finerUnits.set(error.coarse, error.fine);
+        if (error instanceof Overtaken || error instanceof NeedsFinerUnits) continue;
         if (added === 0 || !(error instanceof H5CoordError)) throw error;
         const cause = hasCode(error, "ABORTED") ? "Interrupted." : error.message.replace(/\.?$/, ".");
         throw new H5CoordError(

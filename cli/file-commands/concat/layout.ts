@@ -1,6 +1,7 @@
 // Decides from the first source what becomes of each dataset: its rows are joined, it is stacked, or it is kept once.
 import { posix } from "node:path";
 import { H5CoordError } from "../../../shared/errors.ts";
+import { describesRows } from "./libraries.ts";
 import { isDataset, isWithin, type Tree, type TreeDataset } from "./tree.ts";
 
 /** The command's options that shape the result, with absolute paths. */
@@ -167,16 +168,17 @@ export async function planLayout(tree: Tree, choices: Choices): Promise<Layout> 
       return (link?.kind === "hard" && tree.byAddress.get(link.address)?.path) || path;
     });
   const [once, perSource] = [firstPaths(choices.once), firstPaths(choices.perSource)];
-  const treatmentOf = (object: TreeDataset): Treatment => {
+  const treatmentOf = async (object: TreeDataset): Promise<Treatment> => {
     const { path, dataset } = object;
     if (dataset.nullSpace || isWithin(path, once)) return "once";
     const mayStack = choices.stack || isWithin(path, perSource);
     if (perSource.includes(path) || (mayStack && !coordinates.has(path))) return "stack";
-    return axisOf(object) ?? "once";
+    const axis = axisOf(object);
+    return axis === undefined || (await describesRows(tree, object)) ? "once" : axis;
   };
   const members: Record<string, Treatment> = {};
   for (const path of paths) members[path] = "once";
-  for (const object of datasets) members[object.path] = treatmentOf(object);
+  for (const object of datasets) members[object.path] = await treatmentOf(object);
   for (const object of datasets) assertScalesFollow(tree, object, members);
   const treatments = Object.values(members);
   if (treatments.every((treatment) => treatment === "once"))

@@ -8,6 +8,7 @@ import { type Datatype, withSizes } from "../../../shared/hdf5/types/datatype.ts
 import { elementsPerBlock } from "./blocks.ts";
 import { BOUNDS, type Layout, type Treatment } from "./layout.ts";
 import { RECORD_ATTRIBUTE } from "./record.ts";
+import { parseTimeUnits } from "./times.ts";
 import { attributeOf, isDataset, textOf, type Tree, type TreeDataset, type TreeObject } from "./tree.ts";
 import { asText, digestOf, fillText, referentsOf } from "./values.ts";
 
@@ -24,18 +25,23 @@ export interface ReadFile {
   readonly tree: Tree;
 }
 
+/** Those of a new destination change while its sources are checked, for instance to longer strings. */
 export interface DatasetTraits {
-  /** It gets longer strings while the sources are checked for a new destination. */
   datatype: Datatype;
   isWidened?: true;
+  /** While no source has had rows of it. */
+  isEmpty: boolean;
+  /** That of a later source, which gives the storage where the first has only an empty list. */
+  template?: StoredDataset;
   /** As in a source, without a stacked axis. */
-  readonly shape: readonly number[];
-  readonly dimensions: readonly (readonly string[])[];
+  shape: readonly number[];
+  dimensions: readonly (readonly string[])[];
   readonly labels: string;
   readonly isBare: boolean;
-  readonly fill: string;
-  /** Those of the bounds of a coordinate are the coordinate's. */
-  readonly units: string | undefined;
+  fill: string;
+  /** Those of the bounds of a coordinate are the coordinate's. Times may get a finer unit than the first source's. */
+  units: string | undefined;
+  isRefined?: true;
   readonly calendar: string | undefined;
 }
 
@@ -120,6 +126,7 @@ export class MemberReader {
         dataset.ctx.offsetSize === NEW_SIZES.offsetSize
           ? dataset.datatype
           : withSizes(dataset.datatype, NEW_SIZES),
+      isEmpty: treatment === 0 && !this.layout.isNetcdf && dataset.shape[0] === 0,
       shape: (treatment === "once" ? dataset.shape : tree.shapeOf(object)).slice(first),
       dimensions: tree.dimensionsOf(object).slice(first),
       labels: Array.isArray(labels) && labels.some(Boolean) ? JSON.stringify(labels.slice(first)) : "none",
@@ -164,6 +171,12 @@ export async function readModel(
   ignored: ReadonlySet<string>,
   isDestination: boolean,
 ): Promise<Model> {
+  const [index] = isDestination ? file.tree.tableIndexes : [];
+  if (index !== undefined)
+    throw new H5CoordError(
+      "FILE_CHANGED",
+      `PyTables has indexed ${file.name}, and its queries would miss new rows. Run "h5coord rm ${file.name}:${index}" first.`,
+    );
   const reader = new MemberReader(file, layout, ignored, isDestination);
   const members: Member[] = [];
   const digests = new Map<string, string>();
@@ -181,4 +194,15 @@ export async function readModel(
   }
   const growing = members.filter((member): member is GrowingMember => member.treatment !== "once");
   return { name: file.name, layout, members, growing, digests, ignored, isSettled: isDestination };
+}
+
+/** `finer` has, for units of the first source, those that the destination gets in their place. */
+export function refineTimes({ growing }: Model, finer: ReadonlyMap<string, string>): void {
+  for (const { traits } of growing) {
+    if (!parseTimeUnits(traits.units, traits.calendar)) continue;
+    for (let fine; (fine = finer.get(traits.units as string));) {
+      traits.units = fine;
+      traits.isRefined = true;
+    }
+  }
 }

@@ -28,14 +28,21 @@ export function parseConcatRecord(text: string | undefined, holder: string): Con
   return text === undefined ? undefined : parseRecord(text, VERSION, holder);
 }
 
-/** Gives the text. netCDF's classic model has no strings of variable length. */
+/** netCDF's classic model has no strings of variable length. */
+export function writeText(
+  header: ObjectHeader,
+  name: string,
+  text: string,
+  { isNetcdf }: Layout,
+): Promise<void> {
+  const dtype = isNetcdf ? (`S${Buffer.byteLength(text)}` as const) : "string";
+  return writeAttribute(header, planAttribute(name, text, header.ctx, { dtype }));
+}
+
+/** Gives the text. */
 export async function writeRecord(ctx: Context, record: ConcatRecord): Promise<string> {
   const text = JSON.stringify({ version: VERSION, ...record });
-  const dtype = record.isNetcdf ? (`S${Buffer.byteLength(text)}` as const) : "string";
-  await writeAttribute(
-    await ObjectHeader.load(ctx, ctx.root),
-    planAttribute(RECORD_ATTRIBUTE, text, ctx, { dtype }),
-  );
+  await writeText(await ObjectHeader.load(ctx, ctx.root), RECORD_ATTRIBUTE, text, record);
   return text;
 }
 

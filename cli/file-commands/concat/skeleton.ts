@@ -27,6 +27,7 @@ import { encodeDatatype } from "../../../shared/hdf5/types/datatype-message.ts";
 import type { HeapContext } from "../../../shared/hdf5/types/global-heap.ts";
 import { conversionBetween } from "../../../shared/hdf5/virtual/convert.ts";
 import { type GrowingMember, type Model, NEW_SIZES, type ReadFile } from "./model.ts";
+import { writeText } from "./record.ts";
 import { attributeOf, type TreeDataset, type TreeObject } from "./tree.ts";
 
 type Extent = Record<"shape" | "chunks", number[]> & { maxShape: (number | null)[] };
@@ -99,6 +100,8 @@ class Skeleton {
       if (member) await this.makeGrowable(member);
       // Of an object of no kind, only the attributes are copied.
       await copier.fill(member ? { ...original, kind: undefined } : original)(from, ctx);
+      if (member?.traits.isRefined && member.attributes.has("units"))
+        await writeText(await this.copyOf(member.path), "units", member.traits.units as string, model.layout);
     }
     for (const group of [root, ...rest])
       for (const link of group.links) await copier.link(group, link, this.movedLink(link.target))(from, ctx);
@@ -218,7 +221,7 @@ class Skeleton {
     const { ctx, copier } = this;
     const { path, traits } = member;
     const { datatype } = traits;
-    const source = this.source.tree.objects.get(path)?.dataset as StoredDataset;
+    const source = traits.template ?? (this.source.tree.objects.get(path)?.dataset as StoredDataset);
     const header = await this.copyOf(path);
     const { shape, maxShape, chunks } = emptyExtent(member, source);
     await header.replace(
@@ -239,7 +242,7 @@ class Skeleton {
       if (committedTypeOf(header) !== undefined)
         throw new H5CoordError(
           "TYPE_MISMATCH",
-          `${path} has a named type, whose strings are too short for a later source`,
+          `${path} has a named type, which cannot hold the values of a later source`,
         );
       header.remove(header.find(MessageType.datatype) as HeaderMessage);
       await header.add({

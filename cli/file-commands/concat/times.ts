@@ -1,20 +1,19 @@
 // Times as the CF conventions store them, such as "hours since 2024-02-01", counted again from another origin.
-import { H5CoordError } from "../../../shared/errors.ts";
 import type { FloatType, IntegerType } from "../../../shared/hdf5/types/datatype.ts";
 import { decodeNumbers, encodeNumbers } from "../../../shared/hdf5/types/numbers.ts";
 
 const SECOND = 1_000_000_000n;
 const DAY = 86_400n * SECOND;
 /** In nanoseconds. Months and years are left out, since programs disagree on their length. */
-const STEPS: [RegExp, bigint][] = [
-  [/^(weeks?)$/, 7n * DAY],
-  [/^(days?|d)$/, DAY],
-  [/^(hours?|hrs?|h)$/, 3600n * SECOND],
-  [/^(minutes?|mins?)$/, 60n * SECOND],
-  [/^(seconds?|secs?|s)$/, SECOND],
-  [/^(milliseconds?|millisecs?|msecs?|ms)$/, 1_000_000n],
-  [/^(microseconds?|microsecs?|usecs?|us)$/, 1000n],
-  [/^(nanoseconds?|ns)$/, 1n],
+const STEPS: [RegExp, bigint, string][] = [
+  [/^(weeks?)$/, 7n * DAY, "weeks"],
+  [/^(days?|d)$/, DAY, "days"],
+  [/^(hours?|hrs?|h)$/, 3600n * SECOND, "hours"],
+  [/^(minutes?|mins?)$/, 60n * SECOND, "minutes"],
+  [/^(seconds?|secs?|s)$/, SECOND, "seconds"],
+  [/^(milliseconds?|millisecs?|msecs?|ms)$/, 1_000_000n, "milliseconds"],
+  [/^(microseconds?|microsecs?|usecs?|us)$/, 1000n, "microseconds"],
+  [/^(nanoseconds?|ns)$/, 1n, "nanoseconds"],
 ];
 const UNITS =
   /^(\w+) +since +(\d{1,4})-(\d\d?)-(\d\d?)(?:[ t]+(\d\d?)(?::(\d\d?)(?::(\d\d?)(?:\.(\d{0,9}))?)?)?)? *(?:z|utc|([+-])(\d\d?)(?::?(\d\d))?)?$/;
@@ -102,14 +101,15 @@ function quotient(dividend: bigint, divisor: bigint): number {
 
 /**
  * Gives a function on stored elements, which fails where one cannot be stored as the same moment. `missing` has the
- * numbers that stand for no time, as text. They stay as they are.
+ * numbers that stand for no time, as text. They stay as they are. `fault` is told the unit that would do, where
+ * an integer falls between two steps.
  */
 export function timeConversion(
   type: IntegerType | FloatType,
   from: TimeUnits,
   to: TimeUnits,
   missing: ReadonlySet<string>,
-  fault: (value: number | bigint) => string,
+  fault: (value: number | bigint, finerUnit?: string) => Error,
 ): (elements: Uint8Array) => Uint8Array {
   const shift = from.origin - to.origin;
   const offset = quotient(shift, to.step);
@@ -124,7 +124,9 @@ export function timeConversion(
     }
     const span = BigInt(value) * from.step + shift;
     const steps = span / to.step;
-    return span % to.step === 0n && steps < limit && steps >= (type.signed ? -limit : 0n) ? steps : undefined;
+    if (span % to.step !== 0n)
+      throw fault(value, STEPS.find(([, step]) => step < to.step && span % step === 0n)?.[2]);
+    return steps < limit && steps >= (type.signed ? -limit : 0n) ? steps : undefined;
   };
   // NumPy's "not a time", which xarray stores with no attribute.
   const isMissing = (value: number | bigint): boolean =>
@@ -137,8 +139,7 @@ export function timeConversion(
     for (const [index, value] of values.entries()) {
       if (isMissing(value)) continue;
       const result = converted(value);
-      if (result === undefined || isMissing(result))
-        throw new H5CoordError("VALUE_OUT_OF_RANGE", fault(value));
+      if (result === undefined || isMissing(result)) throw fault(value);
       values[index] = result;
     }
     return encodeNumbers(type, values);

@@ -10,6 +10,9 @@ import { type GroupLink, listLinks } from "../../../shared/hdf5/structures/links
 import { ObjectHeader } from "../../../shared/hdf5/structures/object-header.ts";
 import type { Value } from "../../../shared/hdf5/types/decode-values.ts";
 
+const PYTABLES_MARK = "PYTABLES_FORMAT_VERSION";
+const INDEX_PREFIX = "_i_";
+
 export interface TreeObject {
   /** The first of its paths in sorted order. */
   readonly path: string;
@@ -71,6 +74,8 @@ export class Tree {
   readonly byAddress = new Map<number, TreeObject>();
   /** Soft and external links, and hard links to an object that has an earlier path. */
   readonly links = new Map<string, GroupLink["target"]>();
+  /** Groups in which PyTables has indexed a table. They are left out, since its queries miss rows that an index lacks. */
+  readonly tableIndexes: string[] = [];
   isNetcdf = false;
   private unlimitedLengths?: Map<string, number>;
 
@@ -87,7 +92,9 @@ export class Tree {
       for (const { name, target } of object.links.toSorted((a, b) => a.key.compare(b.key))) {
         const member = childPath(path, name);
         if (excluded.includes(member)) continue;
-        if (target.kind === "hard" && !reached.has(target.address)) reached.set(target.address, member);
+        if (name.startsWith(INDEX_PREFIX) && tree.objects.get("/")?.attributes.has(PYTABLES_MARK))
+          tree.tableIndexes.push(member);
+        else if (target.kind === "hard" && !reached.has(target.address)) reached.set(target.address, member);
         else tree.links.set(member, target);
       }
     }
