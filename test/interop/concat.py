@@ -360,8 +360,9 @@ def _():
 
 @sources_of(count=6)
 def alike(path, i):
-    """They differ only in their rows."""
+    """They differ only in their rows, and some in an attribute of the root."""
     with h5py.File(path, "w") as f:
+        f.attrs["pair"] = i // 2
         f["gain"], f["x"] = 2, rng.random(3)
         f.create_dataset("chunked", data=rng.random(4), chunks=(2,))
         f["text"] = np.array([f"task {i}"], h5py.string_dtype())
@@ -463,6 +464,7 @@ REFUSED = {
     "extra": with_values(None, [1]),
     "attribute": with_attribute("rows", "gain", (1, 2)),
     "group-units": with_attribute("/", "units", ("m", "km")),
+    "root-scale": with_attribute("/", "scale_factor", (1, 2)),
     "uneven": pair(uneven),
     "region": pair(lambda f, i: f.create_dataset("x", data=[f["rows"].regionref[:1]], dtype=h5py.regionref_dtype)),
     "virtual": pair(virtual),

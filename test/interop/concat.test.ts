@@ -54,6 +54,7 @@ test("joins and stacks HDF5 and netCDF files", async () => {
   for (const [name, options] of Object.entries(cases))
     await output("concat", outOf(name), ...sourcesOf(name), ...options.split(" ").filter(Boolean));
   expect(warnings()).toMatch(/kept as in \S+0000\.h5: \/@task\./);
+  expect(warnings()).toMatch(/kept as in \S+0000\.h5: \/@pair\./);
   // The origin of the times, the coordinates and the options are then the destination's.
   for (const count of [1, 2, 3])
     await output("concat", outOf("resumed"), ...sourcesOf("resumed").slice(0, count));
@@ -94,6 +95,7 @@ test.each([
   ["extra", "EXISTS", /\/x is not in/],
   ["attribute", "TYPE_MISMATCH", /"gain" of \/rows is 2.*--ignore-attribute gain/],
   ["group-units", "TYPE_MISMATCH", /"units" of \/ is "km"/],
+  ["root-scale", "TYPE_MISMATCH", /"scale_factor" of \/ is 2/],
   ["uneven", "SHAPE_MISMATCH", /\/rows has the length 1, and its scale \/t has 2/],
   ["external", "WRONG_KIND", /\/x is a link to \S+data1\.h5/],
   ["region", "UNSUPPORTED", /\/x refers to rows of \/rows/, 0],

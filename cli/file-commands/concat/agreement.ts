@@ -318,3 +318,10 @@ export async function compareSource(model: Model, file: ReadFile): Promise<Contr
   assertEven(model, parts, comparison);
   return { file, parts, differences: comparison.differences };
 }
+
+/** As `compareSource`, for the root's attributes alone. Gives those that differ and may. */
+export async function compareRoot(model: Model, file: ReadFile): Promise<string[]> {
+  const comparison = new Comparison(model, file);
+  await comparison.compare(model.members.find(({ path }) => path === "/") as Member);
+  return comparison.differences;
+}

@@ -21,7 +21,7 @@ import {
   showAdded,
   type Source,
 } from "../source-list.ts";
-import { compareSource, type Contribution, NeedsFinerUnits } from "./agreement.ts";
+import { compareRoot, compareSource, type Contribution, NeedsFinerUnits } from "./agreement.ts";
 import { type Checked, Destination, Overtaken, type Progress } from "./destination.ts";
 import { Inspection, someOf } from "./inspection.ts";
 import { type Choices, planLayout } from "./layout.ts";
@@ -29,7 +29,7 @@ import { type Model, readModel, refineTimes } from "./model.ts";
 import { openSource, type OpenSource } from "./open-source.ts";
 import { Precedents } from "./precedents.ts";
 import { parseConcatRecord, readRecordText, rowsOf } from "./record.ts";
-import { Tree } from "./tree.ts";
+import { type Attributed, Tree } from "./tree.ts";
 
 /** Each commit rewrites the record of all sources, which must fit in it. */
 const MAX_SOURCES = 100_000;
@@ -37,8 +37,6 @@ const MAX_SOURCES = 100_000;
 const BATCH = { bytes: 32 * 2 ** 20, datasets: 2048 };
 /** Small sources stay in memory from their check until they are added, up to this many bytes. */
 const HELD_BYTES = 128 * 2 ** 20;
-/** About what an object's header takes in memory. */
-const OBJECT_BYTES = 8192;
 
 /** Once so many sources have passed, the destination is opened, so that its coordinator starts while the rest is checked. */
 const EARLY_SOURCES = 4;
@@ -75,7 +73,10 @@ class Concatenation {
   private model: Model | undefined;
   private progress: Progress = { text: undefined, sources: [] };
   private readonly held = new Map<Source, Checked>();
-  private readonly precedents = new Precedents();
+  private readonly precedents = new Precedents({
+    whole: (opened, root) => this.compare(opened, root),
+    root: (file) => compareRoot(this.model as Model, file),
+  });
   private readonly sizes = new Map<Source, number>();
   private firstTree: Tree | undefined;
   private inspection: Inspection | undefined;
@@ -183,14 +184,14 @@ class Concatenation {
   }
 
   /** The first source of a new destination becomes the model. */
-  private async compare({ ctx, source }: OpenSource): Promise<Contribution> {
+  private async compare({ ctx, source }: OpenSource, root: Attributed): Promise<Contribution> {
     const file = {
       name: source.name,
       realPath: source.realPath,
-      tree: await Tree.read(ctx, this.choices.exclude, this.firstTree),
+      tree: await Tree.read(ctx, this.choices.exclude, this.firstTree, root),
     };
     this.firstTree ??= file.tree;
-    this.room -= OBJECT_BYTES * file.tree.objects.size;
+    this.room -= file.tree.bytes;
     if (!this.model) {
       this.model = await readModel(file, await planLayout(file.tree, this.choices), this.ignored, false);
       refineTimes(this.model, this.finerUnits);
@@ -202,8 +203,7 @@ class Concatenation {
   private async check(source: Source): Promise<Checked> {
     const opened = await openSource(this.env, source);
     try {
-      const { file, parts, differences } =
-        this.precedents.find(opened) ?? (await this.precedents.remember(opened, () => this.compare(opened)));
+      const { file, parts, differences } = await this.precedents.check(opened);
       return { file, parts, differences, opened };
     } catch (error) {
       await opened.close();

@@ -1,17 +1,32 @@
 // Files that one program has written often differ in nothing but their rows. A check depends only on the bytes that it
-// reads, so a file that has the same bytes in all those places needs no check of its own.
-import type { Context } from "../../../shared/hdf5/context.ts";
+// reads, so a file that has the same bytes in all those places needs no check of its own. The root's attributes often
+// tell the files apart, by a seed or a date, so they are read through a view of their own, and can be checked alone.
+import { type Context, makeContext } from "../../../shared/hdf5/context.ts";
 import { StoredDataset } from "../../../shared/hdf5/datasets/stored-dataset.ts";
+import { MessageType } from "../../../shared/hdf5/structures/messages.ts";
+import { readOnlyTransaction } from "../../../shared/transactions/direct-reads.ts";
 import type { Contribution } from "./agreement.ts";
-import type { OpenSource } from "./open-source.ts";
+import type { ReadFile } from "./model.ts";
+import { FileImage, type OpenSource } from "./open-source.ts";
 import { placesOf } from "./places.ts";
+import { type Attributed, readAttributed } from "./tree.ts";
 
-/** Enough for the few lengths that the files of one job usually have. */
-const KEPT = 64;
+const RECENT = 8;
+const KEPT_BYTES = 64 * 2 ** 20;
+const ABOUT_ATTRIBUTES: readonly number[] = [MessageType.attribute, MessageType.attributeInfo];
+
+interface Piece {
+  readonly start: number;
+  readonly end: number;
+  readonly bytes: Buffer;
+}
 
 interface Precedent {
   readonly geometry: string;
-  readonly pieces: readonly { start: number; end: number; bytes: Buffer }[];
+  readonly outline: string;
+  /** What the check has read, but for the root's header and attributes. */
+  readonly pieces: readonly Piece[];
+  readonly rootPieces: readonly Piece[];
   readonly contribution: Contribution;
 }
 
@@ -57,49 +72,87 @@ function movedTo({ ctx, source }: OpenSource, { file, parts, differences }: Cont
   };
 }
 
-export class Precedents {
-  /** The latest first. */
-  private readonly known: Precedent[] = [];
+/** What has been read of the image. */
+function piecesOf(image: FileImage): Piece[] {
+  const ranges = joinedRanges(image.reads ?? []);
+  image.reads = undefined;
+  return ranges.map(([start, end]) => ({ start, end, bytes: image.bytes.subarray(start, end) }));
+}
 
-  /** Its tree is that of the earlier file, and good only for paths and addresses. */
-  find(source: OpenSource): Contribution | undefined {
-    const bytes = source.image?.bytes;
-    if (!bytes) return undefined;
-    const geometry = geometryOf(source.ctx);
-    const found = this.known.find(
-      (precedent) =>
-        precedent.geometry === geometry &&
-        precedent.pieces.every(
-          ({ start, end, bytes: known }) => end <= bytes.length && known.compare(bytes, start, end) === 0,
-        ),
-    );
-    return found && movedTo(source, found.contribution);
+function hasPieces(bytes: Buffer, pieces: readonly Piece[]): boolean {
+  return pieces.every(
+    ({ start, end, bytes: known }) => end <= bytes.length && known.compare(bytes, start, end) === 0,
+  );
+}
+
+/** All of a root but the values of its attributes. */
+function outlineOf({ header, attributes }: Attributed): string {
+  const messages = header.messages.filter(({ type }) => !ABOUT_ATTRIBUTES.includes(type));
+  return JSON.stringify([
+    messages.map(({ type, body }) => [type, body.toString("latin1")]),
+    [...attributes.keys()],
+  ]);
+}
+
+export interface Checks {
+  whole(source: OpenSource, root: Attributed): Promise<Contribution>;
+  /** Gives the attributes that differ and may. */
+  root(file: ReadFile): Promise<readonly string[]>;
+}
+
+export class Precedents {
+  private readonly checks: Checks;
+  /** The latest first. */
+  private readonly recent: Precedent[] = [];
+  /** Without compression, files with as many rows are as long. */
+  private readonly byLength = new Map<number, Precedent>();
+  private room = KEPT_BYTES;
+
+  constructor(checks: Checks) {
+    this.checks = checks;
   }
 
-  async remember({ image, ctx }: OpenSource, check: () => Promise<Contribution>): Promise<Contribution> {
-    if (!image) return check();
-    const reads = (image.reads = []);
-    let contribution: Contribution;
-    try {
-      contribution = await check();
-      for (const part of contribution.parts) if (part) part.places = await placesOf(part.dataset);
-    } finally {
-      image.reads = undefined;
+  /** The tree of the result may be that of an earlier file, and is good only for paths and addresses. */
+  async check(source: OpenSource): Promise<Contribution> {
+    const { image, ctx } = source;
+    if (!image) return this.checks.whole(source, await readAttributed(ctx, ctx.root));
+    const geometry = geometryOf(ctx);
+    const precedent = [this.byLength.get(image.bytes.length), ...this.recent].find(
+      (known) => known?.geometry === geometry && hasPieces(image.bytes, known.pieces),
+    );
+    if (precedent && hasPieces(image.bytes, precedent.rootPieces))
+      return movedTo(source, precedent.contribution);
+    const rootImage = new FileImage(image.bytes);
+    rootImage.reads = [];
+    const root = await readAttributed(makeContext(readOnlyTransaction(rootImage), ctx), ctx.root);
+    const outline = outlineOf(root);
+    if (precedent?.outline === outline) {
+      rootImage.reads = undefined;
+      const { file, parts, differences } = movedTo(source, precedent.contribution);
+      const own = await this.checks.root({ ...file, tree: file.tree.withRoot(root) });
+      return { file, parts, differences: [...new Set([...differences, ...own])] };
     }
-    // Where such a link leads depends on the file's folder too.
-    if ([...contribution.file.tree.links.values()].some(({ kind }) => kind === "external"))
-      return contribution;
-    const pieces = joinedRanges(reads).map(([start, end]) => ({
-      start,
-      end,
-      bytes: image.bytes.subarray(start, end),
-    }));
-    this.known.unshift({ geometry: geometryOf(ctx), pieces, contribution });
-    this.known.splice(KEPT);
+    image.reads = [];
+    const contribution = await this.checks.whole(source, root);
+    for (const part of contribution.parts) if (part) part.places = await placesOf(part.dataset);
+    const [pieces, rootPieces] = [piecesOf(image), piecesOf(rootImage)];
+    this.remember({ geometry, outline, pieces, rootPieces, contribution }, image.bytes.length);
     return contribution;
   }
 
   forget(): void {
-    this.known.length = 0;
+    this.recent.length = 0;
+    this.byLength.clear();
+    this.room = KEPT_BYTES;
+  }
+
+  private remember(precedent: Precedent, length: number): void {
+    const { tree } = precedent.contribution.file;
+    // Where such a link leads depends on the file's folder too.
+    if ([...tree.links.values()].some(({ kind }) => kind === "external")) return;
+    this.recent.unshift(precedent);
+    this.recent.splice(RECENT);
+    if (this.byLength.has(length)) return;
+    if ((this.room -= length + tree.bytes) > 0) this.byLength.set(length, precedent);
   }
 }

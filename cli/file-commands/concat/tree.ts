@@ -10,6 +10,8 @@ import { type GroupLink, listLinks } from "../../../shared/hdf5/structures/links
 import { ObjectHeader } from "../../../shared/hdf5/structures/object-header.ts";
 import type { Value } from "../../../shared/hdf5/types/decode-values.ts";
 
+/** About what an object takes in memory. */
+const OBJECT_BYTES = 8192;
 const PYTABLES_MARK = "PYTABLES_FORMAT_VERSION";
 const INDEX_PREFIX = "_i_";
 
@@ -24,6 +26,8 @@ export interface TreeObject {
   readonly role?: Role;
 }
 
+export type Attributed = Pick<TreeObject, "header" | "attributes">;
+
 export type TreeDataset = TreeObject & { readonly dataset: StoredDataset };
 
 export function isDataset(object: TreeObject | undefined): object is TreeDataset {
@@ -36,7 +40,7 @@ export function isWithin(path: string, tops: readonly string[]): boolean {
 }
 
 export async function attributeOf(
-  { header, attributes }: Pick<TreeObject, "header" | "attributes">,
+  { header, attributes }: Attributed,
   name: string,
 ): Promise<Value | undefined> {
   const raw = attributes.get(name);
@@ -50,16 +54,24 @@ export async function textOf(object: TreeObject, name: string): Promise<string |
   return typeof text === "string" ? text : undefined;
 }
 
+export async function readAttributed(ctx: Context, address: number): Promise<Attributed> {
+  const header = await ObjectHeader.read(ctx, address, address);
+  return { header, attributes: new Map((await listAttributes(header)).map((raw) => [raw.name, raw])) };
+}
+
 async function readObject(
   ctx: Context,
-  address: number,
+  { header, attributes }: Attributed,
   path: string,
   like?: TreeObject,
 ): Promise<TreeObject> {
-  const header = await ObjectHeader.read(ctx, address, address);
-  const attributes = new Map((await listAttributes(header)).map((raw) => [raw.name, raw]));
   if (header.kind !== "dataset")
-    return { path, header, attributes, links: header.kind === "group" ? await listLinks(header) : [] };
+    return {
+      path,
+      header,
+      attributes,
+      links: header.kind === "group" ? await listLinks(header.within(ctx)) : [],
+    };
   const dataset = await StoredDataset.load(header, like?.dataset?.description, true);
   const role =
     attributes.size > 0
@@ -71,7 +83,7 @@ async function readObject(
 export class Tree {
   /** Each object once, under its first path. */
   readonly objects = new Map<string, TreeObject>();
-  readonly byAddress = new Map<number, TreeObject>();
+  readonly byAddress: Map<number, TreeObject>;
   /** Soft and external links, and hard links to an object that has an earlier path. */
   readonly links = new Map<string, GroupLink["target"]>();
   /** Groups in which PyTables has indexed a table. They are left out, since its queries miss rows that an index lacks. */
@@ -79,12 +91,22 @@ export class Tree {
   isNetcdf = false;
   private unlimitedLengths?: Map<string, number>;
 
-  /** Types and filters that are as in `like` are not decoded again. */
-  static async read(ctx: Context, excluded: readonly string[] = [], like?: Tree): Promise<Tree> {
+  private constructor(byAddress = new Map<number, TreeObject>()) {
+    this.byAddress = byAddress;
+  }
+
+  /** Types and filters that are as in `like` are not decoded again. `root` may come from another view of the file. */
+  static async read(
+    ctx: Context,
+    excluded: readonly string[] = [],
+    like?: Tree,
+    root?: Attributed,
+  ): Promise<Tree> {
     const tree = new Tree();
     const reached = new Map([[ctx.root, "/"]]);
     for (const [address, path] of reached) {
-      const object = await readObject(ctx, address, path, like?.objects.get(path));
+      const attributed = (path === "/" && root) || (await readAttributed(ctx, address));
+      const object = await readObject(ctx, attributed, path, like?.objects.get(path));
       tree.objects.set(path, object);
       tree.byAddress.set(address, object);
       tree.isNetcdf ||=
@@ -99,6 +121,18 @@ export class Tree {
       }
     }
     return tree;
+  }
+
+  /** For checking the attributes of another file's root, where all else is as here. */
+  withRoot(root: Attributed): Tree {
+    const tree = new Tree(this.byAddress);
+    tree.objects.set("/", { ...root, path: "/", links: [] });
+    return tree;
+  }
+
+  /** About what it takes in memory. */
+  get bytes(): number {
+    return OBJECT_BYTES * this.objects.size;
   }
 
   get datasets(): TreeDataset[] {
