@@ -1,5 +1,4 @@
 // What the file commands show: results on standard output, progress on standard error.
-import { SingleBar } from "cli-progress";
 import { diskError } from "../../shared/node/disk.ts";
 import { ignore } from "../../shared/wait.ts";
 
@@ -29,6 +28,8 @@ export async function withProgress<T>(
   total: number | undefined,
   work: (advance: Advance) => Promise<T>,
 ): Promise<T> {
+  if (!process.stderr.isTTY) return work(ignore);
+  const { SingleBar } = await import("cli-progress");
   const bar = new SingleBar({
     format: total ? "[{bar}] {percentage}%  {value} of {total} MB  {eta_formatted} left" : "{value} MB",
     formatValue: (value, _, field) => (field === "percentage" ? String(value) : (value / 1e6).toFixed(1)),

@@ -428,6 +428,16 @@ def virtual(f, i):
     f.create_virtual_dataset("x", layout)
 
 
+def many_chunks(path, i):
+    """Many axes make each chunk's entry in the index large."""
+    space = h5py.h5s.create_simple((1 + 125_000 * i, *[1] * 31))
+    storage = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    storage.set_chunk((1,) * 32)
+    storage.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+    with h5py.File(path, "w", libver="latest") as f:
+        h5py.h5d.create(f.id, b"x", h5py.h5t.STD_U8LE, space, storage)
+
+
 def with_attribute(target, name, values):
     return pair(lambda f, i: f[target].attrs.create(name, values[i]))
 
@@ -468,6 +478,8 @@ REFUSED = {
     "uneven": pair(uneven),
     "region": pair(lambda f, i: f.create_dataset("x", data=[f["rows"].regionref[:1]], dtype=h5py.regionref_dtype)),
     "virtual": pair(virtual),
+    "netcdf3": lambda path, i: netCDF4.Dataset(path, "w", format="NETCDF3_CLASSIC").close(),
+    "index": many_chunks,
     "external": pair(lambda f, i: f.__setitem__("x", h5py.ExternalLink(f"data{i}.h5", "/x"))),
 }
 sources_of("late", count=7)(with_values(1, 1, 1, 1, 1, 1, 2))

@@ -113,6 +113,24 @@ test.each([
   },
 );
 
+test("says how to convert netCDF-3", async () => {
+  await expectRefusal(
+    ["concat", outOf("netcdf3"), ...sourcesOf("netcdf3")],
+    "NOT_HDF5",
+    /0000\.h5 .*nccopy -k nc4/,
+  );
+});
+
+test("refuses a source with more chunks than a commit can index", async () => {
+  const sources = sourcesOf("index");
+  await expectRefusal(
+    ["concat", outOf("index"), ...sources],
+    "LIMIT_EXCEEDED",
+    /0001\.h5 has too many chunks/,
+  );
+  expect(existsSync(outOf("index"))).toBe(false);
+});
+
 test("refuses to add what a destination's unit of time or its index cannot follow", async () => {
   const [first, second] = sourcesOf("coarse");
   await output("concat", outOf("coarse"), first);

@@ -4,7 +4,7 @@ import { setImmediate } from "node:timers/promises";
 import type { File } from "../../../client/api/index.ts";
 import { untilSnapshotLasts } from "../../../client/api/snapshots.ts";
 import { nodeEnvironment } from "../../../client/session/node-environment.ts";
-import { H5CoordError, hasCode } from "../../../shared/errors.ts";
+import { H5CoordError, hasCode, messageOf } from "../../../shared/errors.ts";
 import { useThreads } from "../../../shared/hdf5/datasets/filters/codec-threads.ts";
 import { showShape } from "../../../shared/hdf5/datasets/selection.ts";
 import { printableLines } from "../../../shared/terminal.ts";
@@ -23,6 +23,7 @@ import {
 } from "../source-list.ts";
 import { compareRoot, compareSource, type Contribution, NeedsFinerUnits } from "./agreement.ts";
 import { type Checked, Destination, Overtaken, type Progress } from "./destination.ts";
+import { tooManyChunks } from "./index-size.ts";
 import { Inspection, someOf } from "./inspection.ts";
 import { type Choices, planLayout } from "./layout.ts";
 import { type Model, readModel, refineTimes } from "./model.ts";
@@ -255,7 +256,9 @@ class Concatenation {
         try {
           await untilSnapshotLasts(() => this.addBatch(destination, batch));
         } catch (error) {
-          if (batch.length === 1 || !hasCode(error, "LIMIT_EXCEEDED")) throw error;
+          if (!hasCode(error, "LIMIT_EXCEEDED")) throw error;
+          if (batch.length === 1)
+            throw messageOf(error).startsWith("One transaction") ? tooManyChunks(batch[0].name) : error;
           this.batchLimit = Math.floor(batch.length / 2);
           continue;
         }

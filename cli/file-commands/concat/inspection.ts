@@ -2,6 +2,7 @@
 import { holdsReferences } from "../../../shared/hdf5/types/datatype.ts";
 import { decodeNumbers } from "../../../shared/hdf5/types/numbers.ts";
 import type { Contribution, Part } from "./agreement.ts";
+import { assertIndexFits } from "./index-size.ts";
 import type { GrowingMember, Model } from "./model.ts";
 import { converted, readPart } from "./rows.ts";
 import { elementsOf, referentsOf } from "./values.ts";
@@ -28,8 +29,10 @@ export class Inspection {
     this.model = model;
   }
 
-  /** Fails where values cannot be converted. */
-  async add({ file, parts, differences }: Contribution): Promise<void> {
+  /** Fails where values cannot be converted, or cannot go in with one commit. */
+  async add(contribution: Contribution): Promise<void> {
+    const { file, parts, differences } = contribution;
+    await assertIndexFits(this.model, contribution);
     const { growing, layout } = this.model;
     for (const difference of differences) this.differences.add(difference);
     for (const [index, part] of parts.entries()) {

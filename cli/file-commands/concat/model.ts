@@ -1,7 +1,7 @@
 // What every source must agree with: the first one, or a destination that has some already.
 import { dirname, resolve } from "node:path";
 import { H5CoordError } from "../../../shared/errors.ts";
-import type { StoredDataset } from "../../../shared/hdf5/datasets/stored-dataset.ts";
+import { settledChunks, type StoredDataset } from "../../../shared/hdf5/datasets/stored-dataset.ts";
 import { PLUMBING, ROOT_MARKS } from "../../../shared/hdf5/netcdf/roles.ts";
 import { LABELS } from "../../../shared/hdf5/objects/dimensions.ts";
 import { type Datatype, withSizes } from "../../../shared/hdf5/types/datatype.ts";
@@ -35,6 +35,8 @@ export interface DatasetTraits {
   template?: StoredDataset;
   /** As in a source, without a stacked axis. */
   shape: readonly number[];
+  /** Undefined unless the destination keeps them. */
+  readonly chunks: readonly number[] | undefined;
   dimensions: readonly (readonly string[])[];
   readonly labels: string;
   readonly isBare: boolean;
@@ -128,6 +130,7 @@ export class MemberReader {
           : withSizes(dataset.datatype, NEW_SIZES),
       isEmpty: treatment === 0 && !this.layout.isNetcdf && dataset.shape[0] === 0,
       shape: (treatment === "once" ? dataset.shape : tree.shapeOf(object)).slice(first),
+      chunks: settledChunks(dataset)?.slice(first),
       dimensions: tree.dimensionsOf(object).slice(first),
       labels: Array.isArray(labels) && labels.some(Boolean) ? JSON.stringify(labels.slice(first)) : "none",
       isBare: object.role?.isBare === true,

@@ -153,6 +153,8 @@ async function draftOf(storage: Storage): Promise<Draft> {
   return Draft.of(storage, await readSuperblock(storage));
 }
 
+const NETCDF_3 = ["CDF\x01", "CDF\x02", "CDF\x05"];
+
 async function findSuperblock(tx: Transaction, path: string): Promise<Superblock> {
   for (let base = 0; base <= MAX_USER_BLOCK; base = Math.max(512, 2 * base)) {
     const start = await tx.read(FILE_OBJECT, base, SUPERBLOCK_START);
@@ -162,7 +164,11 @@ async function findSuperblock(tx: Transaction, path: string): Promise<Superblock
     if (!isIntact(into)) await tx.readData(FILE_OBJECT, [{ address: base, into }]);
     return decodeSuperblock(into, base);
   }
-  throw new H5CoordError("NOT_HDF5", `${path} is not an HDF5 file: it has no HDF5 signature.`);
+  const magic = Buffer.from(await tx.read(FILE_OBJECT, 0, 4)).toString("latin1");
+  const cause = NETCDF_3.includes(magic)
+    ? 'it is netCDF-3, which "nccopy -k nc4" converts'
+    : "it has no HDF5 signature";
+  throw new H5CoordError("NOT_HDF5", `${path} is not an HDF5 file: ${cause}.`);
 }
 
 async function readExtension(tx: Transaction, superblock: Superblock): Promise<ObjectHeader | undefined> {
