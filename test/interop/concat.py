@@ -317,8 +317,9 @@ def frame(i, categories="ab"):
 
 @sources_of()
 def frames(path, i):
-    frame(i).reset_index(drop=True).to_hdf(path, key="table", format="table", data_columns=["n"])
+    frame(i).assign(name="x" * (i + 1)).reset_index(drop=True).to_hdf(path, key="table", format="table", data_columns=["n"])
     frame(i).drop(columns="kind").to_hdf(path, key="fixed")
+    pd.Series([i, i], pd.date_range(f"2024-{i + 1}-1", periods=2)).to_hdf(path, key="daily")
 
 
 @judges("frames")
@@ -326,6 +327,7 @@ def _():
     for key in ("fixed", "table"):
         out, sources = opened(lambda path: pd.read_hdf(path, key))
         pd.testing.assert_frame_equal(out, pd.concat(sources))
+    assert pd.read_hdf("out.h5", "daily").index.freq is None
     assert list(pd.read_hdf("out.h5", "table", where="n > 6")["n"]) == [7, 8, 9, 10, 11]
 
 

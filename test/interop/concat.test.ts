@@ -140,11 +140,11 @@ test("refuses to add what a destination's unit of time or its index cannot follo
     /new file, which counts hours/,
   );
   const indexed = join(folder, "frames", "indexed.h5");
-  await output("concat", indexed, sourcesOf("frames")[0], "--only", "table");
+  await output("concat", indexed, sourcesOf("frames")[2], "--only", "table");
   const index =
     "import sys, tables\nwith tables.open_file(sys.argv[1], 'a') as f: f.root.table.table.cols.n.create_index()";
   await runTool(hdf5Middle.python, ["-c", index, indexed]);
-  const args = ["concat", indexed, ...sourcesOf("frames")];
+  const args = ["concat", indexed, ...sourcesOf("frames").slice(0, 2)];
   await expectRefusal(args, "FILE_CHANGED", /h5coord rm \S+:\/table\/_i_table"/);
   await output("rm", `${indexed}:/table/_i_table`);
   expect(await output(...args)).toMatch(/^Joined 2 files/);

@@ -13,7 +13,7 @@ import type { Conversion } from "../../../shared/hdf5/virtual/convert.ts";
 import { ignore } from "../../../shared/wait.ts";
 import { showType, typeForBoth } from "./element-types.ts";
 import { isChosen } from "./layout.ts";
-import { describesRows } from "./libraries.ts";
+import { claimsFrequency, describesRows, isTextWidth } from "./libraries.ts";
 import { type DatasetTraits, type Member, MemberReader, type Model, type ReadFile } from "./model.ts";
 import type { Places } from "./places.ts";
 import { calendarName, parseTimeUnits, shareCalendar, timeConversion } from "./times.ts";
@@ -49,7 +49,7 @@ export interface Part {
   readonly rows: number;
   /** For elements that have the model's type already. */
   readonly convertTimes?: Conversion;
-  /** Those of `SUMMARIES` that differ from the model's. */
+  /** The attributes that its rows make untrue. */
   readonly outdates: readonly string[];
   places?: Places;
 }
@@ -154,6 +154,7 @@ class Comparison {
     const outdates = SUMMARIES.filter(
       (name) => name === "NROWS" || convertTimes || ours.attributes.get(name) !== theirs.attributes.get(name),
     );
+    if (claimsFrequency(ours.attributes)) outdates.push("freq");
     return { dataset, datatype, shape, rows, convertTimes, outdates };
   }
 
@@ -253,7 +254,8 @@ class Comparison {
       if (name === "units" && ours.treatment === "once" && ours.traits?.units?.includes(" since "))
         throw this.unlike(path, trait, other, mine, { advice: this.adviceOnce(path) });
       if (MEANINGS.test(name)) throw this.unlike(path, trait, other, mine);
-      if (REMARKS.has(name)) continue;
+      if (REMARKS.has(name) || (isTextWidth(name, mine) && isTextWidth(name, other))) continue;
+      if (name === "freq" && claimsFrequency(theirs.attributes)) continue;
       if (ours.traits) {
         const advice = `If that does not change what the values mean, give --ignore-attribute ${name}.`;
         throw this.unlike(path, trait, other, mine, { advice });

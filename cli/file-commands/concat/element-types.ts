@@ -43,6 +43,11 @@ export function typeForBoth(ours: Datatype, theirs: Datatype): Datatype | undefi
       ? ours
       : packedCompound(fields);
   }
+  if (ours.class === "array" && theirs.class === "array" && String(ours.shape) === String(theirs.shape)) {
+    const base = typeForBoth(ours.base, theirs.base);
+    if (base === ours.base) return ours;
+    return base && { ...ours, base, size: (ours.size / ours.base.size) * base.size };
+  }
   if (ours.class === "enum") return sameDatatype(ours, theirs) ? ours : undefined;
   if (!("bigEndian" in ours && "bigEndian" in theirs)) return undefined;
   return isIdentical(ours, { ...theirs, bigEndian: ours.bigEndian }) ? ours : undefined;

@@ -37,3 +37,13 @@ export async function describesRows(tree: Tree, object: TreeDataset): Promise<bo
   }
   return false;
 }
+
+/** pandas takes an index of times with a frequency to have no gaps, and computes other times from that. */
+export function claimsFrequency(attributes: ReadonlyMap<string, string>): boolean {
+  return attributes.has("freq") && /^"(datetime|timedelta)64/.test(attributes.get("kind") ?? "");
+}
+
+/** pandas notes the width of a table's text, and does not need it for reading. */
+export function isTextWidth(name: string, text: string | undefined): boolean {
+  return name.endsWith("_dtype") && /^"bytes\d+"$/.test(text ?? "");
+}
