@@ -9,6 +9,8 @@ const OUT = "viewer/dist";
 const STAMP = `${OUT}/sources.sha256`;
 const LOCK = "viewer/package-lock.json";
 const INSTALLED_LOCK = "viewer/node_modules/installed-lock.json";
+/** The modules that the page shares with the command. */
+const SHARED_SOURCES = ["cli/view/messages.ts", "cli/file-commands/table/cells.ts"];
 
 /** The modules of viewer/src/h5web that H5Web's packages get in place of those that they ask for. */
 const STAND_INS: Partial<Record<string, string>> = {
@@ -26,7 +28,7 @@ function digestOfSources(): string {
     readdirSync(folder, { recursive: true, encoding: "utf8" }).map((name) => join(folder, name)),
   );
   const digest = createHash("sha256");
-  for (const path of [...own.sort(), LOCK, "cli/view/messages.ts", "scripts/viewer.ts"])
+  for (const path of [...own.sort(), LOCK, ...SHARED_SOURCES, "scripts/viewer.ts"])
     if (statSync(path).isFile()) digest.update(readFileSync(path));
   return digest.digest("hex");
 }

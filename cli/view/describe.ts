@@ -9,22 +9,14 @@ import { parseDtype } from "../../shared/hdf5/types/dtype.ts";
 import type { Values } from "../../shared/hdf5/types/values.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
 import { objectAt } from "../file-commands/files.ts";
-import {
-  type AttributeDescription,
-  type Description,
-  type Member,
-  stringify,
-  type ValueType,
-} from "./messages.ts";
-import { plainElement, plainElements, valueTypeOf } from "./types.ts";
+import { type AttributeDescription, type Description, type Member, stringify } from "./messages.ts";
+import { plainElement, plainElements, TEXT, valueTypeOf } from "./types.ts";
 
 /** H5Web draws every member of an open group, and reads each group among them for its NeXus badge. */
 const MAX_MEMBERS = 1000;
 /** Attributes travel with each description of their object. */
 const MAX_ATTRIBUTE_BYTES = 256 * 1024;
 const MAX_SEARCHED_PATHS = 100_000;
-
-const TEXT: ValueType = { class: "String", charSet: "UTF-8" };
 
 function nested(elements: unknown[], [length, ...rest]: number[]): unknown {
   if (length === undefined) return elements[0];
@@ -51,6 +43,9 @@ async function describeAttribute({ ctx }: ObjectHeader, raw: RawAttribute): Prom
     // H5Web prints attributes as JSON, where NaN and the infinities would all be null.
     if (elements.some((element) => typeof element === "number" && !Number.isFinite(element)))
       return { name, type: TEXT, shape, value: nested(elements.map(String), shape) };
+    // netCDF stores its fill value as an array of one, and H5Web leaves only a scalar one out of its plots.
+    if (name === "_FillValue" && elements.length === 1)
+      return { name, type: valueTypeOf(datatype), shape: [], value: elements[0] };
     return { name, type: valueTypeOf(datatype), shape, value: nested(elements, shape) };
   } catch (error) {
     if (!hasCode(error, "UNSUPPORTED")) throw error;

@@ -105,13 +105,16 @@ export function lengthsOf(part: Part): number[] {
   return part.flatMap((entry) => (typeof entry === "number" ? [] : [entry.first]));
 }
 
+export function isNumeric(type: ValueType): boolean {
+  return ["Integer", "Float", "Boolean", "Enumeration"].includes(type.class);
+}
+
 /** Why so many values are not shown, if they are too many. */
 export function excessOf(path: string, type: ValueType, part: Part): string | undefined {
   const lengths = lengthsOf(part);
   const count = lengths.reduce((product, length) => product * length, 1);
   const cells = count * (type.class === "Compound" ? type.fields.length : 1);
-  const isNumeric = ["Integer", "Float", "Boolean", "Enumeration"].includes(type.class);
-  const limit = !isNumeric ? MAX_CELLS : lengths.length > 1 ? MAX_IMAGE_POINTS : MAX_CURVE_POINTS;
+  const limit = !isNumeric(type) ? MAX_CELLS : lengths.length > 1 ? MAX_IMAGE_POINTS : MAX_CURVE_POINTS;
   if (cells <= limit) return undefined;
   return (
     `This view of ${path} has ${cells.toLocaleString("en")} values, and at most ${limit.toLocaleString("en")} can be shown. ` +

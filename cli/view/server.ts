@@ -8,6 +8,7 @@ import * as z from "zod";
 import { nodeEnvironment } from "../../client/session/node-environment.ts";
 import { type ErrorCode, H5CoordError, messageOf, toWireError } from "../../shared/errors.ts";
 import type { WaitOptions } from "../../shared/wait.ts";
+import { forShell } from "../advice.ts";
 import { admit, proxyUrl } from "./access.ts";
 import { ActivityMeter } from "./activity.ts";
 import { describe, searchablePaths } from "./describe.ts";
@@ -132,7 +133,7 @@ export async function serveView(
       (error: unknown): Answer => {
         const { code, message } = toWireError(error);
         response.statusCode = STATUS_CODES[code] ?? 409;
-        return { type: "text/plain; charset=utf-8", body: message };
+        return { type: "text/plain; charset=utf-8", body: forShell(message) };
       },
     );
     response.writeHead(response.statusCode, { ...HEADERS, ...headers, "content-type": type }).end(body);

@@ -2,10 +2,23 @@
 import { complexPart, type Datatype, isBoolean } from "../../shared/hdf5/types/datatype.ts";
 import { elementAt, type Row, type Value, type Values } from "../../shared/hdf5/types/decode-values.ts";
 import { decodeNumbers } from "../../shared/hdf5/types/numbers.ts";
-import { toJson } from "../file-commands/text.ts";
-import type { ValueType } from "./messages.ts";
+import { timeOf, timeText } from "../../shared/hdf5/types/times.ts";
+import { elementWithDatesAsText, toJson } from "../file-commands/text.ts";
+import { isNumeric, type ValueType } from "./messages.ts";
+
+export const TEXT: ValueType = { class: "String", charSet: "UTF-8" };
+
+/** H5Web draws no table if one field is of another type. Such a field is shown as JSON. */
+function fitsCell(type: Datatype): boolean {
+  const shown = valueTypeOf(type);
+  return isNumeric(shown) || shown.class === "Complex" || shown.class === "String";
+}
 
 export function valueTypeOf(type: Datatype): ValueType {
+  const time = timeOf(type);
+  if (time?.kind === "m") return valueTypeOf(time.count);
+  // H5Web makes a table's cells as wide as the length asks.
+  if (time) return { class: "String", charSet: "ASCII", length: timeText(time, 0n).length };
   const part = complexPart(type);
   if (part) return { class: "Complex", realType: valueTypeOf(part), imagType: valueTypeOf(part) };
   if ("bigEndian" in type) {
@@ -34,7 +47,10 @@ export function valueTypeOf(type: Datatype): ValueType {
     case "compound":
       return {
         class: "Compound",
-        fields: type.members.map((member) => [member.name, valueTypeOf(member.type)]),
+        fields: type.members.map((member) => [
+          member.name,
+          fitsCell(member.type) ? valueTypeOf(member.type) : TEXT,
+        ]),
       };
     case "array":
       return { class: "Array", base: valueTypeOf(type.base), dims: [...type.shape] };
@@ -58,8 +74,14 @@ export function plainElements(type: Datatype, values: Values): unknown[] {
 
 export function plainElement(type: Datatype, value: Value): unknown {
   if (complexPart(type)) return Array.from(value as Float64Array);
-  if (type.class === "compound")
-    return type.members.map((member) => plainElement(member.type, (value as Row)[member.name]));
+  const time = timeOf(type);
+  if (time?.kind === "M") return timeText(time, value);
+  if (type.class === "compound") {
+    return type.members.map(({ name, type: field }) => {
+      const cell = (value as Row)[name];
+      return fitsCell(field) ? plainElement(field, cell) : toJson(elementWithDatesAsText(field, cell));
+    });
+  }
   if (type.class === "array" || type.class === "vlen") return plainElements(type.base, value as Values);
   if (type.class === "reference") return toJson(value);
   if (typeof value !== "bigint") return value;

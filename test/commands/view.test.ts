@@ -147,11 +147,12 @@ test("types and values come in H5Web's forms", async () => {
     pair: { array: "int8", shape: [2] },
     name: "string",
     on: "bool",
+    day: "datetime64[D]",
   };
   const path = await makeFile(workspace()("run.h5"), {
     table: {
       dtype: { fields },
-      data: [{ id: 2n ** 63n, z: [NaN, 2], pair: [3, 4], name: 'a\n{"$b', on: true }],
+      data: [{ id: 2n ** 63n, z: [NaN, 2], pair: [3, 4], name: 'a\n{"$b', on: true, day: "2024-05-06" }],
     },
     big: {
       dtype: ">i2",
@@ -168,10 +169,20 @@ test("types and values come in H5Web's forms", async () => {
       },
     },
     state: { dtype: { enum: { off: 0, on: 5 }, base: "int64" }, data: [5, 0] },
-    flags: { data: [true, false] },
+    flags: { data: [true, false], attrs: { _FillValue: [-9] } },
+    times: { dtype: "datetime64[ns]", data: ["2024-05-06T07:08:09.000000001", "NaT"] },
+    waits: { dtype: "timedelta64[s]", data: [90n] },
   });
   const { values, describe, ask } = await viewing(path);
-  expect(await values("table", { first: 1 })).toEqual([[2n ** 63n, [NaN, 2], [3, 4], 'a\n{"$b', true]]);
+  expect(await values("table", { first: 1 })).toEqual([
+    [2n ** 63n, [NaN, 2], "[3, 4]", 'a\n{"$b', true, "2024-05-06"],
+  ]);
+  expect((await describe("table")).type.fields.map(([, type]) => type.class).join()).toBe(
+    "Integer,Complex,String,String,Boolean,String",
+  );
+  expect(await values("times", { first: 2 })).toEqual(["2024-05-06T07:08:09.000000001", "NaT"]);
+  expect([(await describe("waits")).type.class, await values("waits", 0)]).toEqual(["Integer", [90n]]);
+  expect((await describe("flags")).attributes).toMatchObject([{ shape: [], value: -9 }]);
   expect(await values("big", 1, { first: 2 })).toEqual([3, -4]);
   expect(await values("state", { first: 2 })).toEqual([5, 0]);
   expect(await values("flags", { first: 2 })).toEqual([1, 0]);
@@ -189,7 +200,7 @@ test("types and values come in H5Web's forms", async () => {
       "(too large to show)",
     ].map((value) => ({ value })),
   });
-  expect(await ask("paths")).toEqual(["/big", "/flags", "/state", "/table"]);
+  expect(await ask("paths")).toEqual(["/big", "/flags", "/state", "/table", "/times", "/waits"]);
 });
 
 test("a slice of a huge dataset is served, and too much is refused", async () => {
@@ -204,12 +215,25 @@ test("a slice of a huge dataset is served, and too much is refused", async () =>
   await (await file.createDataset("stack", stack)).write([49_999, 5, 1], [9]);
   await file.createDataset("long", { dtype: "float64", shape: [2e10], chunks: [4096] });
   await file.createDataset("wide", { dtype: "S100000", shape: [5000], chunks: [1] });
+  await file.createDataset("raw", { ...stack, compression: undefined });
+  await file.createDataset("tall", { dtype: "float64", shape: [4e6, 3000], chunks: null });
+  const sources = [{ file: ".", path: "/stack", shape: stack.shape }];
+  await file.createVirtualDataset("virtual", { dtype: "uint16", shape: stack.shape, sources });
   const group = await file.createGroup("many");
   await Promise.all(Array.from({ length: 1003 }, (_, i) => group.link(String(1000 + i), { soft: "/long" })));
   const { values, describe } = await viewing(path);
   expect(await values("stack", 49_999, 5, { first: 3 })).toEqual([0, 9, 0]);
   expect(await values("stack", { first: 50_000 }, 5, 1)).toMatch("cuts across 50,000 chunks");
   expect(await values("stack", { first: 50_000 }, 5, { first: 1024 })).toMatch("has 51,200,000 values");
+  expect(await values("virtual", 49_999, 5, { first: 3 })).toEqual([0, 9, 0]);
+  expect(await values("raw", { first: 2000 }, 5, 1)).toHaveLength(2000);
+  expect(await values("tall", 7, { first: 3000 })).toHaveLength(3000);
+  for (const view of [
+    ["virtual", { first: 50_000 }, 5, 1],
+    ["raw", { first: 20_000 }, { first: 1024 }, 1],
+    ["tall", { first: 4e6 }, 7],
+  ])
+    expect(await values(...view), view[0]).toMatch("would take too long to read");
   expect(await values("long", { first: 2e10 })).toMatch("at most 5,000,000 can be shown");
   expect(await values("wide", { first: 5000 })).toMatch(/at most 256.* can be shown/);
   const { members, omitted } = await describe("many");

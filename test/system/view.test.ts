@@ -1,5 +1,6 @@
 // The page of `h5coord view` in Chromium.
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { createServer, request } from "node:http";
 import { connect, createServer as createTcpServer } from "node:net";
 import { join } from "node:path";
@@ -215,6 +216,62 @@ test(
     expect(faults).toEqual([]);
   },
 );
+
+test("tables and curves are exported as text, and a plot hides no rows for good", LONG, async () => {
+  const path = join(scratchFolder(), "run.h5");
+  const file = await writing(path);
+  await file.createDataset("table", {
+    dtype: {
+      fields: {
+        "=name, first": "string",
+        day: "datetime64[D]",
+        pair: { array: "int8", shape: [2] },
+        x: "float64",
+      },
+    },
+    data: [
+      { "=name, first": "=1+1", day: "2024-05-06", pair: [1, 2], x: -1.5 },
+      { "=name, first": 'a,"b"\nc', day: "NaT", pair: [3, 4], x: NaN },
+    ],
+  });
+  await file.createDataset("@curve", { data: [-1, 2] });
+  await file.link("lost", { file: "gone.h5", path: "/x" });
+  const scan = await file.createGroup("scan", { attrs: { NX_class: "NXdata", signal: "y", axes: "x" } });
+  await scan.createDataset("y", { data: [1, 2, 3, 4], maxShape: [null] });
+  await scan.createDataset("x", { data: [1, 2] });
+  const { page, faults, item, shows, hasRows } = await visit((await startView([`${path}:/table`])).url);
+  const exported = async () => {
+    await page.getByRole("button", { name: "Export" }).click();
+    const [download] = await Promise.all([
+      page.waitForEvent("download"),
+      page.getByText("Export to CSV").click(),
+    ]);
+    return readFileSync(await download.path(), "utf8");
+  };
+  await page.setViewportSize({ width: 1600, height: 400 });
+  await shows("2024-05-06");
+  expect(await exported()).toBe(
+    `"'=name, first",day,pair,x\n'=1+1,2024-05-06,"[1, 2]",-1.5\n"a,""b""\nc",NaT,"[3, 4]",NaN\n`,
+  );
+  await item("/@curve").click();
+  await page.locator("canvas").waitFor();
+  expect(await exported()).toBe("x,'@curve\n0,-1\n1,2");
+  await item("/lost").click();
+  await shows("This link to /x in gone.h5 cannot be followed");
+  await item("/scan").click();
+  await hasRows(4);
+
+  const searches = [];
+  await page.route("**/paths", (route) => void searches.push(route));
+  await page.getByRole("tab", { name: "Search" }).click();
+  await page.getByLabel("Path to search").fill("curve");
+  await (await scan.dataset("y")).append([5]);
+  await hasRows(5);
+  expect(searches).toHaveLength(1);
+  await searches[0].continue();
+  await shows("/@curve");
+  expect(faults).toEqual([]);
+});
 
 test(
   "it works behind a proxy like JupyterHub's, which keeps the Host and cuts off its prefix",

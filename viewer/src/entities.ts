@@ -53,8 +53,12 @@ export class Entities {
 
   get(path: string): Entity {
     const description = this.descriptions.get(path);
-    if (description.kind === "unresolved") throw new Error(description.problem);
-    return this.entity(path, description.kind);
+    if (description.kind !== "unresolved") return this.entity(path, description.kind);
+    const link = path === "/" ? undefined : this.linkTo(path);
+    const target = link?.file === undefined ? link?.path : `${link.path} in ${link.file}`;
+    throw new Error(
+      link ? `This link to ${target} cannot be followed. ${description.problem}` : description.problem,
+    );
   }
 
   attributeValues(path: string): Record<string, unknown> {
@@ -86,7 +90,7 @@ export class Entities {
     if (kind === "unresolved") return { name, path, kind, attributes: [] } as Entity;
     const getters: Record<string, () => unknown> = {
       attributes: () => this.described(path, kind).attributes.map(attributeOf),
-      link: () => this.linkTo(path, name),
+      link: () => this.linkTo(path),
     };
     const type = steady(dtypeOf);
     if (kind === "group") getters.children = () => this.children(path);
@@ -106,8 +110,9 @@ export class Entities {
     return entity;
   }
 
-  private linkTo(path: string, name: string): Member["link"] {
-    const parent = path.slice(0, -name.length - 1) || "/";
+  private linkTo(path: string): Member["link"] {
+    const cut = path.lastIndexOf("/");
+    const [parent, name] = [path.slice(0, cut) || "/", path.slice(cut + 1)];
     return this.described(parent, "group").members.find((member) => member.name === name)?.link;
   }
 

@@ -1,9 +1,17 @@
 // Gives H5Web the file, and keeps what it shows up to date.
 import type { DataContextValue, Entity, ValuesStoreParams } from "@h5web/app";
-import { excessOf, type FileState, lengthsOf, type ValuesRequest } from "../../cli/view/messages.ts";
+import {
+  type DatasetDescription,
+  excessOf,
+  type FileState,
+  isNumeric,
+  lengthsOf,
+  type ValuesRequest,
+} from "../../cli/view/messages.ts";
+import { tableCsv, withLabelsAsText } from "./csv.ts";
 import { Descriptions } from "./descriptions.ts";
 import { Entities } from "./entities.ts";
-import { ask } from "./requests.ts";
+import { ask, fetchValues } from "./requests.ts";
 import { Values } from "./values.ts";
 
 /** H5Web's selections have an index or a colon for each axis. The lengths are those that it is about to draw. */
@@ -63,6 +71,13 @@ export class LiveFile {
     if (hasChanged || this.hasForgotten || before.isOpenForWriting !== this.state.isOpenForWriting)
       await renderAgain();
     if (await this.values.refresh()) await renderAgain();
+  }
+
+  async csvOf(params: ValuesStoreParams, builtIn: () => string): Promise<string> {
+    const [, wanted] = requestFor(params);
+    const { type } = this.descriptions.get(wanted.path) as DatasetDescription;
+    if (isNumeric(type)) return withLabelsAsText(builtIn());
+    return tableCsv(type, wanted.part, (await fetchValues(wanted)).elements);
   }
 
   private obstacleTo(params: ValuesStoreParams): string | undefined {

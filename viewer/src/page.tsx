@@ -5,6 +5,7 @@ import {
   type DataProviderApi,
   enableBigIntSerialization,
   useDataContext,
+  type ValuesStoreParams,
 } from "@h5web/app";
 import { memo, type ReactNode, startTransition, useEffect, useState } from "react";
 import { createRoot } from "react-dom/client";
@@ -17,17 +18,25 @@ import { Strip } from "./strip.tsx";
 
 const PAUSE_MS = 200;
 
-/** `LiveFile` answers in its place, but for the search and the exports. */
-function providerApi(filepath: string): DataProviderApi {
+/** `LiveFile` answers in its place, but for the search. */
+function providerApi(file: LiveFile): DataProviderApi {
   const unused = (): Promise<never> => new Promise(() => {});
+  let paths: Promise<string[]> | undefined;
   return {
-    filepath,
+    filepath: file.state.path,
     getEntity: unused,
     getValue: unused,
     getAttrValues: unused,
-    getSearchablePaths: () => ask<string[]>("paths"),
-    getExportURL: (_format, _dataset, _selection, exporter) =>
-      exporter && (async () => new Blob([exporter()])),
+    // H5Web asks again at each change of the file until it has them, and each request walks the whole file.
+    getSearchablePaths: () => (paths ??= ask<string[]>("paths").finally(() => (paths = undefined))),
+    getExportURL: (format, dataset, selection, builtIn) =>
+      builtIn &&
+      (async () =>
+        new Blob([
+          format === "csv"
+            ? await file.csvOf({ dataset, selection } as ValuesStoreParams, builtIn)
+            : builtIn(),
+        ])),
   };
 }
 
@@ -59,7 +68,7 @@ function LiveViewer({
   file: LiveFile;
   onProblem: (problem?: string) => void;
 }): ReactNode {
-  const [api] = useState(() => providerApi(file.state.path));
+  const [api] = useState(() => providerApi(file));
   const [drawn, setDrawn] = useState({ revision: 0, done() {} });
   useEffect(() => drawn.done(), [drawn]);
   useEffect(() => {
