@@ -20,6 +20,7 @@ const CLOCK_STEP_MS = 2000;
 /** Beyond so many linked files, looking at each costs more than reading again. */
 const MAX_WATCHED_FILES = 256;
 const PATIENCE_MS = 5000;
+const MISSING = "missing";
 
 /** None for a plain file. A renamed set may have each subfile under either name. */
 function subfilesOf(env: ClientEnvironment, path: string): Promise<string[]> {
@@ -81,6 +82,7 @@ export class ViewedFile {
     const now = String(Date.now());
     const isOpenForWriting = isRemote || (await this.isOwned(path));
     const own = isRemote ? now : await this.stampOf(path);
+    if (own === MISSING) throw new H5CoordError("NOT_FOUND", `${path} has been moved or deleted.`);
     const parts = [own];
     if (isOpenForWriting || own !== this.lastReadable) {
       const wait = { timeoutMs: PATIENCE_MS };
@@ -113,7 +115,7 @@ export class ViewedFile {
 
   private async stampOf(path: string): Promise<string> {
     const found = await this.env.disk.status(path);
-    if (!found) return "missing";
+    if (!found) return MISSING;
     const { inode, size, changedAt } = found;
     return [inode, size, changedAt, Date.now() - changedAt < CLOCK_STEP_MS].join();
   }

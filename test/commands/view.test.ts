@@ -300,7 +300,7 @@ test.each([undefined, { count: 2, size: 4096 }])(
   },
 );
 
-test("watching a file at rest needs no lock", async () => {
+test("watching a file at rest needs no lock, and tells when it is gone", async () => {
   const path = await makeFile(workspace()("run.h5"), { rows: ROWS });
   const { ask, call } = await viewing(path);
   const stockWriter = openSync(path, "r");
@@ -310,4 +310,6 @@ test("watching a file at rest needs no lock", async () => {
   await ask("state");
   expect(flock(stockWriter, "exclusive")).toBe(true);
   expect((await call("state")).status).toBe(200);
+  renameSync(path, `${path}.old`);
+  await expect(ask("state")).rejects.toThrow("has been moved or deleted");
 });

@@ -161,6 +161,22 @@ test("an image stack follows its last frame until the user picks one", LONG, asy
   await page.getByLabel("Dimension as x axis").getByRole("radio", { name: "D1" }).click();
   await append(4);
   await expect.poll(() => pointAt(0.51, 0.01), SLOW).toMatch("x=6, y=15 415 ");
+
+  // Over a slow line, the next frame is nearly always on its way when the user takes hold of the slider.
+  let hold;
+  const held = new Promise((resolve) => (hold = resolve));
+  await page.route("**/values", (route) =>
+    route.request().postDataJSON().part[0] === 5 ? hold(route) : route.continue(),
+  );
+  await append(5);
+  const nextFrame = await held;
+  await slider.hover();
+  await page.mouse.down();
+  await nextFrame.continue();
+  await page.mouse.move((await slider.boundingBox()).x, 570, { steps: 3 });
+  await page.mouse.up();
+  await hasRows(6);
+  await expect.poll(() => pointAt(0.51, 0.01), SLOW).toMatch("x=6, y=15 15 ");
   expect(faults).toEqual([]);
 });
 

@@ -44,17 +44,19 @@ export function DimensionMapper(props: ComponentProps<typeof Controls>): ReactNo
   }
 
   // A slider takes its place only when it is made. Making it anew under the pointer would lose the click.
-  if (controls.shown !== String(mapping) && !controls.isPressed) {
-    controls.shown = String(mapping);
-    controls.key++;
-  }
+  const isStale = controls.shown !== String(mapping) && !controls.isPressed;
+  const key = controls.key + Number(isStale);
+  // Only a render that reaches the screen counts. One that waits for the next frame may be overtaken by a press.
+  useLayoutEffect(() => {
+    if (isStale) Object.assign(controls, { key, shown: String(mapping) });
+  });
   const growing = axis >= 0 ? axis : grows.indexOf(true);
   return (
     <>
       {!dims.includes(0) && (
         <Controls
           {...props}
-          key={controls.key}
+          key={key}
           onChange={onUserChange}
           onFocusCapture={stopFollowing}
           onPointerDownCapture={(event) => {
