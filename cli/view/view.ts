@@ -5,6 +5,7 @@ import { createRequire } from "node:module";
 import { hostname } from "node:os";
 import { dirname, join } from "node:path";
 import { H5CoordError } from "../../shared/errors.ts";
+import { parsePath } from "../../shared/hdf5/objects/paths.ts";
 import { interruptible } from "../file-commands/interrupt.ts";
 import { parseLocation } from "../file-commands/location.ts";
 import { print } from "../file-commands/output.ts";
@@ -32,9 +33,11 @@ function loadPage(): Map<string, Answer> {
 
 export async function view(location: string, options: ViewOptions): Promise<void> {
   const { file, path } = await parseLocation(location);
+  // The page's tree knows each object by one spelling of its path.
+  const plain = path && `/${parsePath(path).names.join("/")}`;
+  const place = plain === undefined ? "" : `#${new URLSearchParams({ path: plain }).toString()}`;
   const server = await serveView(file, loadPage(), options);
   const { port, token, proxy } = server;
-  const place = path === undefined ? "" : `#${new URLSearchParams({ path }).toString()}`;
   await interruptible(async (signal) => {
     const stopped = once(signal, "abort");
     await print([`${proxy?.href ?? `http://127.0.0.1:${port}/`}${token}/${place}\n`]);

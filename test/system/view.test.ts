@@ -310,8 +310,9 @@ test(
     // Chromium takes any name under .localhost for this host.
     const prefix = `http://hub.localhost:${await listening(hub)}/user/ada/`;
     const env = { JUPYTERHUB_SERVICE_PREFIX: "/user/ada/", JUPYTERHUB_PUBLIC_URL: prefix };
-    const { url } = await startView([`${path}:/log`], { env });
+    const { url } = await startView([`${path}:/log/`], { env });
     expect(url).toMatch(`${prefix}proxy/`);
+    expect(url).toMatch(/#path=%2Flog$/);
     const { faults, shows } = await visit(url);
     for (const line of ["first line", "second line"]) {
       await log.append([line]);
