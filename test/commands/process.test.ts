@@ -11,6 +11,7 @@ test("every command has help", async () => {
   const names = program.commands.map((command) => command.name());
   expect(names).toEqual([
     "ls",
+    "view",
     "cp",
     "merge",
     "concat",
