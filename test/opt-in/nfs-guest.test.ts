@@ -10,9 +10,11 @@ const SLOWNESS = 10;
 
 function makeNfsCluster(count, options) {
   // The mount is made in the server's network, so a host that is cut off from the others still has the folder.
+  // Mounts of one address are one client to the server, which would not recall a delegation from one for another.
+  const address = "127.0.0.$(tr -dc 0-9 </proc/sys/kernel/hostname)";
   const mount = (folder) => {
     execFileSync("exportfs", ["-o", "rw,sync,no_subtree_check,no_root_squash", `127.0.0.1:${folder}`]);
-    return `nsenter --net=/run/server-network mount -t nfs -o nosharecache,${options} 127.0.0.1:${folder} ${folder}`;
+    return `nsenter --net=/run/server-network mount -t nfs -o nosharecache,${options} ${address}:${folder} ${folder}`;
   };
   return makeCluster(count, { mount });
 }
