@@ -2,7 +2,7 @@
 # The package has no Node of its own, and runs that of conda-forge's nodejs.
 package:
   name: h5coord
-  version: 0.1.0
+  version: 0.2.0
 
 source:
   path: ..

@@ -29,7 +29,7 @@ from ._references import Reference, RegionReference, check_ref_dtype, ref_dtype,
 from ._spaces import Space, space
 from ._virtual_source import VirtualSource
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "UNLIMITED",
