@@ -8,7 +8,7 @@ export async function checkNetcdf(ctx: Context, into: { faults: string[]; notes:
   const faults = catalog.faults();
   for (const fault of faults) into.faults.push(fault);
   if (faults.length > 0)
-    into.notes.push('A copy of the whole file by "h5coord cp" gets new netCDF dimension ids.');
+    into.notes.push('If only ids are wrong, copy the whole file with "h5coord cp", which gives it new ones.');
   const [sorted] = catalog.sortedGroups;
   if (sorted !== undefined) {
     into.notes.push(
