@@ -29,8 +29,8 @@ export interface Space {
 
 type Envelope = Omit<SpaceCalls["space.delete"]["request"], "space">;
 
-/** Failures that leave open what became of a change that was sent. */
-const INCONCLUSIVE = ["TIMEOUT", "ABORTED", "CLOSED", "UNREACHABLE", "NOT_ACTIVE", "UNAUTHORIZED"] as const;
+/** A request that fails so has not been judged, so an earlier one may have taken effect. */
+const INCONCLUSIVE = ["CLOSED", "UNREACHABLE", "NOT_ACTIVE", "UNAUTHORIZED"] as const;
 
 /** One client's spaces. It numbers their changes, so that each takes effect once. */
 export class SpaceClient {
@@ -97,6 +97,8 @@ export class SpaceClient {
     const sequence = ++this.lastSequence;
     /** The registration under which it may have taken effect. */
     let sentUnder: number | undefined;
+    /** Any other failure, such as that of connecting again, says nothing about the change. */
+    let refusal: unknown;
     const attempt = async (): Promise<number | typeof AGAIN> => {
       const isFirst = sentUnder === undefined;
       if (isFirst && this.registration === undefined) {
@@ -104,7 +106,10 @@ export class SpaceClient {
         return AGAIN;
       }
       const registration = (sentUnder ??= this.registration!);
-      const reply = await send({ registration, sequence, floor: this.floor });
+      const reply = await send({ registration, sequence, floor: this.floor }).catch((error: unknown) => {
+        if (!hasCode(error, ...INCONCLUSIVE)) refusal = error;
+        throw error;
+      });
       if ("start" in reply) return reply.start;
       if (this.registration === registration) this.registration = undefined;
       if (!isFirst)
@@ -116,7 +121,7 @@ export class SpaceClient {
     try {
       return await this.requester.persist(what, options, attempt);
     } catch (error) {
-      if (sentUnder === undefined || !hasCode(error, ...INCONCLUSIVE)) throw error;
+      if (sentUnder === undefined || error === refusal || hasCode(error, "OUTCOME_UNKNOWN")) throw error;
       throw unknownOutcome(what, messageOf(error), error);
     } finally {
       this.unsettled.delete(sequence);

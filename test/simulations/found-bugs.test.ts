@@ -4,7 +4,7 @@ import { H5CoordError } from "../../shared/errors.ts";
 import { StorageTrace } from "../../shared/storage/trace.ts";
 import { superviseServe } from "../../simulations/coordinators.ts";
 import { useLibhdf5 } from "../../simulations/hdf5/libhdf5.ts";
-import { deploy, open } from "../../simulations/index.ts";
+import { connect, deploy, open } from "../../simulations/index.ts";
 import { SimDisk } from "../../simulations/world/disk.ts";
 import { SimFile } from "../../simulations/world/file.ts";
 import { Inode, SECTOR } from "../../simulations/world/inode.ts";
@@ -276,4 +276,28 @@ test("whichever sync of a last close fails, the finished file outlasts a power c
     });
   }
   expect(step).toBeGreaterThan(2);
+});
+
+test("an allocation that was sent is in doubt, also where the next coordinator cannot start", async () => {
+  const call = Reflect.get(SimDisk.prototype, "call");
+  let isBroken = false;
+  const spy = vi.spyOn(SimDisk.prototype, "call").mockImplementation(function (...args) {
+    if (isBroken && this.process.name === "coordinator") this.failingCalls = 1;
+    return call.apply(this, args);
+  });
+  onTestFinished(() => spy.mockRestore());
+  await passes(async (world) => {
+    const allocate = async (process) => {
+      await using client = await connect(process, "local");
+      const space = await client.space("ids");
+      await space.allocate(1);
+      const outcome = outcomeOf(space.allocate(1));
+      await world.sleep(0.001);
+      isBroken = true;
+      for (const each of world.processes) if (each.name === "coordinator") each.kill();
+      expect(await outcome).toBe("OUTCOME_UNKNOWN");
+      isBroken = false;
+    };
+    await world.run("client", allocate, deploy(world, "local"));
+  });
 });

@@ -96,8 +96,9 @@ class Space:
                 answer = conversation.ask(
                     kind, space=self._number, registration=registration, sequence=1, floor=1, **fields
                 )
-            except OSError as error:
-                if code_of(error) not in ("UNREACHABLE", "NOT_ACTIVE", "UNAUTHORIZED"):
+            except Exception as error:
+                # With no link, it is connecting again that has failed, which says nothing about the change.
+                if conversation.link and code_of(error) not in ("NOT_ACTIVE", "UNAUTHORIZED"):
                     raise
                 raise failure("OUTCOME_UNKNOWN", f"{unknown} ({error})") from error
             finally:

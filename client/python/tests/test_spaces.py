@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 import h5coord
+from h5coord._errors import failure
 from h5coord._link import Link, Lost
+from h5coord._route import Dialer
 
 
 def test_threads_and_copies_get_each_number_once_across_a_restart(serve):
@@ -32,6 +34,27 @@ def test_a_lost_answer_allocates_once(serve, monkeypatch):
 
     monkeypatch.setattr(Link, "request", losing)
     assert (ids.allocate(5), ids.allocate(), losses) == (0, 5, [])
+
+
+def test_a_lost_answer_is_in_doubt_whatever_stops_the_next_connection(serve, monkeypatch):
+    ids = h5coord.space("ids", **serve().options)
+    request = Link.request
+
+    def failing(dialer, route):
+        raise failure("IO_ERROR", "The coordinator cannot open its lock")
+
+    def losing(link, message):
+        answer = request(link, message)
+        if message["type"] != "space.allocate":
+            return answer
+        monkeypatch.setattr(Dialer, "connect", failing)
+        raise Lost
+
+    monkeypatch.setattr(Link, "request", losing)
+    with pytest.raises(OSError, match="cannot open its lock") as caught:
+        ids.allocate(5)
+    monkeypatch.undo()
+    assert (caught.value.code, ids.get_eoa()) == ("OUTCOME_UNKNOWN", 5)
 
 
 def test_freeing_settings_and_refusals():
