@@ -42,6 +42,7 @@ export class Batch {
   private mayNarrow = true;
   /** One for each coordinator that it has been tried on. */
   private readonly caches = new Set<Cache>();
+  private lastSession?: Session;
 
   constructor(dependencies: BatchDependencies, jobs: Job[], writable: boolean, more?: () => Job | undefined) {
     this.dependencies = dependencies;
@@ -78,9 +79,12 @@ export class Batch {
     if (first.givenUp) return true;
     // A reader's cache also changes whenever the file's writers come and go.
     if (membership.writable && this.caches.add(session.cache).size > LIMITS.coordinatorsPerCall) {
-      for (const job of this.jobs) job.fail(membership.keepsEnding());
+      // A full disk that fails others' commits also makes the coordinator load the file again.
+      const cause = this.lastSession?.fault ?? membership.keepsEnding();
+      for (const job of this.jobs) job.fail(cause);
       return true;
     }
+    this.lastSession = session;
     const attempt = new Attempt({ membership, io, checkpoint }, session, this.writable);
     first.onGiveUp = () => {
       attempt.stop();
