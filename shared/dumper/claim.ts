@@ -1,5 +1,4 @@
 // How a dumper comes to hold a file: it finds the file's journal, or else makes the file ready for a new one.
-import { isDeepStrictEqual } from "node:util";
 import { wayOfOpener } from "../data-way.ts";
 import { withFile } from "../disk-io.ts";
 import { type DiskFile, sleep } from "../environment.ts";
@@ -106,9 +105,8 @@ export class Claim {
     return this.lease.lockFolder(async () => {
       const owner = (await this.readRecord().catch(ignore))?.owner;
       if (owner && !isSame(owner, adoption.owner)) throw this.ownedBy(owner);
-      // The record names our predecessor until its successor says otherwise. If that one stands still, our next claim can depose it.
-      const isPredecessor = owner?.kind === "local" && !isDeepStrictEqual(owner.process, env.processes.self);
-      if (isPredecessor && env.clock.now() - began > LOCK_PATIENCE_MS)
+      // The record names us or our predecessor until a successor says otherwise. If that one stands still, our next claim can depose it.
+      if (owner?.kind === "local" && env.clock.now() - began > LOCK_PATIENCE_MS)
         throw new H5CoordError(
           "OWNED_ELSEWHERE",
           `${path} is being taken over by another coordinator, which may be stopped`,
@@ -188,8 +186,8 @@ export class Claim {
     }
     const updated = { ...record, owner: adoption.owner, folderInode, host: this.lease.pin.host };
     if (JSON.stringify(record) !== JSON.stringify(updated)) {
-      this.lease.unannounced = updated;
-      await this.lease.announce(journal.sync);
+      this.lease.unannounced = { record: updated, journal };
+      await this.lease.announce();
     }
     if (journal.end === undefined) await this.lease.reportReady(held, record.creator);
     return held;

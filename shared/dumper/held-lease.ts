@@ -3,7 +3,7 @@ import { companionDisk } from "../companions.ts";
 import { type Environment, sleep } from "../environment.ts";
 import { H5CoordError, hasCode, toWireError } from "../errors.ts";
 import { mountOf } from "../hosts.ts";
-import type { Adoption, DumpCalls } from "../protocol/dumps.ts";
+import type { Adoption, DumpCalls, JournalFacts } from "../protocol/dumps.ts";
 import type { Requester, SendRequest } from "../protocol/requester.ts";
 import { ignore } from "../wait.ts";
 import type { FileFormat } from "./file-format.ts";
@@ -30,7 +30,7 @@ export class HeldLease {
   readonly folder: OwnerFolder;
   readonly pin: HostPin;
   /** The record of a journal that we have taken over, until the folder has it. */
-  unannounced?: OwnerRecord;
+  unannounced?: { record: OwnerRecord; journal: JournalFacts };
   private readonly connection: Requester;
   private readonly formats: readonly FileFormat[];
   /** What was in the way of the exclusive lock, if the last wait for that was given up. */
@@ -92,6 +92,8 @@ export class HeldLease {
     let reportAt = found ? began : began + FIRST_REPORT_MS;
     while (!(await attempt())) {
       if (clock.now() >= reportAt) {
+        // A stock reader may stay for hours, and nobody finds us until the record names us.
+        if (this.folder.term) await this.announce();
         // Finding a lock's holders is slow.
         if (!found || clock.now() - found.foundAt > DESCRIBE_EVERY_MS)
           found = { foundAt: clock.now(), text: await obstacle() };
@@ -108,11 +110,13 @@ export class HeldLease {
   }
 
   /** The record only helps others to find us, so a full disk must not keep the file shut. It is tried again later. */
-  async announce(sync: boolean): Promise<void> {
-    const { env, path, folder, unannounced: record } = this;
+  async announce(): Promise<void> {
+    const { env, path, folder, unannounced } = this;
     try {
-      if (!record || !(folder.term || (await folder.tryLock()))) return;
-      if ((await readOwnerRecord(env.disk, path))?.life === record.life) await folder.write(record, sync);
+      if (!unannounced || !(folder.term || (await folder.tryLock()))) return;
+      const { record, journal } = unannounced;
+      if ((await readOwnerRecord(env.disk, path))?.life === record.life)
+        await folder.write(record, journal.sync);
       this.unannounced = undefined;
     } catch (error) {
       if (!hasCode(error, "DISK_FULL", "IO_ERROR", "PERMISSION_DENIED", "NOT_FOUND")) throw error;

@@ -74,7 +74,7 @@ export async function serveFile(lease: HeldLease, held: HeldFile): Promise<void>
   const followPermissions = permissionFollower(env.disk, path, held.journal.inode, held.journal.life);
   for (;;) {
     held.share();
-    if (folder.term) await lease.announce(held.journal.sync);
+    if (folder.term) await lease.announce();
     await lease.unlockFolder();
     // A disk that fails, or a file that is gone, is reported by the task.
     const found = await env.disk.view(path).catch(() => undefined);

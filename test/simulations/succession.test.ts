@@ -69,6 +69,23 @@ function atDiskCall(host, pattern, strike) {
   onTestFinished(() => spy.mockRestore());
 }
 
+function failRecordWrites() {
+  const rename = Reflect.get(SimDisk.prototype, "rename");
+  const spy = vi.spyOn(SimDisk.prototype, "rename").mockImplementation(function (from, to) {
+    return to.endsWith("owner.json") ? Promise.reject(ioError("rename", to)) : rename.call(this, from, to);
+  });
+  onTestFinished(() => spy.mockRestore());
+  return spy;
+}
+
+const startStockReader = (world) =>
+  new Promise((isIn) =>
+    world.spawn("stock reader", { spared: true }, async ({ env, ended }) => {
+      isIn((await env.disk.open(PATH, "read")).tryLock("shared"));
+      await ended;
+    }),
+  );
+
 const readOn = (world, host) =>
   world.run(
     "reader",
@@ -208,11 +225,7 @@ test("the host that exports the disk goes on in a copy of another host's journal
 test("so does the host that the record still names, after a successor that could not change it", () =>
   passes(async (world) => {
     const [, second] = await startTasks(world, "lustre", 2);
-    const rename = Reflect.get(SimDisk.prototype, "rename");
-    const spy = vi.spyOn(SimDisk.prototype, "rename").mockImplementation(function (from, to) {
-      return to.endsWith("owner.json") ? Promise.reject(ioError("rename", to)) : rename.call(this, from, to);
-    });
-    onTestFinished(() => spy.mockRestore());
+    const spy = failRecordWrites();
     BLOWS.kill(world, "host-1");
     await second.append(3);
     expect(ownerOf(world)).toBe("host-1");
@@ -251,12 +264,7 @@ describe.each(["pause", "cutOff"])("a reader whose owner suffers a %s", (blow) =
     const [first] = await startTasks(world, "gpfs", 1);
     await first.flush();
     // A stock reader keeps the next row out of the file.
-    await new Promise((isIn) =>
-      world.spawn("stock reader", { spared: true }, async ({ env, ended }) => {
-        isIn((await env.disk.open(PATH, "read")).tryLock("shared"));
-        await ended;
-      }),
-    );
+    await startStockReader(world);
     await first.append(2);
     BLOWS[blow](world, "host-1", ms);
   };
@@ -313,4 +321,32 @@ test("a successor that is stopped before the record names it holds up no writer 
     await world.sleep(1000);
     expect(await timed(world, startTask(world, "host-1"))).toBeLessThan(15_000);
     expect(await reading).toEqual([1, 2]);
+  }));
+
+test("a successor that could not change the record does so while a stock reader holds up its dump", () =>
+  passes(async (world) => {
+    const [first, second] = await startTasks(world, "lustre", 2);
+    await first.flush();
+    await startStockReader(world);
+    const spy = failRecordWrites();
+    BLOWS.kill(world, "host-1");
+    await second.append(3);
+    expect(await outcomeOf(second.flush())).toBe("DUMP_BLOCKED");
+    expect(ownerOf(world)).toBe("host-1");
+    spy.mockRestore();
+    expect(await (await startTask(world, "host-3")).read()).toEqual([1, 2, 3]);
+    expect(ownerOf(world)).toBe("host-2");
+  }));
+
+test("the coordinator that the record still names takes the file back from a successor that is stopped", () =>
+  passes(async (world) => {
+    const [first, second] = await startTasks(world, "lustre", 2);
+    const spy = failRecordWrites();
+    BLOWS.pause(world, "host-1", 20_000);
+    await second.append(3);
+    await world.sleep(20_000);
+    BLOWS.pause(world, "host-2", 1e9);
+    spy.mockRestore();
+    await first.append(4);
+    expect(await first.read()).toEqual([1, 2, 3, 4]);
   }));
