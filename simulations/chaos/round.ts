@@ -29,8 +29,10 @@ const STUCK_MS = 60_000;
 const IDS_PER_WRITER = 2 ** 20;
 /** The share of all harm. */
 const WRITER_KILLS = 0.58;
+/** Killed writers of other hosts count as present for a while, so it opens the file as they did. */
 const REOPEN = `const { open } = await import("${pathToFileURL(join(checkout(), "dist/client/index.js")).href}");
-await (await open(process.argv[1], "r+", { timeoutMs: ${STUCK_MS} })).close();`;
+const [, path, durability] = process.argv;
+await (await open(path, "r+", { durability, timeoutMs: ${STUCK_MS} })).close();`;
 
 export function killsOf({ kills }: Tally): number {
   return kills.writer + kills.coordinator + kills.dumper;
@@ -93,6 +95,7 @@ export class Round implements Victims {
         "-e",
         REOPEN,
         job.path,
+        job.durability,
       ]);
       await this.until("the removal of the .coord folder", () => !existsSync(ownerFolder(job.path)));
       tally.changes += await judge(plan.python, job.path, this.claims);
