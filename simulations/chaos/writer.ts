@@ -9,7 +9,7 @@ export interface WriterJob {
   /** Numbers in a frame. The nth is the frame's id plus n. */
   width: number;
   compression: "gzip" | undefined;
-  durability: FileOptions["durability"];
+  durability: Required<FileOptions>["durability"];
 }
 
 const TASKS = 2;
