@@ -113,12 +113,15 @@ async function runLocal(process: SimProcess, home: string, build: string, ready:
     running.coordinator.accept(channel);
   });
   ready();
-  const signal = { hasCome: false };
-  process.onTerminate = () => (signal.hasCome = true);
-  while (idleMs < IDLE_MS && !signal.hasCome) {
-    await process.sleep(IDLE_CHECK_MS);
-    idleMs = running.coordinator.idle() ? idleMs + IDLE_CHECK_MS : 0;
-  }
+  await new Promise<void>((stop) => {
+    process.onTerminate = stop;
+    const watch = (): void => {
+      idleMs = running.coordinator.idle() ? idleMs + IDLE_CHECK_MS : 0;
+      if (idleMs >= IDLE_MS) stop();
+      else env.clock.after(IDLE_CHECK_MS, watch);
+    };
+    env.clock.after(IDLE_CHECK_MS, watch);
+  });
   stopListening();
   await running.stop({ graceful: true });
 }
