@@ -190,9 +190,15 @@ class FileJournal implements Journal {
         if (!(await isLost().catch(ignore))) throw error;
       }
     }
-    await signpost.restore();
-    await this.#writeAgain(sync);
-    return write();
+    try {
+      await signpost.restore();
+      await this.#writeAgain(sync);
+      await write();
+    } catch (error) {
+      // A successor that has finished the file has removed the folder too.
+      await this.confirm?.();
+      throw error;
+    }
   }
 
   /** The open file still has all that was written, also when it has lost its name. */

@@ -10,7 +10,7 @@ import { HeldLease } from "./held-lease.ts";
 import { restoreFolder } from "./restore-folder.ts";
 import { serveFile } from "./serve-file.ts";
 import { watchTerm } from "./succession.ts";
-import type { Term } from "./term.ts";
+import { Deposed, type Term } from "./term.ts";
 
 const PAUSE_MS = 50;
 
@@ -54,11 +54,16 @@ async function occupy(
       }
     } catch (cause) {
       if (isDeposed(cause) || !(cause instanceof H5CoordError) || cause.code === "INTERNAL") throw cause;
+      await folder.term?.confirmAfterFailure();
       error = toWireError(cause);
     } finally {
       await claim.close();
     }
     await call("resign", { path, error });
+  } catch (cause) {
+    // The journal reads the fence, so the coordinator must let go of it before the term is left.
+    if (cause instanceof Deposed) onDeposed();
+    throw cause;
   } finally {
     stopWatching();
     lent.restore = undefined;

@@ -98,6 +98,7 @@ export async function serveFile(lease: HeldLease, held: HeldFile): Promise<void>
     } catch (error) {
       if (!hasCode(error, "DISK_FULL", "IO_ERROR", "PERMISSION_DENIED", "OUT_OF_SPACE")) throw error;
       held.share();
+      await folder.term?.confirmAfterFailure();
       if (task !== "none") await lease.report(error);
       await sleep(env.clock, RETRY_MS);
     }

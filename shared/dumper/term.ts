@@ -10,6 +10,7 @@
 // 5. A successor goes on in a copy of the journal, unless no predecessor can be left. Late writes reach only the original,
 //    since an owner reads the fence between opening the journal and changing it.
 // 6. Whoever removes the folder or begins another open period first ends all terms, in the same way.
+// 7. An owner reads the fence before it reports a failure, since what it has found may be its successor's work.
 import { withFile } from "../disk-io.ts";
 import type { Disk } from "../environment.ts";
 import { H5CoordError, hasCode } from "../errors.ts";
@@ -110,6 +111,13 @@ export class Term {
   /** Rule 3. Fails unless the term was still this owner's when it was called. */
   async confirm(): Promise<void> {
     if ((await this.fence.read(this.number)).isOver) throw new Deposed(this.folder);
+  }
+
+  /** Rule 7. A fence that cannot be read leaves the failure as it is. */
+  async confirmAfterFailure(): Promise<void> {
+    await this.confirm().catch((error: unknown) => {
+      if (error instanceof Deposed) throw error;
+    });
   }
 
   draftOf(path: string): string {

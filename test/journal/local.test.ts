@@ -1,7 +1,8 @@
-import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { nodeEnvironment } from "../../client/session/node-environment.ts";
 import { folderJournals } from "../../coordinator/journal/local.ts";
+import { Term } from "../../shared/dumper/term.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { bytes, journalContract, readBack } from "./contract.ts";
@@ -68,4 +69,21 @@ test("damage in the middle is reported with its place, and the file is left alon
     message: expect.stringContaining(`${folder}/j is damaged at byte ${position}`),
   });
   expect(damaged.equals(readFileSync(`${folder}/j`))).toBe(true);
+});
+
+test.each([
+  ["a successor", true, "CONNECTION_LOST"],
+  ["a user", false, "FILE_CHANGED"],
+])("a folder that %s has removed, and that cannot be put back, fails the append", async (_, isOver, code) => {
+  const folder = scratchFolder();
+  const term = await Term.prepare(env.disk, folder, "0".repeat(32), "create");
+  await term.beginFirst();
+  const restore = () => Promise.reject(new H5CoordError("FILE_CHANGED", "removed"));
+  const store = folderJournals(env, folder, { path: `${folder}/owner.json`, restore, term });
+  const journal = await store.create("j", bytes("a"), true);
+  if (isOver) await term.endAll();
+  rmSync(folder, { recursive: true });
+  await expect(journal.append(bytes("b"), true)).rejects.toMatchObject({ code });
+  await journal.close();
+  await term.close();
 });

@@ -1,6 +1,7 @@
 // A file passes from host to host, with no set-up. The times are virtual.
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { recoverFile } from "../../client/blocks/recover.ts";
+import { Fence } from "../../shared/dumper/fence.ts";
 import { hdf5Format } from "../../shared/hdf5/structures/superblock.ts";
 import { BLOWS, deployOnHosts, FILE_SYSTEMS } from "../../simulations/hosts/succession.ts";
 import { open } from "../../simulations/index.ts";
@@ -78,11 +79,21 @@ function failRecordWrites() {
   return spy;
 }
 
+/** As a file system does with those of a host that it has not heard for long. */
+function takeLocks({ files }, host) {
+  for (const path of [PATH, ...files.list(FOLDER).map((name) => `${FOLDER}/${name}`)]) {
+    const { locks, recordLocks } = files.find(path);
+    for (const held of [locks, recordLocks])
+      for (const holder of held.keys()) if (holder.host === host) held.delete(holder);
+  }
+}
+
 const startStockReader = (world) =>
   new Promise((isIn) =>
-    world.spawn("stock reader", { spared: true }, async ({ env, ended }) => {
-      isIn((await env.disk.open(PATH, "read")).tryLock("shared"));
-      await ended;
+    world.spawn("stock reader", { spared: true }, async (process) => {
+      (await process.env.disk.open(PATH, "read")).tryLock("shared");
+      isIn(process);
+      await process.ended;
     }),
   );
 
@@ -145,6 +156,41 @@ describe.each(Object.keys(FILE_SYSTEMS))("on %s", (fileSystem) => {
       await expectFinished(world, [1, 2, 3, 4, 5, 6]);
     }));
 });
+
+test.each([
+  ["a changed file", 0],
+  ["a disk that refuses it", 1],
+])("an owner that wakes after the last close does not report %s, and its task goes on", (_, failingCalls) =>
+  passes(async (world) => {
+    const [first, second] = await startTasks(world, "lustre", 2);
+    await first.flush();
+    const reader = await startStockReader(world);
+    await first.append(3);
+    // The reader keeps the dump waiting until the flush has arrived.
+    const flushing = outcomeOf(first.flush());
+    await world.sleep(100);
+    reader.kill();
+    const owner = await new Promise((isReading) => atDiskCall("host-1", /^read .*run\.h5 at/, isReading));
+    BLOWS.pause(world, "host-1", 60_000);
+    takeLocks(world, "host-1");
+    await second.append(4);
+    await second.close();
+    expect(world.files.list("/data")).toEqual(["run.h5"]);
+    // So that it looks at the data file first.
+    const read = Reflect.get(Fence.prototype, "read");
+    const look = vi.spyOn(Fence.prototype, "read").mockImplementation(async function (term) {
+      await owner.sleep(50);
+      return read.call(this, term);
+    });
+    onTestFinished(() => look.mockRestore());
+    owner.disk.failingCalls = failingCalls;
+    expect(await flushing).toBe("done");
+    look.mockRestore();
+    await first.append(5);
+    await first.close();
+    await expectFinished(world, [1, 2, 3, 4, 5]);
+  }),
+);
 
 test("a guest that is cut off leaves the file to an owner that hears others", () =>
   passes(async (world) => {
