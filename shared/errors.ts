@@ -19,7 +19,7 @@ export const ERROR_CODES = {
   DISK_FULL: "There is no room on the disk, or in the quota.",
   IO_ERROR: "The operating system reported an I/O error.",
   FILE_IN_USE: "Others have the file open in a way that excludes this call.",
-  FILE_CHANGED: "The file was truncated, replaced or edited outside h5coord while it had a journal.",
+  FILE_CHANGED: "The open or crashed file was replaced, or was truncated or edited outside h5coord.",
   NEEDS_RECOVERY: "The file was being written, and its journal is not to be found.",
   OWNED_ELSEWHERE: "Another coordinator owns the file.",
   PATH_MISMATCH: "The coordinator finds another folder or file at that path than the client does.",
