@@ -112,7 +112,7 @@ test("a table's first row of dates is not taken for a header, and an empty cell 
   await append("days", "day\n2024-05-18\n");
   await append("log", "2024-05-17 09:30:00,up\n,down\n");
   await append("log", "note,at\nup,2024-05-18T02:00+02:00\n");
-  await expect(append("days", "17/05/2024\n18/05/2024\n")).rejects.toThrow(/Line 2.*"2024-05-17"/);
+  await expect(append("days", "17/05/2024\n18/05/2024\n")).rejects.toThrow(/Line 1.*"2024-05-17"/);
   const code = 'f = h5py.File("a.h5")\nprint(*f["days"][:], *f["log"]["at"])';
   expect(await python(hdf5New, at, code)).toBe(
     "2024-05-17 NaT 2024-05-18 2024-05-17T09:30:00 NaT 2024-05-18T00:00:00\n",
