@@ -27,16 +27,9 @@ test("a short chaos run, on each kind of coordinator, loses nothing", { timeout:
 });
 
 test("so does one on several hosts", { timeout: 600_000 }, async () => {
-  const args = [
-    "--hosts",
-    "2",
-    "--kills",
-    "12",
-    "--python",
-    hdf5New.python,
-    "--writer-python",
-    hdf5New.python,
-  ];
+  // The first blow of this seed kills the owner's coordinator.
+  const pythons = ["--python", hdf5New.python, "--writer-python", hdf5New.python];
+  const args = ["--hosts", "2", "--kills", "12", "--seed", "2", ...pythons];
   const { status, stdout, stderr } = await startNode([chaos, ...args]).exited;
   expect({ status, stderr }).toEqual({ status: 0, stderr: "" });
   expect(stdout).toMatch(/\(2 hosts\) is sound.*[1-9]\d* of coordinators/s);
