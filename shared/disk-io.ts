@@ -33,7 +33,9 @@ export async function writeFully(
   buffers: readonly Uint8Array[],
   position: number,
 ): Promise<void> {
-  await transfer(buffers, (rest, done) => file.write(rest, position + done));
+  const written = await transfer(buffers, (rest, done) => file.write(rest, position + done));
+  if (written < buffers.reduce((sum, { length }) => sum + length, 0))
+    throw new H5CoordError("IO_ERROR", `The disk took no more bytes at ${position + written}`);
 }
 
 export async function withFile<T>(

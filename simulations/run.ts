@@ -1,3 +1,5 @@
+import "../shared/node/no-maglev.ts";
+
 import { checkSettings } from "../shared/options.ts";
 import { launcherFor } from "./coordinators.ts";
 import { traceMessages } from "./report/messages.ts";

@@ -30,6 +30,8 @@ export class DumpPlan {
   /** Where the bytes go that snapshots show and the writes would destroy. */
   private readonly saved = new RedirectMap();
   private saves: Redirect[] = [];
+  /** How many of the writes and of the saves the dumper has fetched, with no gap. */
+  private readonly fetched = { writes: 0, saves: 0 };
   private readonly atRisk = new Map<Image, ExtentSet>();
 
   /** Freezes all commits so far. Fails with `OUT_OF_SPACE` where the addresses do not suffice. */
@@ -53,7 +55,8 @@ export class DumpPlan {
   }
 
   page(from: number, ofSaves: boolean): DumpCalls["dumpRanges"]["reply"] {
-    const writes: readonly PlannedWrite[] = ofSaves ? this.saves : this.writes;
+    const list = ofSaves ? "saves" : "writes";
+    const writes: readonly PlannedWrite[] = this[list];
     const out = new ChangeWriter();
     let next = from;
     for (; next < writes.length && out.length < PAGE_BYTES; next++) {
@@ -61,10 +64,12 @@ export class DumpPlan {
       if (write.length === 2) out.write(0, ...write);
       else out.redirect(0, ...write);
     }
+    if (from <= this.fetched[list]) this.fetched[list] = Math.max(this.fetched[list], next);
     return { bytes: out.finish(), next: next < writes.length ? next : undefined };
   }
 
   confirmSaves(): void {
+    this.assertFetched("saves");
     for (const [image, extents] of this.atRisk)
       for (const extent of extents.toArray())
         for (const saved of this.saved.within(...extent)) image.redirect(...saved);
@@ -77,6 +82,7 @@ export class DumpPlan {
     const { file, exposure } = this;
     const { state, snapshots } = file;
     if (this.needsSaves) throw new H5CoordError("PROTOCOL", "The saves have not been confirmed");
+    this.assertFetched("writes");
     const images = snapshots.images;
     if (exposure) {
       const { image } = exposure;
@@ -101,6 +107,13 @@ export class DumpPlan {
       bytes: out.length > 0 ? out.finish() : undefined,
     });
     if (exposure) snapshots.grant(exposure);
+  }
+
+  /** A confirmation drops the only other copy of the bytes. */
+  private assertFetched(list: "writes" | "saves"): void {
+    const [fetched, planned] = [this.fetched[list], this[list].length];
+    if (fetched < planned)
+      throw new H5CoordError("PROTOCOL", `The dumper has fetched only ${fetched} of its ${planned} ${list}`);
   }
 
   private planWriteBack(): void {

@@ -1,3 +1,5 @@
+import "./no-maglev.ts";
+
 import type { Environment, Random } from "../environment.ts";
 import { nodeClock } from "./clock.ts";
 import { nodeDisk } from "./disk.ts";
