@@ -1,8 +1,9 @@
 // What the coordinator refuses about files.
 import { closeSync, openSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { open } from "../../client/index.ts";
+import { DumpPlan } from "../../coordinator/files/dump-plan.ts";
 import { LIMITS } from "../../shared/limits.ts";
 import { flock } from "../../shared/node/flock.ts";
 import { clientOf, refusal, SLOW, startServer } from "../services/support.ts";
@@ -49,6 +50,31 @@ test("a file has one dumper, and a file that nobody opened has none", async () =
   await file.createGroup("g");
   expect(await file.close()).toEqual({ flushed: true });
   expect([readdirSync(root), readFileSync(other, "utf8")]).toEqual([["notes.txt", "run.h5"], "kept"]);
+});
+
+test("a dump that was not fetched to its end is not confirmed, and the journal keeps its commits", async () => {
+  const { root, coordinator } = await serverWithRoot();
+  const path = join(root, "run.h5");
+  const file = await open(path, "x", { coordinator });
+  const { page } = DumpPlan.prototype;
+  const firstPageOnly = vi.spyOn(DumpPlan.prototype, "page").mockImplementation(function (...args) {
+    return { bytes: page.apply(this, args).bytes };
+  });
+  onTestFinished(() => firstPageOnly.mockRestore());
+  const values = (index) => new Float64Array(1024).fill(index);
+  const indices = [...Array(400).keys()];
+  await file.transaction(async (tx) => {
+    for (const index of indices) await tx.createDataset(`d${index}`, { data: values(index) });
+  });
+  await expect(file.flush()).rejects.toMatchObject({
+    code: "PROTOCOL",
+    message: expect.stringContaining("has fetched only"),
+  });
+  firstPageOnly.mockRestore();
+  await file.close();
+  await using again = await open(path, "r", { coordinator });
+  for (const index of indices)
+    expect((await (await again.dataset(`d${index}`)).read()).data).toEqual(values(index));
 });
 
 test("the dumper of an older package is told to upgrade", async () => {

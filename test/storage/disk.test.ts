@@ -4,6 +4,7 @@ import fs from "node:fs";
 import { join } from "node:path";
 import { Worker } from "node:worker_threads";
 import { expect, onTestFinished, test } from "vitest";
+import { writeFully } from "../../shared/disk-io.ts";
 import { nodeDisk } from "../../shared/node/disk.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { LOADER } from "../support/serve.ts";
@@ -112,4 +113,10 @@ test("close waits for the writes in flight", async () => {
   await file.close();
   expect(fs.readFileSync(path).equals(Buffer.alloc(24 * bytes.length, 1))).toBe(true);
   expect(await Promise.all(writes)).toEqual(Array(24).fill(bytes.length));
+});
+
+test("a write of which the disk takes no more bytes fails", async () => {
+  const counts = [3, 0];
+  const file = { write: async () => counts.shift() };
+  await expect(writeFully(file, [Buffer.alloc(8)], 100)).rejects.toMatchObject(failure("IO_ERROR", "at 103"));
 });

@@ -14,6 +14,7 @@ export const hdf5Middle = toolchain("HDF5 1.14", inProject(".tools/hdf5-1.14/bin
 export const hdf5New = toolchain("HDF5 2", inProject(".tools/hdf5-2/bin"));
 export const hdf5NewWithPlugins = toolchain("HDF5 2 with hdf5plugin", inProject(".tools/hdf5-2-plugins/bin"));
 export const judges = [hdf5Old, hdf5New];
+export const newestNode = inProject(".tools/newest-node/bin/node");
 
 /** Runs a judge's program and gives what it printed. */
 export async function runTool(program, args, options = {}) {
