@@ -1,4 +1,4 @@
-"""The stock reader of bench/viewer.ts, and the judge of its result."""
+"""The stock reader of bench/stock-reader.ts, and the judge of its result."""
 
 import sys
 

@@ -1,5 +1,5 @@
 // Commits metadata while h5py has the file open, beside the same work with no reader. Each has a new coordinator.
-//   npm run bench -- viewer [MIB]
+//   npm run bench -- stock-reader [MIB]
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
@@ -11,7 +11,7 @@ import { connect, type File, open } from "h5coord";
 import { type Site, wholeNumber, withSite } from "./service/site.ts";
 import { inProject, PYTHON, runTool } from "./support.ts";
 
-const VIEWER = inProject("bench/python/viewer.py");
+const READER = inProject("bench/python/stock_reader.py");
 const OLD_GROUPS = 2000;
 const ATTRIBUTE_BYTES = 4096;
 const IN_FLIGHT = 32;
@@ -42,20 +42,20 @@ async function measure(site: Site, count: number, hasReader: boolean): Promise<o
     Array.from({ length: OLD_GROUPS }, (_, index) => file.createGroup(`old/${index}`, { attrs })),
   );
   await file.flush();
-  const viewer = hasReader
-    ? spawn(PYTHON, [VIEWER, "view", path], { stdio: ["pipe", "pipe", "inherit"] })
+  const reader = hasReader
+    ? spawn(PYTHON, [READER, "view", path], { stdio: ["pipe", "pipe", "inherit"] })
     : undefined;
-  if (viewer) await once(createInterface(viewer.stdout), "line");
+  if (reader) await once(createInterface(reader.stdout), "line");
   const began = performance.now();
   await fill(file, count);
   const filled = performance.now();
   await file.close();
   const closed = performance.now();
-  if (viewer) assert.deepEqual(await once((viewer.stdin.end("\n"), viewer), "exit"), [0, null]);
+  if (reader) assert.deepEqual(await once((reader.stdin.end("\n"), reader), "exit"), [0, null]);
   const left = performance.now();
   while (existsSync(`${path}.coord`)) await sleep(10);
   const finished = performance.now();
-  await runTool(PYTHON, VIEWER, "verify", path, count);
+  await runTool(PYTHON, READER, "verify", path, count);
   return {
     "groups a second": Math.round((1000 * count) / (filled - began)),
     "close, ms": Math.round(closed - filled),
