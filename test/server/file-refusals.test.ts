@@ -56,7 +56,7 @@ test("a dump that was not fetched to its end is not confirmed, and the journal k
   const { root, coordinator } = await serverWithRoot();
   const path = join(root, "run.h5");
   const file = await open(path, "x", { coordinator });
-  const { page } = DumpPlan.prototype;
+  const page = Reflect.get(DumpPlan.prototype, "page");
   const firstPageOnly = vi.spyOn(DumpPlan.prototype, "page").mockImplementation(function (...args) {
     return { bytes: page.apply(this, args).bytes };
   });
