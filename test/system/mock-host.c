@@ -78,6 +78,9 @@ int open64(const char *path, int flags, ...) {
   return REAL("open64")(path, flags & ~O_DIRECT, mode);
 }
 
+// Which of the two names libuv calls depends on how it was built.
+int open(const char *path, int flags, ...) __attribute__((alias("open64")));
+
 int gethostname(char *name, size_t length) {
   snprintf(name, length, "%s", getenv("MOCK_HOST"));
   return 0;
