@@ -64,7 +64,11 @@ export class Import {
       this.built = copy;
       return {};
     };
-    return (this.building = build());
+    // A refusal may rest on commits that are not durable yet.
+    return (this.building = build().catch(async (error: unknown) => {
+      await engine.durable();
+      throw error;
+    }));
   }
 
   /** The part of the client's transaction. It links what was built, or else makes the whole copy. */
