@@ -5,6 +5,9 @@ import { StorageTrace } from "../../shared/storage/trace.ts";
 import { superviseServe } from "../../simulations/coordinators.ts";
 import { useLibhdf5 } from "../../simulations/hdf5/libhdf5.ts";
 import { connect, deploy, open } from "../../simulations/index.ts";
+import { PythonChannel } from "../../simulations/python/channel.ts";
+import { importDataset } from "../../simulations/python/import.ts";
+import { PythonSession } from "../../simulations/python/session.ts";
 import { SimDisk } from "../../simulations/world/disk.ts";
 import { SimFile } from "../../simulations/world/file.ts";
 import { Inode, SECTOR } from "../../simulations/world/inode.ts";
@@ -301,3 +304,30 @@ test("an allocation that was sent is in doubt, also where the next coordinator c
     await world.run("client", allocate, deploy(world, "local"));
   });
 });
+
+test("a copy from Python is not refused for a name whose commit the journal then loses", () =>
+  passes(async (world) => {
+    const where = deploy(world, "serve --root");
+    await world.sleep(100);
+    const copy = async (process) => {
+      const channel = new PythonChannel(process.env, PATH, "a", "power");
+      await channel.connected();
+      const create = async (other) => {
+        const file = await open(other, PATH, "a");
+        await file.createGroup("first");
+        await other.sleep(5000);
+        // The next write is that of the journal, with the commit that makes the name.
+        const spy = vi.spyOn(SimFile.prototype, "write").mockImplementationOnce(async () => {
+          await world.sleep(2000);
+          other.kill();
+          throw new H5CoordError("IO_ERROR", "The disk has failed");
+        });
+        onTestFinished(() => spy.mockRestore());
+        await file.createGroup("item");
+      };
+      void world.run("creator", create, where).catch(() => {});
+      await process.sleep(6000);
+      return outcomeOf(importDataset(new PythonSession(channel, true), "item", Int32Array.of(7)));
+    };
+    expect(await world.run("copier", copy, where)).toBe("IO_ERROR");
+  }));
