@@ -49,8 +49,10 @@ export class ObjectCache {
       if (!cached) continue;
       const { kind, address, length } = change;
       const before = cached.bytes.weight;
-      if (kind === Change.write) cached.bytes.set(address, writtenBytes(list, change));
-      else if (kind === Change.stored || kind === Change.free || kind === Change.redirect)
+      if (kind === Change.write) {
+        // What was never read is mostly appended rows, which would fill the cache and drive the metadata out.
+        if (cached.bytes.overlaps(address, length)) cached.bytes.set(address, writtenBytes(list, change));
+      } else if (kind === Change.stored || kind === Change.free || kind === Change.redirect)
         cached.bytes.delete(address, length);
       else if (kind !== Change.touch) cached.bytes.delete(0, Infinity);
       cached.asOf = this.file.state.seq;
