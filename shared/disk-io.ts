@@ -7,6 +7,10 @@ import type { Permissions } from "./permissions.ts";
 /** The most buffers that one system call takes. */
 const IOV_MAX = 1024;
 
+export function totalLength(parts: readonly Uint8Array[]): number {
+  return parts.reduce((sum, part) => sum + part.length, 0);
+}
+
 async function transfer(
   buffers: readonly Uint8Array[],
   step: (rest: readonly Uint8Array[], done: number) => Promise<number>,
@@ -34,7 +38,7 @@ export async function writeFully(
   position: number,
 ): Promise<void> {
   const written = await transfer(buffers, (rest, done) => file.write(rest, position + done));
-  if (written < buffers.reduce((sum, { length }) => sum + length, 0))
+  if (written < totalLength(buffers))
     throw new H5CoordError("IO_ERROR", `The disk took no more bytes at ${position + written}`);
 }
 

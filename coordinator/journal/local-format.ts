@@ -6,8 +6,9 @@
 // A batch's checksums start from the salt and its own position, so bytes from another file or place never pass.
 // Every version keeps this header, so that a newer journal is told from a damaged one.
 import { crc32 } from "node:zlib";
+import { totalLength } from "../../shared/disk-io.ts";
 import { type H5CoordError, newerFormat } from "../../shared/errors.ts";
-import { checksum, journalDamaged, packRecords, totalLength, unpackRecords } from "./records.ts";
+import { checksum, journalDamaged, packRecords, unpackRecords } from "./records.ts";
 
 const SIGNATURE = Buffer.from("\x89H5CJ\r\n\x1a", "latin1");
 const VERSION = 1;

@@ -14,14 +14,14 @@
 // 8. A damaged file is never changed.
 // 9. Where users may remove the folder, nothing is written until a recovery would find the journal again.
 // 10. Where another coordinator may take over, the rules of a `Term` hold too.
-import { readWhole, writeFully } from "../../shared/disk-io.ts";
+import { readWhole, totalLength, writeFully } from "../../shared/disk-io.ts";
 import type { Term } from "../../shared/dumper/term.ts";
 import type { DiskFile, Environment } from "../../shared/environment.ts";
 import { H5CoordError, hasCode, messageOf } from "../../shared/errors.ts";
 import { ignore } from "../../shared/wait.ts";
 import type { Journal, JournalStore } from "./journal.ts";
 import { decodeJournal, encodeBatch, encodeHeader, type Tail } from "./local-format.ts";
-import { journalDamaged, totalLength } from "./records.ts";
+import { journalDamaged } from "./records.ts";
 
 /** A journal is read whole, and checkpoints keep it far below this. */
 const MAX_BYTES = 2 ** 31 - 1;

@@ -6,10 +6,6 @@ export function journalDamaged(place: string, why: string): H5CoordError {
   return new H5CoordError("JOURNAL_DAMAGED", `The journal ${place} ${why}. It has been left as it is`);
 }
 
-export function totalLength(parts: readonly Uint8Array[]): number {
-  return parts.reduce((sum, part) => sum + part.length, 0);
-}
-
 export function checksum(parts: readonly Uint8Array[], seed: number): number {
   // zlib answers a buffer without memory with 0, whatever the seed.
   return parts.reduce((sum, part) => (part.length > 0 ? crc32(part, sum) : sum), seed);

@@ -5,6 +5,7 @@ import { constants } from "node:os";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import { getSystemErrorMap, promisify } from "node:util";
 import { CacheBypass } from "../cache-bypass.ts";
+import { totalLength } from "../disk-io.ts";
 import type { Disk, DiskFile, FileStat, FileSystemTraits, OpenFlag } from "../environment.ts";
 import { type ErrorCode, H5CoordError, messageOf } from "../errors.ts";
 import { StaleFile } from "../stale-file.ts";
@@ -120,7 +121,7 @@ function toStatus(stats: fs.BigIntStats): FileStat {
 }
 
 function isSmall(buffers: readonly Uint8Array[], call: "read" | "write"): boolean {
-  return buffers.reduce((sum, buffer) => sum + buffer.length, 0) <= MAX_SYNCHRONOUS_BYTES[call];
+  return totalLength(buffers) <= MAX_SYNCHRONOUS_BYTES[call];
 }
 
 function clipped(buffers: readonly Uint8Array[]): Uint8Array[] {

@@ -1,3 +1,4 @@
+import { totalLength } from "../../shared/disk-io.ts";
 import type { DiskFile, FileStat } from "../../shared/environment.ts";
 import { H5CoordError } from "../../shared/errors.ts";
 import { type LockOperation, PairedLock } from "../../shared/paired-lock.ts";
@@ -14,12 +15,6 @@ const BULK_BYTES = 8192;
 const SHORT_TRANSFERS = 0.15;
 /** Files whose `flock` stands for ownership, not for a dump. */
 const NOT_DATA = /\.coord\/|\/lock$/;
-
-function totalLength(buffers: readonly Uint8Array[]): number {
-  let total = 0;
-  for (const buffer of buffers) total += buffer.length;
-  return total;
-}
 
 /** An open file of a simulated process. */
 export class SimFile implements DiskFile {
