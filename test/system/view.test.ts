@@ -43,7 +43,8 @@ async function visit(url) {
       .waitFor();
   /** The tooltip at a share of the plot's width and height. */
   const pointAt = async (x, y) => {
-    const box = await page.locator("canvas").boundingBox();
+    // Until the plot gives it a width, a canvas measures 300 by 150.
+    const box = await page.locator("canvas[width]").boundingBox();
     // It moves a little first, since the tooltip is worked out only when the pointer moves.
     for (const nudge of [1, 0])
       await page.mouse.move(Math.round(box.x + x * box.width) + nudge, Math.round(box.y + y * box.height));
