@@ -255,11 +255,16 @@ export class FileService implements Service {
     untracked: Reply<Result>,
     handle: (reply: Reply<Result>) => void,
   ): void {
+    const reply = this.tracked(place.member, untracked);
     try {
-      handle(this.tracked(place.member, untracked));
+      handle(reply);
     } catch (error) {
-      place.member.unanswered.delete(untracked);
-      throw error;
+      if (!hasCode(error, "INVALID_EXTENT", "OUT_OF_SPACE")) {
+        place.member.unanswered.delete(untracked);
+        throw error;
+      }
+      // Who has which space may rest on records that are not durable yet.
+      place.file.journal.whenDurable(() => reply.fail(error));
     }
     place.owned.advance();
   }

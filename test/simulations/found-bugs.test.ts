@@ -305,6 +305,16 @@ test("an allocation that was sent is in doubt, also where the next coordinator c
   });
 });
 
+/** For an idle file, whose next write is the journal's. It takes two seconds, and the committer does not try again. */
+function failNextJournalWrite(world, committer) {
+  const spy = vi.spyOn(SimFile.prototype, "write").mockImplementationOnce(async () => {
+    await world.sleep(2000);
+    committer.kill();
+    throw new H5CoordError("IO_ERROR", "The disk has failed");
+  });
+  onTestFinished(() => spy.mockRestore());
+}
+
 test("a copy from Python is not refused for a name whose commit the journal then loses", () =>
   passes(async (world) => {
     const where = deploy(world, "serve --root");
@@ -316,13 +326,7 @@ test("a copy from Python is not refused for a name whose commit the journal then
         const file = await open(other, PATH, "a");
         await file.createGroup("first");
         await other.sleep(5000);
-        // The next write is that of the journal, with the commit that makes the name.
-        const spy = vi.spyOn(SimFile.prototype, "write").mockImplementationOnce(async () => {
-          await world.sleep(2000);
-          other.kill();
-          throw new H5CoordError("IO_ERROR", "The disk has failed");
-        });
-        onTestFinished(() => spy.mockRestore());
+        failNextJournalWrite(world, other);
         await file.createGroup("item");
       };
       void world.run("creator", create, where).catch(() => {});
@@ -330,4 +334,25 @@ test("a copy from Python is not refused for a name whose commit the journal then
       return outcomeOf(importDataset(new PythonSession(channel, true), "item", Int32Array.of(7)));
     };
     expect(await world.run("copier", copy, where)).toBe("IO_ERROR");
+  }));
+
+test("a write is not refused for an extent whose freeing the journal then loses", () =>
+  passes(async (world) => {
+    const where = deploy(world, "serve --root");
+    await world.sleep(100);
+    const openBlocks = async (process) => (await connect(process)).openBlocks("/data/blocks.bin", "a");
+    const write = async (process) => {
+      const file = await openBlocks(process);
+      const address = await file.transaction((tx) => tx.allocate(100));
+      const free = async (other) => {
+        const file = await openBlocks(other);
+        await other.sleep(5000);
+        failNextJournalWrite(world, other);
+        await file.transaction((tx) => tx.free(address, 100));
+      };
+      void world.run("freer", free, where).catch(() => {});
+      await process.sleep(6000);
+      return outcomeOf(file.transaction((tx) => tx.writeMetadata(address, new Uint8Array(100))));
+    };
+    expect(await world.run("writer", write, where)).toBe("IO_ERROR");
   }));
