@@ -109,8 +109,8 @@ export class DumpPlan {
     if (exposure) snapshots.grant(exposure);
   }
 
-  /** A confirmation drops the only other copy of the bytes. */
-  private assertFetched(list: "writes" | "saves"): void {
+  /** Stock readers would see a part of a dump, and a confirmation drops the only other copy of the bytes. */
+  assertFetched(list: "writes" | "saves"): void {
     const [fetched, planned] = [this.fetched[list], this[list].length];
     if (fetched < planned)
       throw new H5CoordError("PROTOCOL", `The dumper has fetched only ${fetched} of its ${planned} ${list}`);

@@ -77,9 +77,11 @@ export function dumperHandlers(find: (path: string) => OwnedFile | undefined): R
     if (isSynced) file.raiseDurability();
     file.answerWhenDurable(reply, {});
   });
-  on("fence", (owned, _request, reply) => {
+  on("fence", (owned, { beforeDump }, reply) => {
     owned.dumps.blocker = undefined;
-    owned.loaded().file.confirmLeadership(() => reply.ok({}));
+    const { file } = owned.loaded();
+    if (beforeDump) owned.dumps.begun("dump").assertFetched("writes");
+    file.confirmLeadership(() => reply.ok({}));
   });
   on("reach", ({ epoch }, _request, reply) =>
     reply.ok({ cutOffRun: epoch?.roster.isCutOff ? epoch.file.epochId : undefined }),

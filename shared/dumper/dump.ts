@@ -71,7 +71,7 @@ export async function dump(lease: HeldLease, held: HeldFile): Promise<void> {
   if (held.isReaderExpected) return;
   const began = env.clock.now();
   try {
-    await Promise.all([held.verify(), call("fence", { path })]);
+    await Promise.all([held.verify(), call("fence", { path, beforeDump: true })]);
     await held.writeDump(writes, stamp);
   } finally {
     held.share();

@@ -53,8 +53,11 @@ export const dumpRequests = {
   readFrozen: z.object({ path, ranges }),
   /** `bytes` is a change list of the writes that would make that state a plain file. */
   confirmWriteBack: z.object({ path, bytes: bytes.optional() }),
-  /** Asked with the exclusive lock or the folder's lock held: whether the sender is still the dumper. */
-  fence: z.object({ path }),
+  /**
+   * Asked with the exclusive lock or the folder's lock held: whether the sender is still the dumper, and with
+   * `beforeDump` also whether it has all of the dump's ranges.
+   */
+  fence: z.object({ path, beforeDump: z.boolean().optional() }),
   /** Asked when another coordinator doubts this one. */
   reach: z.object({ path }),
   confirmDump: z.object({ path, exclusiveMs: z.number().nonnegative() }),

@@ -52,7 +52,7 @@ test("a file has one dumper, and a file that nobody opened has none", async () =
   expect([readdirSync(root), readFileSync(other, "utf8")]).toEqual([["notes.txt", "run.h5"], "kept"]);
 });
 
-test("a dump that was not fetched to its end is not confirmed, and the journal keeps its commits", async () => {
+test("a dump that was not fetched to its end is not written, and the journal keeps its commits", async () => {
   const { root, coordinator } = await serverWithRoot();
   const path = join(root, "run.h5");
   const file = await open(path, "x", { coordinator });
@@ -70,6 +70,7 @@ test("a dump that was not fetched to its end is not confirmed, and the journal k
     code: "PROTOCOL",
     message: expect.stringContaining("has fetched only"),
   });
+  expect(readFileSync(path).includes(Buffer.from(values(1).buffer))).toBe(false);
   firstPageOnly.mockRestore();
   await file.close();
   await using again = await open(path, "r", { coordinator });
