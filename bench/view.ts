@@ -97,11 +97,12 @@ function delays(
   });
 }
 
+function lengthShown(length: number): [selector: string, text: string] {
+  return ['[aria-label="Length"]', `${length.toLocaleString("en")} rows`];
+}
+
 function growthDelays(scene: Scene, { dataset, grow }: Growing): Promise<object> {
-  return delays(scene, dataset, async () => [
-    '[aria-label="Length"]',
-    `${(await grow()).toLocaleString("en")} rows`,
-  ]);
+  return delays(scene, dataset, async () => lengthShown(await grow()));
 }
 
 async function appendTimes({ grow }: Growing): Promise<number[]> {
@@ -121,7 +122,11 @@ async function cost(scene: Scene, growing: Growing): Promise<object> {
   await appendTimes(growing);
   while (watched.length < ROUNDS) {
     alone.push(await appendTimes(growing));
-    watched.push(await watching(scene, growing.dataset, () => appendTimes(growing)));
+    await watching(scene, growing.dataset, async (page) => {
+      watched.push(await appendTimes(growing));
+      // A page that had stalled would cost the writer nothing.
+      await drawn(page, ...lengthShown(await growing.grow()));
+    });
   }
   const rateOf = (rounds: number[][]): number =>
     (1000 * median(rounds.map(({ length }) => length))) / WRITING_MS;
