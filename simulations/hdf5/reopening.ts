@@ -4,6 +4,7 @@ import type * as h5 from "h5wasm";
 import { openHdf5 } from "../../client/api/open.ts";
 import { hasCode } from "../../shared/errors.ts";
 import { checkFile, type CheckResult } from "../../shared/hdf5/check/check-file.ts";
+import { ownerRecordPath } from "../../shared/protocol/owner.ts";
 import { MemoryStorage } from "../../shared/storage/memory-storage.ts";
 import { deploy } from "../deployment.ts";
 import { idOf, pattern } from "../files/workload.ts";
@@ -49,6 +50,23 @@ interface Item {
 
 function total(extents: CheckResult["free"]): number {
   return extents.reduce((sum, { size }) => sum + size, 0);
+}
+
+/** How many bytes of a closed file are neither in use nor listed, and whether any are listed. */
+async function spaceOf(bytes: Uint8Array): Promise<{ lost: number; hasFree: boolean }> {
+  const { extents, free, end } = await checkFile(new MemoryStorage(bytes), PATH);
+  return { lost: end - total(extents) - total(free), hasFree: free.length > 0 };
+}
+
+/** Collects the file as each open period finds it, which is how its first dump does. */
+function watchOpenings({ files }: World): Map<string, Uint8Array> {
+  const found = new Map<string, Uint8Array>();
+  files.dumpObservers.push((path) => {
+    if (path !== PATH) return;
+    const { life } = JSON.parse(files.readFile(ownerRecordPath(PATH)).toString()) as { life: string };
+    if (!found.has(life)) found.set(life, files.readFile(PATH));
+  });
+  return found;
 }
 
 class Scene {
@@ -99,11 +117,11 @@ class Scene {
     return !refusal;
   }
 
-  /** For a closed file. Gives how many of its bytes are neither in use nor listed, and whether any are listed. */
-  async judge(): Promise<{ lost: number; hasFree: boolean }> {
+  /** For a closed file. */
+  async judge(): Promise<void> {
     const world: World = this.world;
     const bytes = world.files.readFile(PATH);
-    const { faults, notes, extents, free, end } = await checkFile(new MemoryStorage(bytes), PATH);
+    const { faults, notes, free, end } = await checkFile(new MemoryStorage(bytes), PATH);
     const findings = [...faults, ...notes];
     world.check(findings.length === 0, `The closed file fails its check: ${findings.join(" ")}`);
     world.check(end === bytes.length && end % (this.style.pageSize ?? 1) === 0, `The file ends at ${end}`);
@@ -122,16 +140,22 @@ class Scene {
       world.check(left === "\0".repeat(left.length), `Deleted bytes linger in the ${size} at ${address}`);
     }
     if (free.length > 0) world.count("files with free space");
-    return { lost: end - total(extents) - total(free), hasFree: free.length > 0 };
   }
 
-  /** libhdf5's managers cannot list every part of a page. */
-  get losesNothing(): boolean {
-    return !(this.style.persists && this.style.pageSize);
-  }
-
-  get slack(): number {
-    return this.style.persists ? LIST_SLACK_BYTES : 0;
+  /** For the file before each of some open periods with no fault, and after the last. */
+  async judgeLosses(closedFiles: readonly Uint8Array[]): Promise<void> {
+    const world: World = this.world;
+    const { style } = this;
+    // libhdf5's managers cannot list every part of a page.
+    if (style.persists && style.pageSize) return;
+    const slack = style.persists ? LIST_SLACK_BYTES : 0;
+    const spaces = await Promise.all(closedFiles.map(spaceOf));
+    for (const [at, { lost, hasFree }] of spaces.slice(1).entries()) {
+      const more = lost - spaces[at].lost;
+      const isKept = hasFree ? more >= 0 && more <= slack : more < UNRECORDED_BYTES;
+      world.check(isKept, `${more} bytes were lost in an open period with no fault`);
+      world.count("leak checks");
+    }
   }
 
   private async change(file: File, owner: number): Promise<void> {
@@ -181,7 +205,8 @@ export async function runReopening(world: World): Promise<void> {
       stopCuts?.();
       await world.sleep(1000);
     }
-    const before = await scene.judge();
+    await scene.judge();
+    const openings = period >= periods ? watchOpenings(world) : undefined;
     const clients = Array.from({ length: random.int(1, 2) }, (_, owner) => {
       const where = { host: random.pick(hosts), variables };
       return world.supervise(`client-${owner + 1}`, where, (process) => scene.write(process, owner)).done;
@@ -189,14 +214,9 @@ export async function runReopening(world: World): Promise<void> {
     await world.within(WORK_MS, "the clients' work", Promise.all(clients));
     const operator = world.supervise("operator", { variables }, finishFile);
     await world.within(WORK_MS, "the recovery", operator.done);
-    const { lost, hasFree } = await scene.judge();
-    if (period >= periods && scene.losesNothing) {
-      const isKept = hasFree
-        ? lost >= before.lost && lost <= before.lost + scene.slack
-        : lost - before.lost < UNRECORDED_BYTES;
-      world.check(isKept, `${lost - before.lost} bytes were lost in an open period with no fault`);
-      world.count("leak checks");
-    }
+    await scene.judge();
+    // Clients that miss each other make an open period each.
+    if (openings) await scene.judgeLosses([...openings.values(), world.files.readFile(PATH)]);
     if (random.chance(0.4)) scene.addWithLibhdf5();
   }
   await scene.judge();
