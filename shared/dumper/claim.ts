@@ -308,7 +308,11 @@ export class Claim {
       if (journal.stamp) await held.writeStamp(journal.stamp);
       await held.sync();
     } catch (error) {
-      await data.storage.truncate(space.eoa).catch(() => (this.stampLeft = true));
+      // Without the sync, a power cut could bring the stamp back when its journal has gone.
+      await data.storage
+        .truncate(space.eoa)
+        .then(() => held.sync())
+        .catch(() => (this.stampLeft = true));
       throw error;
     }
     await lease.reportReady(held, record.creator);

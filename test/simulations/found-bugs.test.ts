@@ -356,3 +356,26 @@ test("a write is not refused for an extent whose freeing the journal then loses"
     };
     expect(await world.run("writer", write, where)).toBe("IO_ERROR");
   }));
+
+test("an open that cannot sync its stamp leaves none that a power cut could bring back", async () => {
+  const sync = Reflect.get(Inode.prototype, "sync");
+  let failing;
+  const spy = vi.spyOn(Inode.prototype, "sync").mockImplementation(function (...args) {
+    // The stamp reaches the disk, although the sync fails.
+    if (this === failing) [failing, this.failures] = [undefined, this.failures + 1];
+    return sync.apply(this, args);
+  });
+  onTestFinished(() => spy.mockRestore());
+  await passes(async (world) => {
+    deploy(world, "local");
+    const write = async (process) => outcomeOf(open(process, PATH, "a").then((file) => file.close()));
+    await world.run("maker", write);
+    // Each power cut keeps another part of what is not synced.
+    for (let round = 0; round < 40; round++) {
+      failing = world.files.find(PATH);
+      expect(await world.run("writer", write)).toBe("IO_ERROR");
+      world.cutPower();
+      expect(await world.run("writer", write)).toBe("done");
+    }
+  });
+});
