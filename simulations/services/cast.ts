@@ -11,6 +11,7 @@ export const DISK_FAULTS: readonly FaultKind[] = ["diskFull", "ioError", "failed
 /** Faults are few and each has an end, so work that takes longer never will. */
 const WORK_MS = 1_800_000;
 const SETTLE_MS = 120_000;
+const JOURNAL_WRITE_MS = 1000;
 const STEPS_PER_CALL = 8;
 
 export class Cast {
@@ -75,6 +76,8 @@ export class Cast {
     world.faults.start({ count: world.random.int(1, 6), steps: calls * STEPS_PER_CALL });
     await world.within(WORK_MS, "the clients' work", work);
     world.faults.stop();
+    // A request shares the fate of a journal write that is under way, which a fault may have struck already.
+    if (world.faults.seen(...DISK_FAULTS)) await world.sleep(JOURNAL_WRITE_MS);
     while ([...world.processes].some(({ frozen }) => frozen)) await world.sleep(500);
   }
 

@@ -104,6 +104,8 @@ test.each([
   ["takeover", [3514, 4261, 46783]],
   ["failover", [32125, 45205]],
   ["spaces", [23860]],
+  ["teams", [75530]],
+  ["rush", [75660]],
   ["succession", [33801, 200783]],
 ])("the seeds of %s that once failed pass", async (name, seeds) => {
   await runSeeds(name, seeds);
