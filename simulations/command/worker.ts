@@ -10,8 +10,9 @@ const HEARTBEAT_MS = 250;
 let jobs: Jobs | undefined;
 let doing = "";
 
+/** The command may have hung up, before this process has heard of it. */
 function tell(news: News): void {
-  process.send!(news);
+  process.send!(news, (error: Error | null) => error && process.exit());
 }
 
 function announce(what: string): void {

@@ -145,3 +145,12 @@ test("the example passes", async () => {
   const example = fileURLToPath(new URL("../../examples/simulation.js", import.meta.url));
   expect((await run([example, "--seeds", "15"])).stdout).toMatch(/faults: .*kill \d+[^]*15 passed, 0 failed/);
 });
+
+test("a worker that outlives the command ends without a word", async () => {
+  const busy = 'console.log("busy"); for (let step = 0; step < 1e9; step++);';
+  const { child, exited } = startNode([cliPath, "simulate", "own.mjs"], {
+    cwd: folderWith(workload("", busy)),
+  });
+  child.stdout.once("data", () => child.kill("SIGKILL"));
+  expect(await exited).toMatchObject({ signal: "SIGKILL", stderr: "" });
+});
