@@ -9,7 +9,7 @@ import { type Claims, judge } from "./judge.ts";
 export interface BackupTally {
   finished: number;
   killed: number;
-  /** Those that met one restart of the coordinator after another. */
+  /** Those that met one restart of the coordinator after another, or an owner that stayed paused. */
   givenUp: number;
 }
 
@@ -21,6 +21,7 @@ export interface BackupPlan {
   claims: Claims;
   /** A command that runs the backups elsewhere. */
   prefix(): string[];
+  hasStalledSince(time: number): boolean;
 }
 
 const KILL_EVERY = 5;
@@ -92,12 +93,16 @@ export class Backups {
       );
     });
     if (outcome === "finished") this.lastMs = performance.now() - began;
-    if (outcome === "givenUp" && !stderr.includes("[SNAPSHOT_ENDED]"))
-      throw new Error(`It failed: ${stderr}`);
+    if (outcome === "givenUp" && !this.mayGiveUp(stderr, began)) throw new Error(`It failed: ${stderr}`);
     const left = readdirSync(folder).join();
     if (outcome !== "killed" && left !== (outcome === "finished" ? "copy.h5" : ""))
       throw new Error(`It ended with "${left}" in its folder. ${stderr}`);
     if (existsSync(copy)) await judge(python, copy, { rowOfId, sequences: claims.sequences });
     this.tally[outcome]++;
+  }
+
+  private mayGiveUp(stderr: string, began: number): boolean {
+    if (stderr.includes("[SNAPSHOT_ENDED]")) return true;
+    return /No snapshot can be taken.*\[TIMEOUT\]/.test(stderr) && this.plan.hasStalledSince(began);
   }
 }

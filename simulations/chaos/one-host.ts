@@ -56,6 +56,11 @@ export class OneHost implements Site {
     await coordinator.start();
   }
 
+  /** Its pauses are too short. */
+  hasStalledSince(): boolean {
+    return false;
+  }
+
   stop(): Promise<void> {
     return this.coordinator.stop();
   }

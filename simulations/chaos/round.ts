@@ -71,6 +71,7 @@ export class Round implements Victims {
         python: plan.python,
         claims: this.claims,
         prefix: () => site.safePlace().prefix,
+        hasStalledSince: (time) => site.hasStalledSince(time),
       },
       tally.backups,
     );

@@ -1,6 +1,7 @@
 // Two users on hosts made of namespaces, with no variable set. Whole hosts come to harm, most often the owner's.
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { BLOCKED_PATIENCE_MS } from "../../coordinator/files/dumps.ts";
 import { readOwnerRecord } from "../../shared/dumper/owner-record.ts";
 import { nodeDisk } from "../../shared/node/disk.ts";
 import type { SeededRandom } from "../world/random.ts";
@@ -21,6 +22,8 @@ export class SeveralHosts implements Site {
   readonly takesPython = true;
   private readonly count: number;
   private readonly cluster: Cluster;
+  /** The part of the latest long pause that is beyond a snapshot's patience. */
+  private stall = { from: Infinity, to: Infinity };
 
   constructor(count: number, folder: string) {
     this.name = `${count} hosts`;
@@ -66,7 +69,9 @@ export class SeveralHosts implements Site {
     } else if (choice <= 94) {
       tally.pauses++;
       host.pause();
-      await sleep(random.scale(...ABSENCE_MS));
+      const [now, ms] = [performance.now(), random.scale(...ABSENCE_MS)];
+      if (ms > BLOCKED_PATIENCE_MS) this.stall = { from: now + BLOCKED_PATIENCE_MS, to: now + ms };
+      await sleep(ms);
       host.resume();
     } else {
       tally.hosts.cutOff++;
@@ -74,6 +79,10 @@ export class SeveralHosts implements Site {
       await sleep(random.scale(...ABSENCE_MS));
       await host.rejoin();
     }
+  }
+
+  hasStalledSince(time: number): boolean {
+    return this.stall.from <= performance.now() && time <= this.stall.to;
   }
 
   stop(): Promise<void> {

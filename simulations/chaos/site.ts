@@ -47,6 +47,8 @@ export interface Site {
   /** For backups and the last recovery, which come to no harm. */
   safePlace(): Place;
   harm(victims: Victims, writer: Writer): Promise<void>;
+  /** Whether, after this reading of `performance.now()`, a pause has gone on for longer than a snapshot waits. */
+  hasStalledSince(time: number): boolean;
   /** Leaves nothing running. */
   stop(): Promise<void>;
 }

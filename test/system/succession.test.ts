@@ -1,7 +1,7 @@
 // A file passes between hosts made of namespaces, and between users. No variable is set.
 import { spawn } from "node:child_process";
-import { existsSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, readdirSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 import { expect, onTestFinished, test } from "vitest";
 import { ALICE, BOB, makeCluster } from "../support/hosts.ts";
@@ -66,6 +66,22 @@ test("Python takes over from an owner that is cut off, whose own task comes back
   await first("rows.append([4]); f.close()");
   await second("f.close()");
   await expectFinished(path, [1, 2, 3, 4]);
+});
+
+test("a backup gives up on an owner that stays paused, and works once that has woken", async () => {
+  const { path, hosts } = await cluster(2);
+  await startTask(hosts[0], ALICE, path, 1);
+  const second = await startTask(hosts[1], BOB, path, 2);
+  const copy = join(dirname(path), "copy.h5");
+  const backup = () => hosts[1].run(BOB, "h5coord", "backup", path, copy);
+  hosts[0].pause();
+  await second("rows.append([3])");
+  await expect(backup()).rejects.toThrow(/No snapshot can be taken.*may be stopped.*\[TIMEOUT\]/);
+  expect(readdirSync(dirname(path)).sort()).toEqual(["run.h5", "run.h5.coord"]);
+  hosts[0].resume();
+  await second("f.flush()");
+  await backup();
+  await expectFinished(copy, [1, 2, 3]);
 });
 
 test("a colleague recovers the file after its only host has been lost", async () => {
