@@ -103,6 +103,8 @@ export class Backups {
 
   private mayGiveUp(stderr: string, began: number): boolean {
     if (stderr.includes("[SNAPSHOT_ENDED]")) return true;
-    return /No snapshot can be taken.*\[TIMEOUT\]/.test(stderr) && this.plan.hasStalledSince(began);
+    return (
+      /No snapshot can be taken.*may be stopped \[TIMEOUT\]/.test(stderr) && this.plan.hasStalledSince(began)
+    );
   }
 }

@@ -11,6 +11,8 @@ import { FILE_NAME, type Place, type Site, type Victims } from "./site.ts";
 
 /** Some absences outlast a take-over. */
 const ABSENCE_MS = [10, 20_000] as const;
+/** An owner that wakes must notice its successor before it lets go of its locks. */
+const WAKING_MS = 1000;
 /** A scheduler's time between SIGTERM and SIGKILL. */
 const GRACE_MS = [1, 2000] as const;
 
@@ -70,7 +72,8 @@ export class SeveralHosts implements Site {
       tally.pauses++;
       host.pause();
       const [now, ms] = [performance.now(), random.scale(...ABSENCE_MS)];
-      if (ms > BLOCKED_PATIENCE_MS) this.stall = { from: now + BLOCKED_PATIENCE_MS, to: now + ms };
+      if (ms > BLOCKED_PATIENCE_MS)
+        this.stall = { from: now + BLOCKED_PATIENCE_MS, to: now + ms + WAKING_MS };
       await sleep(ms);
       host.resume();
     } else {
